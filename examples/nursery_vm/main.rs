@@ -1,0 +1,51 @@
+//! A small Lisp with a generational, moving collector, running binary trees.
+//!
+//! ```text
+//! valgrind nursery_vm [BUG] [--depth N] [--rounds N]
+//! ```
+//!
+//! All that Memcheck is told is in `nursery.rs`, `old_space.rs` and `heap.rs`.
+
+mod bug;
+mod builtins;
+mod eval;
+mod heap;
+mod nursery;
+mod object;
+mod old_space;
+mod reader;
+
+use std::process::ExitCode;
+
+use grindmark::memcheck::{self, LeakReport};
+
+use eval::Vm;
+use object::Value;
+
+fn main() -> ExitCode {
+    let (mut depth, mut rounds) = (10, 8);
+    let mut arguments = std::env::args().skip(1);
+    while let Some(argument) = arguments.next() {
+        let mut number = || arguments.next()?.parse().ok();
+        let understood = match argument.as_str() {
+            "--depth" => number().map(|it| depth = it),
+            "--rounds" => number().map(|it| rounds = it),
+            name => bug::plant(name),
+        };
+        if understood.is_none() {
+            eprintln!("error: bad argument, or no number after it: {argument}");
+            eprintln!("usage: nursery_vm [BUG] [--depth N] [--rounds N]");
+            eprintln!("bugs: {}", bug::ALL.map(|(name, _)| name).join(", "));
+            return ExitCode::from(2);
+        }
+    }
+
+    let program = reader::read(include_str!("trees.lisp"), &["depth", "rounds"]);
+    let mut heap = Vm::new(&program, &[Value::int(depth), Value::int(rounds)]).run();
+    println!("{} objects, {} collections", heap.objects, heap.collections);
+
+    // With no roots the old space should empty. Look for what is left before it is handed back.
+    heap.collect_all(&mut []);
+    let _ = memcheck::search_leaks(LeakReport::All);
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,46 @@
+; Binary trees. The host sets `depth` and `rounds`.
+
+(define Node (class "Node" 2))
+(define Tally (class "Tally" 2))   ; the last result, and a note
+(define unit "nodes")
+
+(define tree (lambda (d)
+  (if (= d 0)
+      (new Node nil nil)
+      (new Node (tree (- d 1)) (tree (- d 1))))))
+
+(define count (lambda (node)
+  (if (get node 0)
+      (+ 1 (+ (count (get node 0)) (count (get node 1))))
+      1)))
+
+(define tally (new Tally 0))
+(define reporter (lambda (label)
+  (lambda (nodes) (print (concat label ": " nodes " " unit)))))
+
+(define rounds-of (lambda (n)
+  (if (= n 0) 0 (+ (count (tree depth)) (rounds-of (- n 1))))))
+
+(if (get tally 1) (print "the tally has a note") nil)
+(set tally 1 nil)
+(if (is-a tally Tally) nil (print "the tally is of another class"))
+
+; Two collections make all of the above old.
+(print "# binary trees")
+(collect)
+(collect)
+
+; An old object points at a young one, across a collection.
+(set tally 0 (cons depth nil))
+(collect)
+(print (concat "depth " (get (get tally 0) 0)))
+(set tally 0 nil)
+
+; A young closure waits while its argument causes a collection.
+((reporter "stretch tree") (if (collect) nil (count (tree 4))))
+
+(define long-lived (tree depth))
+(define total (rounds-of rounds))
+((reporter "short-lived trees") total)
+(define total (count long-lived))
+((reporter "long-lived tree") total)

@@ -1,0 +1,54 @@
+# Shared by the scripts: where the project is, and how to install what they need.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+tools=${GRINDMARK_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/grindmark}
+
+say() { echo "$(basename "$0"): $*" >&2; }
+die() { say "$@"; exit 1; }
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# install_packages PACKAGE...: with whichever package manager the system has.
+install_packages() {
+    say "installing $*"
+    if command -v apt-get >/dev/null; then
+        as_root apt-get -qq update
+        as_root env DEBIAN_FRONTEND=noninteractive \
+            apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@" >/dev/null
+    elif command -v dnf >/dev/null; then
+        as_root dnf -q install -y "${@/libc6-dev/glibc-devel}"
+    elif command -v pacman >/dev/null; then
+        as_root pacman -S --noconfirm --needed "${@/libc6-dev/glibc}"
+    else
+        die "found no package manager that it knows. Install $*, and run this again."
+    fi
+}
+
+# need COMMAND PACKAGE...: installs the packages if the command is missing.
+need() {
+    command -v "$1" >/dev/null && return
+    say "$1 is missing"
+    install_packages "${@:2}"
+}
+
+need_basics() {
+    command -v cargo >/dev/null || die "cargo is missing. Install Rust, and run this again."
+    need cc gcc libc6-dev
+    need "${VALGRIND:-valgrind}" valgrind
+}
+
+# conda NAME PACKAGE...: installs conda-forge packages in a folder of their own, and prints it.
+conda() {
+    local folder=$tools/$1
+    if [ ! -e "$folder/.complete" ]; then
+        command -v micromamba >/dev/null || die "micromamba is missing, and is needed for ${*:2}"
+        say "installing ${*:2} in $folder"
+        rm -rf "$folder"
+        micromamba create -q -y -p "$folder" -c conda-forge "${@:2}" >&2 || exit
+        touch "$folder/.complete"
+    fi
+    echo "$folder"
+}

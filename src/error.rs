@@ -1,0 +1,34 @@
+//! Why a query has no answer.
+
+use core::fmt;
+
+/// Why a query has no answer. It is the same with the `valgrind` feature on or off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Error {
+    /// The program is not running under the tool that answers this. Nothing was checked.
+    NotRunning(Tool),
+    /// Some of the memory is not addressable.
+    Unaddressable,
+}
+
+/// The part of Valgrind that a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tool {
+    /// Valgrind's core, whichever tool it runs.
+    Valgrind,
+    /// The memory checker.
+    Memcheck,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotRunning(tool) => write!(out, "not running under {tool:?}"),
+            Self::Unaddressable => out.write_str("the memory is not addressable"),
+        }
+    }
+}
+
+impl core::error::Error for Error {}

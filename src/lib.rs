@@ -1,0 +1,46 @@
+//! Makes Valgrind's Memcheck see inside custom allocators, and name the object in every report.
+//!
+//! An allocator tells a [`Tracker`] what it does. Memcheck then finds overruns, stale pointers,
+//! uninitialised reads and leaks inside the allocator's memory, and says which object it was.
+//!
+//! ```
+//! use grindmark::{Name, Tracker};
+//!
+//! let mut nursery = vec![0u8; 4096];
+//! let start = nursery.as_mut_ptr();
+//!
+//! let tracker = Tracker::new();
+//! tracker.add_region(start, nursery.len());
+//! tracker.alloc(start, 72, Name::new("Closure"));
+//! tracker.reset();
+//! // A read of `start.add(8)` is now 8 bytes inside "Closure (reset; born at …)".
+//! ```
+//!
+//! The modules hold Valgrind's client requests, one module for each tool.
+//!
+//! Outside Valgrind a call costs one load and one branch. With the `valgrind` feature off, and on
+//! any system but Linux, the API is the same, calls compile to nothing and handles have no size.
+
+#![no_std]
+
+#[cfg(test)]
+extern crate std;
+
+pub mod memcheck;
+pub mod valgrind;
+
+mod error;
+mod lock;
+mod names;
+mod request;
+mod span;
+mod sys;
+mod table;
+mod text;
+mod tracker;
+mod unaligned;
+
+pub use error::{Error, Tool};
+pub use names::Name;
+pub use span::Span;
+pub use tracker::{Tracker, Unreachable};

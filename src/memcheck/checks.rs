@@ -1,0 +1,66 @@
+//! Asking Memcheck what state memory is in.
+
+use crate::Tool::Memcheck;
+use crate::request::{ask, ask_unchecked};
+use crate::sys::codes;
+use crate::{Error, Span};
+
+/// What a check found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Check {
+    /// Every byte passed.
+    Passed,
+    /// Memcheck has reported an error.
+    Failed {
+        /// How far into the memory the first bad byte is.
+        offset: usize,
+    },
+}
+
+#[inline(always)]
+fn check(code: usize, memory: Span) -> Result<Check, Error> {
+    let bad_address = ask(Memcheck, code, [memory.start, memory.len])?;
+    // An answer of 0 means "no bad byte", unless 0 is where the memory starts.
+    let passed = bad_address == 0 && (memory.start != 0 || memory.len == 0);
+    Ok(if passed { Check::Passed } else { Check::Failed { offset: bad_address - memory.start } })
+}
+
+/// Has Memcheck report an error if any byte of `memory` is off limits.
+#[doc(alias = "VALGRIND_CHECK_MEM_IS_ADDRESSABLE")]
+#[inline(always)]
+pub fn check_addressable(memory: impl Into<Span>) -> Result<Check, Error> {
+    check(codes::CHECK_MEM_IS_ADDRESSABLE, memory.into())
+}
+
+/// Has Memcheck report an error if any byte of `memory` is off limits or undefined. A struct's
+/// padding is undefined.
+#[doc(alias = "VALGRIND_CHECK_MEM_IS_DEFINED", alias = "VALGRIND_CHECK_VALUE_IS_DEFINED")]
+#[inline(always)]
+pub fn check_defined(memory: impl Into<Span>) -> Result<Check, Error> {
+    check(codes::CHECK_MEM_IS_DEFINED, memory.into())
+}
+
+/// Fills `bits` with the validity of as many bytes from `at`. A set bit is an undefined one.
+///
+/// If a byte is off limits, this returns [`Error::Unaddressable`] and Memcheck reports nothing.
+#[doc(alias = "VALGRIND_GET_VBITS")]
+#[inline]
+pub fn get_validity(at: *const u8, bits: &mut [u8]) -> Result<(), Error> {
+    let arguments = [at as usize, bits.as_mut_ptr() as usize, bits.len()];
+    // SAFETY: the request writes `bits.len()` bytes to `bits`, and only looks `at` up.
+    copied(unsafe { ask_unchecked(Memcheck, codes::GET_VBITS, arguments) }?)
+}
+
+/// Sets the validity of `bits.len()` bytes from `at`: the reverse of [`get_validity`].
+#[doc(alias = "VALGRIND_SET_VBITS")]
+#[inline]
+pub fn set_validity(at: *const u8, bits: &[u8]) -> Result<(), Error> {
+    let arguments = [at as usize, bits.as_ptr() as usize, bits.len()];
+    // SAFETY: the request reads `bits.len()` bytes from `bits`, and only looks `at` up.
+    copied(unsafe { ask_unchecked(Memcheck, codes::SET_VBITS, arguments) }?)
+}
+
+#[inline]
+fn copied(answer: usize) -> Result<(), Error> {
+    if answer == 1 { Ok(()) } else { Err(Error::Unaddressable) }
+}

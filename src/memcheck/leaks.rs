@@ -1,0 +1,86 @@
+//! Leak searches.
+
+use crate::Error;
+use crate::Tool::Memcheck;
+use crate::request::{ask, ask_unchecked};
+use crate::sys::codes;
+
+/// What a leak search writes in the log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LeakReport {
+    /// Every leak, with its stack.
+    #[doc(alias = "VALGRIND_DO_LEAK_CHECK")]
+    #[default]
+    All,
+    /// The leaks that have grown since the last search.
+    #[doc(alias = "VALGRIND_DO_ADDED_LEAK_CHECK")]
+    Added,
+    /// The leaks that have grown or shrunk since the last search.
+    #[doc(alias = "VALGRIND_DO_CHANGED_LEAK_CHECK")]
+    Changed,
+    /// The leaks from stacks that had none at the last search. Needs Valgrind 3.21.
+    #[doc(alias = "VALGRIND_DO_NEW_LEAK_CHECK")]
+    New,
+    /// Only the totals. No leak counts as an error.
+    #[doc(alias = "VALGRIND_DO_QUICK_LEAK_CHECK")]
+    Summary,
+}
+
+/// An amount of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Amount {
+    /// The blocks' total size.
+    pub bytes: usize,
+    /// How many blocks there are.
+    pub blocks: usize,
+}
+
+/// The totals of a leak search.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Leaks {
+    /// Definitely or indirectly lost.
+    pub lost: Amount,
+    /// Reached only through a pointer into the middle of a block.
+    pub possibly_lost: Amount,
+    /// Still reachable.
+    pub reachable: Amount,
+    /// Matched by a suppression.
+    pub suppressed: Amount,
+}
+
+/// Searches for leaks now, and returns the totals for the whole process.
+#[inline]
+pub fn search_leaks(report: LeakReport) -> Result<Leaks, Error> {
+    let arguments = match report {
+        LeakReport::All => [0, 0],
+        LeakReport::Added => [0, 1],
+        LeakReport::Changed => [0, 2],
+        LeakReport::New => [0, 3],
+        LeakReport::Summary => [1, 0],
+    };
+    ask(Memcheck, codes::DO_LEAK_CHECK, arguments)?;
+    last_leaks()
+}
+
+/// The totals of the last leak search, or zeros if there has been none.
+///
+/// Memcheck skips a search when no heap block is live, and then leaves the totals as they were.
+#[doc(alias = "VALGRIND_COUNT_LEAKS", alias = "VALGRIND_COUNT_LEAK_BLOCKS")]
+#[inline]
+pub fn last_leaks() -> Result<Leaks, Error> {
+    let (bytes, blocks) = (count(codes::COUNT_LEAKS)?, count(codes::COUNT_LEAK_BLOCKS)?);
+    let [lost, possibly_lost, reachable, suppressed] =
+        core::array::from_fn(|kind| Amount { bytes: bytes[kind], blocks: blocks[kind] });
+    Ok(Leaks { lost, possibly_lost, reachable, suppressed })
+}
+
+#[inline]
+fn count(code: usize) -> Result<[usize; 4], Error> {
+    let mut counts = [0; 4];
+    let addresses = counts.each_mut().map(|count| core::ptr::from_mut(count) as usize);
+    // SAFETY: the request writes one word to each of the four addresses.
+    unsafe { ask_unchecked(Memcheck, code, addresses) }?;
+    Ok(counts)
+}

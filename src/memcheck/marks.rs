@@ -1,0 +1,67 @@
+//! Telling Memcheck what state memory is in.
+
+use crate::Span;
+use crate::Tool::Memcheck;
+use crate::request::tell;
+use crate::sys::{Slot, codes};
+
+#[inline(always)]
+fn mark(code: usize, memory: Span) {
+    tell(Memcheck, code, [memory.start, memory.len]);
+}
+
+/// Makes any read or write of `memory` an error.
+#[doc(alias = "VALGRIND_MAKE_MEM_NOACCESS")]
+#[inline(always)]
+pub fn make_no_access(memory: impl Into<Span>) {
+    mark(codes::MAKE_MEM_NOACCESS, memory.into());
+}
+
+/// Makes `memory` addressable, and any use of its value before a write an error.
+#[doc(alias = "VALGRIND_MAKE_MEM_UNDEFINED")]
+#[inline(always)]
+pub fn make_undefined(memory: impl Into<Span>) {
+    mark(codes::MAKE_MEM_UNDEFINED, memory.into());
+}
+
+/// Makes `memory` addressable, and its value fit to use.
+///
+/// Pass a variable as `&mut`. After a `&`, the compiler may go on with a copy in a register.
+#[doc(alias = "VALGRIND_MAKE_MEM_DEFINED")]
+#[inline(always)]
+pub fn make_defined(memory: impl Into<Span>) {
+    mark(codes::MAKE_MEM_DEFINED, memory.into());
+}
+
+/// [`make_defined`], for only those bytes that are addressable already.
+#[doc(alias = "VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE")]
+#[inline(always)]
+pub fn make_defined_if_addressable(memory: impl Into<Span>) {
+    mark(codes::MAKE_MEM_DEFINED_IF_ADDRESSABLE, memory.into());
+}
+
+/// Ignores every thread's invalid reads and writes of `memory` until the guard is dropped.
+///
+/// Guards do not nest: the first to be dropped ends it for the bytes that they share.
+#[doc(alias = "VALGRIND_DISABLE_ADDR_ERROR_REPORTING_IN_RANGE")]
+#[inline(always)]
+pub fn ignore_range(memory: impl Into<Span>) -> RangeIgnored {
+    let memory = memory.into();
+    mark(codes::DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, memory);
+    RangeIgnored(Slot::new(memory))
+}
+
+/// The guard from [`ignore_range`].
+#[doc(alias = "VALGRIND_ENABLE_ADDR_ERROR_REPORTING_IN_RANGE")]
+#[derive(Debug)]
+#[must_use = "errors are reported again as soon as this is dropped"]
+pub struct RangeIgnored(Slot<Span>);
+
+impl Drop for RangeIgnored {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(memory) = self.0.get() {
+            mark(codes::ENABLE_ADDR_ERROR_REPORTING_IN_RANGE, *memory);
+        }
+    }
+}

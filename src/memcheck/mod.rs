@@ -1,0 +1,24 @@
+//! Requests to Memcheck, the memory checker. From `memcheck.h`.
+//!
+//! Outside Memcheck a command does nothing, and a query returns
+//! [`Error::NotRunning`](crate::Error::NotRunning).
+
+mod block;
+mod checks;
+mod leaks;
+mod marks;
+
+pub use block::Block;
+pub use checks::{Check, check_addressable, check_defined, get_validity, set_validity};
+pub use leaks::{Amount, LeakReport, Leaks, last_leaks, search_leaks};
+pub use marks::{
+    RangeIgnored, ignore_range, make_defined, make_defined_if_addressable, make_no_access,
+    make_undefined,
+};
+
+/// Whether the program runs under Memcheck, and not natively or under another tool.
+#[inline(always)]
+#[must_use]
+pub fn is_running() -> bool {
+    crate::request::reaches(crate::Tool::Memcheck)
+}

@@ -1,0 +1,111 @@
+//! Gets stubs into the process, and their symbols into Valgrind.
+//!
+//! Valgrind reads symbols from a real file, when it sees the file mapped. Each unwind slows down
+//! with the number of such files, so stubs share them:
+//!
+//! ```text
+//! add symbols ─> write a new temporary file ─> map it over the last one ─> have it read ─> delete
+//! ```
+//!
+//! The code is the same each time, so the stubs that were there stay valid, and there is no moment
+//! when they have no name. A full image is left in place, and the next one gets a new address.
+
+use core::ffi::CStr;
+use core::fmt::Display;
+use core::ptr::NonNull;
+
+use super::elf::{Elf, STUBS};
+use super::machine::MACHINE;
+use crate::request::words;
+use crate::sys::os::{self, TempFile};
+use crate::sys::{Protection, Voice, codes};
+use crate::table::Table;
+
+/// An image is written whole for each label, so it is closed once its names take this much.
+const MOST_STRINGS: usize = 32 << 10;
+const NO_MEMORY: &str = "there is no memory for name stubs";
+
+pub(super) struct Image {
+    open: Option<(Elf, NonNull<u8>)>,
+    /// The first image's quiet stub.
+    quiet: Option<Voice>,
+}
+
+impl Image {
+    pub(super) const fn new() -> Self {
+        Self { open: None, quiet: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn quiet_voice(&self) -> Option<Voice> {
+        self.quiet
+    }
+
+    /// Makes a stub for each text, or says why it can't. The caller holds the lock.
+    pub(super) fn add<T: Display>(
+        &mut self,
+        texts: &[T],
+    ) -> Result<impl Iterator<Item = Voice>, &'static str> {
+        let (mut elf, base) = self.with_room(texts.len())?;
+        let first = elf.named;
+        texts.iter().try_for_each(|text| elf.name_next(text)).ok_or(NO_MEMORY)?;
+        load(&elf, base).ok_or("no temporary folder can hold code for name stubs (set TMPDIR)")?;
+
+        let (elf, _) = self.open.insert((elf, base));
+        // SAFETY: `load` has succeeded.
+        let voice = move |stub| unsafe { voice(elf, base, stub) };
+        self.quiet.get_or_insert(voice(0));
+        Ok((first..first + texts.len()).map(voice))
+    }
+
+    /// Takes the open image, or begins the next if `stubs` more would not fit.
+    fn with_room(&mut self, stubs: usize) -> Result<(Elf, NonNull<u8>), &'static str> {
+        let mut elf = match self.open.take() {
+            Some((elf, base)) if elf.named + stubs <= STUBS && elf.strings_len() < MOST_STRINGS => {
+                return Ok((elf, base));
+            }
+            Some((full, _)) => full,
+            None => {
+                let machine = MACHINE.ok_or("this architecture has no name stubs")?;
+                Elf::new(machine, os::page_size()).ok_or(NO_MEMORY)?
+            }
+        };
+        elf.forget_names();
+        elf.name_next(&"no object is here").ok_or(NO_MEMORY)?;
+        let base = os::map(elf.code_len + os::page_size(), Protection::Read).ok_or(NO_MEMORY)?;
+        Ok((elf, base))
+    }
+}
+
+/// Tries each temporary folder in turn: one may be missing, full, or mounted `noexec`.
+fn load(elf: &Elf, base: NonNull<u8>) -> Option<()> {
+    let from = |folder: &CStr| load_from(folder.to_bytes(), elf, base);
+    os::with_env(c"TMPDIR", from)
+        .flatten()
+        .or_else(|| [c"/tmp", c"/var/tmp", c"/dev/shm"].into_iter().find_map(from))
+}
+
+fn load_from(folder: &[u8], elf: &Elf, base: NonNull<u8>) -> Option<()> {
+    let mut path = Table::<u8>::new();
+    path.extend(Some(folder).filter(|folder| !folder.is_empty())?)?;
+    path.extend(b"/grindmark-names-XXXXXX\0")?;
+    let file = TempFile::create(&mut path)?;
+    file.write(elf.bytes())?;
+    // SAFETY: `with_room` reserved the range, and stubs only run under the lock, which is held.
+    unsafe { file.load(base, elf.code_len) }?;
+
+    // Newer Valgrinds put off reading the file until they unwind through it, as this does.
+    let request = words(codes::MAKE_MEM_UNDEFINED, [0, 0]);
+    // SAFETY: the image is loaded, and the request is about no memory at all.
+    unsafe { voice(elf, base, 1)(&request) };
+    Some(())
+}
+
+/// # Safety
+///
+/// `elf` has been loaded at `base`.
+unsafe fn voice(elf: &Elf, base: NonNull<u8>, stub: usize) -> Voice {
+    let code = base.as_ptr().wrapping_add(elf.stub_offset(stub));
+    // SAFETY: a stub is mapped there for good, and stubs have a `Voice`'s signature.
+    unsafe { core::mem::transmute::<*mut u8, Voice>(code) }
+}

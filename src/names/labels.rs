@@ -1,0 +1,192 @@
+//! Labels: a name and a line of birth, with a way to say each thing that can become of the object.
+
+use core::ffi::{CStr, c_char};
+use core::fmt::{self, Display, Write};
+use core::panic::Location;
+
+use super::Name;
+use super::image::Image;
+use super::interner::Interner;
+use super::lookup::{Lookup, mix};
+use crate::sys::{self, Builtin, Voice, os};
+use crate::table::Table;
+use crate::text::{Escaped, Use};
+use crate::valgrind;
+
+/// How many labels get stubs, unless `GRINDMARK_MAX_NAMES` says otherwise.
+const DEFAULT_CAP: usize = 50_000;
+const LONGEST_NAME: usize = 16 << 10;
+
+pub(crate) type Site = &'static Location<'static>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LabelId(u32);
+
+impl LabelId {
+    pub(crate) const FIRST: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Live,
+    Freed,
+    Reset,
+    Moved,
+}
+
+const FATES: [Fate; 4] = [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved];
+
+/// How to get one text into reports.
+#[derive(Clone, Copy)]
+pub(crate) struct Speaker {
+    pub(crate) voice: Voice,
+    /// Null if the voice is a stub. If not, the text as a lasting C string, for a named block.
+    pub(crate) block_text: *const c_char,
+}
+
+#[derive(Clone, Copy)]
+struct Label {
+    name: Name,
+    site: Site,
+    /// Where its speakers start in `Labels::speakers`, in the order of `FATES`.
+    speakers: usize,
+}
+
+pub(crate) struct Labels {
+    labels: Table<Label>,
+    lookup: Lookup,
+    speakers: Table<Speaker>,
+    image: Image,
+    block_texts: Interner,
+    /// Set once stubs have failed or run out, and the log has said so.
+    degraded: bool,
+}
+
+impl Labels {
+    pub(crate) const fn new() -> Self {
+        Self {
+            labels: Table::new(),
+            lookup: Lookup::new(),
+            speakers: Table::new(),
+            image: Image::new(),
+            block_texts: Interner::new(),
+            degraded: false,
+        }
+    }
+
+    /// Compares addresses, not texts. Two copies of one text cost a second label, and no more.
+    pub(crate) fn find(&self, name: Name, site: Site) -> Option<LabelId> {
+        let matches = |item: usize| {
+            let label = &self.labels[item];
+            core::ptr::eq(label.name.text(), name.text()) && core::ptr::eq(label.site, site)
+        };
+        self.lookup.find(hash(name, site), matches).map(|item| LabelId(item as u32))
+    }
+
+    #[inline(always)]
+    pub(crate) fn speaker(&self, label: LabelId, fate: Fate) -> Speaker {
+        self.speakers[self.labels[label.0 as usize].speakers + fate as usize]
+    }
+
+    /// A stub that leaves no stack to unwind, for requests whose stack no one needs.
+    pub(crate) fn quiet_voice(&self) -> Option<Voice> {
+        self.image.quiet_voice()
+    }
+
+    /// Makes a label. This writes a file, so it can't run on the real CPU. `None` if memory has
+    /// run out.
+    pub(crate) fn add(&mut self, name: Name, site: Site) -> Option<()> {
+        let texts = FATES.map(|fate| Text { name: name.text(), fate, site });
+        let speakers = self.speakers.len();
+        self.speakers.reserve(texts.len())?;
+        if !self.add_stubs(&texts) {
+            self.add_block_texts(&texts)?;
+        }
+        self.labels.extend(&[Label { name, site, speakers }])?;
+        self.lookup.insert(hash(name, site), self.labels.len() - 1)
+    }
+
+    fn add_stubs(&mut self, texts: &[Text]) -> bool {
+        if self.degraded {
+            return false;
+        }
+        let stubs = if self.labels.len() < cap() {
+            self.image.add(texts)
+        } else {
+            Err("the cap on names is reached (GRINDMARK_MAX_NAMES raises it)")
+        };
+        match stubs {
+            Ok(voices) => voices.for_each(|voice| {
+                self.speakers.push(Speaker { voice, block_text: core::ptr::null() });
+            }),
+            Err(reason) => {
+                self.degraded = true;
+                valgrind::print(format_args!(
+                    "grindmark: {reason}. Objects with new names are still checked, but only the \
+                     most recent are named, and none in a leak or an origin."
+                ));
+            }
+        }
+        !self.degraded
+    }
+
+    fn add_block_texts(&mut self, texts: &[Text]) -> Option<()> {
+        let mut buffer = Table::<u8>::new();
+        for text in texts {
+            buffer.truncate(0);
+            write!(buffer, "{}\0", Escaped(text, Use::Block)).ok()?;
+            let kept = self.block_texts.intern(core::str::from_utf8(&buffer).ok()?)?;
+            let voice = sys::voice(Builtin::Object);
+            self.speakers.push(Speaker { voice, block_text: kept.as_ptr().cast() });
+        }
+        Some(())
+    }
+}
+
+#[inline(always)]
+fn hash(name: Name, site: Site) -> u32 {
+    mix(mix(0, name.text().as_ptr() as usize), core::ptr::from_ref(site) as usize)
+}
+
+fn cap() -> usize {
+    let parse = |value: &CStr| value.to_str().ok()?.trim().parse().ok();
+    os::with_env(c"GRINDMARK_MAX_NAMES", parse).map_or(DEFAULT_CAP, |cap| {
+        cap.unwrap_or_else(|| {
+            static SAID: core::sync::atomic::AtomicUsize = core::sync::atomic::AtomicUsize::new(0);
+            if sys::count(&SAID) == 0 {
+                valgrind::print("grindmark: GRINDMARK_MAX_NAMES is not a number, and is ignored.");
+            }
+            DEFAULT_CAP
+        })
+    })
+}
+
+/// What a report shows: `NAME (born at FILE:LINE)`, with `freed; `, `reset; ` or `moved; ` before
+/// `born` once the object is dead. Only the name can hold a bracket, so it is read from the right.
+struct Text {
+    name: &'static str,
+    fate: Fate,
+    site: Site,
+}
+
+impl Display for Text {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut name = self.name;
+        // Valgrind would demangle a symbol that starts so, or take it as an order to redirect.
+        if ["_Z", "_R", "_D", "_vg", "___Z"].iter().any(|prefix| name.starts_with(prefix)) {
+            out.write_str("\\u{5f}")?;
+            name = &name[1..];
+        }
+        let end = (0..=LONGEST_NAME.min(name.len())).rfind(|&at| name.is_char_boundary(at));
+        let (shown, rest) = name.split_at(end.unwrap_or(0));
+        let cut = if rest.is_empty() { "" } else { "…" };
+        let fate = match self.fate {
+            Fate::Live => "",
+            Fate::Freed => "freed; ",
+            Fate::Reset => "reset; ",
+            Fate::Moved => "moved; ",
+        };
+        let (shown, file) = (Escaped(shown, Use::Name), Escaped(self.site.file(), Use::Detail));
+        write!(out, "{shown}{cut} ({fate}born at {file}:{})", self.site.line())
+    }
+}

@@ -1,0 +1,88 @@
+//! Objects' names, and how they get into Memcheck's reports.
+//!
+//! Memcheck records a stack for each pool chunk, and prints it wherever it describes the chunk:
+//! in errors, leaks and origins. So the request that makes a chunk is made from a stub, a few
+//! instructions whose *symbol* is the text to show.
+//!
+//! ```text
+//! Name + line of birth ──> label ──> four stubs, in an ELF image that Valgrind has loaded
+//!                                      Closure (born at src/vm.rs:88)
+//!                                      Closure (freed; born at src/vm.rs:88)
+//!                                      Closure (reset; born at src/vm.rs:88)
+//!                                      Closure (moved; born at src/vm.rs:88)
+//! ```
+
+mod elf;
+mod image;
+mod interner;
+mod labels;
+mod lookup;
+mod machine;
+
+use core::fmt;
+
+pub(crate) use labels::{Fate, LabelId, Labels, Site, Speaker};
+
+use crate::lock::{self, Guarded};
+use crate::sys::{self, Slot};
+use interner::Interner;
+
+static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());
+
+/// What Memcheck's reports call an object.
+///
+/// A name holds any text. Reports show a control character as Rust would (`\u{0}`), double a
+/// backslash, and cut the name after 16 KiB.
+///
+/// ```
+/// use grindmark::Name;
+///
+/// const PAIR: Name = Name::from_static("Pair");
+/// let class = Name::new(&format!("class {}", "Point"));
+/// let bytes = Name::of::<Vec<u8>>();
+/// ```
+#[derive(Clone, Copy)]
+pub struct Name(Slot<&'static str>);
+
+impl Name {
+    /// A name from any text. Under Memcheck each distinct text is copied once and kept for good.
+    /// Outside it nothing is copied.
+    ///
+    /// Looking the text up takes longer than tracking an object, so keep the result.
+    #[inline]
+    #[must_use]
+    pub fn new(text: &str) -> Self {
+        Self::from_static(if sys::under_memcheck() { intern(text) } else { "" })
+    }
+
+    /// A name from text that needs no copy. It costs nothing.
+    #[inline(always)]
+    #[must_use]
+    pub const fn from_static(text: &'static str) -> Self {
+        Self(Slot::new(text))
+    }
+
+    /// The name of a type, as [`core::any::type_name`] gives it. It costs nothing.
+    #[inline(always)]
+    #[must_use]
+    pub fn of<T: ?Sized>() -> Self {
+        Self::from_static(core::any::type_name::<T>())
+    }
+
+    #[inline(always)]
+    pub(crate) fn text(self) -> &'static str {
+        self.0.get().map_or("", |text| text)
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Name").field(&self.text()).finish()
+    }
+}
+
+#[cold]
+fn intern(text: &str) -> &'static str {
+    // SAFETY: the lock is held, and the borrow ends with the closure.
+    lock::with(|| unsafe { INTERNER.get() }.intern(text)).flatten().unwrap_or("unnamed")
+}

@@ -1,0 +1,62 @@
+//! Sends a request to the tool it is for, and to no other.
+
+use crate::sys::{self, Words};
+use crate::{Error, Tool};
+
+/// Whether `tool` will get requests. Outside Valgrind: one load and one branch.
+#[inline(always)]
+pub(crate) fn reaches(tool: Tool) -> bool {
+    match tool {
+        Tool::Valgrind => sys::under_valgrind(),
+        Tool::Memcheck => sys::under_memcheck(),
+    }
+}
+
+/// Makes a request and returns its answer. Inlined, so that the caller stays near the top of the
+/// stack: Valgrind merges errors whose top four frames are equal.
+///
+/// # Safety
+///
+/// What the request reads, writes or calls must be valid for that.
+#[inline(always)]
+pub(crate) unsafe fn ask_unchecked<const N: usize>(
+    tool: Tool,
+    code: usize,
+    arguments: [usize; N],
+) -> Result<usize, Error> {
+    if !reaches(tool) {
+        return Err(Error::NotRunning(tool));
+    }
+    // SAFETY: as the caller promised.
+    Ok(unsafe { sys::request(0, &words(code, arguments)) })
+}
+
+/// For requests whose arguments are only numbers to Valgrind: it follows none as a pointer.
+#[inline(always)]
+pub(crate) fn ask<const N: usize>(
+    tool: Tool,
+    code: usize,
+    arguments: [usize; N],
+) -> Result<usize, Error> {
+    // SAFETY: callers pass only requests that touch none of the program's memory.
+    unsafe { ask_unchecked(tool, code, arguments) }
+}
+
+/// [`ask`], where there is no answer.
+#[inline(always)]
+pub(crate) fn tell<const N: usize>(tool: Tool, code: usize, arguments: [usize; N]) {
+    let _ = ask(tool, code, arguments);
+}
+
+/// Pads the arguments with zeros.
+#[inline(always)]
+pub(crate) fn words<const N: usize>(code: usize, arguments: [usize; N]) -> Words {
+    const { assert!(N <= 5) };
+    // Written out: unoptimised, a loop or a slice copy would cost more than the request.
+    macro_rules! argument {
+        ($index:literal) => {
+            if $index < N { arguments[$index % N] } else { 0 }
+        };
+    }
+    [code, argument!(0), argument!(1), argument!(2), argument!(3), argument!(4)]
+}

@@ -1,0 +1,149 @@
+//! Memory, files and process hooks, from libc. Nothing here calls the Rust global allocator.
+
+use core::ffi::{CStr, c_int, c_void};
+use core::ptr::{self, NonNull};
+
+use crate::sys::Protection;
+
+/// Puts `errno` back when dropped: an annotation must not change what the program computes.
+struct KeepErrno(c_int);
+
+impl KeepErrno {
+    fn new() -> Self {
+        // SAFETY: libc returns the address of this thread's `errno`.
+        Self(unsafe { *libc::__errno_location() })
+    }
+}
+
+impl Drop for KeepErrno {
+    fn drop(&mut self) {
+        // SAFETY: as in `new`.
+        unsafe { *libc::__errno_location() = self.0 };
+    }
+}
+
+fn mapped(address: *mut c_void) -> Option<NonNull<u8>> {
+    NonNull::new(address.cast()).filter(|_| address != libc::MAP_FAILED)
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: `sysconf` has no precondition.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Maps `len` fresh, zeroed bytes.
+pub(crate) fn map(len: usize, protection: Protection) -> Option<NonNull<u8>> {
+    let _errno = KeepErrno::new();
+    let protection = match protection {
+        Protection::Read => libc::PROT_READ,
+        Protection::ReadWrite => libc::PROT_READ | libc::PROT_WRITE,
+    };
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: without `MAP_FIXED`, no existing mapping is touched.
+    mapped(unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, -1, 0) })
+}
+
+/// # Safety
+///
+/// `at` and `len` are a whole mapping from [`map`]. On success its old address is dead.
+pub(crate) unsafe fn remap(at: NonNull<u8>, len: usize, new_len: usize) -> Option<NonNull<u8>> {
+    let _errno = KeepErrno::new();
+    // SAFETY: the caller owns the mapping.
+    mapped(unsafe { libc::mremap(at.as_ptr().cast(), len, new_len, libc::MREMAP_MAYMOVE) })
+}
+
+/// # Safety
+///
+/// `at` and `len` are a whole mapping from [`map`], which nothing uses again.
+pub(crate) unsafe fn unmap(at: NonNull<u8>, len: usize) {
+    let _errno = KeepErrno::new();
+    // SAFETY: the caller owns the mapping.
+    unsafe { libc::munmap(at.as_ptr().cast(), len) };
+}
+
+pub(crate) fn with_env<R>(name: &CStr, read: impl FnOnce(&CStr) -> R) -> Option<R> {
+    // SAFETY: `name` is a C string. Whoever sets a variable answers for other threads' reads.
+    let value = unsafe { libc::getenv(name.as_ptr()) };
+    // SAFETY: a result that is not null is a C string.
+    (!value.is_null()).then(|| read(unsafe { CStr::from_ptr(value) }))
+}
+
+/// Lets another thread run. After a few `attempts` it sleeps, as Valgrind's scheduler is not fair.
+pub(crate) fn wait(attempts: u32) {
+    let _errno = KeepErrno::new();
+    // SAFETY: neither call has a precondition.
+    unsafe { if attempts < 4 { libc::sched_yield() } else { libc::usleep(200) } };
+}
+
+pub(crate) fn around_fork(before: extern "C" fn(), after: extern "C" fn()) {
+    let _errno = KeepErrno::new();
+    // SAFETY: the handlers are safe functions.
+    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+}
+
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    let _errno = KeepErrno::new();
+    // SAFETY: the handler is a safe function.
+    unsafe { libc::atexit(handler) };
+}
+
+/// A new file that only its owner can open. Dropping it deletes it.
+pub(crate) struct TempFile<'path> {
+    descriptor: c_int,
+    path: &'path CStr,
+}
+
+impl<'path> TempFile<'path> {
+    /// `template` is a path that ends in `XXXXXX` and a NUL. The real name is written over it.
+    pub(crate) fn create(template: &'path mut [u8]) -> Option<Self> {
+        let _errno = KeepErrno::new();
+        CStr::from_bytes_with_nul(template).ok()?;
+        // SAFETY: `template` is a writable C string, as checked above.
+        let descriptor = unsafe { libc::mkostemp(template.as_mut_ptr().cast(), libc::O_CLOEXEC) };
+        let path = CStr::from_bytes_with_nul(template).ok()?;
+        (descriptor >= 0).then(|| Self { descriptor, path })
+    }
+
+    pub(crate) fn write(&self, bytes: &[u8]) -> Option<()> {
+        let _errno = KeepErrno::new();
+        // Writing past the limit on a file's size would raise a signal that ends the program.
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: `limit` is valid for writes.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        if limit.rlim_cur < bytes.len() as libc::rlim_t {
+            return None;
+        }
+        // SAFETY: the pointer and the length come from one slice.
+        let written = unsafe { libc::write(self.descriptor, bytes.as_ptr().cast(), bytes.len()) };
+        (usize::try_from(written) == Ok(bytes.len())).then_some(())
+    }
+
+    /// Maps the file as a loader would: `code_len` bytes of code at `at`, then a page of data.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns that range, and no thread is running code in it.
+    pub(crate) unsafe fn load(&self, at: NonNull<u8>, code_len: usize) -> Option<()> {
+        let _errno = KeepErrno::new();
+        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED;
+        for (offset, len, access) in
+            [(0, code_len, libc::PROT_EXEC), (code_len, page_size(), libc::PROT_WRITE)]
+        {
+            let (at, access) = (at.as_ptr().wrapping_add(offset).cast(), libc::PROT_READ | access);
+            // SAFETY: the caller owns the range that this replaces.
+            mapped(unsafe { libc::mmap(at, len, access, flags, self.descriptor, offset as _) })?;
+        }
+        Some(())
+    }
+}
+
+impl Drop for TempFile<'_> {
+    fn drop(&mut self) {
+        let _errno = KeepErrno::new();
+        // SAFETY: `path` is a C string, and the descriptor is this value's own.
+        unsafe {
+            libc::unlink(self.path.as_ptr());
+            libc::close(self.descriptor);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The back end with no Valgrind: every test for it is a constant `false`, so callers vanish.
+
+use core::ffi::CStr;
+use core::marker::PhantomData;
+use core::sync::atomic::AtomicUsize;
+
+use super::{Builtin, Host, Job, Voice, Words};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot<T>(PhantomData<T>);
+
+impl<T> Slot<T> {
+    #[inline(always)]
+    pub(crate) const fn new(value: T) -> Self {
+        core::mem::forget(value);
+        Self(PhantomData)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn get(&self) -> Option<&T> {
+        None
+    }
+}
+
+#[inline(always)]
+pub(crate) fn maybe_valgrind() -> bool {
+    false
+}
+
+#[inline(always)]
+pub(crate) fn host() -> Host {
+    Host::Cpu
+}
+
+#[inline(always)]
+pub(crate) unsafe fn request(unanswered: usize, _words: &Words) -> usize {
+    unanswered
+}
+
+#[inline(always)]
+pub(crate) fn print(_code: usize, _text: &CStr) {}
+
+#[inline(always)]
+pub(crate) unsafe fn run(_job: &mut Job) -> usize {
+    0
+}
+
+pub(crate) fn voice(_builtin: Builtin) -> Voice {
+    extern "C" fn silent(_words: *const Words) -> usize {
+        0
+    }
+    silent
+}
+
+pub(crate) fn count(_counter: &AtomicUsize) -> usize {
+    0
+}
+
+pub(crate) mod os {
+    use core::ffi::CStr;
+    use core::ptr::NonNull;
+
+    use crate::sys::Protection;
+
+    pub(crate) fn page_size() -> usize {
+        4096
+    }
+
+    pub(crate) fn map(_len: usize, _protection: Protection) -> Option<NonNull<u8>> {
+        None
+    }
+
+    pub(crate) unsafe fn remap(_at: NonNull<u8>, _len: usize, _new: usize) -> Option<NonNull<u8>> {
+        None
+    }
+
+    pub(crate) unsafe fn unmap(_at: NonNull<u8>, _len: usize) {}
+
+    pub(crate) fn with_env<R>(_name: &CStr, _read: impl FnOnce(&CStr) -> R) -> Option<R> {
+        None
+    }
+
+    pub(crate) fn wait(_attempts: u32) {}
+
+    pub(crate) fn around_fork(_before: extern "C" fn(), _after: extern "C" fn()) {}
+
+    pub(crate) fn at_exit(_handler: extern "C" fn()) {}
+
+    pub(crate) struct TempFile;
+
+    impl TempFile {
+        pub(crate) fn create(_template: &mut [u8]) -> Option<Self> {
+            None
+        }
+
+        pub(crate) fn write(&self, _bytes: &[u8]) -> Option<()> {
+            None
+        }
+
+        pub(crate) unsafe fn load(&self, _at: NonNull<u8>, _code_len: usize) -> Option<()> {
+            None
+        }
+    }
+}

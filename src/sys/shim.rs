@@ -1,0 +1,128 @@
+//! The back end that reaches Valgrind, through `shim.c`.
+
+#[path = "linux.rs"]
+pub(crate) mod os;
+
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicUsize};
+
+use super::{Builtin, Host, Job, Voice, Words, codes};
+
+unsafe extern "C" {
+    fn grindmark_request(unanswered: usize, words: *const Words) -> usize;
+    fn grindmark_print(code: usize, format: *const c_char, ...) -> usize;
+    fn grindmark_run(call_code: usize, job: *mut Job) -> usize;
+
+    fn grindmark_object(words: *const Words) -> usize;
+    fn grindmark_no_object(words: *const Words) -> usize;
+    fn grindmark_error_no_live_object_starts_here(words: *const Words) -> usize;
+    fn grindmark_error_object_overlaps_a_live_object(words: *const Words) -> usize;
+    fn grindmark_error_outside_every_region(words: *const Words) -> usize;
+    fn grindmark_error_range_cuts_through_an_object(words: *const Words) -> usize;
+    fn grindmark_error_region_overlaps_another(words: *const Words) -> usize;
+    fn grindmark_error_no_region_starts_here(words: *const Words) -> usize;
+}
+
+/// A value that only exists when the shim does.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot<T>(T);
+
+impl<T> Slot<T> {
+    #[inline(always)]
+    pub(crate) const fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn get(&self) -> Option<&T> {
+        Some(&self.0)
+    }
+}
+
+/// A [`Host`], or 0 before anyone has asked.
+static HOST: AtomicU8 = AtomicU8::new(0);
+
+/// False once the program is known to run outside Valgrind. This is all that a call costs there.
+#[inline(always)]
+pub(crate) fn maybe_valgrind() -> bool {
+    HOST.load(Relaxed) != Host::Cpu as u8
+}
+
+#[cold]
+#[inline(never)]
+pub(crate) fn host() -> Host {
+    match HOST.load(Relaxed) {
+        1 => Host::Cpu,
+        2 => Host::Memcheck,
+        3 => Host::Dhat,
+        4 => Host::OtherTool,
+        _ => {
+            let host = detect();
+            HOST.store(host as u8, Relaxed);
+            host
+        }
+    }
+}
+
+fn detect() -> Host {
+    // SAFETY: neither request that this is given touches memory.
+    let answers = |code: usize| unsafe { request(0, &[code, 0, 0, 0, 0, 0]) } != 0;
+    let is_dhat = |preload: &CStr| preload.to_bytes().windows(14).any(|it| it == b"vgpreload_dhat");
+    if !answers(codes::RUNNING_ON_VALGRIND) {
+        Host::Cpu
+    } else if os::with_env(c"LD_PRELOAD", is_dhat) == Some(true) {
+        Host::Dhat
+    } else if answers(codes::MAKE_MEM_DEFINED) {
+        Host::Memcheck
+    } else {
+        Host::OtherTool
+    }
+}
+
+/// Makes a request, and returns `unanswered` if nothing answers it.
+///
+/// # Safety
+///
+/// What the request reads, writes or calls must be valid for that.
+#[inline(always)]
+pub(crate) unsafe fn request(unanswered: usize, words: &Words) -> usize {
+    // SAFETY: the shim reads six words; the caller answers for what they point at.
+    unsafe { grindmark_request(unanswered, words) }
+}
+
+/// Sends `text` with one of the two message requests.
+#[inline(always)]
+pub(crate) fn print(code: usize, text: &CStr) {
+    // SAFETY: `%ps` takes one C string. It is Valgrind's `%s` that escapes in XML mode.
+    unsafe { grindmark_print(code, c"%ps".as_ptr(), text.as_ptr()) };
+}
+
+/// Runs `job.think` on the real CPU, makes the requests it planned, and returns its result.
+///
+/// # Safety
+///
+/// `think` keeps to the limits in [`Job`], and leaves `next..end` a valid run of sound requests.
+#[inline(always)]
+pub(crate) unsafe fn run(job: &mut Job) -> usize {
+    // SAFETY: as the caller promised.
+    unsafe { grindmark_run(codes::CLIENT_CALL1, job) }
+}
+
+pub(crate) fn voice(builtin: Builtin) -> Voice {
+    match builtin {
+        Builtin::Object => grindmark_object,
+        Builtin::NoObject => grindmark_no_object,
+        Builtin::NoLiveObject => grindmark_error_no_live_object_starts_here,
+        Builtin::ObjectOverlaps => grindmark_error_object_overlaps_a_live_object,
+        Builtin::OutsideRegions => grindmark_error_outside_every_region,
+        Builtin::RangeCutsObject => grindmark_error_range_cuts_through_an_object,
+        Builtin::RegionOverlaps => grindmark_error_region_overlaps_another,
+        Builtin::NoRegion => grindmark_error_no_region_starts_here,
+    }
+}
+
+/// Adds one to `counter`, and returns what it held. Some no-op targets have no such instruction.
+pub(crate) fn count(counter: &AtomicUsize) -> usize {
+    counter.fetch_add(1, Relaxed)
+}

@@ -1,0 +1,126 @@
+//! A vector in memory of its own, since the library may be running inside the global allocator.
+
+use core::ops::{Deref, DerefMut};
+use core::ptr::{self, NonNull};
+use core::slice;
+
+use crate::Tool;
+use crate::request::tell;
+use crate::sys::{Protection, codes, os};
+
+const PAGE: usize = 4096;
+
+/// Only [`Table::reserve`] makes a system call, so the rest can run on the real CPU.
+///
+/// A `HIDDEN` table is off limits to code that Memcheck watches. Its leak search skips it, so the
+/// addresses in it keep nothing alive.
+pub(crate) struct Table<T: Copy, const HIDDEN: bool = false> {
+    start: *mut T,
+    len: usize,
+    capacity: usize,
+}
+
+// SAFETY: a table owns its items, as a `Vec` does.
+unsafe impl<T: Copy + Send, const HIDDEN: bool> Send for Table<T, HIDDEN> {}
+// SAFETY: as above.
+unsafe impl<T: Copy + Sync, const HIDDEN: bool> Sync for Table<T, HIDDEN> {}
+
+impl<T: Copy, const HIDDEN: bool> Table<T, HIDDEN> {
+    pub(crate) const fn new() -> Self {
+        Self { start: ptr::dangling_mut(), len: 0, capacity: 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn spare(&self) -> usize {
+        self.capacity - self.len
+    }
+
+    /// The mapping and its size, if there is one.
+    fn mapping(&self) -> Option<(NonNull<u8>, usize)> {
+        let start = NonNull::new(self.start.cast()).filter(|_| self.capacity > 0)?;
+        Some((start, (self.capacity * size_of::<T>()).next_multiple_of(PAGE)))
+    }
+
+    /// Makes room for `more` items, or returns `None` if memory has run out.
+    pub(crate) fn reserve(&mut self, more: usize) -> Option<()> {
+        if self.spare() >= more {
+            return Some(());
+        }
+        let capacity = self.len.checked_add(more)?.max(self.capacity.checked_mul(2)?);
+        let bytes = capacity.checked_mul(size_of::<T>())?.checked_next_multiple_of(PAGE)?;
+        let start = match self.mapping() {
+            None => os::map(bytes, Protection::ReadWrite)?,
+            // SAFETY: the mapping is this table's own, and `&mut self` rules out borrows of it.
+            Some((start, old_bytes)) => unsafe { os::remap(start, old_bytes, bytes) }?,
+        };
+        if HIDDEN {
+            tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [start.as_ptr() as usize, bytes]);
+        }
+        (self.start, self.capacity) = (start.as_ptr().cast(), bytes / size_of::<T>());
+        Some(())
+    }
+
+    /// Adds an item to room that was reserved.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: T) {
+        assert!(self.len < self.capacity);
+        // SAFETY: the assertion shows that the slot is inside the mapping.
+        unsafe { self.start.add(self.len).write(item) };
+        self.len += 1;
+    }
+
+    pub(crate) fn extend(&mut self, items: &[T]) -> Option<()> {
+        self.reserve(items.len())?;
+        // SAFETY: `reserve` made room, and `&mut self` shows that `items` lies elsewhere.
+        unsafe { ptr::copy_nonoverlapping(items.as_ptr(), self.start.add(self.len), items.len()) };
+        self.len += items.len();
+        Some(())
+    }
+
+    pub(crate) fn resize(&mut self, len: usize, item: T) -> Option<()> {
+        self.truncate(len);
+        self.reserve(len - self.len)?;
+        (self.len..len).for_each(|_| self.push(item));
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn truncate(&mut self, len: usize) {
+        if len < self.len {
+            self.len = len;
+        }
+    }
+}
+
+impl<T: Copy, const HIDDEN: bool> Deref for Table<T, HIDDEN> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the first `len` items were written by `push` or `extend`.
+        unsafe { &*ptr::slice_from_raw_parts(self.start, self.len) }
+    }
+}
+
+impl<T: Copy, const HIDDEN: bool> DerefMut for Table<T, HIDDEN> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`.
+        unsafe { slice::from_raw_parts_mut(self.start, self.len) }
+    }
+}
+
+impl<T: Copy, const HIDDEN: bool> Drop for Table<T, HIDDEN> {
+    fn drop(&mut self) {
+        if let Some((start, bytes)) = self.mapping() {
+            // SAFETY: the mapping is this table's own.
+            unsafe { os::unmap(start, bytes) };
+        }
+    }
+}
+
+impl core::fmt::Write for Table<u8> {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        self.extend(text.as_bytes()).ok_or(core::fmt::Error)
+    }
+}

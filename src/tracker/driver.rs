@@ -1,0 +1,114 @@
+//! Runs the ledger on the real CPU, and does for it what can't be done there.
+//!
+//! ```text
+//! perform ─> shim ─> Valgrind ─> think: take the lock, advance the ledger
+//!               └──> each planned request, through its voice
+//!    └─ then: release the lock, or get memory or a label and go round again
+//! ```
+
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::ledger::{Ledger, Op, OwnerCell, Pause};
+use crate::lock::{self, Attempt, Guarded};
+use crate::sys::{self, Job, os};
+use crate::valgrind;
+
+static LEDGER: Guarded<Ledger> = Guarded::new(Ledger::new());
+/// Set if memory ran out in the middle of an operation. The ledger is then left alone.
+static BROKEN: AtomicBool = AtomicBool::new(false);
+
+// What `think` returns.
+const SKIPPED: usize = 0;
+const DONE: usize = 1;
+const BUSY: usize = 2;
+const AGAIN: usize = 3;
+const NEEDS_MEMORY: usize = 4;
+const NEEDS_LABEL: usize = 5;
+
+struct Task<'a, 'op> {
+    owner: &'a OwnerCell,
+    op: &'a mut Op<'op>,
+    has_lock: bool,
+}
+
+/// Carries out `op`. Only for use under Memcheck.
+///
+/// This is the only frame between the shim and the allocator. Valgrind merges errors whose top
+/// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
+#[cold]
+#[inline(never)]
+pub(super) fn perform(owner: &OwnerCell, op: &mut Op<'_>) {
+    let mut task = Task { owner, op, has_lock: false };
+    let mut attempts = 0u32;
+    loop {
+        // SAFETY: `think` runs only the ledger, which keeps to a job's limits and plans only
+        // requests that touch no memory of the program's. `task` outlives the call.
+        let verdict = unsafe { sys::run(&mut Job::new(think, (&raw mut task).cast())) };
+        match verdict {
+            DONE => return lock::release(),
+            AGAIN => {}
+            BUSY => {
+                os::wait(attempts);
+                attempts = attempts.saturating_add(1);
+            }
+            NEEDS_MEMORY | NEEDS_LABEL => {
+                if supply(verdict, task.op).is_none() {
+                    BROKEN.store(true, Relaxed);
+                    lock::release();
+                    return valgrind::print(
+                        "grindmark: out of memory. Tracking has stopped, so reports about \
+                         tracked memory are wrong from here on.",
+                    );
+                }
+            }
+            _ => return,
+        }
+    }
+}
+
+/// # Safety
+///
+/// `job.input` is a [`Task`], and this is running on the real CPU.
+unsafe extern "C" fn think(job: *mut Job) -> usize {
+    // SAFETY: the shim passes the job that `perform` made, and nothing else uses it meanwhile.
+    let (job, task) = unsafe { (&mut *job, &mut *(*job).input.cast::<Task<'_, '_>>()) };
+    if !task.has_lock {
+        if BROKEN.load(Relaxed) {
+            return SKIPPED;
+        }
+        match lock::try_take(job.thread) {
+            Attempt::Taken => task.has_lock = true,
+            Attempt::Busy => return BUSY,
+            Attempt::Reentered => return SKIPPED,
+        }
+    }
+    // SAFETY: the lock is held until the plan has been made, and there is no other borrow.
+    let ledger = unsafe { LEDGER.get() };
+    let outcome = ledger.advance(task.owner, task.op);
+    let plan = ledger.plan().as_mut_ptr_range();
+    (job.next, job.end) = (plan.start, plan.end);
+    match outcome {
+        Ok(()) => DONE,
+        Err(Pause::Again) => AGAIN,
+        Err(Pause::Memory) => NEEDS_MEMORY,
+        Err(Pause::Label) => NEEDS_LABEL,
+    }
+}
+
+/// Called with the lock held. `None` if memory has run out.
+fn supply(need: usize, op: &Op<'_>) -> Option<()> {
+    // SAFETY: `think` took the lock, and its borrow has ended.
+    let ledger = unsafe { LEDGER.get() };
+    if let (NEEDS_LABEL, &Op::Alloc { name, site, .. }) = (need, op) {
+        return ledger.add_label(name, site);
+    }
+    if ledger.grow()? {
+        os::at_exit(tidy_for_exit);
+    }
+    Some(())
+}
+
+extern "C" fn tidy_for_exit() {
+    perform(&OwnerCell::new(0), &mut Op::Exit);
+}

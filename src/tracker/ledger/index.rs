@@ -1,0 +1,278 @@
+//! Finds entries by address, in a time that does not depend on how many there are.
+//!
+//! A [`Map`] is a radix tree with 64 branches a node. Its leaves are the 64-byte granules that
+//! entries start in, each a short sorted list. No node is empty.
+
+use super::Extent;
+use super::entry::Entry;
+use super::store::{Id, NONE, Store};
+
+const BITS: u32 = 6;
+
+#[derive(Clone, Copy)]
+struct Node {
+    /// Which of `children` are in use.
+    used: u64,
+    /// Nodes, or at level 0 the first entries of granules.
+    children: [Id; 64],
+}
+
+const EMPTY_NODE: Node = Node { used: 0, children: [NONE; 64] };
+
+/// A set of entries that do not overlap.
+#[derive(Clone, Copy)]
+pub(super) struct Map {
+    /// No entry starts below this.
+    base: usize,
+    root: Id,
+    /// The root's level.
+    level: u32,
+}
+
+impl Map {
+    pub(super) const fn new(base: usize) -> Self {
+        Self { base, root: NONE, level: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(self) -> bool {
+        self.root == NONE
+    }
+
+    #[inline(always)]
+    fn granule(self, address: usize) -> u64 {
+        address.saturating_sub(self.base) as u64 >> BITS
+    }
+
+    #[inline(always)]
+    fn reaches(self, granule: u64) -> bool {
+        granule >> (BITS * self.level) < 64
+    }
+}
+
+#[inline(always)]
+fn digit(granule: u64, level: u32) -> usize {
+    (granule >> (BITS * level)) as usize & 63
+}
+
+/// The memory behind every map.
+pub(super) struct Index {
+    pub(super) entries: Store<Entry>,
+    nodes: Store<Node>,
+}
+
+impl Index {
+    pub(super) const fn new() -> Self {
+        Self { entries: Store::new(), nodes: Store::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room(&self) -> bool {
+        self.entries.has_room() && self.nodes.has_room()
+    }
+
+    /// Returns the highest entry number that there is now room for.
+    pub(super) fn grow(&mut self) -> Option<usize> {
+        self.nodes.grow()?;
+        self.entries.grow()
+    }
+
+    pub(super) fn add(&mut self, map: &mut Map, entry: Entry) -> Id {
+        let id = self.entries.add(entry);
+        self.link(map, id);
+        id
+    }
+
+    pub(super) fn delete(&mut self, map: &mut Map, id: Id) {
+        self.unlink(map, id);
+        self.entries.remove(id);
+    }
+
+    pub(super) fn link(&mut self, map: &mut Map, id: Id) {
+        let start = self.entries[id].extent.lo;
+        let granule = map.granule(start);
+        while !map.reaches(granule) {
+            map.level += 1;
+            if !map.is_empty() {
+                let mut parent = Node { used: 1, ..EMPTY_NODE };
+                parent.children[0] = map.root;
+                map.root = self.nodes.add(parent);
+            }
+        }
+        if map.is_empty() {
+            map.root = self.nodes.add(EMPTY_NODE);
+        }
+
+        let (mut node, mut level) = (map.root, map.level);
+        while level > 0 {
+            let digit = digit(granule, level);
+            if self.nodes[node].children[digit] == NONE {
+                let child = self.nodes.add(EMPTY_NODE);
+                self.set_child(node, digit, child);
+            }
+            (node, level) = (self.nodes[node].children[digit], level - 1);
+        }
+
+        let first = self.nodes[node].children[digit(granule, 0)];
+        match self.last_in_list(first, start) {
+            NONE => {
+                self.entries[id].next = first;
+                self.set_child(node, digit(granule, 0), id);
+            }
+            before => {
+                self.entries[id].next = core::mem::replace(&mut self.entries[before].next, id)
+            }
+        }
+    }
+
+    pub(super) fn unlink(&mut self, map: &mut Map, id: Id) {
+        let granule = map.granule(self.entries[id].extent.lo);
+        map.root = self.unlink_below(map.root, map.level, granule, id);
+    }
+
+    /// Returns what takes `node`'s place: itself, or nothing if it is now empty.
+    fn unlink_below(&mut self, node: Id, level: u32, granule: u64, id: Id) -> Id {
+        let digit = digit(granule, level);
+        let mut child = self.nodes[node].children[digit];
+        if level > 0 {
+            child = self.unlink_below(child, level - 1, granule, id);
+        } else if child == id {
+            child = self.entries[id].next;
+        } else {
+            let before = self.last_in_list(child, self.entries[id].extent.lo - 1);
+            self.entries[before].next = self.entries[id].next;
+        }
+        self.set_child(node, digit, child);
+        if self.nodes[node].used != 0 {
+            return node;
+        }
+        self.nodes.remove(node);
+        NONE
+    }
+
+    #[inline(always)]
+    fn set_child(&mut self, node: Id, digit: usize, child: Id) {
+        let node = &mut self.nodes[node];
+        node.children[digit] = child;
+        node.used = node.used & !(1 << digit) | ((child != NONE) as u64) << digit;
+    }
+
+    /// The entry that holds `address`.
+    pub(super) fn at(&self, map: Map, address: usize) -> Option<Id> {
+        if map.is_empty() {
+            return None;
+        }
+        let granule = Some(map.granule(address)).filter(|&granule| map.reaches(granule));
+        let id = self.last_below(map.root, map.level, granule.unwrap_or(u64::MAX), address);
+        if id != NONE && address < self.entries[id].extent.hi { Some(id) } else { None }
+    }
+
+    /// The lowest entry that overlaps `extent`.
+    pub(super) fn first_in(&self, map: Map, extent: Extent) -> Option<Id> {
+        if extent.is_empty() || map.is_empty() {
+            return None;
+        }
+        if let Some(id) = self.at(map, extent.lo) {
+            return Some(id);
+        }
+        let granule = map.granule(extent.lo);
+        if !map.reaches(granule) {
+            return None;
+        }
+        let id = self.first_below(map.root, map.level, granule, extent.lo);
+        if id != NONE && self.entries[id].extent.lo < extent.hi { Some(id) } else { None }
+    }
+
+    /// The last entry under `node` that starts at `address`, which is in `granule`, or before.
+    fn last_below(&self, node: Id, level: u32, mut granule: u64, address: usize) -> Id {
+        let (node, own) = (&self.nodes[node], digit(granule, level));
+        let mut candidates = node.used & u64::MAX >> (63 - own);
+        while candidates != 0 {
+            let digit = 63 - candidates.leading_zeros() as usize;
+            if digit != own {
+                granule = u64::MAX;
+            }
+            let found = match level {
+                0 => self.last_in_list(node.children[digit], address),
+                _ => self.last_below(node.children[digit], level - 1, granule, address),
+            };
+            if found != NONE {
+                return found;
+            }
+            candidates ^= 1 << digit;
+        }
+        NONE
+    }
+
+    /// The first entry under `node` that starts at `address`, which is in `granule`, or after.
+    fn first_below(&self, node: Id, level: u32, mut granule: u64, address: usize) -> Id {
+        let (node, own) = (&self.nodes[node], digit(granule, level));
+        let mut candidates = node.used & u64::MAX << own;
+        while candidates != 0 {
+            let digit = candidates.trailing_zeros() as usize;
+            if digit != own {
+                granule = 0;
+            }
+            let mut found = node.children[digit];
+            if level > 0 {
+                found = self.first_below(found, level - 1, granule, address);
+            }
+            while found != NONE && self.entries[found].extent.lo < address {
+                found = self.entries[found].next;
+            }
+            if found != NONE {
+                return found;
+            }
+            candidates ^= 1 << digit;
+        }
+        NONE
+    }
+
+    #[inline(always)]
+    fn last_in_list(&self, mut next: Id, address: usize) -> Id {
+        let mut last = NONE;
+        while next != NONE && self.entries[next].extent.lo <= address {
+            (last, next) = (next, self.entries[next].next);
+        }
+        last
+    }
+}
+
+#[cfg(all(test, grindmark_shim))]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::super::entry::Kind;
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_btree() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (base, width) in [(0, 300), (0x1003, 100_000), (0, usize::MAX - 1000)] {
+            let (mut index, mut map) = (Index::new(), Map::new(base));
+            let mut model = BTreeMap::<usize, (usize, Id)>::new();
+            for _ in 0..20_000 {
+                index.grow().unwrap();
+                let lo = base + random.usize(..width);
+                let extent = Extent { lo, hi: lo + random.usize(1..100) };
+                let before = model.range(..=lo).next_back().filter(|(_, (hi, _))| lo < *hi);
+                let first = before.or(model.range(lo..extent.hi).next());
+                let first = first.map(|(&lo, &(_, id))| (lo, id));
+                assert_eq!(index.at(map, lo), before.map(|(_, &(_, id))| id));
+                assert_eq!(index.first_in(map, extent), first.map(|(_, id)| id));
+                if let Some((lo, id)) = first {
+                    index.delete(&mut map, id);
+                    model.remove(&lo);
+                } else {
+                    let id = index.add(&mut map, Entry::new(Kind::Live, extent));
+                    model.insert(lo, (extent.hi, id));
+                }
+            }
+            for (_, id) in model.into_values() {
+                assert_eq!(index.first_in(map, Extent::ALL), Some(id));
+                index.delete(&mut map, id);
+            }
+            assert!(map.is_empty());
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Numbered records, whose numbers are reused.
+
+use core::ops::{Index, IndexMut};
+
+use crate::table::Table;
+
+/// A record's number.
+pub(super) type Id = u32;
+pub(super) const NONE: Id = 0;
+
+/// How many records one step of the ledger may add, at the most.
+const STEP: usize = 64;
+
+/// Hidden from Memcheck, so it can only be used on the real CPU.
+pub(super) struct Store<T: Copy> {
+    /// Record `id` is at `id - 1`.
+    records: Table<T, true>,
+    /// Has room for every number in `records`.
+    unused: Table<Id, true>,
+}
+
+impl<T: Copy> Store<T> {
+    pub(super) const fn new() -> Self {
+        Self { records: Table::new(), unused: Table::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room(&self) -> bool {
+        self.records.spare() >= STEP
+    }
+
+    /// Makes [`Self::has_room`] true. Returns the highest number that there is now room for.
+    pub(super) fn grow(&mut self) -> Option<usize> {
+        self.records.reserve(STEP)?;
+        let capacity = self.records.len() + self.records.spare();
+        Id::try_from(capacity).ok()?;
+        self.unused.reserve(capacity - self.unused.len())?;
+        Some(capacity)
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, record: T) -> Id {
+        if let [.., id] = *self.unused {
+            self.unused.truncate(self.unused.len() - 1);
+            self[id] = record;
+            return id;
+        }
+        self.records.push(record);
+        self.records.len() as Id
+    }
+
+    #[inline(always)]
+    pub(super) fn remove(&mut self, id: Id) {
+        self.unused.push(id);
+    }
+
+    /// The highest number ever given out.
+    pub(super) fn highest(&self) -> Id {
+        self.records.len() as Id
+    }
+}
+
+impl<T: Copy> Index<Id> for Store<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, id: Id) -> &T {
+        &self.records[id as usize - 1]
+    }
+}
+
+impl<T: Copy> IndexMut<Id> for Store<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, id: Id) -> &mut T {
+        &mut self.records[id as usize - 1]
+    }
+}

@@ -1,0 +1,36 @@
+//! Counting errors, and turning them off.
+
+use core::marker::PhantomData;
+
+use crate::Error;
+use crate::Tool::Valgrind;
+use crate::request::{ask, tell};
+use crate::sys::codes;
+
+/// How many errors the tool has found so far, in all threads. Suppressed ones don't count.
+#[doc(alias = "VALGRIND_COUNT_ERRORS")]
+#[inline]
+pub fn error_count() -> Result<usize, Error> {
+    ask(Valgrind, codes::COUNT_ERRORS, [])
+}
+
+/// Ignores this thread's errors until the guard is dropped. Guards nest.
+#[doc(alias = "VALGRIND_DISABLE_ERROR_REPORTING")]
+#[inline(always)]
+pub fn disable_errors() -> ErrorsDisabled {
+    tell(Valgrind, codes::CHANGE_ERR_DISABLEMENT, [1]);
+    ErrorsDisabled(PhantomData)
+}
+
+/// The guard from [`disable_errors`]. It stays on the thread that it silences.
+#[doc(alias = "VALGRIND_ENABLE_ERROR_REPORTING")]
+#[derive(Debug)]
+#[must_use = "errors are reported again as soon as this is dropped"]
+pub struct ErrorsDisabled(PhantomData<*const ()>);
+
+impl Drop for ErrorsDisabled {
+    #[inline(always)]
+    fn drop(&mut self) {
+        tell(Valgrind, codes::CHANGE_ERR_DISABLEMENT, [-1isize as usize]);
+    }
+}

@@ -1,0 +1,44 @@
+//! Blocks that a tool treats as if they came from `malloc`.
+
+use crate::Span;
+use crate::Tool::Valgrind;
+use crate::request::tell;
+use crate::sys::codes;
+use crate::unaligned;
+
+/// What a new block holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Contents {
+    /// Nothing yet: Memcheck reports a use of it before a write.
+    #[default]
+    Undefined,
+    /// Zeros, or any other value that may be used.
+    Zeroed,
+}
+
+/// Announces a heap block, with `red_zone` bytes on each side of it that become off limits.
+///
+/// Blocks must not overlap each other: Memcheck stops at its next leak search if they do. A
+/// [`Tracker`](crate::Tracker) checks that for you.
+#[doc(alias = "VALGRIND_MALLOCLIKE_BLOCK")]
+#[inline(always)]
+pub fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: Contents) {
+    let Span { start, len } = block.into();
+    unaligned::allow_chunk_at(start);
+    tell(Valgrind, codes::MALLOCLIKE_BLOCK, [start, len, red_zone.into(), contents as usize]);
+}
+
+/// Changes the size of a block from [`malloclike_block`] where it stands. `block` has the old size.
+#[doc(alias = "VALGRIND_RESIZEINPLACE_BLOCK")]
+#[inline(always)]
+pub fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u16) {
+    let Span { start, len } = block.into();
+    tell(Valgrind, codes::RESIZEINPLACE_BLOCK, [start, len, new_size, red_zone.into()]);
+}
+
+/// Frees the block from [`malloclike_block`] that starts at `at`.
+#[doc(alias = "VALGRIND_FREELIKE_BLOCK")]
+#[inline(always)]
+pub fn freelike_block(at: *const u8, red_zone: u16) {
+    tell(Valgrind, codes::FREELIKE_BLOCK, [at as usize, red_zone.into()]);
+}

@@ -1,0 +1,168 @@
+//! Memory pools, as Valgrind has them.
+
+use core::sync::atomic::AtomicUsize;
+
+use super::Contents;
+use crate::Tool::Valgrind;
+use crate::request::{ask, reaches, tell};
+use crate::sys::{self, Slot, codes};
+use crate::{Error, Span, unaligned};
+
+/// What a pool's chunks are for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PoolKind {
+    /// The chunks are the program's objects.
+    #[default]
+    Plain = 0,
+    /// The chunks hold blocks from [`malloclike_block`](super::malloclike_block).
+    #[doc(alias = "VALGRIND_MEMPOOL_METAPOOL")]
+    Meta = 2,
+    /// As `Meta`, and freeing a chunk frees the blocks in it.
+    #[doc(alias = "VALGRIND_MEMPOOL_AUTO_FREE")]
+    MetaAutoFree = 3,
+}
+
+/// A Valgrind memory pool. Dropping it destroys it, and its chunks become off limits.
+///
+/// These are the bare requests. They give objects no names, and blame the wrong one once an
+/// address is reused. Chunks must not overlap: Memcheck stops at its next leak search if they do.
+/// A [`Tracker`](crate::Tracker) has none of these faults.
+///
+/// ```
+/// use grindmark::valgrind::Pool;
+/// use grindmark::memcheck;
+///
+/// let arena = vec![0u8; 256];
+/// memcheck::make_no_access(&arena[..]);
+/// let pool = Pool::new();
+/// pool.alloc(&arena[..24]);
+/// pool.free(arena.as_ptr());
+/// ```
+#[doc(alias = "VALGRIND_DESTROY_MEMPOOL")]
+#[derive(Debug)]
+pub struct Pool {
+    /// Valgrind's key for the pool. It is a number, not this value's address, which may change.
+    anchor: Slot<usize>,
+}
+
+impl Pool {
+    /// A plain pool with no red zones, whose chunks start undefined.
+    #[doc(alias = "VALGRIND_CREATE_MEMPOOL")]
+    #[inline]
+    #[must_use]
+    pub fn new() -> Self {
+        Self::with_options(0, Contents::Undefined, PoolKind::Plain)
+    }
+
+    /// A pool that makes `red_zone` bytes on each side of a chunk off limits. The allocator must
+    /// set those bytes aside.
+    #[doc(alias = "VALGRIND_CREATE_MEMPOOL_EXT")]
+    #[inline]
+    #[must_use]
+    pub fn with_options(red_zone: u16, contents: Contents, kind: PoolKind) -> Self {
+        let anchor = if reaches(Valgrind) { unused_anchor() } else { 0 };
+        let arguments = [anchor, red_zone.into(), contents as usize, kind as usize];
+        tell(Valgrind, codes::CREATE_MEMPOOL, arguments);
+        Self { anchor: Slot::new(anchor) }
+    }
+
+    #[inline(always)]
+    fn anchor(&self) -> usize {
+        self.anchor.get().map_or(0, |anchor| *anchor)
+    }
+
+    /// Announces a chunk. Valgrind can't hold one at null or of 4 GiB and more: it is left out.
+    #[doc(alias = "VALGRIND_MEMPOOL_ALLOC")]
+    #[inline(always)]
+    pub fn alloc(&self, chunk: impl Into<Span>) {
+        let chunk = chunk.into();
+        if can_hold(chunk) {
+            unaligned::allow_chunk_at(chunk.start);
+            tell(Valgrind, codes::MEMPOOL_ALLOC, [self.anchor(), chunk.start, chunk.len]);
+        }
+    }
+
+    /// Frees the chunk that starts at `at`.
+    #[doc(alias = "VALGRIND_MEMPOOL_FREE")]
+    #[inline(always)]
+    pub fn free(&self, at: *const u8) {
+        tell(Valgrind, codes::MEMPOOL_FREE, [self.anchor(), at as usize]);
+    }
+
+    /// Frees every chunk outside `keep`. Memcheck gets the size of a chunk wrong if `keep` cuts
+    /// through it.
+    #[doc(alias = "VALGRIND_MEMPOOL_TRIM")]
+    #[inline(always)]
+    pub fn trim(&self, keep: impl Into<Span>) {
+        let Span { start, len } = keep.into();
+        tell(Valgrind, codes::MEMPOOL_TRIM, [self.anchor(), start, len]);
+    }
+
+    /// Gives the chunk at `from` a new place and size. No byte becomes more or less accessible,
+    /// and the time taken grows with the number of chunks in the pool.
+    #[doc(alias = "VALGRIND_MEMPOOL_CHANGE")]
+    #[inline(always)]
+    pub fn change(&self, from: *const u8, to: impl Into<Span>) {
+        let to = to.into();
+        if can_hold(to) {
+            unaligned::allow_chunk_at(to.start);
+            tell(Valgrind, codes::MEMPOOL_CHANGE, [self.anchor(), from as usize, to.start, to.len]);
+        }
+    }
+
+    /// Gives the pool a new anchor. A `Pool` can be moved without this.
+    #[doc(alias = "VALGRIND_MOVE_MEMPOOL")]
+    #[inline]
+    pub fn reanchor(&mut self) {
+        if reaches(Valgrind) {
+            let anchor = unused_anchor();
+            tell(Valgrind, codes::MOVE_MEMPOOL, [self.anchor(), anchor]);
+            self.anchor = Slot::new(anchor);
+        }
+    }
+
+    /// Whether the tool knows this pool. Only Memcheck keeps pools.
+    #[doc(alias = "VALGRIND_MEMPOOL_EXISTS")]
+    #[inline]
+    pub fn exists(&self) -> Result<bool, Error> {
+        exists(self.anchor())
+    }
+}
+
+impl Default for Pool {
+    #[inline]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for Pool {
+    #[inline]
+    fn drop(&mut self) {
+        tell(Valgrind, codes::DESTROY_MEMPOOL, [self.anchor()]);
+    }
+}
+
+#[inline(always)]
+fn can_hold(chunk: Span) -> bool {
+    chunk.start != 0 && u32::try_from(chunk.len).is_ok()
+}
+
+#[inline(always)]
+fn exists(anchor: usize) -> Result<bool, Error> {
+    ask(Valgrind, codes::MEMPOOL_EXISTS, [anchor]).map(|answer| answer != 0)
+}
+
+/// A second pool with one anchor aborts Valgrind. These count down from the top of the address
+/// space, where other code's anchors, which are addresses, can't be.
+#[cold]
+fn unused_anchor() -> usize {
+    static MADE: AtomicUsize = AtomicUsize::new(0);
+    loop {
+        let anchor = !sys::count(&MADE);
+        if exists(anchor) != Ok(true) {
+            return anchor;
+        }
+    }
+}
