@@ -275,9 +275,8 @@ fn in_a_region_from_malloc() {
 fn in_a_region_from_mmap() {
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
     // SAFETY: a new mapping.
-    check(|run| {
-        run(unsafe { libc::mmap(std::ptr::null_mut(), 2 * REGION, access, flags, -1, 0) }.cast())
-    });
+    let memory = unsafe { libc::mmap(std::ptr::null_mut(), 2 * REGION, access, flags, -1, 0) };
+    check(|run| run(memory.cast()));
 }
 
 #[test]

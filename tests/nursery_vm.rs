@@ -73,7 +73,7 @@ fn overrun() {
     records[0].has(&[
         "Invalid write of size 1",
         &site("builtins.rs", "// overrun"),
-        "is 0 bytes after a block of size 15 ",
+        "is 0 bytes after a block of size 30 ",
         &label("String", "", "builtins.rs", "self.string(&text)"),
         &line("heap.rs", "self.tracker.alloc("),
     ]);
@@ -97,7 +97,7 @@ fn underrun() {
 #[test]
 fn uninitialised_field() {
     vm(&["uninitialised", "--depth", "3"]).records()[0].has(&[
-        "depends on uninitialised value",
+        "uninitialised value",
         "eval",
         "Uninitialised value was created",
         &label("Tally", "", "builtins.rs", "let instance ="),

@@ -16,14 +16,14 @@ fn outside_valgrind_queries_say_so() {
     assert_eq!(memcheck::search_leaks(LeakReport::All).err(), absent);
     assert_eq!(memcheck::get_validity(&1, &mut [0]).err(), absent);
     assert_eq!(valgrind::error_count(), Err(Error::NotRunning(Tool::Valgrind)));
-    assert_eq!(absent.unwrap().to_string(), "not running under Memcheck");
+    assert_eq!(Error::NotRunning(Tool::Memcheck).to_string(), "not running under Memcheck");
 }
 
 #[test]
 fn marks_and_checks() {
     let log = memcheck(|| {
         assert_eq!((valgrind::depth(), memcheck::is_running()), (Ok(1), true));
-        let mut bytes = vec![0u8; 32];
+        let mut bytes = Box::new([0u8; 32]);
         memcheck::make_no_access(&bytes[8..12]);
         memcheck::make_undefined(&mut bytes[16..]);
         assert_eq!(memcheck::check_addressable(&bytes[12..]), Ok(Check::Passed));
@@ -69,7 +69,7 @@ fn validity_bits() {
 #[test]
 fn a_block_names_memory_until_it_is_dropped() {
     let log = memcheck(|| {
-        let bytes = vec![0u8; 64];
+        let bytes = Box::new([0u8; 64]);
         memcheck::make_no_access(&bytes[..]);
         let _first = Block::new(&bytes[..16], "first");
         let _empty = Block::new(&bytes[..0], "empty");

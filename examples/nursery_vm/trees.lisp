@@ -26,19 +26,20 @@
 (if (is-a tally Tally) nil (print "the tally is of another class"))
 
 ; Two collections make all of the above old.
-(print "# binary trees")
 (collect)
 (collect)
 
 ; An old object points at a young one, across a collection.
 (set tally 0 (cons depth nil))
 (collect)
-(print (concat "depth " (get (get tally 0) 0)))
-(set tally 0 nil)
+(set tally 0 (get (get tally 0) 0))
+
+(print "# binary trees")
 
 ; A young closure waits while its argument causes a collection.
 ((reporter "stretch tree") (if (collect) nil (count (tree 4))))
 
+(print (concat "depth " (get tally 0)))
 (define long-lived (tree depth))
 (define total (rounds-of rounds))
 ((reporter "short-lived trees") total)
