@@ -2,6 +2,9 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    // `cargo grind` compiles a hook of its own against our header.
+    let root = std::env::var("CARGO_MANIFEST_DIR").unwrap_or_default();
+    println!("cargo::metadata=include={root}/include");
     #[cfg(feature = "valgrind")]
     shim::build();
 }

@@ -27,6 +27,7 @@
 extern crate std;
 
 pub mod memcheck;
+pub mod suppressions;
 pub mod valgrind;
 
 mod error;

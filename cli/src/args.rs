@@ -1,0 +1,199 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
+
+use crate::check::Partition;
+use crate::emit::Emit;
+use crate::settings::Settings;
+
+const STATUSES: &str = "\
+Exit status:
+  0      checked, and clean
+  99     findings
+  98     nothing, or not everything, could be checked
+  2      wrong usage
+  other  no findings, and the build, the tests or the program failed";
+
+/// Runs tests and programs under Valgrind's Memcheck, and says which did what.
+#[derive(Parser)]
+#[command(name = "cargo-grind", bin_name = "cargo grind", version, after_help = STATUSES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    pub color: ColorChoice,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Runs the tests. Takes the arguments of `cargo test`, and these
+    #[command(
+        override_usage = "cargo grind test [OPTIONS] [CARGO'S ARGUMENTS] [-- THE TESTS' ARGUMENTS]"
+    )]
+    Test {
+        #[command(flatten)]
+        check: Check,
+        /// How many test binaries to run at once, and Cargo's own -j [default: the CPUs]
+        #[arg(short, long, value_name = "N")]
+        jobs: Option<NonZeroUsize>,
+        /// Runs share M of N of the tests: M/N or hash:M/N by name, count:M/N in turn
+        #[arg(long, value_name = "M/N")]
+        partition: Option<Partition>,
+        #[arg(skip)]
+        passed: Passed,
+    },
+    /// Runs a binary or an example. Takes the arguments of `cargo run`, and these
+    #[command(
+        override_usage = "cargo grind run [OPTIONS] [CARGO'S ARGUMENTS] [-- THE PROGRAM'S ARGUMENTS]"
+    )]
+    Run {
+        #[command(flatten)]
+        check: Check,
+        #[arg(skip)]
+        passed: Passed,
+    },
+    /// Runs any executable. Also serves as a runner for Cargo or nextest
+    Exec {
+        #[command(flatten)]
+        check: Check,
+        /// The program, and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        program: Vec<OsString>,
+    },
+    /// Reads saved logs of Valgrind or compute-sanitizer, or stored JSON reports
+    Report {
+        /// The logs; - is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Leaves out what a shipped set or a file suppresses
+        #[arg(long, value_name = "NAME_OR_PATH")]
+        suppressions: Vec<PathBuf>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Lists, shows, checks and writes suppressions
+    #[command(subcommand)]
+    Supp(Supp),
+    /// Prints a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Supp {
+    /// Lists the shipped sets
+    List,
+    /// Prints a shipped set or a file
+    Show {
+        #[arg(value_name = "NAME_OR_PATH")]
+        set: PathBuf,
+    },
+    /// Finds syntax errors, rules that are too broad, and rules that a run did not use
+    Check {
+        /// [default: the project's own]
+        #[arg(value_name = "NAME_OR_PATH")]
+        sets: Vec<PathBuf>,
+        /// A run's JSON report or log: rules that it did not use are listed
+        #[arg(long, value_name = "FILE")]
+        against: Vec<PathBuf>,
+    },
+    /// Writes rules for a run's findings
+    Generate {
+        /// JSON reports or logs [default: the project's last run]
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Appends the rules that this file lacks [default: prints them]
+        #[arg(short, long, value_name = "PATH")]
+        output: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub settings: Settings,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// Also writes json, junit, sarif or github, to PATH or to standard output
+    #[arg(long, value_name = "FORMAT[=PATH]")]
+    pub emit: Vec<Emit>,
+    /// Shows every frame, and every finding
+    #[arg(long)]
+    pub full: bool,
+}
+
+/// The arguments that are not ours.
+#[derive(Clone, Default)]
+pub struct Passed {
+    pub cargo: Vec<OsString>,
+    /// What follows `--`.
+    pub program: Vec<OsString>,
+}
+
+/// Exits with a message if the usage is wrong.
+pub fn parse() -> Cli {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    // Cargo passes the subcommand's name first.
+    if words.get(1).is_some_and(|word| word == "grind") {
+        words.remove(1);
+    }
+    let others = take_passed(&mut words);
+    let mut cli = Cli::parse_from(words);
+    if let Command::Test { passed, .. } | Command::Run { passed, .. } = &mut cli.command {
+        *passed = others;
+    }
+    cli
+}
+
+/// Cargo's options may stand among ours, and new ones must work, so ours are picked out.
+fn take_passed(words: &mut Vec<OsString>) -> Passed {
+    let mut cli = Cli::command();
+    cli.build();
+    let is_color = |at: usize| {
+        words[at].to_string_lossy().starts_with("--color") || words[at - 1] == "--color"
+    };
+    let at = (1..words.len())
+        .find(|&at| !is_color(at))
+        .filter(|&at| words[at] == "test" || words[at] == "run");
+    let (mut passed, Some(at)) = (Passed::default(), at) else { return Passed::default() };
+    let Some(subcommand) = cli.find_subcommand(&words[at]) else { return passed };
+
+    let mut rest = words.split_off(at + 1).into_iter();
+    while let Some(word) = rest.next() {
+        let text = word.to_string_lossy().into_owned();
+        if text == "--" {
+            passed.program.extend(rest.by_ref());
+            break;
+        }
+        let long = text.strip_prefix("--").map(|it| it.split('=').next().unwrap_or(it));
+        let short = text.strip_prefix('-').and_then(|it| it.chars().next());
+        let is_ours = |it: &&clap::Arg| {
+            if long.is_some() {
+                it.get_long() == long
+            } else {
+                short.is_some() && it.get_short() == short
+            }
+        };
+        let Some(option) = subcommand.get_arguments().find(is_ours) else {
+            passed.cargo.push(word);
+            continue;
+        };
+        words.push(word);
+        let has_value = if long.is_some() { text.contains('=') } else { text.len() > 2 };
+        if option.get_action().takes_values() && !has_value {
+            words.extend(rest.next());
+        }
+    }
+    passed
+}

@@ -1,0 +1,142 @@
+//! `cargo grind supp`.
+
+use std::fmt::Write as _;
+use std::fs::{self, File};
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+
+use grindmark_report::suppress;
+
+use super::report::read_all;
+use crate::args::Supp;
+use crate::emit::to_stdout;
+use crate::exit::{self, Doing, Error, Result};
+use crate::project::Project;
+use crate::render::{self, printable};
+use crate::suppressions::{self, SHIPPED};
+
+pub fn run(command: Supp) -> Result<u8> {
+    match command {
+        Supp::List => list().map(|()| exit::CLEAN),
+        Supp::Show { set } => to_stdout(suppressions::text(&set)?.as_bytes()).map(|()| exit::CLEAN),
+        Supp::Check { sets, against } => check(sets, &against),
+        Supp::Generate { files, output } => generate(files, output.as_deref()),
+    }
+}
+
+fn list() -> Result<()> {
+    let mut table = String::new();
+    for set in &SHIPPED {
+        let (rules, usage) = (
+            suppressions::rules(set.name.as_ref())?.len(),
+            if set.is_default { "default" } else { "opt-in" },
+        );
+        let _ = writeln!(table, "{:<11} {rules:>3} rules  {usage:<8} {}", set.name, set.purpose);
+    }
+    to_stdout(table.as_bytes())
+}
+
+fn check(mut sets: Vec<PathBuf>, against: &[PathBuf]) -> Result<u8> {
+    if sets.is_empty() {
+        sets = Project::around_here()?.suppressions();
+        sets.retain(|set| suppressions::shipped(set).is_none());
+    }
+    if sets.is_empty() {
+        return Err(Error::usage("name a file to check: this project's settings have none"));
+    }
+    // A rule was used if Valgrind counted it, or if it matches a record that is still there.
+    let run = read_all(against, &[]);
+    let (mut text, mut status) =
+        (String::new(), if run.complete { exit::CLEAN } else { exit::UNCHECKED });
+    run.problems.iter().for_each(|it| {
+        render::say_error(&format!("the run may have used more rules than it shows: {it}"))
+    });
+    let mut has_bad_file = false;
+    for set in &sets {
+        let Ok(rules) = suppressions::rules(set).map_err(Error::show) else {
+            has_bad_file = true;
+            continue;
+        };
+        let mut count = 0;
+        for rule in &rules {
+            let is_used = run.suppressed.contains_key(&rule.name)
+                || run.findings.iter().any(|it| rule.matches(it));
+            let unused = (!against.is_empty() && !is_used).then_some("the run did not use it");
+            for concern in rule.concerns().into_iter().chain(unused) {
+                let _ = writeln!(text, "{}:{}: {}: {concern}", set.display(), rule.line, rule.name);
+                (count, status) = (count + 1, exit::FINDINGS);
+            }
+        }
+        let _ = writeln!(text, "{}: {} rules, {count} warnings", set.display(), rules.len());
+    }
+    to_stdout(printable(&text).as_bytes())?;
+    Ok(if has_bad_file { exit::USAGE } else { status })
+}
+
+fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
+    if files.is_empty() {
+        let last = Project::around_here()?.last_report().filter(|path| path.exists());
+        files.push(last.ok_or_else(|| {
+            Error::usage("there is no last run: run `cargo grind test`, or name a report or a log")
+        })?);
+    }
+    let existing = match output.map(fs::read) {
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(error).doing("read the output file");
+        }
+        other => other.and_then(io::Result::ok).unwrap_or_default(),
+    };
+    if existing.contains(&0) {
+        return Err(Error::usage(
+            "the output file is UTF-16, which Valgrind can't read: save it as UTF-8 first",
+        ));
+    }
+    let known =
+        output.filter(|_| !existing.is_empty()).map_or(Ok(Vec::new()), suppressions::rules)?;
+    let report = read_all(&files, &known);
+    report.problems.iter().for_each(|problem| render::say_error(problem));
+
+    let mut rules = Vec::new();
+    for finding in &report.findings {
+        let is_own = render::own_frames(finding);
+        if suppress::generate(std::slice::from_ref(finding), &is_own).is_empty() {
+            render::say_note(&format!(
+                "no rule can safely match this {}: {}",
+                finding.kind, finding.message
+            ));
+        }
+        rules.push(is_own);
+    }
+    let mut rules =
+        suppress::generate(&report.findings, |frame| rules.iter().all(|is_own| is_own(frame)));
+    // Valgrind counts a rule's uses by its name.
+    for rule in &mut rules {
+        while known.iter().any(|it| it.name == rule.name) {
+            rule.name += " again";
+        }
+    }
+    let text: String = rules.iter().map(ToString::to_string).collect();
+    match output {
+        None => to_stdout(text.as_bytes())?,
+        Some(path) => {
+            let gap = if existing.last().is_none_or(|it| *it == b'\n') || text.is_empty() {
+                ""
+            } else {
+                "\n"
+            };
+            let append = |mut file: File| {
+                let written = file.write_all([gap, &text].concat().as_bytes());
+                // Half a rule would make Valgrind refuse the whole file.
+                written.inspect_err(|_| _ = file.set_len(existing.len() as u64))
+            };
+            File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .and_then(append)
+                .doing(format_args!("write {}", path.display()))?;
+            render::say_note(&format!("added {} rules to {}", rules.len(), path.display()));
+        }
+    }
+    Ok(if report.complete || !rules.is_empty() { exit::CLEAN } else { exit::UNCHECKED })
+}

@@ -1,0 +1,108 @@
+//! Reports for machines.
+
+mod github;
+mod junit;
+mod sarif;
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::ValueEnum;
+use grindmark_report::Report;
+
+use crate::exit::{Doing, Result};
+use crate::render;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Json,
+    Junit,
+    Sarif,
+    Github,
+}
+
+#[derive(Clone)]
+pub struct Emit {
+    format: Format,
+    /// `None` is standard output.
+    path: Option<PathBuf>,
+}
+
+impl FromStr for Emit {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let (format, path) = text.split_once('=').unwrap_or((text, "-"));
+        let format = Format::from_str(format, false)
+            .map_err(|_| "the formats are json, junit, sarif and github")?;
+        match path {
+            "" => Err("there is no path after the =".into()),
+            _ => Ok(Self { format, path: (path != "-").then(|| path.into()) }),
+        }
+    }
+}
+
+pub fn takes_stdout(emits: &[Emit]) -> bool {
+    emits.iter().any(|emit| emit.path.is_none())
+}
+
+/// Writes each report that can be written, says which can't, and returns whether all were.
+pub fn write_all(emits: &[Emit], report: &Report, root: &Path) -> bool {
+    let write = |emit: &Emit| {
+        let text = match emit.format {
+            Format::Json => json(report),
+            Format::Junit => junit::render(report, root),
+            Format::Sarif => sarif::render(report, root),
+            Format::Github => Ok(github::render(report, root)),
+        }?;
+        match &emit.path {
+            None => to_stdout(text.as_bytes()),
+            Some(path) => to_file(path, &text).doing(format_args!("write {}", path.display())),
+        }
+    };
+    let failures = emits.iter().filter_map(|emit| write(emit).err());
+    failures.map(|error| render::say_error(&error.message)).count() == 0
+}
+
+/// Keeps a run's report for later commands. The run's result does not depend on that.
+pub fn keep(report: &Report, path: &Path) {
+    if !json(report).is_ok_and(|text| to_file(path, &text).is_ok()) {
+        let _ = fs::remove_file(path);
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> Result<String> {
+    serde_json::to_string_pretty(value).map(|text| text + "\n").doing("write JSON")
+}
+
+pub fn to_stdout(bytes: &[u8]) -> Result<()> {
+    match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.doing("write to standard output"),
+    }
+}
+
+/// A plain file is replaced whole or not at all.
+fn to_file(path: &Path, text: &str) -> io::Result<()> {
+    if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
+        return fs::write(path, text);
+    }
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.persist(&path).map(drop).map_err(|error| error.error)
+}
+
+/// Where a file of the project is in its repository, which is how CI services name files.
+fn in_repository(file: &str, root: &Path) -> String {
+    let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
+    let path = root.join(file);
+    path.strip_prefix(top).unwrap_or(&path).to_string_lossy().into()
+}

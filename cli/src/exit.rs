@@ -1,0 +1,72 @@
+//! Exit statuses, and errors that end the command.
+//!
+//! | Status | Meaning |
+//! |---|---|
+//! | 0 | checked, and clean |
+//! | 99 | findings. This wins over the rows below |
+//! | 98 | nothing, or not everything, could be checked |
+//! | 2 | wrong usage |
+//! | other | no findings, and the build, the tests or the program failed: its own status |
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use grindmark_report::Report;
+
+use crate::render;
+
+pub const CLEAN: u8 = 0;
+pub const FINDINGS: u8 = 99;
+pub const UNCHECKED: u8 = 98;
+pub const USAGE: u8 = 2;
+/// What libtest and Cargo exit with when a test fails.
+pub const TESTS_FAILED: u8 = 101;
+
+/// `own` is the status of the build, the tests or the program.
+pub fn of_run(report: &Report, own: u8) -> u8 {
+    match (report.findings.is_empty(), report.complete) {
+        (false, _) => FINDINGS,
+        (_, false) => UNCHECKED,
+        _ => own,
+    }
+}
+
+/// As a shell gives it.
+pub fn of_process(status: ExitStatus) -> u8 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
+}
+
+/// Says what went wrong, and what to do next.
+#[derive(Debug)]
+pub struct Error {
+    pub message: String,
+    pub status: u8,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { message: message.into(), status: USAGE }
+    }
+
+    pub fn unchecked(message: impl Into<String>) -> Self {
+        Self { message: message.into(), status: UNCHECKED }
+    }
+
+    pub fn show(self) -> u8 {
+        render::say_error(&self.message);
+        self.status
+    }
+}
+
+/// Names what was being done, for a failure that leaves things unchecked.
+pub trait Doing<T> {
+    fn doing(self, what: impl std::fmt::Display) -> Result<T>;
+}
+
+impl<T, E: std::fmt::Display> Doing<T> for std::result::Result<T, E> {
+    fn doing(self, what: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|error| Error::unchecked(format!("can't {what}: {error}")))
+    }
+}

@@ -1,0 +1,19 @@
+//! Ctrl-C and its like. They only set a flag, so that processes are ended and findings are kept.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub fn catch() {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // If this fails the signal keeps its default, which only loses the tidy ending.
+        let _ = signal_hook::flag::register(signal, Arc::clone(&FLAG));
+    }
+}
+
+pub fn has_come() -> bool {
+    FLAG.load(Ordering::Relaxed)
+}

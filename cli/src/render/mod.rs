@@ -1,0 +1,118 @@
+//! Reports for people.
+
+mod finding;
+mod frames;
+mod progress;
+mod sentence;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use annotate_snippets::Level;
+use anstyle::{AnsiColor, Style};
+use grindmark_report::{Finding, Outcome, Report};
+
+pub use frames::{make_paths_relative, own_frames, principal};
+pub use progress::Progress;
+use sentence::counted;
+pub use sentence::sentence;
+
+const BOLD: Style = Style::new().bold();
+const GOOD: Style = AnsiColor::Green.on_default();
+const WARN: Style = AnsiColor::Yellow.on_default();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// How many findings are shown without `--full`.
+const MOST_SHOWN: usize = 50;
+
+pub fn say_error(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {}", printable(message));
+}
+
+pub fn say_note(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{BOLD}note{BOLD:#}: {}", printable(message));
+}
+
+/// Escapes the control characters, other than line ends and tabs, that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\t' => escaped.push(character),
+            '\u{fffe}' | '\u{ffff}' => escaped.extend(character.escape_unicode()),
+            _ if character.is_control() => escaped.extend(character.escape_unicode()),
+            _ => escaped.push(character),
+        }
+    }
+    // A CI runner takes such a line for a command.
+    escaped.replace("\n::", "\n\\u{3a}:")
+}
+
+pub fn one_line(text: &str) -> String {
+    printable(text).replace('\n', "\\n")
+}
+
+/// A finding with no colour.
+pub fn plain(finding: &Finding, root: &Path) -> String {
+    anstream::adapter::strip_str(&finding::render(finding, Level::ERROR, root, false)).to_string()
+}
+
+pub fn report(out: &mut dyn Write, report: &Report, root: &Path, in_full: bool) -> io::Result<()> {
+    let most = if in_full { usize::MAX } else { MOST_SHOWN };
+    for (findings, level) in [(&report.warnings, Level::WARNING), (&report.findings, Level::ERROR)]
+    {
+        for finding in findings.iter().take(most) {
+            writeln!(out, "\n{}", finding::render(finding, level.clone(), root, in_full))?;
+        }
+        if findings.len() > most {
+            writeln!(
+                out,
+                "\n{BOLD}note{BOLD:#}: {} more are not shown: --full shows all",
+                findings.len() - most
+            )?;
+        }
+    }
+    writeln!(out)?;
+    for note in &report.notes {
+        writeln!(out, "{BOLD}note{BOLD:#}: {}", printable(note))?;
+    }
+    for problem in &report.problems {
+        writeln!(out, "{BAD}error{BAD:#}: {}", printable(problem))?;
+    }
+    writeln!(out, "{}", verdict(report))
+}
+
+fn verdict(report: &Report) -> String {
+    let findings = counted(report.findings.len() as u64, "finding");
+    let mut verdict = match (report.findings.is_empty(), report.complete) {
+        (true, true) => format!("{GOOD}no findings{GOOD:#}"),
+        (true, false) => format!("{BAD}not everything was checked{BAD:#}"),
+        (false, true) => format!("{BAD}{findings}{BAD:#}"),
+        (false, false) => format!("{BAD}{findings}, and not everything was checked{BAD:#}"),
+    };
+    let outcomes = [
+        (Outcome::Passed, "passed"),
+        (Outcome::Failed, "failed"),
+        (Outcome::TimedOut, "timed out"),
+        (Outcome::Ignored, "ignored"),
+        (Outcome::NotRun, "not run"),
+    ];
+    let count =
+        |outcome: Outcome| report.tests.iter().filter(|test| test.outcome == outcome).count();
+    let tests: Vec<_> = outcomes
+        .iter()
+        .filter(|it| count(it.0) > 0)
+        .map(|it| format!("{} {}", count(it.0), it.1))
+        .collect();
+    if !tests.is_empty() {
+        verdict += &format!("; tests: {}", tests.join(", "));
+    }
+    if !report.warnings.is_empty() {
+        verdict += &format!("; {}", counted(report.warnings.len() as u64, "warning"));
+    }
+    let suppressed = report.suppressed.values().fold(0, |total: u64, it| total.saturating_add(*it));
+    if suppressed > 0 && report.records_read.is_some() {
+        verdict += &format!("; {} suppressed", counted(suppressed, "record"));
+    }
+    format!("{BOLD}grind{BOLD:#}: {verdict}")
+}

@@ -1,0 +1,113 @@
+//! A finding in one sentence.
+
+use grindmark_report::{Block, Finding, LeakKind};
+
+/// The mistakes that a tracker reports, by the frame that it puts on top.
+const MISTAKES: [(&str, &str); 6] = [
+    (
+        "no_live_object_starts_here",
+        "the allocator freed or moved an address where no live object starts",
+    ),
+    ("object_overlaps_a_live_object", "the allocator handed out bytes that are in use"),
+    ("outside_every_region", "the allocator used memory outside its tracker's regions"),
+    ("range_cuts_through_an_object", "the allocator freed a range that cuts through an object"),
+    ("region_overlaps_another", "the allocator added a region that overlaps another"),
+    ("no_region_starts_here", "the allocator named a region that its tracker does not have"),
+];
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn sentence(finding: &Finding) -> String {
+    let top = finding.stack.first().and_then(|frame| frame.function.as_deref()).unwrap_or("");
+    let mistake =
+        MISTAKES.iter().find(|(name, _)| top.strip_prefix("grindmark_error_") == Some(name));
+    let is_freed_again = finding.kind == "invalid-free"
+        && finding
+            .block
+            .as_ref()
+            .is_some_and(|it| it.offset == Some(0) && it.fate.as_deref() == Some("freed"));
+    let place = place(finding).map_or(String::new(), |place| format!(": {place}"));
+    let message = lower_first(&finding.message);
+
+    if let Some(leak) = finding.leak {
+        let how = match leak.kind {
+            LeakKind::Definite => "leaked",
+            LeakKind::Indirect => "leaked along with what pointed at them",
+            LeakKind::Possible => "possibly leaked",
+            LeakKind::Reachable => "never freed",
+        };
+        let what = finding
+            .object
+            .as_ref()
+            .map_or(counted(leak.blocks, "block"), |name| format!("{} {name}", leak.blocks));
+        format!("{} in {what} {how}", counted(leak.bytes, "byte"))
+    } else if is_freed_again {
+        format!("double free of {}", subject(finding))
+    } else if let Some((_, mistake)) = mistake {
+        format!("{mistake}{place}")
+    } else if finding.kind == "null-pointer" {
+        match finding.address {
+            Some(offset @ 1..) => format!(
+                "{message}: address {offset:#x} is a field {} into a null pointer",
+                counted(offset, "byte")
+            ),
+            _ => format!("{message}: through a null pointer"),
+        }
+    } else if finding.kind == "stack-overflow" {
+        "stack overflow: endless recursion, or a value too large for the stack".into()
+    } else if finding.kind == "fatal-signal" {
+        format!("{message}: {}", explain_signal(finding))
+    } else if let Some(name) = finding.object.as_ref().filter(|_| place.is_empty()) {
+        let part = finding
+            .block
+            .as_ref()
+            .and_then(|it| it.part.as_ref())
+            .map_or(String::new(), |it| format!(".{it}"));
+        format!("{message}, from {name}{part}")
+    } else {
+        message + &place
+    }
+}
+
+fn explain_signal(finding: &Finding) -> &'static str {
+    match finding.signal.as_deref() {
+        Some("SIGSEGV") => "an access to memory that is not mapped, or is protected",
+        Some("SIGBUS") => "a misaligned access, or one past the end of a mapped file",
+        Some("SIGFPE") => "an integer division by zero, or one that overflows",
+        _ => "a trap, or an instruction that Valgrind does not know (is target-cpu=native set?)",
+    }
+}
+
+/// `Closure (72 bytes)`, or `a block of 72 bytes`.
+fn subject(finding: &Finding) -> String {
+    let size = counted(finding.block.as_ref().and_then(|it| it.size).unwrap_or(0), "byte");
+    finding.object.as_ref().map_or(format!("a block of {size}"), |name| format!("{name} ({size})"))
+}
+
+/// `8 bytes inside Closure (72 bytes), which was moved`.
+fn place(finding: &Finding) -> Option<String> {
+    let Block { size, offset, fate, part, .. } = finding.block.as_ref()?;
+    let (size, offset) = ((*size)?, (*offset)?);
+    let distance = match u64::try_from(offset) {
+        Err(_) => counted(offset.unsigned_abs(), "byte") + " before",
+        Ok(offset) if offset >= size => counted(offset - size, "byte") + " after",
+        Ok(offset) => counted(offset, "byte") + " inside",
+    };
+    let part = part
+        .as_ref()
+        .zip(finding.object.as_ref())
+        .map_or(String::new(), |(part, name)| format!("{name}.{part}, "));
+    let fate = fate.as_ref().map_or(String::new(), |fate| format!(", which was {fate}"));
+    Some(format!("{part}{distance} {}{fate}", subject(finding)))
+}
+
+fn lower_first(text: &str) -> String {
+    match text.as_bytes() {
+        [b'A'..=b'Z', b'a'..=b'z', ..] if !text.starts_with("Valgrind") => {
+            text[..1].to_lowercase() + &text[1..]
+        }
+        _ => text.into(),
+    }
+}

@@ -1,0 +1,88 @@
+//! How to check a program. The command line and `metadata.grind` tables have the same settings.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use grindmark_report::LeakKind;
+use serde::Deserialize;
+
+use crate::suppressions;
+
+#[derive(Args, Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// Adds a shipped set, such as cuda, or a file
+    #[arg(long, value_name = "NAME_OR_PATH")]
+    pub suppressions: Vec<PathBuf>,
+    /// The leaks that are findings: definite, indirect, possible, reachable, or none
+    /// [default: definite,indirect]
+    #[arg(long, value_name = "KINDS", value_parser = parse_leak_kinds)]
+    pub leak_kinds: Option<std::vec::Vec<LeakKind>>,
+    /// Finds where uninitialised values come from in the first run, which is slower
+    #[arg(long)]
+    pub track_origins: bool,
+    /// How long a test or a program may run; 0 is no limit [default: 600 for a test]
+    #[arg(long, value_name = "SECONDS")]
+    pub timeout: Option<u32>,
+    /// The Valgrind to run [default: $VALGRIND, or valgrind]
+    #[arg(long, value_name = "PATH")]
+    pub valgrind: Option<PathBuf>,
+    /// One of Valgrind's tools, or compute-sanitizer[:TOOL] [default: memcheck]
+    #[arg(long, value_name = "NAME")]
+    pub tool: Option<String>,
+    /// Adds an argument for Valgrind, or for compute-sanitizer
+    #[arg(long = "valgrind-arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
+    pub valgrind_args: Vec<String>,
+}
+
+fn parse_leak_kinds(words: &str) -> Result<Vec<LeakKind>, String> {
+    words.split(',').filter(|_| words != "none").map(|word| word.trim().parse()).collect()
+}
+
+impl Settings {
+    /// These settings, with `inner`'s over them. Lists are joined.
+    pub fn with(&self, inner: &Self) -> Self {
+        Self {
+            suppressions: [&self.suppressions[..], &inner.suppressions].concat(),
+            leak_kinds: inner.leak_kinds.clone().or(self.leak_kinds.clone()),
+            track_origins: self.track_origins || inner.track_origins,
+            timeout: inner.timeout.or(self.timeout),
+            valgrind: inner.valgrind.clone().or(self.valgrind.clone()),
+            tool: inner.tool.clone().or(self.tool.clone()),
+            valgrind_args: [&self.valgrind_args[..], &inner.valgrind_args].concat(),
+        }
+    }
+
+    /// Makes paths absolute, since tests run in their packages' folders.
+    pub fn relative_to(mut self, folder: &Path) -> Self {
+        let files = self.suppressions.iter_mut().filter(|set| suppressions::shipped(set).is_none());
+        let program = self.valgrind.iter_mut().filter(|path| path.components().count() > 1);
+        files.chain(program).for_each(|path| *path = folder.join(&path));
+        self
+    }
+
+    pub fn tool(&self) -> &str {
+        self.tool.as_deref().unwrap_or("memcheck")
+    }
+
+    pub fn time_limit(&self, is_test: bool) -> Option<Duration> {
+        let seconds = self.timeout.unwrap_or(if is_test { 600 } else { 0 });
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()))
+    }
+
+    /// The options that give these settings.
+    pub fn to_words(&self) -> Vec<String> {
+        let kinds = self.leak_kinds.as_ref().map(|kinds| match kinds[..] {
+            [] => "none".into(),
+            _ => kinds.iter().map(|kind| kind.word()).collect::<Vec<_>>().join(","),
+        });
+        let mut words: Vec<_> =
+            self.suppressions.iter().map(|it| format!("--suppressions={}", it.display())).collect();
+        words.extend(kinds.map(|kinds| format!("--leak-kinds={kinds}")));
+        words.extend(self.valgrind.iter().map(|it| format!("--valgrind={}", it.display())));
+        words.extend(self.tool.iter().map(|tool| format!("--tool={tool}")));
+        words.extend(self.valgrind_args.iter().map(|it| format!("--valgrind-arg={it}")));
+        words
+    }
+}

@@ -1,0 +1,50 @@
+//! Finds and reads suppression sets: the shipped ones, and users' files.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use grindmark_report::suppress::{self, Rule};
+
+use crate::exit::{Error, Result};
+
+pub struct Shipped {
+    pub name: &'static str,
+    pub purpose: &'static str,
+    pub text: &'static str,
+    /// Whether runs use it unasked.
+    pub is_default: bool,
+}
+
+pub const SHIPPED: [Shipped; 1] = [Shipped {
+    name: "rust",
+    purpose: "the standard library, the test harness and glibc",
+    text: grindmark::suppressions::RUST,
+    is_default: true,
+}];
+
+pub fn shipped(set: &Path) -> Option<&'static Shipped> {
+    SHIPPED.iter().find(|it| set.as_os_str() == it.name)
+}
+
+pub fn text(set: &Path) -> Result<String> {
+    if let Some(shipped) = shipped(set) {
+        return Ok(shipped.text.into());
+    }
+    fs::read(set).map(|bytes| grindmark_report::decode(&bytes)).map_err(|error| {
+        let names = SHIPPED.map(|it| it.name).join(", ");
+        Error::usage(format!(
+            "can't read the suppressions {}: {error}\nThe shipped sets are: {names}",
+            set.display()
+        ))
+    })
+}
+
+pub fn rules(set: &Path) -> Result<Vec<Rule>> {
+    suppress::parse(&text(set)?).map_err(|error| {
+        Error::usage(format!("{}:{}: {}", set.display(), error.line, error.message))
+    })
+}
+
+pub fn all_rules(sets: &[PathBuf]) -> Result<Vec<Rule>> {
+    Ok(sets.iter().map(|set| rules(set)).collect::<Result<Vec<_>>>()?.concat())
+}

@@ -1,0 +1,128 @@
+//! `run` and `exec`, on programs that trip tools up.
+
+mod common;
+
+use std::fs::{self, File};
+
+use common::{folder, grind, grind_with, planted_at};
+
+fn scenario(words: &str) -> [common::Ran; 2] {
+    ["", "--release "].map(|flags| grind(&format!("run -p planted {flags}-- {words}")))
+}
+
+#[test]
+fn an_exit_with_live_data_keeps_its_status() {
+    scenario("exit").iter().for_each(|ran| _ = ran.is(3, &[]));
+}
+
+#[test]
+fn a_null_write_is_one_finding_with_its_line() {
+    scenario("null")
+        .iter()
+        .for_each(|ran| _ = ran.is(99, &["null-pointer"]).says(&planted_at("null")));
+}
+
+#[test]
+fn endless_recursion_is_one_finding() {
+    scenario("recurse")
+        .iter()
+        .for_each(|ran| _ = ran.is(99, &["stack-overflow"]).says("planted::recurse"));
+}
+
+#[test]
+fn raw_names_and_messages_are_text() {
+    for ran in scenario("raw-text") {
+        ran.is(99, &["invalid-read"])
+            .says("0 bytes inside Vec<u8> (32 bytes)")
+            .says("bell \\u{7} <b> & co");
+        assert_eq!(ran.json["complete"], true);
+    }
+}
+
+#[test]
+fn rarer_kinds_are_shown_with_their_stacks() {
+    scenario("fishy").iter().for_each(|ran| _ = ran.is(99, &["fishy-value"]).says("planted::main"));
+    let ran = grind("run -p planted --valgrind-arg=--track-fds=yes -- newer-kinds");
+    if testkit::valgrind_version() >= (3, 24) {
+        ran.is(99, &["realloc-size-zero", "fd-bad-close"]).says("planted::main");
+    } else {
+        ran.is(0, &[]);
+    }
+}
+
+#[test]
+fn a_bug_on_each_side_of_a_fork() {
+    scenario("fork").iter().for_each(|ran| _ = ran.is(99, &["invalid-read", "invalid-write"]));
+}
+
+#[test]
+fn overlapping_chunks_and_valgrinds_abort_are_not_clean() {
+    scenario("overlap").iter().for_each(|ran| _ = ran.is(99, &["overlapping-chunks"]));
+    for ran in scenario("abort-valgrind") {
+        assert_eq!(ran.says("Valgrind stopped").json["complete"], false);
+        assert!([98, 99].contains(&ran.status));
+    }
+}
+
+#[test]
+fn input_output_and_messages_pass_through() {
+    let input = folder().join("input");
+    fs::write(&input, "typed").unwrap();
+    let ran = grind_with("run -p planted -- --help --emit x", |it| {
+        _ = it.stdin(File::open(&input).unwrap())
+    });
+    assert_eq!(ran.is(0, &[]).stdout, "out [\"--help\", \"--emit\", \"x\"] typed\n");
+    ran.says("\nerr\na message\n");
+}
+
+#[test]
+fn a_program_gets_origins_on_request() {
+    grind("run -p planted -- uninitialised")
+        .is(99, &["uninit-condition"])
+        .says("--track-origins shows");
+    grind("run -p planted --track-origins -- uninitialised").says(&planted_at("origin"));
+}
+
+#[test]
+fn exec_runs_anything_and_other_tools() {
+    grind("exec -- false").is(1, &[]);
+    grind("exec --tool helgrind -- true").is(0, &[]);
+    grind("exec --tool none -- true").is(0, &[]).says("Nulgrind");
+    grind("exec -- no-such-program").is(98, &[]).says("no such program");
+    grind("exec --valgrind-arg=--no-such-option -- true").is(98, &[]).says("--no-such-option");
+}
+
+#[test]
+fn a_hostile_name_stays_text_in_every_format() {
+    const NAME: &str = "<a&b>\"]]>%0A\n::error::{0}\x1b[31m,é";
+    let out = folder();
+    let ran = grind_with("run -p planted --emit github", |command| {
+        command.args(
+            ["junit", "sarif"].map(|it| format!("--emit={it}={}/new folder/{it}", out.display())),
+        );
+        command.args(["--", "stale", NAME]);
+    });
+    assert_eq!(ran.is(99, &["invalid-read"]).each("findings", "object"), [NAME]);
+    assert!(!ran.stderr.contains('\x1b') && !ran.stderr.contains("\n::"));
+
+    let (file, line) =
+        planted_at("stale").split_once(':').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
+    assert_eq!(ran.stdout.lines().count(), 1);
+    assert!(
+        ran.stdout.starts_with("::error file=")
+            && ran.stdout.contains(&format!("{file},line={line},title="))
+    );
+    assert!(ran.stdout.contains("]]>%250A\\n") && !ran.stdout.contains('\x1b'));
+
+    let junit = fs::read_to_string(out.join("new folder/junit")).unwrap();
+    let junit = roxmltree::Document::parse(&junit).unwrap();
+    let failure = junit.descendants().find(|it| it.has_tag_name("failure")).unwrap();
+    assert!(failure.attribute("message").unwrap().contains("<a&b>\"]]>%0A\\n"));
+
+    let sarif: serde_json::Value =
+        serde_json::from_slice(&fs::read(out.join("new folder/sarif")).unwrap()).unwrap();
+    let result = &sarif["runs"][0]["results"][0];
+    assert!(result["message"]["text"].as_str().unwrap().contains("::error::{{0}}"));
+    assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"].to_string(), line);
+    assert_eq!([&sarif["version"], &result["ruleId"]], ["2.1.0", "invalid-read"]);
+}

@@ -1,0 +1,89 @@
+//! What the parsers produce.
+
+use crate::{Finding, LeakKind, Report};
+
+pub(crate) const MOST_RECORD_LINES: usize = 10_000;
+pub(crate) const MOST_DISTINCT: usize = 100_000;
+
+/// One thing that a log says, in the order that it says it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// An error, a leak of any kind, or a crash.
+    #[non_exhaustive]
+    Record {
+        /// What it says.
+        finding: Box<Finding>,
+        /// Valgrind's number for the thread, in XML.
+        thread: Option<u32>,
+    },
+    /// A record that the tool does not count as an error.
+    Warning(Box<Finding>),
+    /// A record has happened more often than it was shown.
+    #[non_exhaustive]
+    Repeats {
+        /// The record's [`Finding::identity`].
+        identity: u64,
+        /// How many more times.
+        more: u64,
+    },
+    /// A client request's message, in XML.
+    #[non_exhaustive]
+    Message {
+        /// Valgrind's number for the thread.
+        thread: Option<u32>,
+        /// Without its last line end.
+        text: String,
+    },
+    /// A signal has ended a process.
+    #[non_exhaustive]
+    Killed {
+        /// Such as `SIGABRT`.
+        signal: String,
+        /// Whether a record accounts for it.
+        is_finding: bool,
+    },
+    /// A process's log has come to its proper end.
+    #[non_exhaustive]
+    End {
+        /// How many errors its summary counts, if it has one.
+        errors: Option<u64>,
+        /// The kinds of leak that it counts as errors.
+        leak_kinds: Vec<LeakKind>,
+    },
+    /// A rule has hidden some records.
+    #[non_exhaustive]
+    Suppressed {
+        /// The rule's name.
+        rule: String,
+        /// How many.
+        count: u64,
+    },
+    /// Valgrind has warned of an ioctl that it has no description of.
+    UnhandledIoctl,
+    /// Valgrind has warned of a very large mapping.
+    LargeRange,
+    /// Something that a reader should know.
+    Note(String),
+    /// The checking tool itself has failed. Its summary counts that as an error.
+    ToolError(String),
+    /// The log lacks something, or contradicts itself.
+    Problem(String),
+    /// The input is a stored report.
+    Stored(Box<Report>),
+}
+
+/// Why reading stopped early.
+pub(crate) type Stop = String;
+
+/// Takes events. An error stops the reading.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<(), Stop>;
+
+/// Counts one more line of a record.
+pub(crate) fn grow(lines: &mut usize) -> Result<(), Stop> {
+    *lines += 1;
+    match *lines > MOST_RECORD_LINES {
+        true => Err(format!("a record has more than {MOST_RECORD_LINES} frames and notes")),
+        false => Ok(()),
+    }
+}

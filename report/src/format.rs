@@ -1,0 +1,61 @@
+//! Works out what a log is, line by line, since one file can hold several.
+
+use std::io::{BufReader, Read};
+
+use crate::event::{Sink, Stop};
+use crate::lines::Lines;
+use crate::{Event, Report, sanitizer, valgrind};
+
+/// Reads a log, and calls `each` for all that it says, in order and unmerged.
+///
+/// Input that is no log at all, or that passes a limit, ends with an [`Event::Problem`].
+pub fn read_events(input: impl Read, mut each: impl FnMut(Event)) {
+    let result = try_read(input, &mut |event| {
+        each(event);
+        Ok(())
+    });
+    result.unwrap_or_else(|stop| each(Event::Problem(stop)));
+}
+
+pub(crate) fn try_read(input: impl Read, sink: Sink<'_>) -> Result<(), Stop> {
+    let mut lines = Lines::new(input)?;
+    if lines.starts_as_json() {
+        return read_stored(lines, sink);
+    }
+    let (mut valgrind, mut sanitizer) = (valgrind::Text::default(), sanitizer::Text::default());
+    let mut has_xml = false;
+    let mut read_all = || {
+        while let Some(line) = lines.next()? {
+            if valgrind.take(line, sink)? || sanitizer.take(line, sink)? {
+                continue;
+            }
+            if line.contains("<valgrindoutput>") {
+                has_xml = true;
+                lines.unread();
+                valgrind::read_xml(&mut lines, sink)?;
+            }
+        }
+        Ok(())
+    };
+    let result = read_all().map_err(|stop: Stop| format!("reading stopped: {stop}"));
+    let has_text = valgrind.finish(sink)? | sanitizer.finish(sink)?;
+    result?;
+    match has_xml || has_text {
+        true => Ok(()),
+        false => {
+            Err("nothing was checked: this has no output of Valgrind or compute-sanitizer".into())
+        }
+    }
+}
+
+fn read_stored(lines: Lines<'_>, sink: Sink<'_>) -> Result<(), Stop> {
+    let bad = |error: serde_json::Error| format!("this is JSON, but not a report: {error}");
+    let json: serde_json::Value =
+        serde_json::from_reader(BufReader::new(lines.into_rest())).map_err(bad)?;
+    match json["version"].as_u64() {
+        Some(version) if version > Report::VERSION.into() => {
+            Err(format!("this report is of version {version}, which needs a newer release"))
+        }
+        _ => sink(Event::Stored(serde_json::from_value(json).map_err(bad)?)),
+    }
+}

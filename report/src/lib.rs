@@ -1,0 +1,46 @@
+//! Text in, findings out: reads the logs of Valgrind and of NVIDIA's compute-sanitizer.
+//!
+//! ```
+//! let log = "\
+//! ==7== Invalid read of size 4
+//! ==7==    at 0x109151: main (main.c:5)
+//! ==7==  Address 0x4a5f044 is 0 bytes after a block of size 4 alloc'd
+//! ==7== ERROR SUMMARY: 1 errors from 1 contexts (suppressed: 0 from 0)
+//! ";
+//! let report = grindmark_report::read(log.as_bytes(), &[]);
+//! assert!(report.complete);
+//! assert_eq!(report.findings[0].kind, "invalid-read");
+//! assert_eq!(report.findings[0].stack[0].line, Some(5));
+//! ```
+//!
+//! [`read`] takes Valgrind's text and XML (Memcheck, Helgrind and DRD, from any number of
+//! processes), the text of cuda-memcheck and compute-sanitizer, and a stored [`Report`]. It works
+//! out which it has. [`read_events`] gives the same input unmerged and in order.
+//!
+//! Both stream, and take logs as people save them: UTF-8 or UTF-16, any line ends, colour codes,
+//! a prefix on each line, the program's own output in between. Neither fails. Whatever is wrong
+//! with the input becomes one of the report's `problems`, and what was read is kept.
+//!
+//! Reading stops with a problem at a line or XML text over 1 MiB, XML nested over 32 deep, a
+//! record with over 10,000 frames and notes, or over 100,000 processes or distinct findings.
+
+pub mod suppress;
+
+mod collect;
+mod event;
+mod finding;
+mod format;
+mod frame;
+mod lines;
+mod report;
+mod sanitizer;
+mod scan;
+mod valgrind;
+
+pub use collect::read;
+pub use event::Event;
+pub use finding::{Block, Finding, Leak, LeakKind, Related};
+pub use format::read_events;
+pub use frame::Frame;
+pub use lines::decode;
+pub use report::{Outcome, Report, Test};

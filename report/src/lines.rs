@@ -1,0 +1,135 @@
+//! Bytes as people save them, to lines of plain text.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::event::Stop;
+
+pub(crate) const LONGEST_LINE: usize = 1 << 20;
+
+/// Makes UTF-16 into UTF-8, with a byte order mark or without, and drops the mark.
+fn utf8<'a>(mut input: impl Read + 'a) -> io::Result<impl Read + 'a> {
+    let mut start = Vec::new();
+    input.by_ref().take(4).read_to_end(&mut start)?;
+    let unmarked = match start[..] {
+        [1..=127, 0, 1..=127, 0] => Some(UTF_16LE),
+        [0, 1..=127, 0, 1..=127] => Some(UTF_16BE),
+        _ => None,
+    };
+    let mut builder = DecodeReaderBytesBuilder::new();
+    builder.encoding(unmarked).utf8_passthru(true).strip_bom(true);
+    Ok(builder.build(Cursor::new(start).chain(input)))
+}
+
+/// The text of a small file, however it was saved: UTF-8 or UTF-16, with any line ends. The result
+/// has `\n` for those, and U+FFFD for bytes that make no character.
+#[must_use]
+pub fn decode(bytes: &[u8]) -> String {
+    let mut decoded = Vec::new();
+    // Reading from memory can't fail.
+    let _ = utf8(bytes).and_then(|mut reader| reader.read_to_end(&mut decoded));
+    let text = String::from_utf8_lossy(&decoded).replace("\r\r\n", "\n").replace("\r\n", "\n");
+    text.replace('\r', "\n").replace('\u{feff}', "").replace('\u{a0}', " ")
+}
+
+pub(crate) struct Lines<'a> {
+    input: BufReader<Box<dyn Read + 'a>>,
+    bytes: Vec<u8>,
+    text: String,
+    /// Whether the last line ended in a carriage return, so that a line feed may follow.
+    after_return: bool,
+    /// Whether `next` should give `text` again.
+    is_unread: bool,
+    /// Of the last line, from 1.
+    pub(crate) number: u64,
+}
+
+impl<'a> Lines<'a> {
+    pub(crate) fn new(input: impl Read + 'a) -> Result<Self, Stop> {
+        let input: Box<dyn Read> = Box::new(utf8(input).map_err(unreadable)?);
+        let (input, bytes, text) = (BufReader::with_capacity(1 << 16, input), vec![], "".into());
+        Ok(Self { input, bytes, text, after_return: false, is_unread: false, number: 0 })
+    }
+
+    /// The next line, with no line end and no colour codes.
+    pub(crate) fn next(&mut self) -> Result<Option<&str>, Stop> {
+        if std::mem::take(&mut self.is_unread) {
+            return Ok(Some(&self.text));
+        }
+        if !self.read_line()? {
+            return Ok(None);
+        }
+        self.text.clear();
+        let text = match str::from_utf8(&self.bytes) {
+            Ok(text) => Cow::Borrowed(text),
+            Err(_) => String::from_utf8_lossy(&self.bytes),
+        };
+        let mut rest = &*text;
+        // Only whole colour and cursor codes go. A stray escape in a name is text.
+        while let Some(at) = memchr::memchr(0x1b, rest.as_bytes()) {
+            let code = rest[at + 1..].strip_prefix('[').map(|code| {
+                code.trim_start_matches(|it: char| it.is_ascii_digit() || ";:?".contains(it))
+            });
+            let after = code.and_then(|it| it.strip_prefix(|it: char| it.is_ascii_alphabetic()));
+            self.text.push_str(&rest[..at + usize::from(after.is_none())]);
+            rest = after.unwrap_or(&rest[at + 1..]);
+        }
+        self.text.push_str(rest);
+        if !self.text.is_ascii() {
+            self.text = self.text.replace('\u{a0}', " ");
+        }
+        Ok(Some(&self.text))
+    }
+
+    /// Has `next` give the last line again.
+    pub(crate) fn unread(&mut self) {
+        self.is_unread = true;
+    }
+
+    /// The last line and all that follows it, with no limit on a line's length.
+    pub(crate) fn into_rest(self) -> impl Read + 'a {
+        Cursor::new(self.text + "\n").chain(self.input)
+    }
+
+    /// Whether the input starts as JSON's objects do. It may then be one very long line.
+    pub(crate) fn starts_as_json(&mut self) -> bool {
+        let start = self.input.fill_buf().unwrap_or(&[]);
+        let mut marks = start.iter().filter(|it| !it.is_ascii_whitespace());
+        marks.next() == Some(&b'{') && marks.next().is_none_or(|&it| it == b'"')
+    }
+
+    fn read_line(&mut self) -> Result<bool, Stop> {
+        self.bytes.clear();
+        self.number += 1;
+        loop {
+            let buffer = match self.input.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                result => result.map_err(unreadable)?,
+            };
+            let Some(&first) = buffer.first() else { return Ok(!self.bytes.is_empty()) };
+            if self.after_return && matches!(first, b'\r' | b'\n') {
+                self.after_return = first == b'\r';
+                self.input.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            self.after_return = end.is_some_and(|end| buffer[end] == b'\r');
+            let len = end.unwrap_or(buffer.len());
+            self.bytes.extend_from_slice(&buffer[..len]);
+            self.input.consume(len + usize::from(end.is_some()));
+            if self.bytes.len() > LONGEST_LINE {
+                return Err(format!("line {} is longer than 1 MiB", self.number));
+            }
+            if end.is_some() {
+                return Ok(true);
+            }
+        }
+    }
+}
+
+fn unreadable(error: io::Error) -> Stop {
+    format!("the input can't be read: {error}")
+}

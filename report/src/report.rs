@@ -1,0 +1,140 @@
+//! The result of a run, or of reading a log. This is the JSON that users store.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Finding;
+
+/// Everything that a run found. Its `serde` form is the JSON report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The JSON format's version: 1.
+    pub version: u32,
+    /// Whether everything was checked. With no findings and this false, nothing is known.
+    pub complete: bool,
+    /// The tests that were run or ignored.
+    #[serde(default)]
+    pub tests: Vec<Test>,
+    /// What is wrong with the program, with repeats merged.
+    pub findings: Vec<Finding>,
+    /// Records that the tool does not count as errors, such as racecheck's warnings.
+    #[serde(default)]
+    pub warnings: Vec<Finding>,
+    /// Why the report is not complete.
+    #[serde(default)]
+    pub problems: Vec<String>,
+    /// What else a reader should know.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// How many records each suppression rule hid, by its name.
+    #[serde(default)]
+    pub suppressed: BTreeMap<String, u64>,
+    /// How many records saved logs showed, before merging and suppression.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records_read: Option<u64>,
+    /// How many errors or hazards their summaries count, if they have any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary_count: Option<u64>,
+}
+
+impl Report {
+    pub(crate) const VERSION: u32 = 1;
+
+    /// Records why the report is not complete, once.
+    pub fn add_problem(&mut self, problem: impl Into<String>) {
+        self.complete = false;
+        add_once(&mut self.problems, problem.into());
+    }
+
+    /// Adds a note, once.
+    pub fn add_note(&mut self, note: impl Into<String>) {
+        add_once(&mut self.notes, note.into());
+    }
+
+    /// Adds all of `other` to this. Findings are not merged.
+    pub fn append(&mut self, other: Self) {
+        self.complete &= other.complete;
+        self.tests.extend(other.tests);
+        self.findings.extend(other.findings);
+        self.warnings.extend(other.warnings);
+        other.problems.into_iter().for_each(|problem| self.add_problem(problem));
+        other.notes.into_iter().for_each(|note| self.add_note(note));
+        for (rule, count) in other.suppressed {
+            add(self.suppressed.entry(rule).or_default(), count);
+        }
+        for (total, more) in [
+            (&mut self.records_read, other.records_read),
+            (&mut self.summary_count, other.summary_count),
+        ] {
+            more.into_iter().for_each(|more| add(total.get_or_insert(0), more));
+        }
+    }
+}
+
+/// Counts come from the input, so they may be anything.
+pub(crate) fn add(total: &mut u64, more: u64) {
+    *total = total.saturating_add(more);
+}
+
+fn add_once(list: &mut Vec<String>, item: String) {
+    const MOST: usize = 100;
+    if list.len() <= MOST && !list.contains(&item) {
+        list.push(if list.len() == MOST { "and more".into() } else { item });
+    }
+}
+
+impl Default for Report {
+    /// Complete, and empty.
+    fn default() -> Self {
+        Self {
+            version: Self::VERSION,
+            complete: true,
+            tests: Vec::new(),
+            findings: Vec::new(),
+            warnings: Vec::new(),
+            problems: Vec::new(),
+            notes: Vec::new(),
+            suppressed: BTreeMap::new(),
+            records_read: None,
+            summary_count: None,
+        }
+    }
+}
+
+/// One test.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Test {
+    /// As the test harness gives it. A binary with no harness is one test, of its own name.
+    pub name: String,
+    /// The test's own result, whatever was found in it.
+    pub outcome: Outcome,
+    /// The package and target that it is in.
+    pub suite: Option<String>,
+    /// How long it ran.
+    pub seconds: Option<f64>,
+    /// What it printed, if it did not pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+}
+
+/// A test's own result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It passed.
+    Passed,
+    /// It failed, or ended its process.
+    Failed,
+    /// The harness ignored it.
+    Ignored,
+    /// It was stopped at the time limit.
+    TimedOut,
+    /// It did not get to finish.
+    #[default]
+    NotRun,
+}

@@ -1,0 +1,58 @@
+//! Valgrind's suppression files: reading them, matching them, judging them and writing them.
+//!
+//! ```
+//! use grindmark_report::suppress;
+//!
+//! let rules = suppress::parse("{\n driver\n Memcheck:Leak\n fun:malloc\n obj:*/libcuda.so*\n}")?;
+//! let log = "\
+//! ==7== 8 bytes in 1 blocks are definitely lost in loss record 1 of 1
+//! ==7==    at 0x1: malloc (vg_replace_malloc.c:381)
+//! ==7==    by 0x2: ??? (in /usr/lib/libcuda.so.570.158.01)
+//! ";
+//! let report = grindmark_report::read(log.as_bytes(), &rules);
+//! assert_eq!((report.findings.len(), report.suppressed["driver"]), (0, 1));
+//! # Ok::<(), suppress::SyntaxError>(())
+//! ```
+
+mod generate;
+mod kinds;
+mod lint;
+mod matching;
+mod parse;
+
+use std::fmt;
+
+pub use generate::generate;
+pub use parse::{SyntaxError, parse};
+
+/// One rule. Its `Display` form is what Valgrind reads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Rule {
+    /// Any one line of text.
+    pub name: String,
+    /// The line that the name is on, from 1. It is 0 in a generated rule.
+    pub line: usize,
+    /// The tools that it is for, with commas between: `Memcheck`.
+    pub tools: String,
+    /// The kind of error: `Leak`, `Addr8`, `Cond`.
+    pub kind: String,
+    /// The line that some kinds have: `match-leak-kinds: definite`, `ioctl(generic)`.
+    pub extra: Option<String>,
+    /// From the top of the stack down, as written: `fun:…`, `obj:…`, `src:…` or `...`.
+    pub frames: Vec<String>,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{{\n   {}\n   {}:{}", self.name, self.tools, self.kind)?;
+        self.extra.iter().chain(&self.frames).try_for_each(|line| writeln!(out, "   {line}"))?;
+        writeln!(out, "}}")
+    }
+}
+
+impl Rule {
+    fn is_for(&self, tool: &str) -> bool {
+        self.tools.split(',').any(|it| it == tool)
+    }
+}

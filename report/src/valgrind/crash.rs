@@ -1,0 +1,88 @@
+//! Joins a fatal signal to the error that caused it, so that one fault is one finding.
+
+use crate::event::{Sink, Stop};
+use crate::{Event, Finding};
+
+/// The signals that only a fault in the program raises.
+const FAULTS: [&str; 4] = ["SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"];
+
+/// Holds a process's latest record back until it is known whether a signal follows.
+#[derive(Default)]
+pub(super) struct Latest {
+    held: Option<(Finding, Option<u32>)>,
+    /// Whether Valgrind or the program has said that a stack overflowed.
+    pub(super) has_overflowed: bool,
+}
+
+impl Latest {
+    pub(super) fn record(
+        &mut self,
+        finding: Finding,
+        thread: Option<u32>,
+        sink: Sink<'_>,
+    ) -> Result<(), Stop> {
+        self.flush(sink)?;
+        self.held = Some((finding, thread));
+        Ok(())
+    }
+
+    pub(super) fn flush(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
+        let Some((finding, thread)) = self.held.take() else { return Ok(()) };
+        sink(Event::Record { finding: Box::new(finding), thread })
+    }
+
+    /// `crash` has the signal, and the stack and address where it struck.
+    pub(super) fn signal(
+        &mut self,
+        mut crash: Finding,
+        thread: Option<u32>,
+        sink: Sink<'_>,
+    ) -> Result<(), Stop> {
+        let signal = crash.signal.clone().unwrap_or_default();
+        let is_fault = FAULTS.contains(&signal.as_str());
+        let handler = crash.stack.iter().position(|frame| {
+            let function = frame.function.as_deref().unwrap_or("");
+            function.contains("stack_overflow") && function.ends_with("signal_handler")
+        });
+        let is_overflow =
+            handler.is_some() || self.has_overflowed && (is_fault || signal == "SIGABRT");
+        // Rust's handler aborts on top of the frames that overflowed.
+        crash.stack.drain(..handler.map_or(0, |at| at + 1));
+
+        let top = |finding: &Finding| {
+            finding.stack.iter().take(2).map(|it| it.address).collect::<Vec<_>>()
+        };
+        let struck: Vec<_> = top(&crash);
+        let cause = self.held.take_if(|(held, _)| {
+            let is_access = held.address.is_some() && held.kind != "invalid-free";
+            is_access
+                && (is_fault || is_overflow)
+                && top(held).first().is_some_and(|it| struck.contains(it))
+        });
+        self.flush(sink)?;
+
+        let is_finding = is_fault || is_overflow;
+        if is_finding {
+            let mut finding = cause.map_or(crash, |(cause, _)| cause);
+            finding.signal = Some(signal.clone());
+            if is_overflow {
+                (finding.kind, finding.message) =
+                    ("stack-overflow".into(), "Stack overflow".into());
+                (finding.related, finding.address, finding.block) = (Vec::new(), None, None);
+            } else if signal == "SIGSEGV"
+                && finding.address.is_some_and(|it| (1..4096).contains(&it))
+            {
+                finding.kind = "null-pointer".into();
+            }
+            sink(Event::Record { finding: Box::new(finding), thread })?;
+        }
+        sink(Event::Killed { signal, is_finding })
+    }
+}
+
+/// A fatal signal's record, before its stack is read.
+pub(super) fn new(signal: &str) -> Finding {
+    let mut crash = Finding::new("fatal-signal", format!("Process terminated by {signal}"));
+    crash.signal = Some(signal.into());
+    crash
+}

@@ -1,0 +1,88 @@
+//! What kind of error a headline is. The names are those of the XML, in kebab case.
+
+use crate::scan::{number, number_after};
+use crate::{Leak, LeakKind};
+
+/// Words at the start of a headline.
+const STARTS: [(&str, &str); 27] = [
+    ("Invalid read of size", "invalid-read"),
+    ("Invalid write of size", "invalid-write"),
+    ("Conditional jump or move", "uninit-condition"),
+    ("Use of uninitialised value", "uninit-value"),
+    ("Invalid free()", "invalid-free"),
+    ("Mismatched free()", "mismatched-free"),
+    ("Syscall param ", "syscall-param"),
+    ("Jump to the invalid address", "invalid-jump"),
+    ("Source and destination overlap", "overlap"),
+    ("Illegal memory pool address", "invalid-mem-pool"),
+    ("Uninitialised byte(s) found", "client-check"),
+    ("Unaddressable byte(s) found", "client-check"),
+    ("Argument '", "fishy-value"),
+    ("realloc() with size 0", "realloc-size-zero"),
+    ("Invalid alignment value", "invalid-alignment"),
+    ("Invalid size value", "invalid-size-and-alignment"),
+    ("Open file descriptor", "fd-not-closed"),
+    ("Open AF_", "fd-not-closed"),
+    ("Possible data race", "race"),
+    ("Conflicting load by", "conflicting-access"),
+    ("Conflicting store by", "conflicting-access"),
+    ("The object at address", "mutex-err"),
+    ("Mutex not locked by", "mutex-err"),
+    ("Destroying locked mutex", "mutex-err"),
+    ("Recursive locking not", "mutex-err"),
+    ("Mutex still locked at", "mutex-err"),
+    ("Probably a race condition", "cond-race-err"),
+];
+
+/// Words in the rest of a headline that starts with the first.
+const WITHIN: [(&str, &str, &str); 10] = [
+    ("File descriptor ", "is already closed", "fd-bad-close"),
+    ("File descriptor ", "", "fd-bad-use"),
+    ("Mismatched ", "size value", "mismatched-allocate-deallocate-size"),
+    ("Mismatched ", "alignment", "mismatched-allocate-deallocate-alignment"),
+    ("Thread #", "lock order", "lock-order"),
+    ("Thread #", "unlocked a not-locked", "unlock-unlocked"),
+    ("Thread #", "unlocked an invalid", "unlock-bogus"),
+    ("Thread #", "currently held by", "unlock-foreign"),
+    ("Thread #", "'s call to", "pth-apierror"),
+    ("Thread #", ": ", "misc"),
+];
+
+const LEAKS: [(&str, &str); 4] = [
+    ("are definitely lost", "leak-definitely-lost"),
+    ("are indirectly lost", "leak-indirectly-lost"),
+    ("are possibly lost", "leak-possibly-lost"),
+    ("are still reachable", "leak-still-reachable"),
+];
+
+pub(super) fn of_headline(line: &str) -> Option<&'static str> {
+    if let Some(leak) = leak(line) {
+        return Some(LEAKS[leak.kind as usize].1);
+    }
+    let within =
+        WITHIN.iter().filter(|(start, rest, _)| line.starts_with(start) && line.contains(rest));
+    let starts = STARTS.iter().filter(|(start, _)| line.starts_with(start));
+    starts.map(|it| it.1).chain(within.map(|it| it.2)).next()
+}
+
+/// `InvalidRead` to `invalid-read`, for kinds not yet invented too.
+pub(super) fn of_xml(kind: &str) -> String {
+    let mut kebab = String::new();
+    let mut previous = '-';
+    for character in kind.trim().chars() {
+        let character = if character.is_alphanumeric() { character } else { '-' };
+        if character.is_uppercase() && previous.is_lowercase() {
+            kebab.push('-');
+        }
+        kebab.extend(character.to_lowercase());
+        previous = character;
+    }
+    if kebab.is_empty() { "unknown".into() } else { kebab }
+}
+
+/// Reads `5,965 (128 direct, 5,837 indirect) bytes in 2 (+1) blocks are definitely lost in …`.
+pub(super) fn leak(line: &str) -> Option<Leak> {
+    let bytes = number(line)?;
+    let kind = LEAKS.iter().position(|(words, _)| line.contains(words))?;
+    Some(Leak { kind: LeakKind::ALL[kind], bytes, blocks: number_after(line, " bytes in ")? })
+}

@@ -1,0 +1,103 @@
+//! Reads from a record which address, block and named object it is about.
+
+use super::kinds;
+use crate::scan::{first_hex, number};
+use crate::{Block, Finding, Frame};
+
+pub(super) fn describe(finding: &mut Finding) {
+    finding.leak = kinds::leak(&finding.message);
+    let mut block = Block::default();
+    let mut label = name_in(&finding.stack);
+
+    for related in &finding.related {
+        let line = related.message.as_str();
+        if line.starts_with("Address 0x") && finding.address.is_none() {
+            finding.address = first_hex(line);
+            let called = locate(line, &mut block);
+            label = name_in(&related.stack).map(String::from).or(called).map(Into::into);
+            break;
+        }
+        if line.starts_with("Uninitialised value was created") {
+            label = name_in(&related.stack);
+        }
+    }
+    if let Some(label) = label {
+        finding.object = Some(read_label(&label, &mut block).unwrap_or(label.into()));
+    }
+    finding.block = Some(block).filter(|block| *block != Block::default());
+    if is_near_null(finding) {
+        finding.kind = "null-pointer".into();
+    }
+}
+
+fn is_near_null(finding: &Finding) -> bool {
+    let is_access = ["invalid-read", "invalid-write", "invalid-jump"].contains(&&*finding.kind);
+    is_access && finding.address.is_some_and(|address| address < 4096)
+}
+
+/// The label in the frame that heads a tracked object's stack.
+fn name_in(stack: &[Frame]) -> Option<std::borrow::Cow<'_, str>> {
+    let label = stack.first().filter(|frame| frame.is_object_name())?.function.as_deref()?;
+    Some(label.into()).filter(|_| label.ends_with(')'))
+}
+
+/// Reads `Address 0x1 is 8 bytes inside a block of size 72 free'd`. Returns what the block is
+/// called, if that is anything but "block".
+fn locate(line: &str, block: &mut Block) -> Option<String> {
+    let (_, rest) = line.split_once(" is ")?;
+    let distance = i64::try_from(number(rest)?).ok()?;
+    let (side, rest) = rest.split_once(" bytes ")?.1.split_once(" a ")?;
+    let (called, ending) = rest.rsplit_once(" of size ")?;
+    let size = number(ending)?;
+    block.size = Some(size);
+    block.offset = match side {
+        "inside" => Some(distance),
+        "before" => Some(-distance),
+        _ => distance.checked_add_unsigned(size),
+    };
+    block.fate = ending.ends_with("free'd").then(|| "freed".into());
+    let is_named = ending.ends_with("client-defined") && called != "block";
+    is_named.then(|| called.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
+}
+
+/// Reads `NAME (moved; born at FILE:LINE; car 8..16, cdr 16..24)`, and returns the name.
+fn read_label(label: &str, block: &mut Block) -> Option<String> {
+    let (name, details) = label.strip_suffix(')')?.rsplit_once(" (")?;
+    details.contains("born at ").then_some(())?;
+    for detail in details.split("; ") {
+        if let Some(place) = detail.strip_prefix("born at ") {
+            block.born_at = Some(unescape(place));
+        } else if let Some(part) = detail.strip_prefix("part ") {
+            block.part = Some(unescape(part));
+            let name = name.strip_suffix(part).and_then(|name| name.strip_suffix('.'))?;
+            return Some(unescape(name));
+        } else if let Some(parts) = detail.strip_prefix("parts ") {
+            block.part = parts.split(", ").find_map(|part| {
+                let (name, range) = part.rsplit_once(' ')?;
+                let (start, end) = range.split_once("..")?;
+                let range = start.parse().ok()?..end.parse().unwrap_or(i64::MAX);
+                let offset = block.offset.filter(|&it| u64::try_from(it).ok() < block.size)?;
+                range.contains(&offset).then(|| unescape(name))
+            });
+        } else {
+            block.fate = Some(detail.into());
+        }
+    }
+    Some(unescape(name))
+}
+
+/// Undoes the library's `\\` and `\u{…}`.
+fn unescape(mut text: &str) -> String {
+    let mut plain = String::new();
+    while let Some((before, after)) = text.split_once('\\') {
+        plain.push_str(before);
+        let escape = after.strip_prefix("u{").and_then(|it| it.split_once('}'));
+        let escape = escape.and_then(|(digits, rest)| {
+            Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, rest))
+        });
+        let (character, rest) = escape.unwrap_or(('\\', after.strip_prefix('\\').unwrap_or(after)));
+        plain.push(character);
+        text = rest;
+    }
+    plain + text
+}

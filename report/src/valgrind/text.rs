@@ -1,0 +1,286 @@
+//! Valgrind's text log. Processes' lines may be mixed, so each has a state of its own.
+//!
+//! A record is a headline, its frames, and further lines that each may have frames. Headlines are
+//! known by their words or, for kinds not yet invented, by the frames that follow them.
+
+use std::collections::BTreeMap;
+
+use super::crash::{self, Latest};
+use super::summary::Tally;
+use super::text_line::{self, Voice};
+use super::{kinds, object};
+use crate::event::{MOST_DISTINCT, Sink, Stop, grow};
+use crate::scan::{first_hex, number, number_after};
+use crate::{Event, Finding};
+
+/// Lines that go on with the open record though they are not indented, or follow a blank line.
+const CONTINUATIONS: [&str; 14] = [
+    "Address 0x",
+    "Block was alloc'd",
+    "Uninitialised value was",
+    "Locks held:",
+    "This conflicts with",
+    "Observed (incorrect)",
+    "followed by a later",
+    "Required order",
+    "Location 0x",
+    "Allocation context",
+    "Other segment",
+    "declared at",
+    "with error code",
+    "Access not within",
+];
+
+/// Lines that may have frames under them, and are no errors.
+const NOT_ERRORS: [&str; 8] = [
+    "Warning",
+    "WARNING",
+    "Thread ",
+    "Lock at 0x",
+    "Blocks allocation",
+    "Block 0x",
+    "Bad mempool",
+    "Mempool chunk",
+];
+
+/// What Valgrind prints, with or without a process number, when it gives up.
+const FATAL: [&str; 7] = [
+    "the 'impossible' happened",
+    "): Assertion '",
+    "valgrind: Fatal error",
+    "Valgrind's memory management: out of memory",
+    "FATAL: ",
+    "I'm not reporting any more",
+    "VALGRIND INTERNAL ERROR",
+];
+
+#[derive(Default)]
+pub(crate) struct Text {
+    /// The processes whose logs have not ended.
+    running: BTreeMap<u64, Process>,
+    /// The process that ended last. `-v` repeats its records, and its summary.
+    ended: Option<(u64, Process)>,
+    records: u64,
+    has_lines: bool,
+    has_overflowed: bool,
+}
+
+#[derive(Default)]
+struct Process {
+    open: Option<Open>,
+    /// A line that is a headline if frames follow.
+    candidate: Option<String>,
+    /// Set by `3 errors in context 1 of 2:`, after which a record is a repeat.
+    repeats: Option<u64>,
+    thread: Option<String>,
+    latest: Latest,
+    tally: Tally,
+    has_banner: bool,
+    has_ended: bool,
+}
+
+struct Open {
+    finding: Finding,
+    lines: usize,
+    /// Whether frames belong to it: not after a blank line, or a line that is no part of it.
+    takes_frames: bool,
+    in_own_stack: bool,
+    repeats: Option<u64>,
+}
+
+impl Text {
+    /// Returns whether the line is Valgrind's.
+    pub(crate) fn take(&mut self, line: &str, sink: Sink<'_>) -> Result<bool, Stop> {
+        let Some((voice, pid, line)) = text_line::split(line) else {
+            self.has_overflowed |= line.ends_with("has overflowed its stack");
+            let is_valgrinds = ["valgrind: ", "Memcheck: "].iter().any(|it| line.contains(it));
+            if is_valgrinds && is_fatal(line) {
+                self.has_lines = true;
+                sink(Event::Problem(format!("Valgrind stopped: {}", line.trim())))?;
+            }
+            return Ok(false);
+        };
+        if voice == Voice::Verbose {
+            return verbose(line, sink).map(|()| true);
+        }
+        self.has_lines = true;
+        let is_banner = voice == Voice::Tool && line.starts_with("Copyright (C)");
+        if is_banner {
+            // The process has started another program, or the number is in use again.
+            self.ended.take_if(|(ended, _)| *ended == pid);
+            self.running.remove(&pid).map_or(Ok(()), |mut process| process.finish(sink))?;
+        }
+        if self.running.len() > MOST_DISTINCT {
+            return Err(format!("more than {MOST_DISTINCT} processes are running at once"));
+        }
+        let process = match &mut self.ended {
+            Some((ended, process)) if *ended == pid => process,
+            _ => self.running.entry(pid).or_default(),
+        };
+        process.has_banner |= is_banner;
+        process.latest.has_overflowed |= std::mem::take(&mut self.has_overflowed);
+
+        if voice == Voice::Client {
+            process.close(sink)?;
+        } else if let Some(summary) = line.trim_start().strip_prefix("ERROR SUMMARY:") {
+            process.finish(sink)?;
+            if !std::mem::replace(&mut process.has_ended, true) {
+                let inherited = if process.has_banner { 0 } else { self.records };
+                process.tally.check(pid, summary, inherited, sink)?;
+                self.ended = self.running.remove_entry(&pid);
+            }
+        } else {
+            let was_open = process.open.is_some();
+            process.take(line, sink)?;
+            self.records += u64::from(!was_open && process.open.is_some());
+        }
+        Ok(true)
+    }
+
+    /// Returns whether there was any line of Valgrind's.
+    pub(crate) fn finish(&mut self, sink: Sink<'_>) -> Result<bool, Stop> {
+        self.ended.take().map_or(Ok(()), |(_, mut process)| process.finish(sink))?;
+        for (pid, process) in &mut self.running {
+            process.finish(sink)?;
+            sink(Event::Problem(format!(
+                "the log of process {pid} has no end: it was cut, the run was stopped, or -q left \
+                 the summary out"
+            )))?;
+        }
+        Ok(self.has_lines)
+    }
+}
+
+fn is_fatal(line: &str) -> bool {
+    FATAL.iter().any(|words| line.contains(words))
+}
+
+fn verbose(line: &str, sink: Sink<'_>) -> Result<(), Stop> {
+    if line.starts_with("VALGRIND INTERNAL ERROR") {
+        return sink(Event::Problem(format!("Valgrind stopped: {line}")));
+    }
+    // `used_suppression:   12 NAME FILE:LINE`, and for leaks ` suppressed: …` after that.
+    let used = line.strip_prefix("used_suppression:").and_then(|it| {
+        let (count, rest) = it.trim_start().split_once(' ')?;
+        let rest = rest.split(" suppressed: ").next()?;
+        Some((number(count)?, rest.rsplit_once(' ').map_or(rest, |(rule, _)| rule)))
+    });
+    used.map_or(Ok(()), |(count, rule)| sink(Event::Suppressed { rule: rule.into(), count }))
+}
+
+impl Process {
+    fn take(&mut self, line: &str, sink: Sink<'_>) -> Result<(), Stop> {
+        let words = line.trim_start();
+        if let Some(frame) = text_line::frame(words) {
+            if let Some(headline) = self.candidate.take() {
+                self.begin(Finding::new("unknown", headline));
+            }
+            if let Some(open) = self.open.as_mut().filter(|open| open.takes_frames) {
+                grow(&mut open.lines)?;
+                let finding = &mut open.finding;
+                // Some headlines go on for a line or two before their stack.
+                open.in_own_stack |= finding.stack.is_empty();
+                if open.in_own_stack { &mut finding.stack } else { finding.last_stack() }
+                    .push(frame);
+            }
+            return Ok(());
+        }
+        self.candidate = None;
+
+        let is_continuation = CONTINUATIONS.iter().any(|it| words.starts_with(it))
+            || words.ends_with("was first observed at:");
+        let is_indented = words.len() < line.len();
+        match &mut self.open {
+            Some(open) if words.is_empty() => open.takes_frames = false,
+            Some(open) if is_continuation || is_indented && open.takes_frames => {
+                grow(&mut open.lines)?;
+                open.finding.add_related(words);
+                (open.takes_frames, open.in_own_stack) = (true, false);
+            }
+            _ if words.is_empty() || is_continuation => {}
+            _ => {
+                self.close(sink)?;
+                self.read_outside_record(words, is_indented, sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_outside_record(
+        &mut self,
+        line: &str,
+        is_indented: bool,
+        sink: Sink<'_>,
+    ) -> Result<(), Stop> {
+        if let Some(kind) = kinds::of_headline(line) {
+            self.begin(Finding::new(kind, line));
+        } else if line.starts_with("Process terminating with default action") {
+            let signal = line.split(['(', ')']).nth(1).unwrap_or("a signal");
+            self.begin(crash::new(signal));
+        } else if line.starts_with("Mempool chunk") && line.contains("overlaps with")
+            || line.starts_with("Block 0x") && line.contains("overlaps with")
+        {
+            self.latest.record(Finding::new("overlapping-chunks", line), None, sink)?;
+        } else if line.starts_with("Warning: noted but unhandled ioctl") {
+            sink(Event::UnhandledIoctl)?;
+        } else if line.starts_with("Warning: set address range perms") {
+            sink(Event::LargeRange)?;
+        } else if line.starts_with("Stack overflow in thread") {
+            self.latest.has_overflowed = true;
+        } else if is_fatal(line) {
+            sink(Event::Problem(format!("Valgrind stopped: {line}")))?;
+        } else if line.contains(" errors in context ") {
+            self.repeats = number(line);
+        } else if let Some(thread) =
+            line.strip_prefix("Thread ").and_then(|it| it.strip_suffix(':'))
+        {
+            self.thread = thread.split_once(' ').map(|(_, name)| name.into());
+        } else if number_after(line, "definitely lost: ").is_some_and(|it| it > 0)
+            && !self.tally.has_definite_leaks()
+        {
+            sink(Event::Note(format!(
+                "the log has no stacks for its leaks ({line}): use --leak-check=full"
+            )))?;
+        } else if !is_indented && !NOT_ERRORS.iter().any(|it| line.starts_with(it)) {
+            self.candidate = Some(line.into());
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, finding: Finding) {
+        let repeats = self.repeats.take();
+        self.open =
+            Some(Open { finding, lines: 0, takes_frames: true, in_own_stack: true, repeats });
+    }
+
+    fn close(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
+        self.candidate = None;
+        let Some(Open { mut finding, repeats, .. }) = self.open.take() else { return Ok(()) };
+        if finding.signal.is_some() {
+            finding.address = finding.related.first().and_then(|it| first_hex(&it.message));
+            finding.related.truncate(1);
+            finding.thread.clone_from(&self.thread);
+            return self.latest.signal(finding, None, sink);
+        }
+        object::describe(&mut finding);
+        if let Some(count) = repeats {
+            self.latest.flush(sink)?;
+            return sink(Event::Repeats {
+                identity: finding.identity(),
+                more: count.saturating_sub(1),
+            });
+        }
+        if finding.leak.is_none() {
+            finding.thread.clone_from(&self.thread);
+            // Rust's tests run in threads of their own names, but newer Valgrinds see 15 bytes.
+            finding.test = self.thread.clone().filter(|it| it.contains("::") && it.len() != 15);
+        }
+        self.tally.count(&finding);
+        self.latest.record(finding, None, sink)
+    }
+
+    fn finish(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
+        self.close(sink)?;
+        self.latest.flush(sink)
+    }
+}

@@ -1,0 +1,123 @@
+//! Makes what Valgrind calls XML into XML.
+//!
+//! It writes a block's name, a thread's name and a client's message with no escaping, so they can
+//! hold `<`, `&` and line ends. A saved copy may have a prefix on each line.
+
+use std::io::{self, BufRead, Read};
+
+use crate::event::Stop;
+use crate::lines::{LONGEST_LINE, Lines};
+
+/// The elements that can hold such text, as their opening and closing tags.
+const FREE_TEXT: [(&str, &str); 4] = [
+    ("<auxwhat>", "</auxwhat>"),
+    ("<text>", "</text>"),
+    ("<threadname>", "</threadname>"),
+    ("<what>", "</what>"),
+];
+
+/// Ends after the line that closes the last open document.
+pub(super) struct Repaired<'a, 'input> {
+    lines: &'a mut Lines<'input>,
+    line: String,
+    read: usize,
+    /// The closing tag of the free text that the last line ended inside, and its length so far.
+    inside: Option<(&'static str, usize)>,
+    documents: usize,
+    is_done: bool,
+    pub(super) stop: Option<Stop>,
+}
+
+impl<'a, 'input> Repaired<'a, 'input> {
+    pub(super) fn new(lines: &'a mut Lines<'input>) -> Self {
+        Self {
+            lines,
+            line: String::new(),
+            read: 0,
+            inside: None,
+            documents: 0,
+            is_done: false,
+            stop: None,
+        }
+    }
+
+    fn refill(&mut self) -> Result<(), Stop> {
+        self.line.clear();
+        self.read = 0;
+        let Some(mut rest) = self.lines.next()? else {
+            self.is_done = true;
+            return Ok(());
+        };
+        if self.inside.is_none() {
+            // Each of Valgrind's lines starts with a tag, so what is before one is not Valgrind's.
+            rest = &rest[rest.find('<').unwrap_or(rest.len())..];
+        }
+        while !rest.is_empty() {
+            if let Some((close, len)) = self.inside {
+                // Text may hold its own closing tag, but a line of many elements holds many.
+                let is_last = rest.ends_with(close) && !rest.contains(&close.replace('/', ""));
+                let end = if is_last { Some(rest.len() - close.len()) } else { rest.find(close) };
+                let text = &rest[..end.unwrap_or(rest.len())];
+                escape(text, &mut self.line);
+                if len + text.len() > LONGEST_LINE {
+                    return Err("an XML element has more than 1 MiB of text".into());
+                }
+                self.inside = end.is_none().then_some((close, len + text.len() + 1));
+                rest = &rest[text.len()..];
+                continue;
+            }
+            let (piece, after) = rest.split_at(rest.find('>').map_or(rest.len(), |at| at + 1));
+            self.line.push_str(piece);
+            rest = after;
+            if piece.ends_with("valgrindoutput>") {
+                let is_closing = piece.ends_with("</valgrindoutput>");
+                self.documents =
+                    if is_closing { self.documents.saturating_sub(1) } else { self.documents + 1 };
+                self.is_done = is_closing && self.documents == 0;
+            }
+            self.inside =
+                FREE_TEXT.iter().find(|(open, _)| piece.ends_with(open)).map(|it| (it.1, 0));
+        }
+        self.line.push('\n');
+        Ok(())
+    }
+}
+
+/// Escapes `<`, and each `&` that does not start one of the entities that Valgrind writes.
+fn escape(text: &str, out: &mut String) {
+    let mut copied = 0;
+    for at in memchr::memchr2_iter(b'<', b'&', text.as_bytes()) {
+        if !["&lt;", "&gt;", "&amp;", "&quot;", "&apos;"]
+            .iter()
+            .any(|it| text[at..].starts_with(it))
+        {
+            out.push_str(&text[copied..at]);
+            out.push_str(if text.as_bytes()[at] == b'<' { "&lt;" } else { "&amp;" });
+            copied = at + 1;
+        }
+    }
+    out.push_str(&text[copied..]);
+}
+
+impl BufRead for Repaired<'_, '_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.read == self.line.len() && !self.is_done {
+            if let Err(stop) = self.refill() {
+                (self.stop, self.is_done) = (Some(stop), true);
+            }
+        }
+        Ok(&self.line.as_bytes()[self.read..])
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.read += amount;
+    }
+}
+
+impl Read for Repaired<'_, '_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = self.fill_buf()?.read(out)?;
+        self.consume(len);
+        Ok(len)
+    }
+}
