@@ -10,6 +10,8 @@ pub enum Error {
     NotRunning(Tool),
     /// Some of the memory is not addressable.
     Unaddressable,
+    /// No temporary file could be written.
+    NoTempFile,
 }
 
 /// The part of Valgrind that a request is for.
@@ -27,6 +29,7 @@ impl fmt::Display for Error {
         match self {
             Self::NotRunning(tool) => write!(out, "not running under {tool:?}"),
             Self::Unaddressable => out.write_str("the memory is not addressable"),
+            Self::NoTempFile => out.write_str("no temporary file could be written"),
         }
     }
 }

@@ -37,6 +37,7 @@ mod request;
 mod span;
 mod sys;
 mod table;
+mod temp;
 mod text;
 mod tracker;
 mod unaligned;

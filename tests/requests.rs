@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use grindmark::memcheck::{self, Block, Check, LeakReport};
 use grindmark::valgrind::{self, Contents, Pool, PoolKind};
-use grindmark::{Error, Span, Tool};
+use grindmark::{Error, Span, Tool, suppressions};
 use testkit::{Run, branch_on, fill, heap, memcheck, read, scratch};
 
 #[test]
@@ -207,4 +207,32 @@ fn messages_stay_text_in_xml() {
     let document = roxmltree::Document::parse(&xml).unwrap();
     let text = document.descendants().find(|node| node.has_tag_name("text")).unwrap().text();
     assert_eq!(text.unwrap().trim(), "100%s of <a> & \\u{1}\ntwo lines");
+}
+
+#[test]
+fn a_buffer_that_is_filled_unseen_becomes_defined() {
+    let log = memcheck(|| {
+        let mut buffer = Box::<[u8]>::new_uninit_slice(16);
+        assert_eq!(memcheck::filled_unseen(&mut buffer[..8], |part| part.len()), 8);
+        branch_on(buffer[7].as_ptr());
+        branch_on(buffer[8].as_ptr());
+    });
+    log.expect::<1>()[0].has(&["Conditional jump"]);
+}
+
+#[test]
+fn shipped_suppressions_load_into_a_running_valgrind() {
+    // The scenario's own thread is still running at exit, so its storage is possibly lost.
+    let log = Run::new(&["--show-leak-kinds=possible", "-s", "--num-callers=30"]).closure(|| {
+        memcheck::search_leaks(LeakReport::All).unwrap();
+        for set in [suppressions::RUST, suppressions::CUDA, suppressions::CUDA_BROAD] {
+            set.load().unwrap();
+        }
+        valgrind::print("loaded");
+    });
+    let (before, after) = log.text.split_once("loaded\n").unwrap();
+    for noise in ["_dl_allocate_tls", "hashbrown"] {
+        assert!(before.contains(noise) && !after.contains(noise), "{noise}:\n{}", log.text);
+    }
+    assert!(after.contains("glibc: a live thread's thread-local storage"));
 }

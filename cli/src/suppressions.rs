@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use grindmark::suppressions::{CUDA, CUDA_BROAD, RUST};
 use grindmark_report::suppress::{self, Rule};
 
 use crate::exit::{Error, Result};
@@ -15,12 +16,27 @@ pub struct Shipped {
     pub is_default: bool,
 }
 
-pub const SHIPPED: [Shipped; 1] = [Shipped {
-    name: "rust",
-    purpose: "the standard library, the test harness and glibc",
-    text: grindmark::suppressions::RUST,
-    is_default: true,
-}];
+pub const SHIPPED: [Shipped; 3] = [
+    Shipped {
+        name: "rust",
+        purpose: "the standard library, the test harness and glibc",
+        text: RUST.text(),
+        is_default: true,
+    },
+    // A program can reach CUDA through any library that it loads, so this is not left to a guess.
+    Shipped {
+        name: "cuda",
+        purpose: "the leaks and ioctls of NVIDIA's libraries",
+        text: CUDA.text(),
+        is_default: true,
+    },
+    Shipped {
+        name: "cuda-broad",
+        purpose: "errors inside NVIDIA's libraries; can hide your bugs",
+        text: CUDA_BROAD.text(),
+        is_default: false,
+    },
+];
 
 pub fn shipped(set: &Path) -> Option<&'static Shipped> {
     SHIPPED.iter().find(|it| set.as_os_str() == it.name)

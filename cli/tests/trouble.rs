@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use common::{Ran, folder, grind, grind_with};
 
-const OVERRUN: &str = "#[test] fn overruns() { unsafe { *vec![0u8; 4].as_mut_ptr().add(4) = 1 } }";
+const OVERRUN: &str =
+    "#[test] fn overruns() { let mut it = vec![0u8; 4]; unsafe { *it.as_mut_ptr().add(4) = 1 } }";
 
 /// A package of its own, in a folder with an awkward name.
 fn project(manifest_end: &str, source: &str) -> PathBuf {
-    let root = folder().join("my project, 100%");
+    let root = folder().join("my project, 2");
     fs::create_dir_all(root.join("src")).unwrap();
     let manifest = "[workspace]\n[package]\nname = 'it'\nedition = '2024'\n";
     fs::write(root.join("Cargo.toml"), [manifest, manifest_end].concat()).unwrap();
@@ -72,7 +73,7 @@ fn settings_and_generated_suppressions_in_a_path_with_spaces() {
     let tables = "[workspace.metadata.grind]\nleak-kinds = []\n[package.metadata.grind]\nsuppressions = ['my rules.supp']";
     let root =
         project(tables, &format!("{OVERRUN}\n#[test] fn leaks() {{ vec![1u8; 9].leak(); }}"));
-    let (temporary, rules) = (root.join("temporary files"), root.join("my rules.supp"));
+    let (temporary, rules) = (root.join("temporary files 100%p"), root.join("my rules.supp"));
     fs::create_dir(&temporary).unwrap();
     fs::write(&rules, "\u{feff}# ours\r\n").unwrap();
     let test = || {

@@ -70,7 +70,10 @@ impl Collector {
             }
             Event::Problem(problem) => self.report.add_problem(problem),
             Event::Stored(report) => self.report = *report,
-            Event::Killed { .. } | Event::Message { .. } | Event::Suppressed { .. } => {}
+            Event::Killed { .. }
+            | Event::Message { .. }
+            | Event::Suppressed { .. }
+            | Event::StackOverflow => {}
         }
         Ok(())
     }
@@ -130,7 +133,7 @@ impl Collector {
         }
         if self.ioctls + self.large_ranges > 0 {
             report.add_note(format!(
-                "Valgrind warned of {} unhandled ioctls and {} large address ranges",
+                "Valgrind's warnings: {} of unhandled ioctls, {} of large address ranges",
                 self.ioctls, self.large_ranges
             ));
         }

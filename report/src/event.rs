@@ -59,6 +59,8 @@ pub enum Event {
         /// How many.
         count: u64,
     },
+    /// Valgrind could not grow a thread's stack. Its XML shows only the `SIGSEGV` that follows.
+    StackOverflow,
     /// Valgrind has warned of an ioctl that it has no description of.
     UnhandledIoctl,
     /// Valgrind has warned of a very large mapping.

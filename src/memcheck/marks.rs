@@ -40,6 +40,23 @@ pub fn make_defined_if_addressable(memory: impl Into<Span>) {
     mark(codes::MAKE_MEM_DEFINED_IF_ADDRESSABLE, memory.into());
 }
 
+/// Runs `fill`, which has a driver or a device write `buffer` where Memcheck can't see, and then
+/// marks the buffer defined. Bytes that are off limits stay so.
+///
+/// Pass only the part that is really written: the mark hides any use of the rest before a write.
+///
+/// ```
+/// # fn copy_from_device(_to: &mut [f32]) {}
+/// let mut results = [0.0f32; 64];
+/// grindmark::memcheck::filled_unseen(&mut results[..], |results| copy_from_device(results));
+/// ```
+#[inline(always)]
+pub fn filled_unseen<T: ?Sized, R>(buffer: &mut T, fill: impl FnOnce(&mut T) -> R) -> R {
+    let result = fill(buffer);
+    make_defined_if_addressable(buffer);
+    result
+}
+
 /// Ignores every thread's invalid reads and writes of `memory` until the guard is dropped.
 ///
 /// Guards do not nest: the first to be dropped ends it for the bytes that they share.

@@ -10,7 +10,6 @@
 //! The code is the same each time, so the stubs that were there stay valid, and there is no moment
 //! when they have no name. A full image is left in place, and the next one gets a new address.
 
-use core::ffi::CStr;
 use core::fmt::Display;
 use core::ptr::NonNull;
 
@@ -19,7 +18,7 @@ use super::machine::MACHINE;
 use crate::request::words;
 use crate::sys::os::{self, TempFile};
 use crate::sys::{Protection, Voice, codes};
-use crate::table::Table;
+use crate::temp;
 
 /// An image is written whole for each label, so it is closed once its names take this much.
 const MOST_STRINGS: usize = 32 << 10;
@@ -77,20 +76,11 @@ impl Image {
     }
 }
 
-/// Tries each temporary folder in turn: one may be missing, full, or mounted `noexec`.
 fn load(elf: &Elf, base: NonNull<u8>) -> Option<()> {
-    let from = |folder: &CStr| load_from(folder.to_bytes(), elf, base);
-    os::with_env(c"TMPDIR", from)
-        .flatten()
-        .or_else(|| [c"/tmp", c"/var/tmp", c"/dev/shm"].into_iter().find_map(from))
+    temp::with_file("grindmark-names", elf.bytes(), |file| load_from(file, elf, base))
 }
 
-fn load_from(folder: &[u8], elf: &Elf, base: NonNull<u8>) -> Option<()> {
-    let mut path = Table::<u8>::new();
-    path.extend(Some(folder).filter(|folder| !folder.is_empty())?)?;
-    path.extend(b"/grindmark-names-XXXXXX\0")?;
-    let file = TempFile::create(&mut path)?;
-    file.write(elf.bytes())?;
+fn load_from(file: &TempFile<'_>, elf: &Elf, base: NonNull<u8>) -> Option<()> {
     // SAFETY: `with_room` reserved the range, and stubs only run under the lock, which is held.
     unsafe { file.load(base, elf.code_len) }?;
 

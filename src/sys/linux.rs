@@ -104,6 +104,10 @@ impl<'path> TempFile<'path> {
         (descriptor >= 0).then(|| Self { descriptor, path })
     }
 
+    pub(crate) fn path(&self) -> &CStr {
+        self.path
+    }
+
     pub(crate) fn write(&self, bytes: &[u8]) -> Option<()> {
         let _errno = KeepErrno::new();
         // Writing past the limit on a file's size would raise a signal that ends the program.

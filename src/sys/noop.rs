@@ -86,9 +86,13 @@ pub(crate) mod os {
 
     pub(crate) fn at_exit(_handler: extern "C" fn()) {}
 
-    pub(crate) struct TempFile;
+    pub(crate) struct TempFile<'path>(&'path CStr);
 
-    impl TempFile {
+    impl TempFile<'_> {
+        pub(crate) fn path(&self) -> &CStr {
+            self.0
+        }
+
         pub(crate) fn create(_template: &mut [u8]) -> Option<Self> {
             None
         }

@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use super::options::Options;
 use super::{doctests, own_path};
-use crate::check::Invocation;
+use crate::check::{Binary, Invocation};
 use crate::exit::{self, Doing, Result};
 
 pub const CARGO_OUTPUT: &str = "cargo-output";
@@ -19,7 +19,7 @@ pub const CARGO_OUTPUT: &str = "cargo-output";
 const SPOOL: &str = "GRIND_RUNNER_SPOOL";
 const LIMIT: &str = "GRIND_RUNNER_LIMIT";
 const MERGED_PROGRAM: &str = "GRIND_RUNNER_MERGED";
-const VERB: &str = "__runner";
+const VERB: &str = "queue-for-cargo-grind";
 /// A merged doctest binary starts the program named here once for each test, with its number.
 const RUSTDOC_PROGRAM: &str = "RUSTDOC_DOCTEST_BIN_PATH";
 const RUSTDOC_NUMBER: &str = "RUSTDOC_DOCTEST_RUN_NB_TEST";
@@ -65,7 +65,7 @@ fn serve(spool: &Path, program: PathBuf, arguments: Vec<OsString>) -> Result<u8>
 
     let mut doctest = invocation.command(&program);
     doctest.args(&invocation.arguments);
-    if env::var_os(RUSTDOC_PROGRAM).is_some() && env::var_os(RUSTDOC_NUMBER).is_none() {
+    if env::var_os(RUSTDOC_NUMBER).is_none() && Binary::inspect(&program).is_libtest {
         let runner = env::current_exe().doing("find cargo-grind")?;
         doctest.envs(env::vars_os()).env(RUSTDOC_PROGRAM, runner).env(MERGED_PROGRAM, &program);
     } else {

@@ -214,7 +214,9 @@ impl Checker {
         if self.is_sanitizer() {
             command.arg(log("--log-file", "0.log"));
         } else {
-            command.args([log("--log-file", "%p.log"), "--error-exitcode=0".into()]);
+            // A forked child opens an XML log of its own only if it opens no text log of its own.
+            let name = if self.has_xml() { "0.log" } else { "%p.log" };
+            command.args([log("--log-file", name), "--error-exitcode=0".into()]);
             command.args(
                 (self.is_memcheck() && (pass.origins || self.settings.track_origins))
                     .then_some("--track-origins=yes"),

@@ -73,16 +73,23 @@ static void mark(const char *what, const char *detail) {
         (unsigned long)(unsigned)request(COUNT_ERRORS, 0, 0, 0), (unsigned long)(now() * 1e3), detail);
 }
 
+static void keep_log(const char *name, const char *extension) {
+    char from[PATH_MAX + 64], to[PATH_MAX + 64];
+    sprintf(from, "%s/%s", logs, name);
+    sprintf(to, "%s/%d.%020.0f.%s", logs, getpid(), now() * 1e9, extension);
+    rename(from, to);
+}
+
 __attribute__((constructor)) static void start(void) {
     char *folder = getenv("GRIND_LOGS"), *search = getenv("GRIND_SEARCH");
     if (!folder || strlen(folder) >= sizeof logs - 64 || !request(RUNNING_ON_VALGRIND, 0, 0, 0)) return;
     strcpy(logs, folder);
 
-    /* Were this process to exec, the next Valgrind would write over its log. */
-    char from[PATH_MAX + 64], to[PATH_MAX + 64];
-    sprintf(from, "%s/%d.xml", logs, getpid());
-    sprintf(to, "%s/%d.%020.0f.xml", logs, getpid(), now() * 1e9);
-    rename(from, to);
+    /* The next Valgrind to start would write over these. */
+    char own_xml[32];
+    sprintf(own_xml, "%d.xml", getpid());
+    keep_log(own_xml, "xml");
+    keep_log("0.log", "log");
 
     if (!search || *search == '-') return;
     harness_thread = getpid();
@@ -110,16 +117,16 @@ static void begin(const char *name, size_t length) {
     in_test = 1;
 }
 
-/* Names each process whose text log is new, and renames that so that it is named once. */
+/* Names each process whose XML log is new, and renames that so that it is named once. */
 static void name_children(int folder) {
-    char entries[4096] __attribute__((aligned(8))), seen[64];
+    char entries[4096] __attribute__((aligned(8))), seen[NAME_MAX + 8];
     for (long length; (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < length; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             char *name = ((struct dirent64 *)(entries + at))->d_name, *rest;
             long process = strtol(name, &rest, 10);
-            if (process == harness_thread || strcmp(rest, ".log")) continue;
+            if (process == harness_thread || !strstr(rest, ".xml") || strstr(rest, ".seen")) continue;
             say("grind:child %ld\n", process);
-            sprintf(seen, "%ld.%020.0f.log", process, now() * 1e9);
+            sprintf(seen, "%s.seen.xml", name);
             renameat(folder, name, folder, seen);
         }
     }

@@ -71,6 +71,7 @@ struct Reader {
     doubtful: Vec<u64>,
     children: HashMap<u32, usize>,
     has_ended: bool,
+    has_overflowed: bool,
 }
 
 impl Trace {
@@ -78,8 +79,11 @@ impl Trace {
         let files = logs::files(finished.folder.path());
         let is_there = files.iter().any(|file| file.process == finished.process);
         // A wrapper script may have started Valgrind as its child.
-        let main =
-            if is_there { Some(finished.process) } else { files.first().map(|file| file.process) };
+        let main = if is_there {
+            Some(finished.process)
+        } else {
+            files.iter().find(|file| file.is_xml()).map(|file| file.process)
+        };
         let (own, others): (Vec<_>, Vec<_>) =
             files.iter().partition(|file| Some(file.process) == main);
 
@@ -98,6 +102,7 @@ impl Trace {
         for file in own.into_iter().filter(|file| !file.is_xml()).chain(others) {
             reader.read_other(file, Some(file.process) == main);
         }
+        reader.name_overflows();
         reader.trace
     }
 
@@ -131,6 +136,10 @@ impl Reader {
 
     fn record(&mut self, mut finding: Finding, thread: Option<u32>) {
         self.explained += 1;
+        // With `--track-fds`, these are Valgrind's own logs and our descriptors.
+        if finding.kind == "fd-not-closed" && finding.stack.is_empty() {
+            return;
+        }
         let identity = finding.identity();
         if let Some(leak) = &mut finding.leak {
             // What a crash leaves behind is no leak.
@@ -266,6 +275,20 @@ impl Reader {
         }
     }
 
+    /// The text log says that a main thread's stack overflowed, and the XML only that it crashed.
+    fn name_overflows(&mut self) {
+        let in_tests = self.trace.tests.iter_mut().flat_map(|test| &mut test.findings);
+        for finding in
+            in_tests.chain(&mut self.trace.report.findings).filter(|_| self.has_overflowed)
+        {
+            if finding.signal.as_deref() == Some("SIGSEGV") && finding.kind != "null-pointer" {
+                (finding.kind, finding.message) =
+                    ("stack-overflow".into(), "Stack overflow".into());
+                finding.related.clear();
+            }
+        }
+    }
+
     /// Reads a child's XML, or any process's text log, where Valgrind writes when it gives up.
     fn read_other(&mut self, file: &LogFile, is_main: bool) {
         let unfinished = self
@@ -290,6 +313,7 @@ impl Reader {
                             .push(*finding);
                     }
                 }
+                Event::StackOverflow => self.has_overflowed = true,
                 Event::Killed { .. } => is_killed = true,
                 Event::Message { text, .. } if !text.starts_with("grindmark:expect") => {
                     self.client_message(&text, test)

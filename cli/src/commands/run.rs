@@ -14,9 +14,10 @@ pub fn run(check: &Check, passed: Passed) -> Result<Option<Ended>> {
     Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
 
     let spool = scratch_folder()?;
-    let built = cargo::build("run", &project, &options, &passed.program, spool.path(), None)?;
+    let mut built = cargo::build("run", &project, &options, &[], spool.path(), None)?;
     built.require_success()?;
-    let run = built.runs.first().ok_or_else(|| Error::unchecked(cargo::OTHER_RUNNER))?;
+    let run = built.runs.first_mut().ok_or_else(|| Error::unchecked(cargo::OTHER_RUNNER))?;
+    run.invocation.arguments.extend(passed.program);
     let checker = Checker::new(project.settings(&run.package_folder(), &check.settings), &project)?;
     let mut checked = program::run(&checker, &run.invocation);
     if built.has_grindmark_off && checker.is_memcheck() {

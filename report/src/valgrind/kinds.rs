@@ -27,7 +27,7 @@ const STARTS: [(&str, &str); 27] = [
     ("Conflicting load by", "conflicting-access"),
     ("Conflicting store by", "conflicting-access"),
     ("The object at address", "mutex-err"),
-    ("Mutex not locked by", "mutex-err"),
+    ("Mutex not locked", "mutex-err"),
     ("Destroying locked mutex", "mutex-err"),
     ("Recursive locking not", "mutex-err"),
     ("Mutex still locked at", "mutex-err"),

@@ -227,6 +227,7 @@ impl Process {
             sink(Event::LargeRange)?;
         } else if line.starts_with("Stack overflow in thread") {
             self.latest.has_overflowed = true;
+            sink(Event::StackOverflow)?;
         } else if is_fatal(line) {
             sink(Event::Problem(format!("Valgrind stopped: {line}")))?;
         } else if line.contains(" errors in context ") {

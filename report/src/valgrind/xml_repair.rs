@@ -23,6 +23,9 @@ pub(super) struct Repaired<'a, 'input> {
     read: usize,
     /// The closing tag of the free text that the last line ended inside, and its length so far.
     inside: Option<(&'static str, usize)>,
+    in_raw_text: bool,
+    /// The length of the last line's prefix, for lines with no tag to show where theirs ends.
+    prefix_len: usize,
     documents: usize,
     is_done: bool,
     pub(super) stop: Option<Stop>,
@@ -35,6 +38,8 @@ impl<'a, 'input> Repaired<'a, 'input> {
             line: String::new(),
             read: 0,
             inside: None,
+            in_raw_text: false,
+            prefix_len: 0,
             documents: 0,
             is_done: false,
             stop: None,
@@ -48,9 +53,18 @@ impl<'a, 'input> Repaired<'a, 'input> {
             self.is_done = true;
             return Ok(());
         };
+        // A generated suppression's raw text repeats what the elements before it say.
+        if self.inside.is_none() && (self.in_raw_text || rest.contains("<![CDATA[")) {
+            self.in_raw_text = !rest.contains("]]>");
+            return Ok(());
+        }
         if self.inside.is_none() {
             // Each of Valgrind's lines starts with a tag, so what is before one is not Valgrind's.
-            rest = &rest[rest.find('<').unwrap_or(rest.len())..];
+            let (prefix, tags) = rest.split_at(rest.find('<').unwrap_or(rest.len()));
+            (self.prefix_len, rest) = (prefix.trim_end().len(), tags);
+        } else if self.prefix_len > 0 {
+            rest = rest.get(self.prefix_len..).unwrap_or(rest);
+            rest = rest.strip_prefix(' ').unwrap_or(rest);
         }
         while !rest.is_empty() {
             if let Some((close, len)) = self.inside {

@@ -1,0 +1,193 @@
+//! Our suppression parser and matcher, against real Valgrind's.
+
+mod common;
+
+use std::path::Path;
+
+use common::{PROGRAM, compile, folder, valgrind};
+use grindmark_report::suppress::{self, Rule};
+use grindmark_report::{Finding, decode, read};
+
+const XML: [&str; 3] = ["--xml=yes", "--xml-fd=2", "--demangle=no"];
+
+fn findings(program: &Path, rules: &str) -> Vec<Finding> {
+    let file = folder().join("rules.supp");
+    std::fs::write(&file, rules).unwrap();
+    let report = read(
+        &valgrind(&[&XML[..], &[&format!("--suppressions={}", file.display())]].concat(), program)
+            [..],
+        &[],
+    );
+    assert!(report.complete, "{rules}\n{report:#?}");
+    report.findings
+}
+
+fn valgrind_accepts(file: &Path) -> bool {
+    // Rules are read before the program starts, so a missing symbol spares the wait for it.
+    let log = valgrind(
+        &[&format!("--suppressions={}", file.display()), "--require-text-symbol=:*ld*:none"],
+        "/bin/true".as_ref(),
+    );
+    !String::from_utf8_lossy(&log).contains("in suppressions file")
+}
+
+fn random_rule(random: &mut fastrand::Rng, finding: &Finding) -> Rule {
+    let mut rule = suppress::generate(std::slice::from_ref(finding), |_| true).remove(0);
+    rule.frames.clear();
+    for frame in finding.stack.iter().take(random.usize(1..5)) {
+        let (function, file) =
+            (frame.function.as_deref().unwrap(), frame.file.as_deref().unwrap_or("x"));
+        let file = file.rsplit('/').next().unwrap();
+        rule.frames.push(match random.u8(..14) {
+            0 | 1 => "...".into(),
+            2 => format!("fun:{}*", &function[..3]),
+            3 => format!("fun:?{}", &function[1..]),
+            4 => format!("fun:{}", &function[1..]),
+            5 => "obj:*/bugs".into(),
+            6 => format!("src:{file}"),
+            7 => format!("src:{file}:{}", frame.line.unwrap_or(1) + random.u32(..2)),
+            8 => "obj:bugs".into(),
+            9 => continue,
+            _ => format!("fun:{function}"),
+        });
+    }
+    if rule.frames.iter().all(|it| it == "...") {
+        rule.frames.push("fun:outer".into());
+    }
+    match random.u8(..8) {
+        0 => (rule.kind, rule.extra) = ("Addr1".into(), None),
+        1 if rule.kind == "Leak" => rule.extra = Some("match-leak-kinds: possible,indirect".into()),
+        _ => {}
+    }
+    rule
+}
+
+#[test]
+fn the_matcher_agrees_with_valgrind() {
+    let (program, mut random) = (compile(PROGRAM), fastrand::Rng::with_seed(3));
+    let (all, mut hidden) = (findings(&program, ""), 0);
+    for _ in 0..20 {
+        let text: String = all.iter().map(|it| random_rule(&mut random, it).to_string()).collect();
+        let rules = suppress::parse(&text).unwrap();
+        let ours: Vec<_> = all
+            .iter()
+            .filter(|it| !rules.iter().any(|rule| rule.matches(it)))
+            .map(|it| &it.kind)
+            .collect();
+        assert_eq!(
+            ours,
+            findings(&program, &text).iter().map(|it| &it.kind).collect::<Vec<_>>(),
+            "{text}"
+        );
+        hidden += all.len() - ours.len();
+    }
+    assert!((40..120).contains(&hidden), "too few cases of one outcome: {hidden} of 160 hidden");
+}
+
+#[test]
+fn generated_rules_hide_just_their_findings() {
+    let program = compile(PROGRAM);
+    let all = findings(&program, "");
+    let rules = suppress::generate(&all[1..], |frame| frame.module.as_deref() == Some("bugs"));
+    assert!(rules.iter().all(|rule| rule.concerns().is_empty()));
+    let left = findings(&program, &rules.iter().map(Rule::to_string).collect::<String>());
+    assert_eq!(left.iter().map(|it| &it.kind).collect::<Vec<_>>(), [&all[0].kind]);
+}
+
+#[test]
+fn the_parser_agrees_with_valgrind() {
+    const GOOD: [&str; 7] =
+        ["{", "name", "Memcheck:Leak", "match-leak-kinds: all", "...", "fun:f", "}"];
+    const OTHERS: [&str; 16] = [
+        "{",
+        "}",
+        "",
+        "# note",
+        "...",
+        "obj:*",
+        "src:a.c:1",
+        "fun :f",
+        "Memcheck:Param",
+        "Memcheck:Cond",
+        "Memcheck:Addr3",
+        "Helgrind:Race",
+        "Memcheck",
+        "write(buf)",
+        "match-leak-kinds: some",
+        "Addrcheck,Memcheck:FishyValue",
+    ];
+    let (mut random, file, mut accepted) =
+        (fastrand::Rng::with_seed(4), folder().join("rules.supp"), 0);
+    for _ in 0..80 {
+        let mut lines = GOOD.to_vec();
+        for _ in 0..random.usize(1..3) {
+            let (at, other) = (random.usize(..lines.len()), OTHERS[random.usize(..OTHERS.len())]);
+            match random.u8(..3) {
+                0 => drop(lines.remove(at)),
+                1 => lines.insert(at, other),
+                _ => lines[at] = other,
+            }
+        }
+        let text = lines.join(if random.bool() { "\n  " } else { " \r\n" }) + "\n";
+        std::fs::write(&file, &text).unwrap();
+        let ours = suppress::parse(&decode(text.as_bytes()));
+        assert_eq!(ours.is_ok(), valgrind_accepts(&file), "{ours:?}\n{text}");
+        accepted += usize::from(ours.is_ok());
+    }
+    assert!((10..70).contains(&accepted), "too few cases of one outcome: {accepted}");
+}
+
+#[test]
+fn errors_and_concerns_name_their_lines() {
+    assert_eq!(
+        suppress::parse("# a\n{\n n\n Memcheck:Cond\n fun:f\n func:g\n}").unwrap_err().line,
+        6
+    );
+    let concerns = |body: &str| {
+        suppress::parse(&format!("{{\nn\nMemcheck:{body}\n}}")).unwrap()[0].concerns().join("|")
+    };
+    assert!(concerns("Leak\nfun:malloc\n...").contains("every error of its kind"));
+    assert!(concerns("Leak\n...\nobj:*libcuda*").contains("callbacks"));
+    assert!(
+        concerns("Cond\nobj:*/libcuda.so.570.1")
+            .contains("uninitialised argument that the library was given|it has a library's exact")
+    );
+    assert!(concerns("Cond\nfun:_ZN1a1b17h0123456789abcdefE").contains("hash"));
+    assert_eq!(concerns("Leak\nfun:malloc\nobj:*/libcuda.so*"), "");
+}
+
+/// `GRINDMARK_CORPUS` is a folder of public logs and suppression files, with an `INDEX.tsv` that
+/// has each one's path in its first column and its number of records in its fifth.
+#[test]
+#[ignore = "needs a corpus of public files"]
+fn a_corpus_gives_its_indexs_counts() {
+    let corpus = std::path::PathBuf::from(
+        std::env::var_os("GRINDMARK_CORPUS").expect("set GRINDMARK_CORPUS"),
+    );
+    let program = compile(PROGRAM);
+    let all = findings(&program, "");
+    for row in std::fs::read_to_string(corpus.join("INDEX.tsv")).unwrap().lines().skip(1) {
+        let columns: Vec<_> = row.split('\t').collect();
+        let (path, count) = (corpus.join(columns[0]), columns[4].parse().unwrap());
+        let bytes = std::fs::read(&path).unwrap();
+        if !columns[0].ends_with(".supp") {
+            let report = read(&bytes[..], &[]);
+            let summary = columns[5].split(' ').next().unwrap().parse().ok();
+            assert_eq!(
+                (report.records_read, report.summary_count),
+                (Some(count), summary),
+                "{row}"
+            );
+            continue;
+        }
+        let rules = suppress::parse(&decode(&bytes)).unwrap();
+        assert_eq!(rules.len() as u64, count, "{row}");
+        let is_too_old =
+            testkit::valgrind_version() == (3, 19) && rules.iter().any(|it| it.tools == "core");
+        assert_eq!(valgrind_accepts(&path), !is_too_old, "{row}");
+        if !is_too_old {
+            let kept = all.iter().filter(|it| !rules.iter().any(|rule| rule.matches(it))).count();
+            assert_eq!(kept, findings(&program, &decode(&bytes)).len(), "{row}");
+        }
+    }
+}
