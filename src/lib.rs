@@ -23,16 +23,22 @@
 
 #![no_std]
 
+#[cfg(feature = "bumpalo")]
+extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+pub mod assert;
 pub mod memcheck;
 pub mod suppressions;
 pub mod valgrind;
 
+#[cfg(any(feature = "allocator-api2", feature = "global-alloc"))]
+mod adapters;
 mod error;
 mod lock;
 mod names;
+mod procfs;
 mod request;
 mod span;
 mod sys;
@@ -42,7 +48,17 @@ mod text;
 mod tracker;
 mod unaligned;
 
+#[cfg(feature = "allocator-api2")]
+pub use adapters::allocator::Tracked;
+#[cfg(feature = "bumpalo")]
+pub use adapters::bumpalo;
+#[cfg(feature = "global-alloc")]
+pub use adapters::global::Global;
 pub use error::{Error, Tool};
 pub use names::Name;
 pub use span::Span;
-pub use tracker::{Tracker, Unreachable};
+pub use tracker::{AllocHook, Census, Tracker, Unreachable};
+
+#[cfg(all(doctest, feature = "bumpalo", feature = "global-alloc"))]
+#[doc = include_str!("../docs/recipes.md")]
+struct Recipes;

@@ -15,7 +15,7 @@ pub(crate) enum Use {
     Message,
     /// An object's name. A backslash is doubled, so that a reader can undo the escapes.
     Name,
-    /// What follows the name in a label, where brackets and semicolons are punctuation.
+    /// What follows the name in a label, where brackets, semicolons and commas are punctuation.
     Detail,
     /// Valgrind does not escape a block's description in XML, so it is given entities.
     Block,
@@ -40,7 +40,7 @@ impl Write for Escaped<&mut fmt::Formatter<'_>> {
                 ('<', Use::Block) => Some("&lt;"),
                 ('>', Use::Block) => Some("&gt;"),
                 ('&', Use::Block) => Some("&amp;"),
-                ('(' | ')' | ';', Use::Detail) => None,
+                ('(' | ')' | ';' | ',', Use::Detail) => None,
                 ('\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}', _) => None,
                 _ => continue,
             };

@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 use grindmark::{Name, Tracker, Unreachable, memcheck, valgrind};
@@ -167,4 +167,89 @@ fn its_memory_follows_the_region_and_not_the_run() {
         assert!(late < early + 130, "{early} pages, then {late}");
     });
     log.assert_clean();
+}
+
+#[test]
+fn eight_threads_free_each_others_objects_for_a_million_operations() {
+    const CELLS: usize = 512;
+    let log = memcheck(|| {
+        let (tracker, start) = (Tracker::new(), heap(CELLS * 32) as usize);
+        tracker.add_region(start as *const u8, CELLS * 32);
+        // 0 is free, and else 1 + the thread that allocated it. `BUSY` is a cell being changed.
+        const BUSY: usize = 99;
+        let (cells, others_freed) = ([const { AtomicUsize::new(0) }; CELLS], AtomicUsize::new(0));
+        let work = |number: usize| {
+            let (mut done, mut at) = (0, number * 64);
+            while done < 125_000 {
+                at = (at + 2 * number + 1) % CELLS;
+                let (cell, state) =
+                    ((start + at * 32) as *mut u8, cells[at].swap(BUSY, Ordering::Acquire));
+                if state == BUSY {
+                    continue;
+                } else if state == 0 {
+                    tracker.alloc(cell, 32, Name::from_static("Cell"));
+                    // SAFETY: the cell is this thread's for now.
+                    unsafe { *cell = number as u8 + 1 };
+                } else {
+                    // SAFETY: as above.
+                    assert!(unsafe { *cell } as usize == state);
+                    tracker.free(cell);
+                    others_freed.fetch_add(usize::from(state != number + 1), Ordering::Relaxed);
+                }
+                cells[at].store(if state == 0 { number + 1 } else { 0 }, Ordering::Release);
+                done += 1;
+            }
+        };
+        thread::scope(|scope| (0..8).for_each(|number| _ = scope.spawn(move || work(number))));
+        assert!(others_freed.into_inner() > 1000);
+    });
+    log.assert_clean();
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn generated_code_announces_its_objects_and_is_translated_again() {
+    // With no check for rewritten code, only the request can make Valgrind run the second version.
+    let log = Run::new(&["--smc-check=none"]).program(testkit::example("jit"), &[]);
+    assert!(log.stdout.starts_with("allocated 64 bytes"));
+    log.expect::<1>()[0]
+        .has(&["8 bytes inside a block of size 40 ", ": Point (reset; born at examples/jit.rs:"]);
+}
+
+#[cfg(target_env = "gnu")]
+#[test]
+fn a_registered_stack_keeps_a_switch_from_looking_like_a_frame() {
+    use std::mem::MaybeUninit;
+    extern "C" fn coroutine() {}
+    let run = |registers: &str| {
+        Run::new(&[]).env("REGISTERS", registers).closure(|| {
+            let mut memory = vec![0u8; 1 << 18];
+            let (stacks, between) = (memory.as_mut_ptr(), &raw const memory[1 << 17]);
+            let spans =
+                [0, 3 << 16].map(|at| grindmark::Span::new(stacks.wrapping_add(at), 1 << 16));
+            let mut guards = spans.map(|_| valgrind::Stack::register(&0u8));
+            if std::env::var("REGISTERS").unwrap() == "yes" {
+                guards.iter_mut().zip(spans).for_each(|(guard, span)| guard.change(span));
+            }
+            let mut contexts = [MaybeUninit::<libc::ucontext_t>::zeroed(); 3];
+            let [home, low, high] = contexts.each_mut().map(MaybeUninit::as_mut_ptr);
+            // SAFETY: each context gets a stack of its own, and they end back here.
+            unsafe {
+                for (context, at, next) in [(low, 0, high), (high, 3 << 16, home)] {
+                    libc::getcontext(context);
+                    (*context).uc_stack = libc::stack_t {
+                        ss_sp: stacks.add(at).cast(),
+                        ss_flags: 0,
+                        ss_size: 1 << 16,
+                    };
+                    (*context).uc_link = next;
+                    libc::makecontext(context, coroutine, 0);
+                }
+                libc::swapcontext(home, low);
+            }
+            read(between);
+        })
+    };
+    run("yes").expect::<0>();
+    assert!(!run("no").records().is_empty());
 }

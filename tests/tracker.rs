@@ -296,3 +296,68 @@ fn unaligned_objects_do_not_abort_the_leak_search() {
     })
     .assert_clean();
 }
+
+#[test]
+fn zeroed_adopted_and_scanned_bytes() {
+    let log = memcheck(|| {
+        let (tracker, at) = arena(Tracker::new());
+        tracker.alloc_zeroed(at(0), 16, A);
+        branch_on(at(15));
+        tracker.free(at(0));
+        tracker.reserve(at(0), 256);
+        fill(at(0), 20);
+        tracker.adopt(at(8), 24, B);
+        branch_on(at(19));
+        // SAFETY: the byte is in the arena.
+        branch_on(&memcheck::defined_copy(unsafe { at(20).read_volatile() }));
+        branch_on(at(20));
+        tracker.reset();
+        read(at(9));
+        read(at(200));
+    });
+    let [unwritten, dead, reserved] = log.expect();
+    unwritten.has(&["Conditional jump"]);
+    dead.has(&["1 bytes inside a block of size 24 ", ": Birch (reset; "]);
+    reserved.has(&["Invalid read"]).lacks("born at");
+}
+
+#[test]
+fn parts_are_named_in_origins_and_listed_beside_offsets() {
+    let log = Run::new(&["--track-origins=yes"]).closure(|| {
+        let (tracker, at) = arena(Tracker::new());
+        tracker.alloc(
+            at(0),
+            32,
+            Name::new("Pair").with_parts(&[("car", 8..16), ("cdr", 16..usize::MAX)]),
+        );
+        branch_on(at(31));
+        tracker.free(at(0));
+        read(at(8));
+    });
+    let [origin, dead] = log.expect();
+    origin.has(&[": Pair.cdr (born at tests/tracker.rs:"]);
+    dead.has(&[
+        "8 bytes inside a block of size 32 ",
+        ": Pair (freed; ",
+        "parts car 8..16, cdr 16..)",
+    ]);
+}
+
+#[test]
+fn a_census_follows_regions_between_trackers() {
+    memcheck(|| {
+        let ((tracker, at), heir) = (arena(Tracker::new()), Tracker::new());
+        (0..5).for_each(|index| tracker.alloc(at(16 * index), 16, A));
+        tracker.alloc(at(100), 7, Name::new("Apple"));
+        tracker.alloc(at(200), 9, B);
+        tracker.free(at(16));
+        tracker.give_region(at(0), &heir);
+        assert_eq!(tracker.census().unwrap().iter().len(), 0);
+        drop(tracker);
+        let census = heir.census().unwrap();
+        let rows: Vec<_> = census.iter().map(|(name, it)| (name, it.blocks, it.bytes)).collect();
+        assert_eq!(rows, [("Apple", 5, 71), ("Birch", 1, 9)]);
+        fill(at(200), 9);
+    })
+    .assert_clean();
+}

@@ -126,3 +126,10 @@ fn a_hostile_name_stays_text_in_every_format() {
     assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"].to_string(), line);
     assert_eq!([&sarif["version"], &result["ruleId"]], ["2.1.0", "invalid-read"]);
 }
+
+#[test]
+fn named_parts_are_said() {
+    let ran = grind("run -p planted --track-origins -- part");
+    ran.is(99, &["uninit-condition", "invalid-read"]).says("value(s), from Pair.car");
+    ran.says("Pair.cdr, 16 bytes inside Pair (24 bytes), which was reset");
+}

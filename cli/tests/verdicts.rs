@@ -188,3 +188,15 @@ fn exec_is_a_runner_for_cargo_and_nextest() {
         assert!(std::env::var_os("CI").is_none(), "CI must have cargo-nextest");
     }
 }
+
+#[test]
+fn an_expected_error_is_no_finding_and_hides_no_other() {
+    grind("test -p planted --test expectations a_expected").is(0, &[]);
+    let ran = grind("test -p planted --test expectations");
+    assert_eq!(
+        ran.each("findings", "test"),
+        ["b_the_same_error_unexpected", "c_expected_and_then_not"],
+        "{}",
+        ran.stderr
+    );
+}

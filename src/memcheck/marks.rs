@@ -40,6 +40,19 @@ pub fn make_defined_if_addressable(memory: impl Into<Span>) {
     mark(codes::MAKE_MEM_DEFINED_IF_ADDRESSABLE, memory.into());
 }
 
+/// A copy of `value` that counts as defined, while the original stays as it is. A conservative
+/// collector needs one of each word that it scans.
+#[inline(always)]
+#[must_use]
+pub fn defined_copy<T: Copy>(value: T) -> T {
+    if !super::is_running() {
+        return value;
+    }
+    let mut copy = value;
+    make_defined(&mut copy);
+    copy
+}
+
 /// Runs `fill`, which has a driver or a device write `buffer` where Memcheck can't see, and then
 /// marks the buffer defined. Bytes that are off limits stay so.
 ///

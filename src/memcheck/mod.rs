@@ -12,8 +12,8 @@ pub use block::Block;
 pub use checks::{Check, check_addressable, check_defined, get_validity, set_validity};
 pub use leaks::{Amount, LeakReport, Leaks, last_leaks, search_leaks};
 pub use marks::{
-    RangeIgnored, filled_unseen, ignore_range, make_defined, make_defined_if_addressable,
-    make_no_access, make_undefined,
+    RangeIgnored, defined_copy, filled_unseen, ignore_range, make_defined,
+    make_defined_if_addressable, make_no_access, make_undefined,
 };
 
 /// Whether the program runs under Memcheck, and not natively or under another tool.

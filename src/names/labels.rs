@@ -15,6 +15,8 @@ use crate::valgrind;
 
 /// How many labels get stubs, unless `GRINDMARK_MAX_NAMES` says otherwise.
 const DEFAULT_CAP: usize = 50_000;
+/// How many of a name's parts get a stub, to be the origin of their undefined bytes.
+const MOST_PARTS: usize = 32;
 const LONGEST_NAME: usize = 16 << 10;
 
 pub(crate) type Site = &'static Location<'static>;
@@ -24,6 +26,10 @@ pub(crate) struct LabelId(u32);
 
 impl LabelId {
     pub(crate) const FIRST: Self = Self(0);
+
+    pub(crate) fn number(self) -> usize {
+        self.0 as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,9 +56,20 @@ struct Label {
     site: Site,
     /// Where its speakers start in `Labels::speakers`, in the order of `FATES`.
     speakers: usize,
+    /// Where its parts start and end in `Labels::parts`.
+    parts: (usize, usize),
+}
+
+/// A part of an object, by its offsets.
+#[derive(Clone, Copy)]
+pub(crate) struct Part {
+    pub(crate) voice: Voice,
+    pub(crate) start: usize,
+    pub(crate) end: usize,
 }
 
 pub(crate) struct Labels {
+    parts: Table<Part>,
     labels: Table<Label>,
     lookup: Lookup,
     speakers: Table<Speaker>,
@@ -65,6 +82,7 @@ pub(crate) struct Labels {
 impl Labels {
     pub(crate) const fn new() -> Self {
         Self {
+            parts: Table::new(),
             labels: Table::new(),
             lookup: Lookup::new(),
             speakers: Table::new(),
@@ -78,7 +96,9 @@ impl Labels {
     pub(crate) fn find(&self, name: Name, site: Site) -> Option<LabelId> {
         let matches = |item: usize| {
             let label = &self.labels[item];
-            core::ptr::eq(label.name.text(), name.text()) && core::ptr::eq(label.site, site)
+            core::ptr::eq(label.name.text(), name.text())
+                && core::ptr::eq(label.name.parts(), name.parts())
+                && core::ptr::eq(label.site, site)
         };
         self.lookup.find(hash(name, site), matches).map(|item| LabelId(item as u32))
     }
@@ -86,6 +106,17 @@ impl Labels {
     #[inline(always)]
     pub(crate) fn speaker(&self, label: LabelId, fate: Fate) -> Speaker {
         self.speakers[self.labels[label.0 as usize].speakers + fate as usize]
+    }
+
+    #[inline(always)]
+    pub(crate) fn parts(&self, label: LabelId) -> &[Part] {
+        let (first, end) = self.labels[label.0 as usize].parts;
+        &self.parts[first..end]
+    }
+
+    /// Each label's name, in the order of [`LabelId::number`].
+    pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &'static str> {
+        self.labels.iter().map(|label| label.name.text())
     }
 
     /// A stub that leaves no stack to unwind, for requests whose stack no one needs.
@@ -96,13 +127,23 @@ impl Labels {
     /// Makes a label. This writes a file, so it can't run on the real CPU. `None` if memory has
     /// run out.
     pub(crate) fn add(&mut self, name: Name, site: Site) -> Option<()> {
-        let texts = FATES.map(|fate| Text { name: name.text(), fate, site });
-        let speakers = self.speakers.len();
-        self.speakers.reserve(texts.len())?;
-        if !self.add_stubs(&texts) {
-            self.add_block_texts(&texts)?;
+        let mut texts = Table::<Text>::new();
+        texts.extend(&FATES.map(|fate| Text { name, fate, site, part: None }))?;
+        for part in name.parts().split(", ").filter_map(read_part).take(MOST_PARTS) {
+            texts.extend(&[Text { name, fate: Fate::Live, site, part: Some(part) }])?;
         }
-        self.labels.extend(&[Label { name, site, speakers }])?;
+        let (speakers, first_part) = (self.speakers.len(), self.parts.len());
+        self.speakers.reserve(texts.len())?;
+        self.parts.reserve(texts.len())?;
+        if !self.add_stubs(&texts) {
+            self.add_block_texts(&texts[..FATES.len()])?;
+        }
+        self.labels.extend(&[Label {
+            name,
+            site,
+            speakers,
+            parts: (first_part, self.parts.len()),
+        }])?;
         self.lookup.insert(hash(name, site), self.labels.len() - 1)
     }
 
@@ -116,8 +157,9 @@ impl Labels {
             Err("the cap on names is reached (GRINDMARK_MAX_NAMES raises it)")
         };
         match stubs {
-            Ok(voices) => voices.for_each(|voice| {
-                self.speakers.push(Speaker { voice, block_text: core::ptr::null() });
+            Ok(voices) => voices.zip(texts).for_each(|(voice, text)| match text.part {
+                None => self.speakers.push(Speaker { voice, block_text: core::ptr::null() }),
+                Some((_, start, end)) => self.parts.push(Part { voice, start, end }),
             }),
             Err(reason) => {
                 self.degraded = true;
@@ -161,17 +203,31 @@ fn cap() -> usize {
     })
 }
 
-/// What a report shows: `NAME (born at FILE:LINE)`, with `freed; `, `reset; ` or `moved; ` before
-/// `born` once the object is dead. Only the name can hold a bracket, so it is read from the right.
+/// Reads `cdr 16..24`.
+fn read_part(part: &'static str) -> Option<(&'static str, usize, usize)> {
+    let (name, range) = part.rsplit_once(' ')?;
+    let (start, end) = range.split_once("..")?;
+    Some((name, start.parse().ok()?, end.parse().unwrap_or(usize::MAX)))
+}
+
+/// What a report shows. Only the name can hold a bracket, so it is read from the right.
+///
+/// ```text
+/// NAME (born at FILE:LINE)
+/// NAME (moved; born at FILE:LINE; parts car 8..16, cdr 16..24)
+/// NAME.cdr (born at FILE:LINE; part cdr)
+/// ```
+#[derive(Clone, Copy)]
 struct Text {
-    name: &'static str,
+    name: Name,
     fate: Fate,
     site: Site,
+    part: Option<(&'static str, usize, usize)>,
 }
 
 impl Display for Text {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut name = self.name;
+        let mut name = self.name.text();
         // Valgrind would demangle a symbol that starts so, or take it as an order to redirect.
         if ["_Z", "_R", "_D", "_vg", "___Z"].iter().any(|prefix| name.starts_with(prefix)) {
             out.write_str("\\u{5f}")?;
@@ -187,6 +243,15 @@ impl Display for Text {
             Fate::Moved => "moved; ",
         };
         let (shown, file) = (Escaped(shown, Use::Name), Escaped(self.site.file(), Use::Detail));
-        write!(out, "{shown}{cut} ({fate}born at {file}:{})", self.site.line())
+        let line = self.site.line();
+        match (self.part, self.name.parts()) {
+            (Some((part, ..)), _) => {
+                write!(out, "{shown}{cut}.{part} (born at {file}:{line}; part {part})")
+            }
+            (None, "") => write!(out, "{shown}{cut} ({fate}born at {file}:{line})"),
+            (None, parts) => {
+                write!(out, "{shown}{cut} ({fate}born at {file}:{line}; parts {parts})")
+            }
+        }
     }
 }

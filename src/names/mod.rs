@@ -19,12 +19,15 @@ mod labels;
 mod lookup;
 mod machine;
 
-use core::fmt;
+use core::fmt::{self, Write};
+use core::ops::Range;
 
 pub(crate) use labels::{Fate, LabelId, Labels, Site, Speaker};
 
 use crate::lock::{self, Guarded};
 use crate::sys::{self, Slot};
+use crate::table::Table;
+use crate::text::{Escaped, Use};
 use interner::Interner;
 
 static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());
@@ -42,7 +45,11 @@ static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());
 /// let bytes = Name::of::<Vec<u8>>();
 /// ```
 #[derive(Clone, Copy)]
-pub struct Name(Slot<&'static str>);
+pub struct Name {
+    text: Slot<&'static str>,
+    /// As a label shows them: `car 8..16, cdr 16..24`.
+    parts: Slot<&'static str>,
+}
 
 impl Name {
     /// A name from any text. Under Memcheck each distinct text is copied once and kept for good.
@@ -59,7 +66,7 @@ impl Name {
     #[inline(always)]
     #[must_use]
     pub const fn from_static(text: &'static str) -> Self {
-        Self(Slot::new(text))
+        Self { text: Slot::new(text), parts: Slot::new("") }
     }
 
     /// The name of a type, as [`core::any::type_name`] gives it. It costs nothing.
@@ -69,9 +76,29 @@ impl Name {
         Self::from_static(core::any::type_name::<T>())
     }
 
+    /// This name, for objects whose parts have names too, by their ranges of bytes. A part that
+    /// runs to the object's end can end at `usize::MAX`.
+    ///
+    /// ```
+    /// let pair = grindmark::Name::new("Pair").with_parts(&[("car", 8..16), ("cdr", 16..24)]);
+    /// ```
+    ///
+    /// `cargo grind` then says `Pair.cdr`. Valgrind's own report says so for the origin of an
+    /// undefined value in one of the first 32 parts, and otherwise lists the parts beside the offset.
+    #[inline]
+    #[must_use]
+    pub fn with_parts(self, parts: &[(&str, Range<usize>)]) -> Self {
+        Self { parts: Slot::new(if sys::under_memcheck() { list(parts) } else { "" }), ..self }
+    }
+
     #[inline(always)]
-    pub(crate) fn text(self) -> &'static str {
-        self.0.get().map_or("", |text| text)
+    pub(crate) fn text(&self) -> &'static str {
+        self.text.get().map_or("", |text| text)
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> &'static str {
+        self.parts.get().map_or("", |parts| parts)
     }
 }
 
@@ -85,4 +112,15 @@ impl fmt::Debug for Name {
 fn intern(text: &str) -> &'static str {
     // SAFETY: the lock is held, and the borrow ends with the closure.
     lock::with(|| unsafe { INTERNER.get() }.intern(text)).flatten().unwrap_or("unnamed")
+}
+
+#[cold]
+fn list(parts: &[(&str, Range<usize>)]) -> &'static str {
+    let mut list = Table::<u8>::new();
+    for (number, (name, Range { start, end })) in parts.iter().enumerate() {
+        let comma = if number == 0 { "" } else { ", " };
+        let _ = write!(list, "{comma}{} {start}..", Escaped(name, Use::Detail));
+        let _ = if *end == usize::MAX { Ok(()) } else { write!(list, "{end}") };
+    }
+    core::str::from_utf8(&list).map_or("", intern)
 }

@@ -4,6 +4,7 @@
 
 // valgrind.h
 pub(crate) const RUNNING_ON_VALGRIND: usize = 0x1001;
+pub(crate) const DISCARD_TRANSLATIONS: usize = 0x1002;
 pub(crate) const CLIENT_CALL1: usize = 0x1102;
 pub(crate) const COUNT_ERRORS: usize = 0x1201;
 pub(crate) const GDB_MONITOR_COMMAND: usize = 0x1202;
@@ -21,6 +22,9 @@ pub(crate) const MEMPOOL_EXISTS: usize = 0x130a;
 pub(crate) const RESIZEINPLACE_BLOCK: usize = 0x130b;
 pub(crate) const PRINTF_VALIST_BY_REF: usize = 0x1403;
 pub(crate) const PRINTF_BACKTRACE_VALIST_BY_REF: usize = 0x1404;
+pub(crate) const STACK_REGISTER: usize = 0x1501;
+pub(crate) const STACK_DEREGISTER: usize = 0x1502;
+pub(crate) const STACK_CHANGE: usize = 0x1503;
 pub(crate) const CHANGE_ERR_DISABLEMENT: usize = 0x1801;
 
 // memcheck.h

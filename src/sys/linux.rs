@@ -68,6 +68,28 @@ pub(crate) fn with_env<R>(name: &CStr, read: impl FnOnce(&CStr) -> R) -> Option<
     (!value.is_null()).then(|| read(unsafe { CStr::from_ptr(value) }))
 }
 
+/// Passes a file's bytes to `each`, piece by piece, until that returns `None`.
+pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
+    let _errno = KeepErrno::new();
+    let mut buffer = [0u8; 4096];
+    // SAFETY: `path` is a C string, the buffer is as long as `read` is told, and the descriptor is
+    // used only here.
+    unsafe {
+        let file = libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+        let result = loop {
+            match usize::try_from(libc::read(file, buffer.as_mut_ptr().cast(), buffer.len())) {
+                Ok(0) => break Some(()),
+                Ok(len) if each(&buffer[..len]).is_some() => {}
+                _ => break None,
+            }
+        };
+        if file >= 0 {
+            libc::close(file);
+        }
+        result
+    }
+}
+
 /// Lets another thread run. After a few `attempts` it sleeps, as Valgrind's scheduler is not fair.
 pub(crate) fn wait(attempts: u32) {
     let _errno = KeepErrno::new();

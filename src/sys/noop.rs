@@ -80,6 +80,10 @@ pub(crate) mod os {
         None
     }
 
+    pub(crate) fn read_file(_path: &CStr, _each: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
+        None
+    }
+
     pub(crate) fn wait(_attempts: u32) {}
 
     pub(crate) fn around_fork(_before: extern "C" fn(), _after: extern "C" fn()) {}

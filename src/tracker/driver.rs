@@ -97,11 +97,13 @@ unsafe extern "C" fn think(job: *mut Job) -> usize {
 }
 
 /// Called with the lock held. `None` if memory has run out.
-fn supply(need: usize, op: &Op<'_>) -> Option<()> {
+fn supply(need: usize, op: &mut Op<'_>) -> Option<()> {
     // SAFETY: `think` took the lock, and its borrow has ended.
     let ledger = unsafe { LEDGER.get() };
-    if let (NEEDS_LABEL, &Op::Alloc { name, site, .. }) = (need, op) {
-        return ledger.add_label(name, site);
+    match (need, op) {
+        (NEEDS_LABEL, Op::Alloc { name, site, .. }) => return ledger.add_label(*name, site),
+        (NEEDS_LABEL, Op::Census(rows)) => return rows.reserve(ledger.label_count()),
+        _ => {}
     }
     if ledger.grow()? {
         os::at_exit(tidy_for_exit);

@@ -1,14 +1,20 @@
 //! [`Tracker`]: the allocator says what happened, and the ledger picks the requests.
 
+mod census;
 mod driver;
+mod hook;
 mod ledger;
 
 use core::panic::Location;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::names::Fate;
+pub use census::Census;
+pub use hook::AllocHook;
+
+use crate::names::{Fate, Site};
 use crate::sys::{self, Slot};
-use crate::{Name, Span, lock, memcheck};
+use crate::table::Table;
+use crate::{Error, Name, Span, Tool, lock, memcheck};
 use ledger::{Birth, Mark, Move, NewRegion, Op, OwnerCell};
 
 /// What it means when no pointer to a live object is left.
@@ -151,14 +157,14 @@ impl Tracker {
     #[inline(always)]
     #[track_caller]
     pub fn alloc(&self, at: *const u8, size: usize, name: Name) {
-        self.announce(at, size, name, Birth::Undefined);
+        self.announce(at, size, name, Birth::Undefined, Location::caller());
     }
 
     /// A new object whose bytes are defined: zeroed, or loaded from an image.
     #[inline(always)]
     #[track_caller]
     pub fn alloc_zeroed(&self, at: *const u8, size: usize, name: Name) {
-        self.announce(at, size, name, Birth::Zeroed);
+        self.announce(at, size, name, Birth::Zeroed, Location::caller());
     }
 
     /// A new object that was written first, in bytes opened with [`reserve`](Self::reserve).
@@ -166,17 +172,16 @@ impl Tracker {
     #[inline(always)]
     #[track_caller]
     pub fn adopt(&self, at: *const u8, size: usize, name: Name) {
-        self.announce(at, size, name, Birth::Adopted);
+        self.announce(at, size, name, Birth::Adopted, Location::caller());
     }
 
     #[inline(always)]
-    #[track_caller]
-    fn announce(&self, at: *const u8, size: usize, name: Name, birth: Birth) {
+    fn announce(&self, at: *const u8, size: usize, name: Name, birth: Birth, site: Site) {
         perform!(self, |state| Op::Alloc {
             body: Span::new(at, size),
             red_zone: state.red_zone,
             name,
-            site: Location::caller(),
+            site,
             birth,
         });
     }
@@ -265,6 +270,16 @@ impl Tracker {
     #[inline(always)]
     pub fn reset(&self) {
         perform!(self, Op::Reset);
+    }
+
+    /// Counts the live objects of each name. Objects of no size are left out.
+    pub fn census(&self) -> Result<Census, Error> {
+        if !sys::under_memcheck() {
+            return Err(Error::NotRunning(Tool::Memcheck));
+        }
+        let mut rows = Table::new();
+        perform!(self, Op::Census(&mut rows));
+        Ok(Census::new(rows))
     }
 
     /// Opens bytes that the allocator keeps its own data in, such as a moved object's forwarding

@@ -2,11 +2,13 @@
 //!
 //! Outside Valgrind a command does nothing, and a query returns [`Error::NotRunning`].
 
+mod code;
 mod errors;
 mod heap;
 mod messages;
 mod pool;
 
+pub use code::{Stack, discard_translations};
 pub use errors::{ErrorsDisabled, disable_errors, error_count};
 pub use heap::{Contents, freelike_block, malloclike_block, resize_block};
 pub use messages::{monitor_command, print, print_backtrace};

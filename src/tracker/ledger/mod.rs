@@ -34,6 +34,7 @@ pub(super) use objects::Birth;
 pub(super) use plan::Mark;
 pub(super) use regions::NewRegion;
 
+use super::census::Row;
 use crate::Span;
 use crate::names::{Fate, Labels, Name, Site};
 use crate::sys::Planned;
@@ -53,19 +54,36 @@ pub(super) type OwnerCell = AtomicU32;
 /// What an allocator has done.
 pub(super) enum Op<'a> {
     AddRegion(NewRegion),
-    RemoveRegion { start: usize },
-    GiveRegion { start: usize, to: &'a OwnerCell },
+    RemoveRegion {
+        start: usize,
+    },
+    GiveRegion {
+        start: usize,
+        to: &'a OwnerCell,
+    },
     Retire,
-    Alloc { body: Span, red_zone: u16, name: Name, site: Site, birth: Birth },
-    Free { at: usize },
+    Alloc {
+        body: Span,
+        red_zone: u16,
+        name: Name,
+        site: Site,
+        birth: Birth,
+    },
+    Free {
+        at: usize,
+    },
     SweepRange(Span, Fate),
-    ResetRegion { start: usize },
+    ResetRegion {
+        start: usize,
+    },
     Reset,
     Depart(&'a mut Move),
     Vacate(&'a Move),
     Expose(Span, Mark),
     OpenWindow(Span),
     CloseWindow(Span),
+    /// Fills a row for each label.
+    Census(&'a mut Table<Row>),
     Exit,
 }
 
@@ -76,7 +94,7 @@ pub(super) enum Pause {
     Again,
     /// It needs [`Ledger::grow`].
     Memory,
-    /// It needs [`Ledger::add_label`].
+    /// It needs [`Ledger::add_label`], or as a census, room for every label.
     Label,
 }
 
@@ -203,6 +221,7 @@ impl Ledger {
             Op::Expose(bytes, mark) => self.expose(owner, bytes.extent(), mark),
             Op::OpenWindow(bytes) => self.open_window(owner, bytes.extent()),
             Op::CloseWindow(bytes) => self.close_window(bytes.extent()),
+            Op::Census(ref mut rows) => self.census(owner, rows),
             Op::Exit => self.tidy_for_exit(),
         }
     }
@@ -263,6 +282,10 @@ impl Ledger {
         self.parking.grow()?;
         self.windows.reserve(1)?;
         Some(is_first)
+    }
+
+    pub(super) fn label_count(&self) -> usize {
+        self.labels.names().len()
     }
 
     /// `None` if there is no memory for it.

@@ -46,7 +46,16 @@ impl Ledger {
             self.move_in(region, id);
             self.add_chunk(region, id, self.label_speaker(id, Fate::Live), keep_marks);
             match birth {
-                Birth::Undefined => {}
+                Birth::Undefined => {
+                    for part in self.labels.parts(label) {
+                        let [lo, hi] = [part.start, part.end].map(|it| body.lo.saturating_add(it));
+                        self.plan.mark_as(
+                            part.voice,
+                            Mark::Undefined,
+                            Extent { lo, hi }.within(body),
+                        );
+                    }
+                }
                 Birth::Zeroed => self.plan.mark(Mark::Defined, body),
                 Birth::Adopted => self.close_red_zones(extent, body),
             }

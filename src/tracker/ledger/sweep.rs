@@ -1,11 +1,14 @@
-//! Many objects dying at once.
+//! Going through many objects at once.
 
 use super::entry::Kind;
 use super::index::Map;
 use super::store::{Id, NONE};
-use super::{Extent, Ledger, Mark, Progress, Stage, Step};
+use super::{Extent, Ledger, Mark, Pause, Progress, Stage, Step};
+use crate::memcheck::Amount;
 use crate::names::Fate;
 use crate::sys::Builtin;
+use crate::table::Table;
+use crate::tracker::census::Row;
 
 impl Ledger {
     pub(super) fn reset_all(&mut self, owner: Id) -> Step {
@@ -88,6 +91,28 @@ impl Ledger {
             }
             rest.lo = entry.extent.hi;
         }
+    }
+
+    pub(super) fn census(&self, owner: Id, rows: &mut Table<Row>) -> Step {
+        if rows.spare() < self.label_count() {
+            return Err(Pause::Label);
+        }
+        self.labels.names().for_each(|name| rows.push((name, Amount::default())));
+        let mut region = self.owners[owner].first_region;
+        while region != NONE {
+            let mut rest = Extent::ALL;
+            while let Some(id) = self.index.first_in(self.regions[region].live, rest) {
+                let entry = &self.index.entries[id];
+                if entry.kind != Kind::Leaving {
+                    let (_, amount) = &mut rows[entry.label.number()];
+                    (amount.blocks, amount.bytes) =
+                        (amount.blocks + 1, amount.bytes + entry.body().len());
+                }
+                rest.lo = entry.extent.hi;
+            }
+            region = self.regions[region].next;
+        }
+        Ok(())
     }
 
     /// At exit, drops the tombstones, which would be listed as still reachable.

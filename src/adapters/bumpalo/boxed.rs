@@ -1,0 +1,93 @@
+//! As [`bumpalo::boxed`].
+
+use core::pin::Pin;
+use core::{fmt, ops};
+
+use super::Bump;
+
+/// A value in an arena that is dropped with its box, as [`bumpalo::boxed::Box`].
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Box<'bump, T: ?Sized>(bumpalo::boxed::Box<'bump, T>);
+
+impl<'bump, T> Box<'bump, T> {
+    /// Moves `value` into `bump`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn new_in(value: T, bump: &'bump Bump) -> Self {
+        // SAFETY: the value is new, is this box's alone, and lasts as long as the borrow.
+        unsafe { Self::from_raw(bump.alloc(value)) }
+    }
+
+    /// [`new_in`](Self::new_in), pinned as [`bumpalo::boxed::Box::pin_in`] does it.
+    #[inline(always)]
+    #[track_caller]
+    pub fn pin_in(value: T, bump: &'bump Bump) -> Pin<Self> {
+        // SAFETY: the value can't be moved out of the pinned box. This is the real crate's promise.
+        unsafe { Pin::new_unchecked(Self::new_in(value, bump)) }
+    }
+
+    /// Moves the value out.
+    pub fn into_inner(this: Self) -> T {
+        bumpalo::boxed::Box::into_inner(this.0)
+    }
+}
+
+impl<'bump, T: ?Sized> Box<'bump, T> {
+    /// # Safety
+    ///
+    /// As for [`bumpalo::boxed::Box::from_raw`].
+    pub unsafe fn from_raw(value: *mut T) -> Self {
+        // SAFETY: as the caller promised.
+        Self(unsafe { bumpalo::boxed::Box::from_raw(value) })
+    }
+
+    /// Gives the value up, without dropping it.
+    #[must_use]
+    pub fn into_raw(this: Self) -> *mut T {
+        bumpalo::boxed::Box::into_raw(this.0)
+    }
+
+    /// Gives the value up, without dropping it, for as long as the arena lasts.
+    #[must_use]
+    pub fn leak(this: Self) -> &'bump mut T {
+        bumpalo::boxed::Box::leak(this.0)
+    }
+}
+
+impl<T: ?Sized> ops::Deref for Box<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: ?Sized> ops::DerefMut for Box<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+impl<T: ?Sized> AsRef<T> for Box<'_, T> {
+    fn as_ref(&self) -> &T {
+        self
+    }
+}
+
+impl<T: ?Sized> AsMut<T> for Box<'_, T> {
+    fn as_mut(&mut self) -> &mut T {
+        self
+    }
+}
+
+impl<T: fmt::Debug + ?Sized> fmt::Debug for Box<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl<T: fmt::Display + ?Sized> fmt::Display for Box<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}

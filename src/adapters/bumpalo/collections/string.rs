@@ -1,0 +1,191 @@
+//! A string in an arena.
+
+use core::borrow::Borrow;
+use core::{fmt, hash, ops, str};
+
+use super::Vec;
+use crate::Name;
+use crate::bumpalo::Bump;
+use crate::bumpalo::allocator::Named;
+
+/// As [`bumpalo::collections::String`], with its more common methods.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct String<'bump>(
+    /// Always UTF-8.
+    Vec<'bump, u8>,
+);
+
+impl<'bump> String<'bump> {
+    /// An empty string in `bump`.
+    pub fn new_in(bump: &'bump Bump) -> Self {
+        Self::with_capacity_in(0, bump)
+    }
+
+    /// An empty string in `bump`, with room for `capacity` bytes.
+    pub fn with_capacity_in(capacity: usize, bump: &'bump Bump) -> Self {
+        Self(Vec(allocator_api2::vec::Vec::with_capacity_in(
+            capacity,
+            Named(bump, Name::of::<str>()),
+        )))
+    }
+
+    /// A copy of `text` in `bump`.
+    pub fn from_str_in(text: &str, bump: &'bump Bump) -> Self {
+        let mut string = Self::with_capacity_in(text.len(), bump);
+        string.push_str(text);
+        string
+    }
+
+    /// A string of `characters` in `bump`.
+    pub fn from_iter_in(characters: impl IntoIterator<Item = char>, bump: &'bump Bump) -> Self {
+        let mut string = Self::new_in(bump);
+        string.extend(characters);
+        string
+    }
+
+    /// Takes `bytes` as a string, if they are UTF-8.
+    pub fn from_utf8(bytes: Vec<'bump, u8>) -> Result<Self, str::Utf8Error> {
+        str::from_utf8(&bytes)?;
+        Ok(Self(bytes))
+    }
+
+    /// The arena that it is in.
+    #[must_use]
+    pub fn bump(&self) -> &'bump Bump {
+        self.0.bump()
+    }
+
+    /// The text.
+    #[must_use]
+    pub fn as_str(&self) -> &str {
+        // SAFETY: the bytes are always UTF-8.
+        unsafe { str::from_utf8_unchecked(&self.0) }
+    }
+
+    /// The text, for as long as the arena lasts.
+    #[must_use]
+    pub fn into_bump_str(self) -> &'bump str {
+        // SAFETY: the bytes are always UTF-8.
+        unsafe { str::from_utf8_unchecked(self.0.into_bump_slice()) }
+    }
+
+    /// The bytes.
+    #[must_use]
+    pub fn into_bytes(self) -> Vec<'bump, u8> {
+        self.0
+    }
+
+    /// How many bytes it has room for.
+    #[must_use]
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    /// Makes room for `more` bytes.
+    pub fn reserve(&mut self, more: usize) {
+        self.0.reserve(more);
+    }
+
+    /// Adds a character.
+    pub fn push(&mut self, character: char) {
+        self.push_str(character.encode_utf8(&mut [0; 4]));
+    }
+
+    /// Adds text.
+    pub fn push_str(&mut self, text: &str) {
+        self.0.extend_from_slice(text.as_bytes());
+    }
+
+    /// Inserts a character at a byte offset. Panics if that is inside another, or past the end.
+    pub fn insert(&mut self, at: usize, character: char) {
+        self.insert_str(at, character.encode_utf8(&mut [0; 4]));
+    }
+
+    /// [`insert`](Self::insert), for text.
+    pub fn insert_str(&mut self, at: usize, text: &str) {
+        assert!(self.is_char_boundary(at));
+        self.push_str(text);
+        self.0[at..].rotate_right(text.len());
+    }
+
+    /// Removes the last character.
+    pub fn pop(&mut self) -> Option<char> {
+        let last = self.chars().next_back()?;
+        self.truncate(self.len() - last.len_utf8());
+        Some(last)
+    }
+
+    /// Keeps the first `len` bytes. Panics if that cuts a character.
+    pub fn truncate(&mut self, len: usize) {
+        assert!(len >= self.len() || self.is_char_boundary(len));
+        self.0.truncate(len);
+    }
+
+    /// Empties it.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+impl ops::Deref for String<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl AsRef<str> for String<'_> {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl Borrow<str> for String<'_> {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl hash::Hash for String<'_> {
+    fn hash<H: hash::Hasher>(&self, hasher: &mut H) {
+        self.as_str().hash(hasher);
+    }
+}
+
+impl PartialEq<str> for String<'_> {
+    fn eq(&self, other: &str) -> bool {
+        self.as_str() == other
+    }
+}
+
+impl PartialEq<&str> for String<'_> {
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
+    }
+}
+
+impl Extend<char> for String<'_> {
+    fn extend<I: IntoIterator<Item = char>>(&mut self, characters: I) {
+        characters.into_iter().for_each(|character| self.push(character));
+    }
+}
+
+impl fmt::Write for String<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push_str(text);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for String<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(out)
+    }
+}
+
+impl fmt::Display for String<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(out)
+    }
+}

@@ -1,0 +1,229 @@
+//! A drop-in for the `bumpalo` crate, whose values Memcheck checks and names by their types.
+//!
+//! ```
+//! use grindmark::bumpalo; // the one line
+//! use bumpalo::{Bump, collections::Vec};
+//!
+//! let mut bump = Bump::new();
+//! let point = bump.alloc((1, 2));
+//! let mut path = Vec::new_in(&bump);
+//! path.push(*point);
+//! drop(path);
+//! bump.reset();
+//! ```
+//!
+//! Under Memcheck each value has red zones, and 16 MB of arenas that were reset or dropped are held
+//! back. Outside Memcheck every call goes straight to the real crate.
+
+pub mod boxed;
+pub mod collections;
+
+mod allocator;
+mod arena;
+
+use alloc::boxed::Box;
+use core::alloc::Layout;
+use core::cell::Cell;
+use core::ptr::{self, NonNull};
+use core::{fmt, ops};
+
+pub use bumpalo::{AllocErr, AllocOrInitError};
+
+use crate::sys::{self, Slot};
+#[doc(inline)]
+pub use crate::{__bumpalo_format as format, __bumpalo_vec as vec};
+use crate::{Name, memcheck};
+use arena::Arena;
+
+/// An arena, as [`bumpalo::Bump`].
+///
+/// It dereferences to the real one, for limits and statistics, and for code that needs that very
+/// type. What such code allocates works as ever, but Memcheck does not see inside it. Under
+/// Memcheck, the real one's chunks do not hold this one's values.
+pub struct Bump {
+    inner: bumpalo::Bump,
+    /// Made by the first allocation under Memcheck.
+    arena: Slot<Cell<Option<Box<Arena>>>>,
+}
+
+/// The types that the real crate allocates.
+trait Value {
+    /// A pointer to a value of the same length at `start`.
+    fn at(&self, start: *mut u8) -> *mut Self;
+}
+
+impl<T> Value for T {
+    fn at(&self, start: *mut u8) -> *mut T {
+        start.cast()
+    }
+}
+
+impl<T> Value for [T] {
+    fn at(&self, start: *mut u8) -> *mut [T] {
+        ptr::slice_from_raw_parts_mut(start.cast(), self.len())
+    }
+}
+
+impl Value for str {
+    fn at(&self, start: *mut u8) -> *mut str {
+        self.as_bytes().at(start) as *mut str
+    }
+}
+
+/// Defines methods that have the real crate make a value, and then move it where it is tracked.
+macro_rules! forward {
+    ($(fn $name:ident[$($generics:tt)*]($($argument:ident: $type:ty),*) -> $result:ty $(| $error:ty)?;)*) => {$(
+        #[doc = concat!("As [`bumpalo::Bump::", stringify!($name), "`].")]
+        #[inline(always)]
+        #[track_caller]
+        pub fn $name<$($generics)*>(&self, $($argument: $type),*) -> forward!(@type $result $(, $error)?) {
+            forward!(@track self, self.inner.$name($($argument),*) $(, $error)?)
+        }
+    )*};
+    (@type $result:ty) => { &mut $result };
+    (@type $result:ty, $error:ty) => { Result<&mut $result, $error> };
+    (@track $bump:expr, $made:expr) => { $bump.track($made) };
+    (@track $bump:expr, $made:expr, $error:ty) => { Ok($bump.track($made?)) };
+}
+
+#[allow(clippy::mut_from_ref, reason = "each call returns new memory")]
+impl Bump {
+    /// As [`bumpalo::Bump::new`].
+    #[must_use]
+    pub fn new() -> Self {
+        bumpalo::Bump::new().into()
+    }
+
+    /// As [`bumpalo::Bump::try_new`].
+    pub fn try_new() -> Result<Self, AllocErr> {
+        bumpalo::Bump::try_new().map(Self::from)
+    }
+
+    /// As [`bumpalo::Bump::with_capacity`].
+    #[must_use]
+    pub fn with_capacity(capacity: usize) -> Self {
+        bumpalo::Bump::with_capacity(capacity).into()
+    }
+
+    /// As [`bumpalo::Bump::try_with_capacity`].
+    pub fn try_with_capacity(capacity: usize) -> Result<Self, AllocErr> {
+        bumpalo::Bump::try_with_capacity(capacity).map(Self::from)
+    }
+
+    /// As [`bumpalo::Bump::reset`].
+    #[inline(always)]
+    pub fn reset(&mut self) {
+        self.retire();
+        self.inner.reset();
+    }
+
+    /// As [`bumpalo::Bump::alloc_layout`]. Reports call the block `[u8]`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn alloc_layout(&self, layout: Layout) -> NonNull<u8> {
+        let real = self.inner.alloc_layout(layout);
+        self.place(layout, Name::of::<[u8]>()).unwrap_or(real)
+    }
+
+    /// As [`bumpalo::Bump::try_alloc_layout`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_alloc_layout(&self, layout: Layout) -> Result<NonNull<u8>, AllocErr> {
+        let real = self.inner.try_alloc_layout(layout)?;
+        Ok(self.place(layout, Name::of::<[u8]>()).unwrap_or(real))
+    }
+
+    forward! {
+        fn alloc[T](value: T) -> T;
+        fn try_alloc[T](value: T) -> T | AllocErr;
+        fn alloc_with[F: FnOnce() -> T, T](make: F) -> T;
+        fn try_alloc_with[F: FnOnce() -> T, T](make: F) -> T | AllocErr;
+        fn alloc_try_with[F: FnOnce() -> Result<T, E>, T, E](make: F) -> T | E;
+        fn try_alloc_try_with[F: FnOnce() -> Result<T, E>, T, E](make: F) -> T | AllocOrInitError<E>;
+        fn alloc_str[](text: &str) -> str;
+        fn try_alloc_str[](text: &str) -> str | AllocErr;
+        fn alloc_slice_copy[T: Copy](items: &[T]) -> [T];
+        fn try_alloc_slice_copy[T: Copy](items: &[T]) -> [T] | AllocErr;
+        fn alloc_slice_clone[T: Clone](items: &[T]) -> [T];
+        fn try_alloc_slice_clone[T: Clone](items: &[T]) -> [T] | AllocErr;
+        fn alloc_slice_fill_with[T, F: FnMut(usize) -> T](len: usize, make: F) -> [T];
+        fn try_alloc_slice_fill_with[T, F: FnMut(usize) -> T](len: usize, make: F) -> [T] | AllocErr;
+        fn alloc_slice_try_fill_with[T, F: FnMut(usize) -> Result<T, E>, E](len: usize, make: F) -> [T] | E;
+        fn alloc_slice_fill_copy[T: Copy](len: usize, value: T) -> [T];
+        fn try_alloc_slice_fill_copy[T: Copy](len: usize, value: T) -> [T] | AllocErr;
+        fn alloc_slice_fill_clone[T: Clone](len: usize, value: &T) -> [T];
+        fn try_alloc_slice_fill_clone[T: Clone](len: usize, value: &T) -> [T] | AllocErr;
+        fn alloc_slice_fill_default[T: Default](len: usize) -> [T];
+        fn try_alloc_slice_fill_default[T: Default](len: usize) -> [T] | AllocErr;
+        fn alloc_slice_fill_iter[T, I: IntoIterator<Item = T, IntoIter: ExactSizeIterator>](items: I) -> [T];
+        fn try_alloc_slice_fill_iter[T, I: IntoIterator<Item = T, IntoIter: ExactSizeIterator>](items: I) -> [T] | AllocErr;
+        fn alloc_slice_try_fill_iter[T, I: IntoIterator<Item = Result<T, E>, IntoIter: ExactSizeIterator>, E](items: I) -> [T] | E;
+    }
+
+    /// Moves a value that the real arena has just made into tracked memory.
+    #[inline(always)]
+    #[track_caller]
+    fn track<'a, T: Value + ?Sized>(&'a self, made: &'a mut T) -> &'a mut T {
+        let Some(place) = self.place(Layout::for_value(made), Name::of::<T>()) else { return made };
+        let moved = made.at(place.as_ptr());
+        // SAFETY: `place` is new, has the value's layout, and lasts until `self` is reset or
+        // dropped. The old copy is never used again, and an arena drops nothing.
+        unsafe {
+            place.as_ptr().copy_from_nonoverlapping(ptr::from_ref(made).cast(), size_of_val(made));
+            // Pointers in the old copy would hide leaks.
+            memcheck::make_undefined(made);
+            &mut *moved
+        }
+    }
+
+    /// Tracked memory for a value. `None` outside Memcheck, and for a value of no size.
+    #[inline(always)]
+    #[track_caller]
+    fn place(&self, layout: Layout, name: Name) -> Option<NonNull<u8>> {
+        let cell = self.arena.get().filter(|_| sys::under_memcheck() && layout.size() > 0)?;
+        let mut arena = cell.take().unwrap_or_default();
+        let place = arena.alloc(layout, name);
+        cell.set(Some(arena));
+        place
+    }
+
+    #[inline(always)]
+    fn retire(&mut self) {
+        if let Some(arena) = self.arena.get().and_then(Cell::take) {
+            arena.retire();
+        }
+    }
+}
+
+impl From<bumpalo::Bump> for Bump {
+    fn from(inner: bumpalo::Bump) -> Self {
+        Self { inner, arena: Slot::new(Cell::new(None)) }
+    }
+}
+
+impl Default for Bump {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ops::Deref for Bump {
+    type Target = bumpalo::Bump;
+
+    fn deref(&self) -> &bumpalo::Bump {
+        &self.inner
+    }
+}
+
+impl Drop for Bump {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.retire();
+    }
+}
+
+impl fmt::Debug for Bump {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(out)
+    }
+}

@@ -1,0 +1,196 @@
+//! The wrapper for a global allocator.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
+use core::{fmt, ptr};
+
+use super::padding::{RED_ZONE, padded};
+use super::quarantine::Quarantine;
+use crate::sys::{self, Slot};
+use crate::valgrind::{self, Contents};
+use crate::{Span, memcheck};
+
+/// More than Memcheck's own queue of freed blocks holds, so that it has forgotten a block before
+/// the block's address comes back.
+const HELD_BYTES: usize = 21_000_000;
+
+const UNKNOWN: u8 = 0;
+const ALREADY_SEEN: u8 = 1;
+const UNSEEN: u8 = 2;
+
+/// Makes Memcheck check a global allocator's blocks as it does those of `malloc`.
+///
+/// ```
+/// # use std::alloc::System as Jemalloc;
+/// #[global_allocator]
+/// static ALLOCATOR: grindmark::Global<Jemalloc> = grindmark::Global::new(Jemalloc);
+/// ```
+///
+/// Under Memcheck each block gets red zones, and 21 MB of freed blocks are held back. So the inner
+/// allocator sees larger requests and later frees, and a block must not be passed to that
+/// allocator's own functions. Outside Memcheck, and for an allocator that is built on `malloc`,
+/// every call goes straight through.
+///
+/// Memcheck takes memory from `mmap` for a root, so it finds a leaked block but not a leaked cycle.
+pub struct Global<A> {
+    inner: A,
+    state: Slot<State>,
+}
+
+struct State {
+    /// Whether Memcheck sees the inner allocator's blocks by itself.
+    kind: AtomicU8,
+    /// Each block's address and layout, as the inner allocator knows them.
+    held: Quarantine<(usize, Layout)>,
+}
+
+impl<A> Global<A> {
+    /// Wraps `inner`.
+    pub const fn new(inner: A) -> Self {
+        Self {
+            inner,
+            state: Slot::new(State { kind: AtomicU8::new(UNKNOWN), held: Quarantine::new() }),
+        }
+    }
+
+    /// The wrapped allocator.
+    pub const fn inner(&self) -> &A {
+        &self.inner
+    }
+}
+
+impl<A: GlobalAlloc> Global<A> {
+    /// `None` if calls are to go straight through.
+    #[inline(always)]
+    fn active(&self) -> Option<&State> {
+        self.state.get().filter(|state| sys::under_memcheck() && self.is_unseen(state))
+    }
+
+    #[cold]
+    fn is_unseen(&self, state: &State) -> bool {
+        if state.kind.load(Relaxed) == UNKNOWN {
+            // `cargo grind` looks for these words in a program that has jemalloc or its like.
+            core::hint::black_box("grindmark::Global is in use");
+            let layout = Layout::new::<[u64; 8]>();
+            let is_closed = |at: *mut u8| memcheck::get_validity(at, &mut [0; 128]).is_err();
+            // SAFETY: the layout has a size, and the block is freed with it.
+            let has_red_zones = unsafe {
+                let block = self.inner.alloc(layout);
+                let has_red_zones =
+                    !block.is_null() && is_closed(block) && is_closed(block.wrapping_sub(128));
+                if !block.is_null() {
+                    self.inner.dealloc(block, layout);
+                }
+                has_red_zones
+            };
+            // Another thread may have decided, and made red zones that the probe has just seen.
+            crate::lock::with(|| {
+                if state.kind.load(Relaxed) == UNKNOWN {
+                    state.kind.store(if has_red_zones { ALREADY_SEEN } else { UNSEEN }, Relaxed);
+                }
+            });
+        }
+        state.kind.load(Relaxed) == UNSEEN
+    }
+
+    #[cold]
+    fn allocate(&self, state: &State, layout: Layout, contents: Contents) -> *mut u8 {
+        let Some((outer, before)) = padded(layout) else { return ptr::null_mut() };
+        // SAFETY: `outer` has a size.
+        let ask = || unsafe {
+            if contents == Contents::Zeroed {
+                self.inner.alloc_zeroed(outer)
+            } else {
+                self.inner.alloc(outer)
+            }
+        };
+        let mut base = ask();
+        if base.is_null() && state.held.shrink_to(0, |block| self.release(block)) {
+            base = ask();
+        }
+        if base.is_null() {
+            return base;
+        }
+        let block = base.wrapping_add(before);
+        valgrind::malloclike_block(Span::new(block, layout.size()), RED_ZONE, contents);
+        block
+    }
+
+    #[cold]
+    fn free(&self, state: &State, block: *mut u8, layout: Layout) {
+        let errors = valgrind::error_count();
+        valgrind::freelike_block(block, RED_ZONE);
+        // After a double free, the inner allocator must not get the block twice.
+        if let Some((outer, before)) = padded(layout).filter(|_| valgrind::error_count() == errors)
+        {
+            let held = (block as usize - before, outer);
+            state.held.hold(held, layout.size().max(8), HELD_BYTES, |block| self.release(block));
+        }
+    }
+
+    fn release(&self, (base, layout): (usize, Layout)) {
+        let base = base as *mut u8;
+        memcheck::make_undefined(Span::new(base, layout.size()));
+        // SAFETY: the inner allocator gave out this block with this layout, and it is not in use.
+        unsafe {
+            // The allocator may rely on any of its bytes, and old pointers in it would hide leaks.
+            base.write_bytes(0, layout.size());
+            self.inner.dealloc(base, layout);
+        }
+    }
+}
+
+// SAFETY: a block is either the inner allocator's own, or lies inside one of the inner allocator's
+// that is aligned as strictly. Which it is never changes, so each is freed the way it was made.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Global<A> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        match self.active() {
+            // SAFETY: as the caller promised.
+            None => unsafe { self.inner.alloc(layout) },
+            Some(state) => self.allocate(state, layout, Contents::Undefined),
+        }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        match self.active() {
+            // SAFETY: as the caller promised.
+            None => unsafe { self.inner.alloc_zeroed(layout) },
+            Some(state) => self.allocate(state, layout, Contents::Zeroed),
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        match self.active() {
+            // SAFETY: as the caller promised.
+            None => unsafe { self.inner.dealloc(block, layout) },
+            Some(state) => self.free(state, block, layout),
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the caller promised a live block of this layout, and a valid new size.
+        unsafe {
+            let Some(state) = self.active() else {
+                return self.inner.realloc(block, layout, new_size);
+            };
+            let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
+            let new_block = self.allocate(state, new_layout, Contents::Undefined);
+            if !new_block.is_null() {
+                block.copy_to_nonoverlapping(new_block, layout.size().min(new_size));
+                self.free(state, block, layout);
+            }
+            new_block
+        }
+    }
+}
+
+impl<A: fmt::Debug> fmt::Debug for Global<A> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Global").field(&self.inner).finish()
+    }
+}

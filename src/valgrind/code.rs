@@ -1,0 +1,56 @@
+//! For programs that make their own code, or their own stacks.
+
+use crate::Span;
+use crate::Tool::Valgrind;
+use crate::request::{ask, tell};
+use crate::sys::{Slot, codes};
+
+/// Says that `code` has been rewritten, so that Valgrind translates it again before it next runs.
+#[doc(alias = "VALGRIND_DISCARD_TRANSLATIONS")]
+#[inline(always)]
+pub fn discard_translations(code: impl Into<Span>) {
+    let Span { start, len } = code.into();
+    tell(Valgrind, codes::DISCARD_TRANSLATIONS, [start, len]);
+}
+
+/// Memory that Valgrind knows to be a stack, such as a coroutine's, until this is dropped.
+///
+/// Without it, Memcheck takes a switch to a nearby stack for a huge frame, and marks everything
+/// between the two.
+#[doc(alias = "VALGRIND_STACK_DEREGISTER")]
+#[derive(Debug)]
+#[must_use = "Valgrind forgets the stack as soon as this is dropped"]
+pub struct Stack(Slot<usize>);
+
+impl Stack {
+    /// Registers `memory` as a stack.
+    #[doc(alias = "VALGRIND_STACK_REGISTER")]
+    #[inline]
+    pub fn register(memory: impl Into<Span>) -> Self {
+        Self(Slot::new(ask(Valgrind, codes::STACK_REGISTER, ends(memory.into())).unwrap_or(0)))
+    }
+
+    /// Says that the stack has moved or grown.
+    #[doc(alias = "VALGRIND_STACK_CHANGE")]
+    #[inline]
+    pub fn change(&mut self, memory: impl Into<Span>) {
+        if let (Some(&id), [lowest, highest]) = (self.0.get(), ends(memory.into())) {
+            tell(Valgrind, codes::STACK_CHANGE, [id, lowest, highest]);
+        }
+    }
+}
+
+impl Drop for Stack {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(&id) = self.0.get() {
+            tell(Valgrind, codes::STACK_DEREGISTER, [id]);
+        }
+    }
+}
+
+/// The lowest byte and the highest.
+#[inline(always)]
+fn ends(memory: Span) -> [usize; 2] {
+    [memory.start, memory.start + memory.len.saturating_sub(1)]
+}

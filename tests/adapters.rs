@@ -1,0 +1,123 @@
+//! The bumpalo drop-in, and the wrapper for allocator-api2.
+
+use allocator_api2::alloc::Global;
+use allocator_api2::{boxed, vec};
+use grindmark::bumpalo::collections::{CollectIn, String, Vec};
+use grindmark::bumpalo::{self, Bump};
+use grindmark::{Name, Tracked};
+use testkit::{branch_on, memcheck, read};
+
+struct Point(#[expect(dead_code, reason = "only its size matters")] [u32; 3]);
+
+/// Uses much of the API, and returns what the arena says of itself.
+fn exercise(bump: &Bump) -> usize {
+    assert_eq!(bump.alloc_slice_fill_iter([1, 2, 3]), [1, 2, 3]);
+    assert_eq!(bump.alloc_try_with(|| "x".parse::<u8>()).ok(), None);
+    assert_eq!((*bump.alloc(()), &*bump.alloc_str("")), ((), ""));
+    assert_eq!(
+        bump.alloc_layout(std::alloc::Layout::from_size_align(8, 256).unwrap()).as_ptr() as usize
+            % 256,
+        0
+    );
+    let mut numbers = bumpalo::vec![in bump; 1, 2];
+    numbers.extend(3..2000);
+    numbers.truncate(3);
+    numbers.shrink_to_fit();
+    assert_eq!(numbers.iter().map(|it| it * 2).collect_in::<Vec<_>>(bump), [2, 4, 6]);
+    let mut text = bumpalo::format!(in bump, "{}é", numbers[2]);
+    text.insert(1, '-');
+    assert_eq!((text.pop(), text.into_bump_str()), (Some('é'), "3-"));
+    assert_eq!(*bumpalo::boxed::Box::new_in(std::vec![5], bump), [5]);
+    // The real collections, through `Deref`.
+    assert_eq!(::bumpalo::collections::String::from_str_in("real", bump), "real");
+    bump.allocated_bytes()
+}
+
+#[test]
+fn the_drop_in_computes_the_same_and_raises_nothing() {
+    assert!(exercise(&Bump::new()) > 8000);
+    memcheck(|| {
+        let mut bump = Bump::new();
+        // More arenas than are held back.
+        for _ in 0..300 {
+            assert_eq!(bump.alloc_slice_copy(&[1u8; 99]).len(), 99);
+            bump.reset();
+        }
+        exercise(&bump);
+        bump.set_allocation_limit(Some(0));
+        assert!(bump.try_alloc([0u8; 1 << 18]).is_err());
+    })
+    .assert_clean();
+}
+
+#[test]
+fn the_drop_in_names_values_by_type() {
+    let log = memcheck(|| {
+        let mut bump = Bump::new();
+        let point = std::ptr::from_ref(bump.alloc(Point([0; 3]))).cast::<u8>();
+        read(point.wrapping_add(12));
+        read(bump.alloc_str("text").as_ptr().wrapping_sub(1));
+
+        let mut numbers = Vec::with_capacity_in(2, &bump);
+        numbers.extend([1u16, 2]);
+        let outgrown = numbers.as_ptr().cast();
+        numbers.push(3);
+        read(outgrown);
+        branch_on(numbers.as_ptr().wrapping_add(3).cast());
+        drop(numbers);
+
+        bump.reset();
+        let text = String::from_str_in("again", &bump).into_bump_str().as_ptr();
+        read(point);
+        drop(bump);
+        read(text);
+    });
+    let [overrun, underrun, outgrown, unset, reset, dropped] = log.expect();
+    overrun.has(&[
+        "0 bytes after a block of size 12 ",
+        ": adapters::Point (born at tests/adapters.rs:",
+    ]);
+    underrun.has(&["1 bytes before a block of size 4 ", ": str (born at tests/adapters.rs:"]);
+    outgrown.has(&["0 bytes inside a block of size 4 ", ": [u16] (freed; "]);
+    unset.has(&["Conditional jump"]);
+    reset.has(&[": adapters::Point (reset; "]);
+    dropped.has(&["a block of size 5 ", ": str (reset; "]);
+}
+
+#[test]
+fn the_wrapper_serves_vec_box_and_hashbrown_over_any_allocator() {
+    fn exercise(allocator: &(impl allocator_api2::alloc::Allocator + ?Sized)) {
+        let mut map = hashbrown::HashMap::new_in(allocator);
+        for key in 0..300 {
+            let mut list = vec::Vec::new_in(allocator);
+            list.extend(0..key);
+            list.shrink_to_fit();
+            map.insert(key, boxed::Box::new_in(list, allocator));
+        }
+        assert_eq!(map.values().map(|list| list.len()).sum::<usize>(), 44_850);
+    }
+    exercise(&Tracked::new(Global, Name::new("Entry")));
+    memcheck(|| {
+        exercise(&Tracked::new(Global, Name::new("Entry")));
+        exercise(&Tracked::new(&::bumpalo::Bump::new(), Name::new("Entry")));
+        exercise(&Tracked::new(&Bump::new(), Name::new("Entry")));
+    })
+    .assert_clean();
+}
+
+#[test]
+fn the_wrapper_finds_bugs_that_an_arena_hides() {
+    let log = memcheck(|| {
+        let arena = ::bumpalo::Bump::new();
+        let allocator = Tracked::new(&arena, Name::new("Token"));
+        let token = boxed::Box::new_in([0u8; 20], &allocator);
+        let stale = token.as_ptr();
+        read(stale.wrapping_add(20));
+        drop(token);
+        let _next = boxed::Box::new_in([0u8; 20], &allocator);
+        read(stale);
+    });
+    let [overrun, stale] = log.expect();
+    overrun.has(&["0 bytes after a block of size 20 ", ": Token (born "]);
+    stale.has(&["0 bytes inside a block of size 20 ", ": Token (freed; "]);
+}
