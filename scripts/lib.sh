@@ -52,3 +52,12 @@ conda() {
     fi
     echo "$folder"
 }
+
+# rust_source: prints the folder of the standard library's source, for this compiler's version.
+rust_source() {
+    local own version
+    own=$(rustc --print sysroot)/lib/rustlib/src/rust/library
+    version=$(rustc --version | cut -d' ' -f2)
+    [ -d "$own" ] || own=$(conda "rust-src-$version" --no-deps "rust-src=$version")/lib/rustlib/src/rust/library
+    echo "$own"
+}

@@ -2,12 +2,19 @@
 
 use core::fmt;
 
+use crate::valgrind::Version;
+
 /// Why a query has no answer. It is the same with the `valgrind` feature on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Error {
     /// The program is not running under the tool that answers this. Nothing was checked.
     NotRunning(Tool),
+    /// This Valgrind is too old for the request.
+    Unsupported {
+        /// The first version that has it.
+        needs: Version,
+    },
     /// Some of the memory is not addressable.
     Unaddressable,
     /// No temporary file could be written.
@@ -22,12 +29,23 @@ pub enum Tool {
     Valgrind,
     /// The memory checker.
     Memcheck,
+    /// The call-graph profiler.
+    Callgrind,
+    /// The instruction counter.
+    Cachegrind,
+    /// The heap profiler.
+    Dhat,
+    /// A thread checker.
+    Helgrind,
+    /// The other thread checker.
+    Drd,
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotRunning(tool) => write!(out, "not running under {tool:?}"),
+            Self::Unsupported { needs } => write!(out, "unsupported: it needs Valgrind {needs}"),
             Self::Unaddressable => out.write_str("the memory is not addressable"),
             Self::NoTempFile => out.write_str("no temporary file could be written"),
         }

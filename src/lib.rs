@@ -29,6 +29,11 @@ extern crate alloc;
 extern crate std;
 
 pub mod assert;
+pub mod cachegrind;
+pub mod callgrind;
+pub mod dhat;
+pub mod drd;
+pub mod helgrind;
 pub mod memcheck;
 pub mod suppressions;
 pub mod valgrind;
@@ -36,10 +41,12 @@ pub mod valgrind;
 #[cfg(any(feature = "allocator-api2", feature = "global-alloc"))]
 mod adapters;
 mod error;
+mod guard;
 mod lock;
 mod names;
 mod procfs;
 mod request;
+mod running;
 mod span;
 mod sys;
 mod table;

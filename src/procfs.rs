@@ -14,6 +14,6 @@ pub(crate) fn read(path: &CStr) -> Option<Table<u8>> {
 
 /// What follows the first `needle`.
 pub(crate) fn find<'a>(bytes: &'a [u8], needle: &[u8]) -> Option<&'a [u8]> {
-    let at = bytes.windows(needle.len()).position(|window| window == needle)?;
+    let at = os::find(bytes, needle)?;
     Some(&bytes[at + needle.len()..])
 }

@@ -1,7 +1,11 @@
 //! Sends a request to the tool it is for, and to no other.
 
-use crate::sys::{self, Words};
-use crate::{Error, Tool};
+use core::fmt::Display;
+
+use crate::sys::{self, Host, Words};
+use crate::text::{Escaped, Use, with_c_string};
+use crate::valgrind::Version;
+use crate::{Error, Tool, running};
 
 /// Whether `tool` will get requests. Outside Valgrind: one load and one branch.
 #[inline(always)]
@@ -9,6 +13,20 @@ pub(crate) fn reaches(tool: Tool) -> bool {
     match tool {
         Tool::Valgrind => sys::under_valgrind(),
         Tool::Memcheck => sys::under_memcheck(),
+        _ => sys::under_valgrind() && running::tool().is_none_or(|running| running == tool),
+    }
+}
+
+/// Checks that `tool` is running, in Valgrind 3.`minor` or later.
+#[inline(always)]
+pub(crate) fn require(tool: Tool, minor: u16) -> Result<(), Error> {
+    let needs = Version { major: 3, minor };
+    if !reaches(tool) {
+        Err(Error::NotRunning(tool))
+    } else if minor > 0 && running::version().is_some_and(|version| version < needs) {
+        Err(Error::Unsupported { needs })
+    } else {
+        Ok(())
     }
 }
 
@@ -38,7 +56,8 @@ pub(crate) fn ask<const N: usize>(
     code: usize,
     arguments: [usize; N],
 ) -> Result<usize, Error> {
-    // SAFETY: callers pass only requests that touch none of the program's memory.
+    // SAFETY: callers pass only requests that touch none of the program's memory, or that read a
+    // C string which they keep alive.
     unsafe { ask_unchecked(tool, code, arguments) }
 }
 
@@ -46,6 +65,22 @@ pub(crate) fn ask<const N: usize>(
 #[inline(always)]
 pub(crate) fn tell<const N: usize>(tool: Tool, code: usize, arguments: [usize; N]) {
     let _ = ask(tool, code, arguments);
+}
+
+/// [`tell`], for whichever tool takes the request. The others ignore it, though DHAT would warn.
+#[inline(always)]
+pub(crate) fn announce<const N: usize>(code: usize, arguments: [usize; N]) {
+    if sys::maybe_valgrind() && sys::host() != Host::Dhat {
+        tell(Tool::Valgrind, code, arguments);
+    }
+}
+
+/// [`announce`], where the one argument is a line of text that the tool copies.
+#[inline(always)]
+pub(crate) fn announce_text(code: usize, text: impl Display) {
+    if reaches(Tool::Valgrind) {
+        with_c_string(Escaped(text, Use::Block), |text| announce(code, [text.as_ptr() as usize]));
+    }
 }
 
 /// Pads the arguments with zeros.

@@ -58,3 +58,16 @@ fn with_no_valgrind_header_it_still_annotates() {
     let log = Run::new(&[]).program(target.join("debug/bump_loop"), &[]);
     log.expect::<1>()[0].has(&["8 bytes inside a block of size 16 ", ": Object (reset; "]);
 }
+
+#[test]
+fn every_request_has_the_words_of_its_c_macro() {
+    let mut cargo = testkit::cargo();
+    cargo.args(["run", "--quiet"]).current_dir(root().join("tests/fixtures/conformance"));
+    cargo.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("conformance"));
+    let said = succeed(cargo.env("VALGRIND_HEADERS", testkit::valgrind_headers())).stdout;
+    let counts: Vec<usize> =
+        String::from_utf8(said).unwrap().split(' ').filter_map(|it| it.parse().ok()).collect();
+    // Older headers lack the macros of five requests.
+    let unchecked = if testkit::valgrind_version() >= (3, 27) { 0 } else { 5 };
+    assert!(counts[1] > 90 && counts[0] + unchecked >= counts[1], "{counts:?}");
+}

@@ -231,7 +231,7 @@ fn shipped_suppressions_load_into_a_running_valgrind() {
         valgrind::print("loaded");
     });
     let (before, after) = log.text.split_once("loaded\n").unwrap();
-    for noise in ["_dl_allocate_tls", "hashbrown"] {
+    for noise in ["_dl_allocate_tls", "fallible_with_capacity"] {
         assert!(before.contains(noise) && !after.contains(noise), "{noise}:\n{}", log.text);
     }
     assert!(after.contains("glibc: a live thread's thread-local storage"));

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::Tool::Memcheck;
-use crate::request::{ask, ask_unchecked};
+use crate::request::{ask, ask_unchecked, require};
 use crate::sys::codes;
 
 /// What a leak search writes in the log.
@@ -57,7 +57,7 @@ pub fn search_leaks(report: LeakReport) -> Result<Leaks, Error> {
         LeakReport::All => [0, 0],
         LeakReport::Added => [0, 1],
         LeakReport::Changed => [0, 2],
-        LeakReport::New => [0, 3],
+        LeakReport::New => require(Memcheck, 21).map(|()| [0, 3])?,
         LeakReport::Summary => [1, 0],
     };
     ask(Memcheck, codes::DO_LEAK_CHECK, arguments)?;

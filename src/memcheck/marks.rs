@@ -2,8 +2,9 @@
 
 use crate::Span;
 use crate::Tool::Memcheck;
+use crate::guard::{AnyThread, guard};
 use crate::request::tell;
-use crate::sys::{Slot, codes};
+use crate::sys::codes;
 
 #[inline(always)]
 fn mark(code: usize, memory: Span) {
@@ -78,20 +79,11 @@ pub fn filled_unseen<T: ?Sized, R>(buffer: &mut T, fill: impl FnOnce(&mut T) -> 
 pub fn ignore_range(memory: impl Into<Span>) -> RangeIgnored {
     let memory = memory.into();
     mark(codes::DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, memory);
-    RangeIgnored(Slot::new(memory))
+    RangeIgnored::new(memory)
 }
 
-/// The guard from [`ignore_range`].
-#[doc(alias = "VALGRIND_ENABLE_ADDR_ERROR_REPORTING_IN_RANGE")]
-#[derive(Debug)]
-#[must_use = "errors are reported again as soon as this is dropped"]
-pub struct RangeIgnored(Slot<Span>);
-
-impl Drop for RangeIgnored {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if let Some(memory) = self.0.get() {
-            mark(codes::ENABLE_ADDR_ERROR_REPORTING_IN_RANGE, *memory);
-        }
-    }
+guard! {
+    /// The guard from [`ignore_range`].
+    #[doc(alias = "VALGRIND_ENABLE_ADDR_ERROR_REPORTING_IN_RANGE")]
+    RangeIgnored(Span, AnyThread), |memory| mark(codes::ENABLE_ADDR_ERROR_REPORTING_IN_RANGE, memory)
 }

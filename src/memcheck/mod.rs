@@ -1,7 +1,8 @@
 //! Requests to Memcheck, the memory checker. From `memcheck.h`.
 //!
 //! Outside Memcheck a command does nothing, and a query returns
-//! [`Error::NotRunning`](crate::Error::NotRunning).
+//! [`Error::NotRunning`](crate::Error::NotRunning). Each works on every Valgrind from 3.19 on,
+//! unless it names a version.
 
 mod block;
 mod checks;

@@ -90,6 +90,15 @@ pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) 
     }
 }
 
+/// libc's search, which is quick even where the library is not optimised.
+pub(crate) fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
+    // SAFETY: each pointer comes with its slice's length.
+    let found = unsafe {
+        libc::memmem(bytes.as_ptr().cast(), bytes.len(), needle.as_ptr().cast(), needle.len())
+    };
+    (!found.is_null()).then(|| found as usize - bytes.as_ptr() as usize)
+}
+
 /// Lets another thread run. After a few `attempts` it sleeps, as Valgrind's scheduler is not fair.
 pub(crate) fn wait(attempts: u32) {
     let _errno = KeepErrno::new();

@@ -84,6 +84,10 @@ pub(crate) mod os {
         None
     }
 
+    pub(crate) fn find(_bytes: &[u8], _needle: &[u8]) -> Option<usize> {
+        None
+    }
+
     pub(crate) fn wait(_attempts: u32) {}
 
     pub(crate) fn around_fork(_before: extern "C" fn(), _after: extern "C" fn()) {}

@@ -1,9 +1,8 @@
 //! Counting errors, and turning them off.
 
-use core::marker::PhantomData;
-
 use crate::Error;
 use crate::Tool::Valgrind;
+use crate::guard::{ThisThread, guard};
 use crate::request::{ask, tell};
 use crate::sys::codes;
 
@@ -19,18 +18,11 @@ pub fn error_count() -> Result<usize, Error> {
 #[inline(always)]
 pub fn disable_errors() -> ErrorsDisabled {
     tell(Valgrind, codes::CHANGE_ERR_DISABLEMENT, [1]);
-    ErrorsDisabled(PhantomData)
+    ErrorsDisabled::new(())
 }
 
-/// The guard from [`disable_errors`]. It stays on the thread that it silences.
-#[doc(alias = "VALGRIND_ENABLE_ERROR_REPORTING")]
-#[derive(Debug)]
-#[must_use = "errors are reported again as soon as this is dropped"]
-pub struct ErrorsDisabled(PhantomData<*const ()>);
-
-impl Drop for ErrorsDisabled {
-    #[inline(always)]
-    fn drop(&mut self) {
-        tell(Valgrind, codes::CHANGE_ERR_DISABLEMENT, [-1isize as usize]);
-    }
+guard! {
+    /// The guard from [`disable_errors`]. It stays on the thread that it silences.
+    #[doc(alias = "VALGRIND_ENABLE_ERROR_REPORTING")]
+    ErrorsDisabled((), ThisThread), |()| tell(Valgrind, codes::CHANGE_ERR_DISABLEMENT, [-1isize as usize])
 }

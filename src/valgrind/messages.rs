@@ -1,11 +1,9 @@
-//! Text for Valgrind's log, and commands for its monitor.
+//! Text for Valgrind's log.
 
-use core::ffi::CStr;
 use core::fmt::Display;
 
-use crate::Error;
 use crate::Tool::Valgrind;
-use crate::request::{ask_unchecked, reaches};
+use crate::request::reaches;
 use crate::sys::{self, codes};
 use crate::text::{Escaped, Use, with_c_string};
 
@@ -34,18 +32,4 @@ fn send(code: usize, message: impl Display) {
         let line = Escaped(message, Use::Message);
         with_c_string(format_args!("{line}\n"), |line| sys::print(code, line));
     }
-}
-
-/// Runs a command of Valgrind's gdb monitor, such as `c"who_points_at 0x4a5b040"`. Its output
-/// goes to the log. Returns whether the command was recognised.
-///
-/// # Safety
-///
-/// Some commands end the program or read any address, so the caller answers for the command.
-#[doc(alias = "VALGRIND_MONITOR_COMMAND")]
-#[inline]
-pub unsafe fn monitor_command(command: &CStr) -> Result<bool, Error> {
-    let arguments = [command.as_ptr() as usize];
-    // SAFETY: the argument is a C string, and the caller answers for what it says.
-    unsafe { ask_unchecked(Valgrind, codes::GDB_MONITOR_COMMAND, arguments) }.map(|it| it == 0)
 }

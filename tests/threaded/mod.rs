@@ -31,7 +31,8 @@ fn threads_that_free_each_others_blocks_raise_nothing() {
             }
         });
     })
-    .assert_clean();
+    // mimalloc reserves 1 GB, which Valgrind warns of, so the log is not silent.
+    .expect::<0>();
 }
 
 #[test]

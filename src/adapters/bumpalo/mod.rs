@@ -165,7 +165,7 @@ impl Bump {
     #[track_caller]
     fn track<'a, T: Value + ?Sized>(&'a self, made: &'a mut T) -> &'a mut T {
         let Some(place) = self.place(Layout::for_value(made), Name::of::<T>()) else { return made };
-        let moved = made.at(place.as_ptr());
+        let moved = T::at(made, place.as_ptr());
         // SAFETY: `place` is new, has the value's layout, and lasts until `self` is reset or
         // dropped. The old copy is never used again, and an arena drops nothing.
         unsafe {

@@ -10,7 +10,7 @@ mod run;
 
 pub use cargo::{cargo, example, line_of, root, scratch, succeed};
 pub use log::{Log, Record};
-pub use run::{Run, memcheck, valgrind, valgrind_version};
+pub use run::{Run, memcheck, valgrind, valgrind_headers, valgrind_version};
 
 /// Reads a byte so that Memcheck must look at the load. One whose result is unused can vanish.
 #[inline(never)]

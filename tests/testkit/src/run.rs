@@ -1,6 +1,7 @@
 //! Running a closure, or a program, under Valgrind.
 
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::process::{self, Command};
 use std::{env, thread};
 
@@ -11,6 +12,21 @@ const INSIDE: &str = "TESTKIT_INSIDE";
 /// The Valgrind under test.
 pub fn valgrind() -> OsString {
     env::var_os("VALGRIND").unwrap_or_else(|| "valgrind".into())
+}
+
+/// The folder of its headers.
+pub fn valgrind_headers() -> PathBuf {
+    let on_path = env::split_paths(&env::var_os("PATH").unwrap())
+        .map(|it| it.join(valgrind()))
+        .find(|it| it.is_file());
+    on_path
+        .expect("this test needs Valgrind")
+        .canonicalize()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("include/valgrind")
 }
 
 fn output(command: &mut Command) -> process::Output {

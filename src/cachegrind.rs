@@ -1,0 +1,33 @@
+//! Requests to Cachegrind, the instruction counter. From `cachegrind.h`.
+//!
+//! Each needs Valgrind 3.22, and returns [`Error::NotRunning`] outside Cachegrind.
+
+use crate::guard::{AnyThread, guard};
+use crate::request::{ask, require};
+use crate::sys::codes;
+use crate::{Error, Tool};
+
+#[inline(always)]
+fn send(code: usize) -> Result<(), Error> {
+    require(Tool::Cachegrind, 22)?;
+    ask(Tool::Cachegrind, code, []).map(drop)
+}
+
+/// Counts until the guard is dropped. With `--instr-at-start=no`, nothing else is counted.
+#[doc(alias = "CACHEGRIND_START_INSTRUMENTATION")]
+#[inline(always)]
+pub fn instrument() -> Result<Instrumented, Error> {
+    send(codes::CG_START_INSTRUMENTATION).map(Instrumented::new)
+}
+
+/// Stops counting, as dropping the guard from [`instrument`] does.
+#[doc(alias = "CACHEGRIND_STOP_INSTRUMENTATION")]
+#[inline(always)]
+pub fn stop_instrumenting() -> Result<(), Error> {
+    send(codes::CG_STOP_INSTRUMENTATION)
+}
+
+guard! {
+    /// The guard from [`instrument`].
+    Instrumented((), AnyThread), |()| stop_instrumenting().ok()
+}

@@ -1,0 +1,22 @@
+//! Requests to DHAT, the heap profiler. From `dhat.h`.
+
+use crate::request::{ask, require, tell};
+use crate::sys::codes;
+use crate::{Error, Tool};
+
+/// Counts an event of this weight at the current stack, under `--mode=ad-hoc`. It does nothing
+/// outside DHAT, and works on every Valgrind from 3.19 on.
+#[doc(alias = "DHAT_AD_HOC_EVENT")]
+#[inline(always)]
+pub fn ad_hoc_event(weight: usize) {
+    tell(Tool::Dhat, codes::DHAT_AD_HOC_EVENT, [weight]);
+}
+
+/// Counts the accesses to each byte of the heap block at `at`, though it is over 1,024 bytes.
+/// It needs Valgrind 3.21, and returns [`Error::NotRunning`] outside DHAT.
+#[doc(alias = "DHAT_HISTOGRAM_MEMORY")]
+#[inline(always)]
+pub fn histogram_memory(at: *const u8) -> Result<(), Error> {
+    require(Tool::Dhat, 21)?;
+    ask(Tool::Dhat, codes::DHAT_HISTOGRAM_MEMORY, [at as usize]).map(drop)
+}

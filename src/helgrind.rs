@@ -1,0 +1,277 @@
+//! Requests to Helgrind, the thread checker. From `helgrind.h`.
+//!
+//! They describe synchronisation that is built from atomics, which the tool can't recognise. An
+//! object is known by its address, so pass the same reference each time. DRD understands the
+//! `happens_*` and `rwlock_*` requests too, and [`clean_memory`].
+//!
+//! Outside those tools a command does nothing, and a query returns [`Error::NotRunning`]. Each
+//! works on every Valgrind from 3.19 on.
+
+use core::ffi::CStr;
+
+use crate::guard::{AnyThread, ThisThread, guard};
+use crate::request::{announce, ask, ask_unchecked};
+use crate::sys::codes;
+use crate::{Error, Span, Tool};
+
+/// How a reader-writer lock is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Shared.
+    Read,
+    /// Exclusively.
+    Write,
+}
+
+/// Whether a mutex's holder may lock it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MutexKind {
+    /// It may not.
+    Plain,
+    /// It may.
+    Recursive,
+}
+
+/// What an attempt to lock does if the mutex is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Locking {
+    /// It waits.
+    Wait,
+    /// It gives up.
+    Try,
+}
+
+/// Whether the number of threads that a barrier waits for can change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BarrierKind {
+    /// It can't.
+    Fixed,
+    /// It can, by [`barrier_resize_pre`].
+    Resizable,
+}
+
+/// What this thread has done so far happens before any later [`happens_after`] on `object`.
+#[doc(alias = "ANNOTATE_HAPPENS_BEFORE")]
+#[inline(always)]
+pub fn happens_before(object: impl Into<Span>) {
+    announce(codes::HG_USERSO_SEND_PRE, [object.into().start]);
+}
+
+/// What this thread does from here on happens after each earlier [`happens_before`] on `object`.
+#[doc(alias = "ANNOTATE_HAPPENS_AFTER")]
+#[inline(always)]
+pub fn happens_after(object: impl Into<Span>) {
+    announce(codes::HG_USERSO_RECV_POST, [object.into().start]);
+}
+
+/// Forgets each [`happens_before`] on `object`, as when it is dropped.
+#[doc(alias = "ANNOTATE_HAPPENS_BEFORE_FORGET_ALL")]
+#[inline(always)]
+pub fn happens_before_forget_all(object: impl Into<Span>) {
+    announce(codes::HG_USERSO_FORGET_ALL, [object.into().start]);
+}
+
+/// A reader-writer lock has been made.
+#[doc(alias = "ANNOTATE_RWLOCK_CREATE")]
+#[inline(always)]
+pub fn rwlock_create(lock: impl Into<Span>) {
+    announce(codes::HG_PTHREAD_RWLOCK_INIT_POST, [lock.into().start]);
+}
+
+/// A reader-writer lock is about to be dropped.
+#[doc(alias = "ANNOTATE_RWLOCK_DESTROY")]
+#[inline(always)]
+pub fn rwlock_destroy(lock: impl Into<Span>) {
+    announce(codes::HG_PTHREAD_RWLOCK_DESTROY_PRE, [lock.into().start]);
+}
+
+/// This thread has just taken a reader-writer lock. Drop the guard just before releasing it.
+#[doc(
+    alias = "ANNOTATE_RWLOCK_ACQUIRED",
+    alias = "ANNOTATE_READERLOCK_ACQUIRED",
+    alias = "ANNOTATE_WRITERLOCK_ACQUIRED"
+)]
+#[inline(always)]
+pub fn rwlock_acquired(lock: impl Into<Span>, access: Access) -> Acquired {
+    let lock = lock.into();
+    announce(codes::HG_PTHREAD_RWLOCK_ACQUIRED, [lock.start, access as usize]);
+    Acquired::new(lock)
+}
+
+guard! {
+    /// The guard from [`rwlock_acquired`]. It stays on its thread.
+    Acquired(Span, ThisThread), |lock| rwlock_released(lock)
+}
+
+/// This thread is about to release a lock, whose guard from [`rwlock_acquired`] it forgot.
+#[doc(
+    alias = "ANNOTATE_RWLOCK_RELEASED",
+    alias = "ANNOTATE_READERLOCK_RELEASED",
+    alias = "ANNOTATE_WRITERLOCK_RELEASED"
+)]
+#[inline(always)]
+pub fn rwlock_released(lock: impl Into<Span>) {
+    announce(codes::HG_PTHREAD_RWLOCK_RELEASED, [lock.into().start]);
+}
+
+/// A mutex has been made.
+#[doc(alias = "VALGRIND_HG_MUTEX_INIT_POST")]
+#[inline(always)]
+pub fn mutex_init_post(mutex: impl Into<Span>, kind: MutexKind) {
+    announce(codes::HG_PTHREAD_MUTEX_INIT_POST, [mutex.into().start, kind as usize]);
+}
+
+/// This thread is about to lock a mutex.
+#[doc(alias = "VALGRIND_HG_MUTEX_LOCK_PRE")]
+#[inline(always)]
+pub fn mutex_lock_pre(mutex: impl Into<Span>, locking: Locking) {
+    announce(codes::HG_PTHREAD_MUTEX_ACQUIRE_PRE, [mutex.into().start, locking as usize]);
+}
+
+/// This thread has locked a mutex.
+#[doc(alias = "VALGRIND_HG_MUTEX_LOCK_POST")]
+#[inline(always)]
+pub fn mutex_lock_post(mutex: impl Into<Span>) {
+    announce(codes::HG_PTHREAD_MUTEX_ACQUIRE_POST, [mutex.into().start]);
+}
+
+/// A mutex is about to be dropped.
+#[doc(alias = "VALGRIND_HG_MUTEX_DESTROY_PRE")]
+#[inline(always)]
+pub fn mutex_destroy_pre(mutex: impl Into<Span>) {
+    announce(codes::HG_PTHREAD_MUTEX_DESTROY_PRE, [mutex.into().start]);
+}
+
+/// This thread is about to unlock a mutex. Drop the guard once it has: Helgrind checks none of the
+/// thread's accesses in between.
+#[doc(alias = "VALGRIND_HG_MUTEX_UNLOCK_PRE")]
+#[inline(always)]
+pub fn mutex_unlocking(mutex: impl Into<Span>) -> Unlocking {
+    let mutex = mutex.into().start;
+    announce(codes::HG_PTHREAD_MUTEX_UNLOCK_PRE, [mutex]);
+    Unlocking::new(mutex)
+}
+
+guard! {
+    /// The guard from [`mutex_unlocking`]. It stays on its thread.
+    #[doc(alias = "VALGRIND_HG_MUTEX_UNLOCK_POST")]
+    Unlocking(usize, ThisThread), |mutex| announce(codes::HG_PTHREAD_MUTEX_UNLOCK_POST, [mutex])
+}
+
+/// A semaphore has been made, with this value.
+#[doc(alias = "VALGRIND_HG_SEM_INIT_POST")]
+#[inline(always)]
+pub fn sem_init_post(semaphore: impl Into<Span>, value: usize) {
+    announce(codes::HG_POSIX_SEM_INIT_POST, [semaphore.into().start, value]);
+}
+
+/// This thread's wait on a semaphore has ended.
+#[doc(alias = "VALGRIND_HG_SEM_WAIT_POST")]
+#[inline(always)]
+pub fn sem_wait_post(semaphore: impl Into<Span>) {
+    announce(codes::HG_POSIX_SEM_ACQUIRED, [semaphore.into().start]);
+}
+
+/// This thread is about to post a semaphore.
+#[doc(alias = "VALGRIND_HG_SEM_POST_PRE")]
+#[inline(always)]
+pub fn sem_post_pre(semaphore: impl Into<Span>) {
+    announce(codes::HG_POSIX_SEM_RELEASED, [semaphore.into().start]);
+}
+
+/// A semaphore is about to be dropped.
+#[doc(alias = "VALGRIND_HG_SEM_DESTROY_PRE")]
+#[inline(always)]
+pub fn sem_destroy_pre(semaphore: impl Into<Span>) {
+    announce(codes::HG_POSIX_SEM_DESTROY_PRE, [semaphore.into().start]);
+}
+
+/// A barrier for `count` threads is about to be made.
+#[doc(alias = "VALGRIND_HG_BARRIER_INIT_PRE")]
+#[inline(always)]
+pub fn barrier_init_pre(barrier: impl Into<Span>, count: usize, kind: BarrierKind) {
+    announce(codes::HG_PTHREAD_BARRIER_INIT_PRE, [barrier.into().start, count, kind as usize]);
+}
+
+/// This thread is about to wait at a barrier.
+#[doc(alias = "VALGRIND_HG_BARRIER_WAIT_PRE")]
+#[inline(always)]
+pub fn barrier_wait_pre(barrier: impl Into<Span>) {
+    announce(codes::HG_PTHREAD_BARRIER_WAIT_PRE, [barrier.into().start]);
+}
+
+/// A barrier is about to be changed to wait for `count` threads.
+#[doc(alias = "VALGRIND_HG_BARRIER_RESIZE_PRE")]
+#[inline(always)]
+pub fn barrier_resize_pre(barrier: impl Into<Span>, count: usize) {
+    announce(codes::HG_PTHREAD_BARRIER_RESIZE_PRE, [barrier.into().start, count]);
+}
+
+/// A barrier is about to be dropped.
+#[doc(alias = "VALGRIND_HG_BARRIER_DESTROY_PRE")]
+#[inline(always)]
+pub fn barrier_destroy_pre(barrier: impl Into<Span>) {
+    announce(codes::HG_PTHREAD_BARRIER_DESTROY_PRE, [barrier.into().start]);
+}
+
+/// Forgets all earlier accesses to `memory`, as when an allocator hands it out again.
+#[doc(alias = "VALGRIND_HG_CLEAN_MEMORY", alias = "ANNOTATE_NEW_MEMORY")]
+#[inline(always)]
+pub fn clean_memory(memory: impl Into<Span>) {
+    let Span { start, len } = memory.into();
+    announce(codes::HG_CLEAN_MEMORY, [start, len]);
+}
+
+/// [`clean_memory`], for the whole heap block that holds `at`. Returns its size, if there is one.
+#[doc(alias = "VALGRIND_HG_CLEAN_MEMORY_HEAPBLOCK")]
+#[inline]
+pub fn clean_heap_block(at: *const u8) -> Result<Option<usize>, Error> {
+    let size = ask(Tool::Helgrind, codes::HG_CLEAN_MEMORY_HEAPBLOCK, [at as usize])?;
+    Ok(Some(size).filter(|&size| size as isize >= 0))
+}
+
+/// Ignores races on `memory` until the guard is dropped.
+#[doc(alias = "VALGRIND_HG_DISABLE_CHECKING", alias = "ANNOTATE_BENIGN_RACE_SIZED")]
+#[inline(always)]
+pub fn disable_checking(memory: impl Into<Span>) -> CheckingDisabled {
+    let memory = memory.into();
+    announce(codes::HG_ARANGE_MAKE_UNTRACKED, [memory.start, memory.len]);
+    CheckingDisabled::new(memory)
+}
+
+guard! {
+    /// The guard from [`disable_checking`].
+    #[doc(alias = "VALGRIND_HG_ENABLE_CHECKING")]
+    CheckingDisabled(Span, AnyThread), |memory| announce(codes::HG_ARANGE_MAKE_TRACKED, [memory.start, memory.len])
+}
+
+/// Sets each byte of `bits` to 0xff if the byte as far from `at` is addressable, and else to 0.
+/// Returns how many are.
+#[doc(alias = "VALGRIND_HG_GET_ABITS")]
+#[inline]
+pub fn get_addressability(at: *const u8, bits: &mut [u8]) -> Result<usize, Error> {
+    if bits.is_empty() {
+        return crate::request::require(Tool::Helgrind, 0).map(|()| 0);
+    }
+    let arguments = [at as usize, bits.as_mut_ptr() as usize, bits.len()];
+    // SAFETY: the request writes `bits.len()` bytes to `bits`, and only looks `at` up.
+    let count = unsafe { ask_unchecked(Tool::Helgrind, codes::HG_GET_ABITS, arguments) }?;
+    if count <= bits.len() { Ok(count) } else { Err(Error::Unaddressable) }
+}
+
+/// For GNAT's Ada runtime: the master task has seen the dependent one end.
+#[doc(alias = "VALGRIND_HG_GNAT_DEPENDENT_MASTER_JOIN")]
+#[inline(always)]
+pub fn gnat_dependent_master_join(dependent: *const u8, master: *const u8) {
+    announce(codes::HG_GNAT_DEPENDENT_MASTER_JOIN, [dependent as usize, master as usize]);
+}
+
+/// Has the tool report that an annotation is not implemented, as the header's macros for condition
+/// variables and queues do. Helgrind can't take a name of over 50 bytes, so that is replaced.
+#[doc(alias = "_HG_CLIENTREQ_UNIMP")]
+#[inline(always)]
+pub fn report_unimplemented(annotation: &'static CStr) {
+    let name = if annotation.count_bytes() > 50 { c"(a long name)" } else { annotation };
+    // The tool reads this string, and may keep it: it is static.
+    announce(codes::HG_CLIENTREQ_UNIMP, [name.as_ptr() as usize]);
+}

@@ -1,0 +1,86 @@
+//! Which Valgrind is running: its tool, and its version.
+//!
+//! Before 3.27 no request tells either. But the tool's executable is mapped into the process, its
+//! file is named for the tool, and it holds the text that `--version` prints.
+
+use core::ffi::CStr;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::sys::os;
+use crate::table::Table;
+use crate::valgrind::Version;
+use crate::{Tool, procfs};
+
+const TOOLS: [(&str, Tool); 6] = [
+    ("memcheck", Tool::Memcheck),
+    ("callgrind", Tool::Callgrind),
+    ("cachegrind", Tool::Cachegrind),
+    ("dhat", Tool::Dhat),
+    ("helgrind", Tool::Helgrind),
+    ("drd", Tool::Drd),
+];
+
+const NOT_ASKED: u32 = u32::MAX;
+const UNKNOWN: u32 = u32::MAX - 1;
+
+fn once(cache: &AtomicU32, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
+    if cache.load(Relaxed) == NOT_ASKED {
+        cache.store(find().unwrap_or(UNKNOWN), Relaxed);
+    }
+    Some(cache.load(Relaxed)).filter(|&value| value != UNKNOWN)
+}
+
+/// The tool, or `Tool::Valgrind` for one that has no requests. `None` if there is no telling.
+#[cold]
+pub(crate) fn tool() -> Option<Tool> {
+    static CACHE: AtomicU32 = AtomicU32::new(NOT_ASKED);
+    let number = once(&CACHE, || {
+        let path = executable()?;
+        let name = path.rsplit(|&byte| byte == b'/').next()?.split(|&byte| byte == b'-').next()?;
+        Some(TOOLS.iter().position(|it| it.0.as_bytes() == name).unwrap_or(TOOLS.len()) as u32)
+    })?;
+    Some(TOOLS.get(number as usize).map_or(Tool::Valgrind, |it| it.1))
+}
+
+#[cold]
+pub(crate) fn version() -> Option<Version> {
+    static CACHE: AtomicU32 = AtomicU32::new(NOT_ASKED);
+    let packed = once(&CACHE, || {
+        let mut found = None;
+        // It is there twice, so one copy may be cut by the end of a piece.
+        os::read_file(CStr::from_bytes_until_nul(&executable()?).ok()?, |piece| {
+            found = read_version(piece);
+            found.is_none().then_some(())
+        });
+        found
+    })?;
+    Some(Version { major: (packed >> 16) as u16, minor: packed as u16 })
+}
+
+fn read_version(mut bytes: &[u8]) -> Option<u32> {
+    loop {
+        bytes = procfs::find(bytes, b"valgrind-")?;
+        let mut parts = bytes[..bytes.len().min(12)].split(|&byte| byte == b'.');
+        let mut number = || core::str::from_utf8(parts.next()?).ok()?.parse::<u16>().ok();
+        if let (Some(major), Some(minor), Some(_)) = (number(), number(), parts.next()) {
+            return Some(u32::from(major) << 16 | u32::from(minor));
+        }
+    }
+}
+
+/// The path of a mapped file such as `…/memcheck-amd64-linux`, and a NUL.
+fn executable() -> Option<Table<u8>> {
+    let maps = procfs::read(c"/proc/self/maps")?;
+    let mut rest = &maps[..];
+    loop {
+        rest = procfs::find(rest, b"-linux\n")?;
+        let line = maps[..maps.len() - rest.len() - 1].rsplit(|&byte| byte == b'\n').next()?;
+        let found = &line[line.iter().position(|&byte| byte == b'/')?..];
+        // The program's own name may end so too, but it is not in Valgrind's folder.
+        if procfs::find(found, b"valgrind").is_some() {
+            let mut path = Table::new();
+            return path.extend(found).and_then(|()| path.extend(b"\0")).map(|()| path);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What is running the program.
+
+use core::fmt;
+
+use crate::Tool::Valgrind;
+use crate::request::{ask, ask_unchecked, reaches, require};
+use crate::sys::codes;
+use crate::{Error, running};
+
+/// A release of Valgrind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    /// The 3 of 3.27.1.
+    pub major: u16,
+    /// The 27 of 3.27.1.
+    pub minor: u16,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// Whether the program runs under Valgrind, with any tool. Valgrind is asked only once.
+#[doc(alias = "RUNNING_ON_VALGRIND")]
+#[inline(always)]
+#[must_use]
+pub fn is_running() -> bool {
+    reaches(Valgrind)
+}
+
+/// How many Valgrinds deep the program runs: 1, unless Valgrind is running under itself.
+#[doc(alias = "RUNNING_ON_VALGRIND")]
+#[inline]
+pub fn depth() -> Result<usize, Error> {
+    ask(Valgrind, codes::RUNNING_ON_VALGRIND, [])
+}
+
+/// The running Valgrind's version, or `None` if its executable can't be read. A request that needs
+/// a newer one is then made all the same.
+#[inline]
+pub fn version() -> Result<Option<Version>, Error> {
+    require(Valgrind, 0).map(|()| running::version())
+}
+
+/// Whether the tool has replaced `malloc`. It needs Valgrind 3.27.
+#[doc(alias = "VALGRIND_REPLACES_MALLOC")]
+#[inline]
+pub fn replaces_malloc() -> Result<bool, Error> {
+    require(Valgrind, 27)?;
+    ask(Valgrind, codes::VALGRIND_REPLACES_MALLOC, []).map(|answer| answer != 0)
+}
+
+/// The tool's name, in `buffer`. It is cut if it does not fit with a byte to spare. It needs
+/// Valgrind 3.27.
+#[doc(alias = "VALGRIND_GET_TOOLNAME")]
+#[inline]
+pub fn tool_name(buffer: &mut [u8]) -> Result<&str, Error> {
+    require(Valgrind, 27)?;
+    let arguments = [buffer.as_mut_ptr() as usize, buffer.len()];
+    // SAFETY: the request writes at most `buffer.len()` bytes to `buffer`.
+    let needed = unsafe { ask_unchecked(Valgrind, codes::VALGRIND_GET_TOOLNAME, arguments) }?;
+    Ok(text(&buffer[..needed.min(buffer.len())]))
+}
+
+/// The `FILE:LINE` of the code at `address`, in `buffer`, if Valgrind knows it.
+#[doc(alias = "VALGRIND_MAP_IP_TO_SRCLOC")]
+#[inline]
+pub fn source_location(address: *const (), buffer: &mut [u8; 64]) -> Result<Option<&str>, Error> {
+    let arguments = [address as usize, buffer.as_mut_ptr() as usize];
+    // SAFETY: the request writes 64 bytes to `buffer`, and only looks `address` up.
+    unsafe { ask_unchecked(Valgrind, codes::MAP_IP_TO_SRCLOC, arguments) }?;
+    Ok(Some(text(buffer)).filter(|place| !place.is_empty()))
+}
+
+/// Up to the first NUL, or the first byte that is not UTF-8.
+fn text(bytes: &[u8]) -> &str {
+    let bytes = bytes.split(|&byte| byte == 0).next().unwrap_or(bytes);
+    bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+}

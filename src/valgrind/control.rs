@@ -1,0 +1,89 @@
+//! Requests that hand Valgrind code, options or files. It trusts them, so each is `unsafe`.
+
+use core::ffi::{CStr, c_int};
+
+use crate::Tool::Valgrind;
+use crate::request::ask_unchecked;
+use crate::sys::codes;
+use crate::{Error, Span};
+
+/// Runs a command of Valgrind's gdb monitor, such as `c"who_points_at 0x4a5b040"`. Its output
+/// goes to the log. Returns whether the command was recognised.
+///
+/// # Safety
+///
+/// Some commands end the program or read any address, so the caller answers for the command.
+#[doc(alias = "VALGRIND_MONITOR_COMMAND")]
+#[inline]
+pub unsafe fn monitor_command(command: &CStr) -> Result<bool, Error> {
+    let arguments = [command.as_ptr() as usize];
+    // SAFETY: the argument is a C string, and the caller answers for what it says.
+    unsafe { ask_unchecked(Valgrind, codes::GDB_MONITOR_COMMAND, arguments) }.map(|it| it == 0)
+}
+
+/// Changes one of the options that `valgrind --help-dyn-options` lists, such as
+/// `c"--leak-check=full"`. Valgrind may keep the pointer.
+///
+/// # Safety
+///
+/// Some options end the program, as a bad suppression file does, so the caller answers for it.
+#[doc(alias = "VALGRIND_CLO_CHANGE")]
+#[inline]
+pub unsafe fn change_option(option: &'static CStr) -> Result<(), Error> {
+    // SAFETY: the argument is a C string that lasts, and the caller answers for what it says.
+    unsafe { ask_unchecked(Valgrind, codes::CLO_CHANGE, [option.as_ptr() as usize]) }.map(drop)
+}
+
+macro_rules! native_calls {
+    ($($name:ident, $alias:literal, $code:ident($($argument:ident: $type:ty),*);)*) => {$(
+        /// Runs `function` on the real CPU, unseen by the tool, and returns its result. It gets
+        /// Valgrind's number for the thread first. Outside Valgrind it is not called.
+        ///
+        /// # Safety
+        ///
+        /// `function` must not panic, make a system call, allocate, or use thread-local storage.
+        #[doc(alias = $alias)]
+        #[inline]
+        pub unsafe fn $name(function: unsafe extern "C" fn(u32 $(, $type)*) -> usize $(, $argument: $type)*) -> Result<usize, Error> {
+            // SAFETY: as the caller promised.
+            unsafe { ask_unchecked(Valgrind, codes::$code, [function as usize $(, $argument)*]) }
+        }
+    )*};
+}
+
+native_calls! {
+    call_natively0, "VALGRIND_NON_SIMD_CALL0", CLIENT_CALL0();
+    call_natively1, "VALGRIND_NON_SIMD_CALL1", CLIENT_CALL1(a: usize);
+    call_natively2, "VALGRIND_NON_SIMD_CALL2", CLIENT_CALL2(a: usize, b: usize);
+    call_natively3, "VALGRIND_NON_SIMD_CALL3", CLIENT_CALL3(a: usize, b: usize, c: usize);
+}
+
+/// For Wine: reads the PDB debug information of the PE image at `image`, which was moved by `delta`.
+///
+/// # Safety
+///
+/// `descriptor` is open on that image's file, and the image is mapped there.
+#[doc(alias = "VALGRIND_LOAD_PDB_DEBUGINFO")]
+#[inline]
+pub unsafe fn load_pdb_debuginfo(
+    descriptor: c_int,
+    image: impl Into<Span>,
+    delta: isize,
+) -> Result<(), Error> {
+    let Span { start, len } = image.into();
+    let arguments = [descriptor as usize, start, len, delta as usize];
+    // SAFETY: as the caller promised.
+    unsafe { ask_unchecked(Valgrind, codes::LOAD_PDB_DEBUGINFO, arguments) }.map(drop)
+}
+
+/// For a Valgrind that runs under another: tells the outer one where its threads' states are.
+///
+/// # Safety
+///
+/// `threads` is the inner Valgrind's array of them, which the outer one reads from now on.
+#[doc(alias = "VALGRIND_INNER_THREADS")]
+#[inline]
+pub unsafe fn inner_threads(threads: *const ()) -> Result<(), Error> {
+    // SAFETY: as the caller promised.
+    unsafe { ask_unchecked(Valgrind, codes::INNER_THREADS, [threads as usize]) }.map(drop)
+}
