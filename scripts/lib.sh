@@ -61,3 +61,16 @@ rust_source() {
     [ -d "$own" ] || own=$(conda "rust-src-$version" --no-deps "rust-src=$version")/lib/rustlib/src/rust/library
     echo "$own"
 }
+
+# published NAME VERSION: fetches a crate's published source as a workspace, and prints the folder.
+published() {
+    local folder=$tools/$1-$2 fetcher
+    if [ ! -d "$folder" ]; then
+        fetcher=$(mktemp -d)
+        mkdir -p "$fetcher/src" "$tools" && touch "$fetcher/src/lib.rs"
+        printf '[package]\nname = "fetcher"\nedition = "2024"\n[dependencies]\n%s = "=%s"\n' "$1" "$2" >"$fetcher/Cargo.toml"
+        (cd "$fetcher" && cargo vendor --quiet >/dev/null) || exit
+        mv "$fetcher/vendor/$1" "$folder" && rm -rf "$fetcher" "$folder/Cargo.lock"
+    fi
+    echo "$folder"
+}

@@ -44,7 +44,9 @@ fn the_drop_in_computes_the_same_and_raises_nothing() {
             bump.reset();
         }
         exercise(&bump);
-        bump.set_allocation_limit(Some(0));
+        let bump = Bump::new();
+        bump.set_allocation_limit(Some(1000));
+        assert!(bump.try_alloc([0u8; 100]).is_ok());
         assert!(bump.try_alloc([0u8; 1 << 18]).is_err());
     })
     .assert_clean();

@@ -117,7 +117,7 @@ fn a_pool_survives_a_move_and_is_destroyed_on_drop() {
     freed.has(&["4 bytes inside a block of size 24 free'd"]);
     trimmed.has(&["1 bytes inside a block of size 24 free'd"]);
     changed.has(&["2 bytes inside a block of size 10 client-defined"]);
-    destroyed.has(&["Invalid read", "inside data symbol"]);
+    destroyed.has(&["Invalid read"]).lacks("a block of size");
 }
 
 #[test]

@@ -155,7 +155,7 @@ fn increment(shared: &Shared) {
 /// Two threads take turns at a spin lock, which the tool is told of in the way that `WAY` names.
 fn contend() {
     let (way, shared) =
-        (env::var("WAY").unwrap(), Shared { is_locked: false.into(), value: 0.into() });
+        (env::var("WAY").unwrap(), Box::new(Shared { is_locked: false.into(), value: 0.into() }));
     let lock = &shared.is_locked;
     match way.as_str() {
         "rwlock" => helgrind::rwlock_create(lock),
@@ -222,8 +222,6 @@ fn the_thread_checkers_go_quiet_for_an_annotated_lock_and_not_for_a_bare_one() {
     for (tool, own_ways) in ways {
         for way in ["bare", "order", "rwlock", "ignored"].into_iter().chain(own_ways) {
             let run = Run::new(&[&format!("--tool={tool}"), "--fair-sched=yes"]);
-            let run =
-                if tool == "drd" { run.env("VALGRIND_OPTS", "--check-stack-var=yes") } else { run };
             // The standard library's own locks are not annotated, so only this function's races count.
             let log = run.env("WAY", way).closure(contend);
             assert_eq!(

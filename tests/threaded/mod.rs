@@ -31,8 +31,7 @@ fn threads_that_free_each_others_blocks_raise_nothing() {
             }
         });
     })
-    // mimalloc reserves 1 GB, which Valgrind warns of, so the log is not silent.
-    .expect::<0>();
+    .assert_clean();
 }
 
 #[test]

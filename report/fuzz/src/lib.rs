@@ -17,7 +17,12 @@ pub fn read_rules(bytes: &[u8]) {
     let Ok(rules) = suppress::parse(&decode(bytes)) else { return };
     let text: String = rules.iter().map(ToString::to_string).collect();
     let again = suppress::parse(&text).expect("what was read can be written");
-    assert!(rules.iter().map(|it| (&it.frames, it.concerns())).eq(again.iter().map(|it| (&it.frames, it.concerns()))));
+    assert!(
+        rules
+            .iter()
+            .map(|it| (&it.frames, it.concerns()))
+            .eq(again.iter().map(|it| (&it.frames, it.concerns())))
+    );
     let log = "==1== Invalid read of size 8\n==1==  at 0x1: a::b(int) (a.c:1)\n==1==  by 0x2: ??? (in /b.so)\n";
     assert!(read(log.as_bytes(), &rules).findings.len() <= 1);
 }

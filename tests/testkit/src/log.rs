@@ -65,8 +65,10 @@ impl Log {
     #[track_caller]
     pub fn assert_clean(&self) {
         self.expect::<0>();
-        let is_clean = self.text.contains("ERROR SUMMARY: 0 errors")
-            && !["Warning", "WARNING", "grindmark: "].iter().any(|it| self.text.contains(it));
+        // mimalloc reserves 1 GB, which Valgrind remarks on.
+        let text = self.text.replace("Warning: set address range perms", "");
+        let is_clean = text.contains("ERROR SUMMARY: 0 errors")
+            && !["Warning", "WARNING", "grindmark: "].iter().any(|it| text.contains(it));
         assert!(is_clean, "not clean:\n{}", self.text);
     }
 

@@ -1,0 +1,138 @@
+//! The library's costs.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::measure::{command, numbers, output, package, race, root, row, valgrind, work};
+
+/// One of this package's own programs.
+fn own(name: &str, profile: &str) -> PathBuf {
+    let flag = if profile == "release" { " --release" } else { "" };
+    output(
+        command(&root().join("bench"), &format!("cargo build --bin {name}{flag} --target-dir"))
+            .arg(work("own")),
+        0,
+    );
+    work("own").join(profile).join(name)
+}
+
+fn vm(features: &str) -> PathBuf {
+    let target = work(&format!("vm-{features}"));
+    let build = format!(
+        "cargo build --release --example nursery_vm --no-default-features --features={features} --target-dir"
+    );
+    // Else where the linker happens to put the interpreter's loop moves its time by several percent.
+    output(
+        command(root(), &build).arg(&target).env("RUSTFLAGS", "-Cllvm-args=-align-all-functions=6"),
+        0,
+    );
+    target.join("release/examples/nursery_vm")
+}
+
+pub fn native() {
+    let [bare, ours, requests, crabgrind] = numbers(&mut Command::new(own("bump", "release")))[..]
+    else {
+        unreachable!()
+    };
+    row(
+        "Outside Valgrind, time added to a bump allocation, over what valgrind-requests adds",
+        format!("{:.2}x", (ours - bare) / (requests - bare)),
+        format!(
+            "bare {bare:.2} ns, grindmark {ours:.2}, valgrind-requests {requests:.2}, crabgrind {crabgrind:.2}"
+        ),
+    );
+    let (on, off) = (vm("valgrind"), vm(""));
+    let run = |vm: &PathBuf| drop(output(Command::new(vm).args(["--rounds", "300"]), 0));
+    let [on, off] = race(40, [&|| run(&on), &|| run(&off)]);
+    row(
+        "The example VM outside Valgrind, feature on over off",
+        format!("{:.3}x", on / off),
+        format!("{:.1} ms, {:.1} ms", on * 1e3, off * 1e3),
+    );
+}
+
+/// Nanoseconds and bytes for each object.
+fn life(profile: &str, way: &str, live: usize, cycles: usize) -> (f64, f64) {
+    let found = numbers(valgrind(own("lives", profile)).args([
+        way,
+        &live.to_string(),
+        &cycles.to_string(),
+    ]));
+    (found[0], found[1])
+}
+
+fn against_malloc(profile: &str, live: usize, cycles: usize) -> (f64, f64) {
+    let [(malloc, _), (ours, bytes)] =
+        ["malloc", "tracker"].map(|way| life(profile, way, live, cycles));
+    row(
+        &format!(
+            "Under Memcheck, a named object's life over malloc and free: {live} live, {profile}"
+        ),
+        format!("{:.2}x", ours / malloc),
+        format!("{:.2} µs, {:.2} µs", ours / 1e3, malloc / 1e3),
+    );
+    (ours, bytes)
+}
+
+pub fn lives() {
+    let ((ours, _), (blocks, _)) =
+        (against_malloc("release", 100_000, 20), life("release", "blocks", 100_000, 1));
+    row(
+        "The same, against CREATE_BLOCK and DISCARD through valgrind-requests",
+        format!("{:.1}x faster", blocks / ours),
+        format!("{:.1} µs", blocks / 1e3),
+    );
+    let (_, bytes) = against_malloc("release", 1_000_000, 3);
+    row(
+        "Memory for each tracked object, Valgrind's own included",
+        format!("{bytes:.0} B"),
+        "peak growth, at 1000000 live".into(),
+    );
+    against_malloc("debug", 100_000, 10);
+
+    let vm = vm("valgrind");
+    let each = |rounds: &str| {
+        let objects = std::cell::Cell::new(0.0);
+        let run = || {
+            objects.set(
+                output(valgrind(&vm).args(["--rounds", rounds]), 0)
+                    .lines()
+                    .last()
+                    .unwrap()
+                    .split(' ')
+                    .next()
+                    .unwrap()
+                    .parse()
+                    .unwrap(),
+            )
+        };
+        race(1, [&run])[0] * 1e6 / objects.get()
+    };
+    let (few, many) = (each("80"), each("815"));
+    row(
+        "The VM under Memcheck, time for each of 5 million objects over each of 500,000",
+        format!("{:.2}x", many / few),
+        format!("{many:.1} µs, {few:.1} µs"),
+    );
+}
+
+pub fn large() {
+    against_malloc("release", 10_000_000, 1);
+}
+
+pub fn cold_builds() {
+    let ours = format!("grindmark.path = '{}'", root().display());
+    let folders = [&*ours, "crabgrind = '=0.4.0'", "valgrind-requests = '=1.3.0'"]
+        .map(|it| package(&it[..5], it, &[]));
+    let build = |number: usize| {
+        let _ = std::fs::remove_dir_all(folders[number].join("target"));
+        output(&mut command(&folders[number], "cargo build --offline"), 0);
+    };
+    folders.iter().for_each(|folder| drop(output(&mut command(folder, "cargo fetch"), 0)));
+    let [ours, crabgrind, requests] = race(2, [&|| build(0), &|| build(1), &|| build(2)]);
+    row(
+        "Cold build of the library, against crabgrind",
+        format!("{:.1}x faster", crabgrind / ours),
+        format!("{ours:.1} s, crabgrind {crabgrind:.1} s, valgrind-requests {requests:.1} s"),
+    );
+}

@@ -1,0 +1,137 @@
+//! The costs of `cargo grind`.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::measure::{command, output, package, race, row, valgrind, work};
+
+const BUGS: [&str; 5] = [
+    "let stale = it.as_ptr(); drop(it); black_box(unsafe { *stale });",
+    "black_box(unsafe { *it.as_ptr().add(it.capacity()) });",
+    "std::mem::forget(it); black_box(format!(\"{:?}\", [0; 64]));",
+    "let unset = black_box(Vec::<u8>::with_capacity(8)); if unsafe { *unset.as_ptr() } == 7 { println!(); }",
+    "unsafe { *it.as_ptr().cast_mut().sub(1) = 0 };",
+];
+
+/// `binaries` files of quick tests, of which `bugs` have one each, spread evenly.
+fn suite(name: &str, binaries: usize, tests: usize, bugs: usize) -> PathBuf {
+    let test = |number: usize| {
+        let step = tests / bugs.max(1);
+        let bug = if bugs > 0 && number % step == step / 2 { BUGS[number / step % 5] } else { "" };
+        format!("#[test] fn test_{number:04}() {{ let it = work({number}); {bug} }}\n")
+    };
+    let file = |binary: usize| {
+        let work = "use std::hint::black_box;\nfn work(seed: u64) -> Vec<u64> { let mut it: Vec<_> = (0..100).map(|it| (it * 7919 + seed) % 101).collect(); it.sort(); black_box(it) }\n";
+        let range = binary * tests / binaries..(binary + 1) * tests / binaries;
+        (format!("tests/part_{binary}.rs"), work.to_owned() + &range.map(test).collect::<String>())
+    };
+    let folder = package(name, "", &(0..binaries).map(file).collect::<Vec<_>>());
+    output(&mut command(&folder, "cargo test --no-run"), 0);
+    folder
+}
+
+fn run(folder: &Path, line: &str, status: i32) {
+    output(&mut command(folder, line), status);
+}
+
+fn plainly(folder: &Path) -> impl Fn() {
+    let built =
+        output(&mut command(folder, "cargo test --tests --no-run --message-format=json"), 0);
+    let binaries: Vec<String> = built
+        .split("\"executable\":\"")
+        .skip(1)
+        .map(|it| it.split('"').next().unwrap().into())
+        .collect();
+    move || binaries.iter().for_each(|binary| drop(output(&mut valgrind(binary), 0)))
+}
+
+fn clean(what: &str, folder: &Path, rounds: usize) {
+    let [ours, plain, peer] = race(
+        rounds,
+        [&|| run(folder, "cargo grind test --tests", 0), &plainly(folder), &|| {
+            // Its status says nothing here: it fails on the harness's own possibly lost block.
+            drop(command(folder, "cargo valgrind test --tests --no-fail-fast").output());
+        }],
+    );
+    row(
+        &format!("`cargo grind test` over plain Valgrind, one binary after another: {what}"),
+        format!("{:.2}x", ours / plain),
+        format!("{ours:.2} s, plain {plain:.2} s, cargo-valgrind {peer:.2} s"),
+    );
+}
+
+pub fn usual() {
+    let (one, with_bugs) = (suite("one", 1, 200, 0), suite("bugs", 1, 200, 5));
+    clean("200 tests in 4 binaries", &suite("four", 4, 200, 0), 3);
+    clean("200 tests in 1 binary", &one, 3);
+
+    let slab = PathBuf::from(env::var_os("SLAB").expect("scripts/bench sets SLAB"));
+    run(&slab, "cargo test --test slab --no-run", 0);
+    let runner = format!(
+        "target.'cfg(all())'.runner=['{}','-q']",
+        env::var("VALGRIND").unwrap_or("valgrind".into())
+    );
+    let [ours] = race(3, [&|| run(&slab, "cargo grind test --test slab", 0)]);
+    let [each] =
+        race(1, [&|| run(&slab, &format!("cargo nextest run --test slab --config {runner}"), 0)]);
+    row(
+        "slab's tests, against a process for each under nextest",
+        format!("{:.1}x faster", each / ours),
+        format!("{ours:.2} s, {each:.1} s"),
+    );
+
+    let [dirty, clean] = race(
+        3,
+        [&|| run(&with_bugs, "cargo grind test", 99), &|| run(&one, "cargo grind test", 0)],
+    );
+    row(
+        "200 quick tests, 5 with findings, over the same suite clean",
+        format!("{:.2}x", dirty / clean),
+        format!("{dirty:.2} s, {clean:.2} s"),
+    );
+}
+
+pub fn large() {
+    clean("5,000 tests in 1 binary", &suite("large", 1, 5000, 0), 1);
+}
+
+/// Reads 500 MB of each format, made by repeating the records of a short log.
+pub fn readers() {
+    let folder = suite("log", 1, 5, 5);
+    let built =
+        output(&mut command(&folder, "cargo test --tests --no-run --message-format=json"), 0);
+    let binary = built.split("\"executable\":\"").nth(1).unwrap().split('"').next().unwrap();
+    let log = |options: &str| {
+        let line =
+            format!("{} {options} {binary}", env::var("VALGRIND").unwrap_or("valgrind".into()));
+        String::from_utf8(command(&folder, &line).output().unwrap().stderr).unwrap()
+    };
+    let frames =
+        "=========     Host Frame:/lib64/libcuda.so.1 (cuLaunchKernel + 0x346) [0x297db6]\n"
+            .repeat(8);
+    let sanitizer = format!(
+        "========= COMPUTE-SANITIZER\n========= Invalid __global__ read of size 4\n=========     at 0x20 in f(int*)\n=========     Saved host backtrace\n{frames}=========\n========= ERROR SUMMARY: 1 error\n"
+    );
+    for (format, log) in [
+        ("Valgrind's text", log("--leak-check=full")),
+        ("Valgrind's XML", log("--xml=yes --xml-fd=2")),
+        ("compute-sanitizer's text", sanitizer),
+    ] {
+        let file = work("large.log");
+        fs::write(&file, log.repeat(500_000_000 / log.len() + 1)).unwrap();
+        let [seconds] =
+            race(2, [&|| run(&folder, &format!("cargo grind report {}", file.display()), 99)]);
+        // The limit fails the run if memory follows the log's size.
+        output(
+            command(&folder, "sh -c")
+                .arg(format!("ulimit -v 50000; exec cargo-grind report {}", file.display())),
+            99,
+        );
+        fs::remove_file(file).unwrap();
+        row(
+            &format!("Reading 500 MB of {format}, in under 50 MB of memory"),
+            format!("{:.0} MB/s", 500.0 / seconds),
+            format!("{seconds:.1} s"),
+        );
+    }
+}

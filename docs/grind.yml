@@ -1,0 +1,22 @@
+# Save as .github/workflows/grind.yml. Findings appear on the pull request's lines.
+name: Memcheck
+
+on: [push, pull_request]
+
+jobs:
+  grind:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        share: [1, 2]
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo apt-get update && sudo apt-get install -y valgrind
+      - run: cargo install --locked cargo-grind
+      - run: cargo grind test --workspace --partition ${{ matrix.share }}/2 --emit github --emit junit=grind.xml
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: grind-${{ matrix.share }}
+          path: grind.xml
