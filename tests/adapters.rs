@@ -26,6 +26,8 @@ fn exercise(bump: &Bump) -> usize {
     assert_eq!(numbers.iter().map(|it| it * 2).collect_in::<Vec<_>>(bump), [2, 4, 6]);
     let mut text = bumpalo::format!(in bump, "{}é", numbers[2]);
     text.insert(1, '-');
+    assert_eq!(text, "3-é");
+    assert_eq!("3-é".to_owned(), text);
     assert_eq!((text.pop(), text.into_bump_str()), (Some('é'), "3-"));
     assert_eq!(*bumpalo::boxed::Box::new_in(std::vec![5], bump), [5]);
     // The real collections, through `Deref`.

@@ -25,13 +25,15 @@ fn utf8<'a>(mut input: impl Read + 'a) -> io::Result<impl Read + 'a> {
 }
 
 /// The text of a small file, however it was saved: UTF-8 or UTF-16, with any line ends. The result
-/// has `\n` for those, and U+FFFD for bytes that make no character.
+/// has `\n` for those, no colour codes, and U+FFFD for bytes that make no character.
 #[must_use]
 pub fn decode(bytes: &[u8]) -> String {
     let mut decoded = Vec::new();
     // Reading from memory can't fail.
     let _ = utf8(bytes).and_then(|mut reader| reader.read_to_end(&mut decoded));
-    let text = String::from_utf8_lossy(&decoded).replace("\r\r\n", "\n").replace("\r\n", "\n");
+    let mut text = String::new();
+    push_without_colour(&String::from_utf8_lossy(&decoded), &mut text);
+    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
     text.replace('\r', "\n").replace('\u{feff}', "").replace('\u{a0}', " ")
 }
 
@@ -67,17 +69,7 @@ impl<'a> Lines<'a> {
             Ok(text) => Cow::Borrowed(text),
             Err(_) => String::from_utf8_lossy(&self.bytes),
         };
-        let mut rest = &*text;
-        // Only whole colour and cursor codes go. A stray escape in a name is text.
-        while let Some(at) = memchr::memchr(0x1b, rest.as_bytes()) {
-            let code = rest[at + 1..].strip_prefix('[').map(|code| {
-                code.trim_start_matches(|it: char| it.is_ascii_digit() || ";:?".contains(it))
-            });
-            let after = code.and_then(|it| it.strip_prefix(|it: char| it.is_ascii_alphabetic()));
-            self.text.push_str(&rest[..at + usize::from(after.is_none())]);
-            rest = after.unwrap_or(&rest[at + 1..]);
-        }
-        self.text.push_str(rest);
+        push_without_colour(&text, &mut self.text);
         if !self.text.is_ascii() {
             self.text = self.text.replace('\u{a0}', " ");
         }
@@ -132,4 +124,17 @@ impl<'a> Lines<'a> {
 
 fn unreadable(error: io::Error) -> Stop {
     format!("the input can't be read: {error}")
+}
+
+/// Only whole colour and cursor codes go. A stray escape in a name is text.
+fn push_without_colour(mut rest: &str, out: &mut String) {
+    while let Some(at) = memchr::memchr(0x1b, rest.as_bytes()) {
+        let code = rest[at + 1..].strip_prefix('[').map(|code| {
+            code.trim_start_matches(|it: char| it.is_ascii_digit() || ";:?".contains(it))
+        });
+        let after = code.and_then(|it| it.strip_prefix(|it: char| it.is_ascii_alphabetic()));
+        out.push_str(&rest[..at + usize::from(after.is_none())]);
+        rest = after.unwrap_or(&rest[at + 1..]);
+    }
+    out.push_str(rest);
 }

@@ -23,11 +23,7 @@ fn findings(program: &Path, rules: &str) -> Vec<Finding> {
 }
 
 fn valgrind_accepts(file: &Path) -> bool {
-    // Rules are read before the program starts, so a missing symbol spares the wait for it.
-    let log = valgrind(
-        &[&format!("--suppressions={}", file.display()), "--require-text-symbol=:*ld*:none"],
-        "/bin/true".as_ref(),
-    );
+    let log = valgrind(&[&format!("--suppressions={}", file.display())], "/bin/true".as_ref());
     !String::from_utf8_lossy(&log).contains("in suppressions file")
 }
 

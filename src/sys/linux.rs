@@ -92,6 +92,10 @@ pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) 
 
 /// libc's search, which is quick even where the library is not optimised.
 pub(crate) fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
+    if cfg!(target_arch = "s390x") {
+        // There, Memcheck takes glibc's vector search for a use of uninitialised bytes.
+        return bytes.windows(needle.len()).position(|window| window == needle);
+    }
     // SAFETY: each pointer comes with its slice's length.
     let found = unsafe {
         libc::memmem(bytes.as_ptr().cast(), bytes.len(), needle.as_ptr().cast(), needle.len())

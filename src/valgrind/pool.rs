@@ -161,7 +161,7 @@ fn unused_anchor() -> usize {
     static MADE: AtomicUsize = AtomicUsize::new(0);
     loop {
         let anchor = !sys::count(&MADE);
-        if exists(anchor) != Ok(true) {
+        if !matches!(exists(anchor), Ok(true)) {
             return anchor;
         }
     }

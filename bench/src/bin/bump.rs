@@ -33,7 +33,7 @@ const WAYS: [fn(&mut [u64], &[u8]); 4] = [
     },
     |memory, sizes| {
         fill(memory, sizes, |at, size| {
-            crabgrind::memcheck::mempool_alloc(std::ptr::null(), at.cast(), size)
+            crabgrind::valgrind::mempool_alloc(std::ptr::null(), at.cast(), size)
         })
     },
 ];

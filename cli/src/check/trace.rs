@@ -136,8 +136,7 @@ impl Reader {
 
     fn record(&mut self, mut finding: Finding, thread: Option<u32>) {
         self.explained += 1;
-        // With `--track-fds`, these are Valgrind's own logs and our descriptors.
-        if finding.kind == "fd-not-closed" && finding.stack.is_empty() {
+        if is_inherited_file(&finding) {
             return;
         }
         let identity = finding.identity();
@@ -301,7 +300,7 @@ impl Reader {
         let mut is_killed = false;
         for event in file.events() {
             match event {
-                Event::Record { finding, .. } => {
+                Event::Record { finding, .. } if !is_inherited_file(&finding) => {
                     // A forked child starts with its parent's leaks.
                     let is_inherited = |blocks: u64| {
                         self.leaked.get(&finding.identity()).is_some_and(|it| blocks <= *it)
@@ -326,4 +325,9 @@ impl Reader {
             }
         }
     }
+}
+
+/// With `--track-fds`, these are Valgrind's own logs and our descriptors.
+fn is_inherited_file(finding: &Finding) -> bool {
+    finding.kind == "fd-not-closed" && finding.stack.is_empty()
 }

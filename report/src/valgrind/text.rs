@@ -140,11 +140,15 @@ impl Text {
     /// Returns whether there was any line of Valgrind's.
     pub(crate) fn finish(&mut self, sink: Sink<'_>) -> Result<bool, Stop> {
         self.ended.take().map_or(Ok(()), |(_, mut process)| process.finish(sink))?;
-        for (pid, process) in &mut self.running {
-            process.finish(sink)?;
+        self.running.values_mut().try_for_each(|process| process.finish(sink))?;
+        if let Some(pid) = self.running.keys().next() {
+            let others = match self.running.len() - 1 {
+                0 => String::new(),
+                others => format!(" (and of {others} more)"),
+            };
             sink(Event::Problem(format!(
-                "the log of process {pid} has no end: it was cut, the run was stopped, or -q left \
-                 the summary out"
+                "the log of process {pid}{others} has no end: it was cut, the run was stopped, or \
+                 -q left the summary out"
             )))?;
         }
         Ok(self.has_lines)

@@ -44,7 +44,7 @@ impl Log {
 
     pub fn records(&self) -> Vec<Record> {
         let is_headline = |line: &&str| {
-            HEADLINES.iter().any(|it| line.starts_with(it)) || line.contains(" in loss record ")
+            HEADLINES.iter().any(|it| line.starts_with(it)) || line.contains(" loss record ")
         };
         let lines: Vec<_> = self.text.lines().collect();
         let record = |start: usize| {

@@ -153,17 +153,24 @@ impl hash::Hash for String<'_> {
     }
 }
 
-impl PartialEq<str> for String<'_> {
-    fn eq(&self, other: &str) -> bool {
-        self.as_str() == other
-    }
+/// Comparisons, in both directions, with another kind of text.
+macro_rules! compare_with {
+    ($($other:ty),*) => {$(
+        impl PartialEq<$other> for String<'_> {
+            fn eq(&self, other: &$other) -> bool {
+                self.as_str() == &other[..]
+            }
+        }
+
+        impl PartialEq<String<'_>> for $other {
+            fn eq(&self, other: &String<'_>) -> bool {
+                other == self
+            }
+        }
+    )*};
 }
 
-impl PartialEq<&str> for String<'_> {
-    fn eq(&self, other: &&str) -> bool {
-        self.as_str() == *other
-    }
-}
+compare_with!(str, &str, alloc::string::String, alloc::borrow::Cow<'_, str>);
 
 impl Extend<char> for String<'_> {
     fn extend<I: IntoIterator<Item = char>>(&mut self, characters: I) {
