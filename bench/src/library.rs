@@ -52,21 +52,18 @@ pub fn native() {
 }
 
 /// Nanoseconds and bytes for each object.
-fn life(profile: &str, way: &str, live: usize, cycles: usize) -> (f64, f64) {
-    let found = numbers(valgrind(own("lives", profile)).args([
-        way,
-        &live.to_string(),
-        &cycles.to_string(),
-    ]));
+fn life(profile: &str, way: &str, sizes: &str, live: usize, cycles: usize) -> (f64, f64) {
+    let arguments = [way, &live.to_string(), &cycles.to_string(), sizes];
+    let found = numbers(valgrind(own("lives", profile)).args(arguments));
     (found[0], found[1])
 }
 
-fn against_malloc(profile: &str, live: usize, cycles: usize) -> (f64, f64) {
+fn against_malloc(profile: &str, sizes: &str, live: usize, cycles: usize) -> (f64, f64) {
     let [(malloc, _), (ours, bytes)] =
-        ["malloc", "tracker"].map(|way| life(profile, way, live, cycles));
+        ["malloc", "tracker"].map(|way| life(profile, way, sizes, live, cycles));
     row(
         &format!(
-            "Under Memcheck, a named object's life over malloc and free: {live} live, {profile}"
+            "A named object's life over malloc and free: {live} live, {sizes} sizes, {profile}"
         ),
         format!("{:.2}x", ours / malloc),
         format!("{:.2} µs, {:.2} µs", ours / 1e3, malloc / 1e3),
@@ -75,20 +72,22 @@ fn against_malloc(profile: &str, live: usize, cycles: usize) -> (f64, f64) {
 }
 
 pub fn lives() {
-    let ((ours, _), (blocks, _)) =
-        (against_malloc("release", 100_000, 20), life("release", "blocks", 100_000, 1));
-    row(
-        "The same, against CREATE_BLOCK and DISCARD through valgrind-requests",
-        format!("{:.1}x faster", blocks / ours),
-        format!("{:.1} µs", blocks / 1e3),
-    );
-    let (_, bytes) = against_malloc("release", 1_000_000, 3);
-    row(
-        "Memory for each tracked object, Valgrind's own included",
-        format!("{bytes:.0} B"),
-        "peak growth, at 1000000 live".into(),
-    );
-    against_malloc("debug", 100_000, 10);
+    for sizes in ["equal", "mixed"] {
+        let (ours, _) = against_malloc("release", sizes, 100_000, 20);
+        let (blocks, _) = life("release", "blocks", sizes, 100_000, 1);
+        row(
+            "The same, against CREATE_BLOCK and DISCARD through valgrind-requests",
+            format!("{:.1}x faster", blocks / ours),
+            format!("{:.1} µs", blocks / 1e3),
+        );
+        let (_, bytes) = against_malloc("release", sizes, 1_000_000, 3);
+        row(
+            "Memory for each of those objects, Valgrind's own included",
+            format!("{bytes:.0} B"),
+            "growth of the peak".into(),
+        );
+    }
+    against_malloc("debug", "mixed", 100_000, 10);
 
     let vm = vm("valgrind");
     let each = |rounds: &str| {
@@ -117,7 +116,7 @@ pub fn lives() {
 }
 
 pub fn large() {
-    against_malloc("release", 10_000_000, 1);
+    against_malloc("release", "mixed", 10_000_000, 1);
 }
 
 pub fn cold_builds() {

@@ -53,7 +53,7 @@ impl Heap {
     }
 
     fn bump(&mut self, size: usize) -> Option<Object> {
-        self.nursery.active.bump(size, self.tracker.red_zone())
+        self.nursery.active.bump(size)
     }
 
     #[cold]

@@ -20,7 +20,7 @@ impl Nursery {
     pub fn new(tracker: &Tracker) -> Self {
         let mut memory = Box::new_uninit_slice(WORDS).into_vec();
         let (low, high) = memory.split_at_mut(WORDS / 2);
-        let [active, from] = [low, high].map(Space::new);
+        let [active, from] = [low, high].map(|half| Space::new(half, tracker.red_zone()));
         for half in [&active, &from] {
             // Most objects here are never freed one by one, so losing one is no leak.
             tracker.add_region_with(half.start, half.len, Unreachable::Garbage);

@@ -143,20 +143,22 @@ pub struct Space {
     pub start: *mut u8,
     pub len: usize,
     pub used: usize,
+    /// The gap on each side of an object: 0 outside Valgrind.
+    red_zone: usize,
 }
 
 impl Space {
-    pub fn new(memory: &mut [std::mem::MaybeUninit<u64>]) -> Self {
-        Self { start: memory.as_mut_ptr().cast(), len: size_of_val(memory), used: 0 }
+    pub fn new(memory: &mut [std::mem::MaybeUninit<u64>], red_zone: usize) -> Self {
+        Self { start: memory.as_mut_ptr().cast(), len: size_of_val(memory), used: 0, red_zone }
     }
 
     pub fn contains(&self, object: Object) -> bool {
         (object.0 as usize).wrapping_sub(self.start as usize) < self.len
     }
 
-    pub fn bump(&mut self, size: usize, red_zone: usize) -> Option<Object> {
-        let at = self.used + red_zone;
-        let end = at + size.next_multiple_of(8) + red_zone;
+    pub fn bump(&mut self, size: usize) -> Option<Object> {
+        let at = self.used + self.red_zone;
+        let end = at + size.next_multiple_of(8) + self.red_zone;
         (end <= self.len).then(|| {
             self.used = end;
             Object(self.start.wrapping_add(at))

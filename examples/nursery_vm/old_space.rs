@@ -22,7 +22,7 @@ pub struct OldSpace {
 impl OldSpace {
     pub fn new(tracker: &Tracker) -> Self {
         let mut memory = Box::new_uninit_slice(WORDS).into_vec();
-        let space = Space::new(&mut memory);
+        let space = Space::new(&mut memory, tracker.red_zone());
         // Each object here is freed by a sweep, so one that is lost is a leak.
         tracker.add_region(space.start, space.len);
         Self { space, objects: Vec::new(), free_lists: Vec::new(), _memory: memory }
@@ -33,7 +33,7 @@ impl OldSpace {
         let list = self.free_list(size);
         let mut cell = *list;
         if cell.0.is_null() {
-            cell = self.space.bump(size, tracker.red_zone()).expect("the old space is full");
+            cell = self.space.bump(size).expect("the old space is full");
         } else {
             *list = Object(tracker.access(cell.0, 8, || cell.word(0)) as usize as *mut u8);
         }

@@ -1,5 +1,5 @@
-//! Under Memcheck: `lives malloc|tracker|blocks LIVE CYCLES` prints the nanoseconds of an object's
-//! whole life, and the bytes of memory for each object that is tracked at once.
+//! Under Memcheck: `lives malloc|tracker|blocks LIVE CYCLES mixed|equal` prints the nanoseconds of
+//! an object's whole life, and the bytes of memory for each object that is tracked at once.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -7,7 +7,7 @@ use std::time::Instant;
 use grindmark::{Name, Tracker, Unreachable};
 
 /// 24 to 88 bytes, in an order that differs each cycle, so that new objects straddle old ones.
-fn size(index: usize, cycle: usize) -> usize {
+fn mixed_size(index: usize, cycle: usize) -> usize {
     24 + 8 * ((index * 5 + cycle * 2) % 9)
 }
 
@@ -20,6 +20,8 @@ fn main() {
     let arguments: Vec<String> = std::env::args().collect();
     let (way, live, cycles): (&str, usize, usize) =
         (&arguments[1], arguments[2].parse().unwrap(), arguments[3].parse().unwrap());
+    let is_mixed = arguments[4] == "mixed";
+    let size = |index, cycle| if is_mixed { mixed_size(index, cycle) } else { 56 };
     // A nursery, and a space for the one in ten that survives it.
     let (mut memory, mut handles) = (vec![1u8; live * 70], vec![1usize; live]);
     let (nursery, survivors) = (memory.as_mut_ptr(), memory.as_mut_ptr().wrapping_add(live * 60));

@@ -55,15 +55,29 @@ fn digit(granule: u64, level: u32) -> usize {
     (granule >> (BITS * level)) as usize & 63
 }
 
+/// The level-0 node that a map last changed. An allocator's next call is usually about the same one.
+#[derive(Clone, Copy)]
+struct Finger {
+    root: Id,
+    /// What its granules have in common.
+    prefix: u64,
+    node: Id,
+}
+
+const NO_FINGER: Finger = Finger { root: NONE, prefix: u64::MAX, node: NONE };
+const FINGERS: usize = 31;
+
 /// The memory behind every map.
 pub(super) struct Index {
     pub(super) entries: Store<Entry>,
     nodes: Store<Node>,
+    /// By root.
+    fingers: [Finger; FINGERS],
 }
 
 impl Index {
     pub(super) const fn new() -> Self {
-        Self { entries: Store::new(), nodes: Store::new() }
+        Self { entries: Store::new(), nodes: Store::new(), fingers: [NO_FINGER; FINGERS] }
     }
 
     #[inline(always)]
@@ -103,16 +117,7 @@ impl Index {
             map.root = self.nodes.add(EMPTY_NODE);
         }
 
-        let (mut node, mut level) = (map.root, map.level);
-        while level > 0 {
-            let digit = digit(granule, level);
-            if self.nodes[node].children[digit] == NONE {
-                let child = self.nodes.add(EMPTY_NODE);
-                self.set_child(node, digit, child);
-            }
-            (node, level) = (self.nodes[node].children[digit], level - 1);
-        }
-
+        let node = self.put_finger(*map, granule);
         let first = self.nodes[node].children[digit(granule, 0)];
         match self.last_in_list(first, start) {
             NONE => {
@@ -125,9 +130,45 @@ impl Index {
         }
     }
 
+    /// The level-0 node for `granule`, if the map's finger is on it.
+    #[inline(always)]
+    fn under_finger(&self, map: Map, granule: u64) -> Option<Id> {
+        let finger = &self.fingers[map.root as usize % FINGERS];
+        if finger.root == map.root && finger.prefix == granule >> BITS {
+            Some(finger.node)
+        } else {
+            None
+        }
+    }
+
+    /// The level-0 node for `granule`, which is made if it is missing.
+    fn put_finger(&mut self, map: Map, granule: u64) -> Id {
+        if let Some(node) = self.under_finger(map, granule) {
+            return node;
+        }
+        let (mut node, mut level) = (map.root, map.level);
+        while level > 0 {
+            let digit = digit(granule, level);
+            if self.nodes[node].children[digit] == NONE {
+                let child = self.nodes.add(EMPTY_NODE);
+                self.set_child(node, digit, child);
+            }
+            (node, level) = (self.nodes[node].children[digit], level - 1);
+        }
+        self.fingers[map.root as usize % FINGERS] =
+            Finger { root: map.root, prefix: granule >> BITS, node };
+        node
+    }
+
     pub(super) fn unlink(&mut self, map: &mut Map, id: Id) {
         let granule = map.granule(self.entries[id].extent.lo);
-        map.root = self.unlink_below(map.root, map.level, granule, id);
+        let node = self.put_finger(*map, granule);
+        if self.nodes[node].used == 1 << digit(granule, 0) {
+            // The node may go, and those above it.
+            map.root = self.unlink_below(map.root, map.level, granule, id);
+        } else {
+            self.unlink_below(node, 0, granule, id);
+        }
     }
 
     /// Returns what takes `node`'s place: itself, or nothing if it is now empty.
@@ -147,6 +188,11 @@ impl Index {
             return node;
         }
         self.nodes.remove(node);
+        for finger in &mut self.fingers {
+            if finger.node == node {
+                *finger = NO_FINGER;
+            }
+        }
         NONE
     }
 
@@ -162,8 +208,15 @@ impl Index {
         if map.is_empty() {
             return None;
         }
-        let granule = Some(map.granule(address)).filter(|&granule| map.reaches(granule));
-        let id = self.last_below(map.root, map.level, granule.unwrap_or(u64::MAX), address);
+        let granule = map.granule(address);
+        let mut id = match self.under_finger(map, granule) {
+            Some(node) => self.last_below(node, 0, granule, address),
+            None => NONE,
+        };
+        if id == NONE {
+            let granule = if map.reaches(granule) { granule } else { u64::MAX };
+            id = self.last_below(map.root, map.level, granule, address);
+        }
         if id != NONE && address < self.entries[id].extent.hi { Some(id) } else { None }
     }
 
@@ -179,7 +232,11 @@ impl Index {
         if !map.reaches(granule) {
             return None;
         }
-        let id = self.first_below(map.root, map.level, granule, extent.lo);
+        let is_in_one_node = map.granule(extent.hi - 1) >> BITS == granule >> BITS;
+        let id = match self.under_finger(map, granule) {
+            Some(node) if is_in_one_node => self.first_below(node, 0, granule, extent.lo),
+            _ => self.first_below(map.root, map.level, granule, extent.lo),
+        };
         if id != NONE && self.entries[id].extent.lo < extent.hi { Some(id) } else { None }
     }
 
