@@ -21,7 +21,9 @@ fn fill(memory: &mut [u64], sizes: &[u8], annotate: impl Fn(*const u64, usize)) 
 
 static TRACKER: Tracker = Tracker::new();
 
-const WAYS: [fn(&mut [u64], &[u8]); 4] = [
+type Way = fn(&mut [u64], &[u8]);
+
+const WAYS: [Way; 4] = [
     |memory, sizes| fill(memory, sizes, |_, _| ()),
     |memory, sizes| {
         fill(memory, sizes, |at, size| TRACKER.alloc(at.cast(), size, Name::from_static("Object")))
