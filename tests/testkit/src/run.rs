@@ -77,7 +77,7 @@ impl Run {
     pub fn program(mut self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Log {
         let output = output(self.0.arg(program).args(arguments));
         let log = Log::new(&output);
-        let tail = &log.text[log.text.floor_char_boundary(log.text.len().saturating_sub(2500))..];
+        let tail = String::from_utf8_lossy(log.text.as_bytes().rchunks(2500).next().unwrap_or(&[]));
         assert!(output.status.success(), "{}\n{}\n{tail}", output.status, log.stdout);
         log
     }

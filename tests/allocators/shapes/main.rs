@@ -20,7 +20,7 @@ const BUGS: [&str; 7] = [
 
 /// Each row's shape, and its cell for each bug: what a report says, or a dash.
 fn table() -> Vec<(&'static str, Vec<&'static str>)> {
-    let page = include_str!("../../docs/recipes.md");
+    let page = include_str!("../../../docs/recipes.md");
     let mut rows = page
         .lines()
         .skip_while(|line| !line.starts_with("| Shape"))
@@ -103,9 +103,9 @@ fn every_cell_is_caught_and_named_and_every_twin_is_silent() {
             };
             let name = if shape == "bumpalo" { "[u8]" } else { "Thing" };
             let story = match cell {
-                "named" => format!(": {name} (born at tests/shapes/"),
+                "named" => format!(": {name} (born at tests/allocators/shapes/"),
                 "as malloc" => "::alloc".into(),
-                fate => format!(": {name} ({fate}; born at tests/shapes/"),
+                fate => format!(": {name} ({fate}; born at tests/allocators/shapes/"),
             };
             record.has(&[what[0], what[1], &story, "scenario"]);
         }
