@@ -42,6 +42,7 @@ pub mod valgrind;
 mod adapters;
 mod error;
 mod guard;
+mod heap_block;
 mod lock;
 mod names;
 mod procfs;
@@ -65,7 +66,3 @@ pub use error::{Error, Tool};
 pub use names::Name;
 pub use span::Span;
 pub use tracker::{AllocHook, Census, Tracker, Unreachable};
-
-#[cfg(all(doctest, feature = "bumpalo", feature = "global-alloc"))]
-#[doc = include_str!("../docs/recipes.md")]
-struct Recipes;

@@ -4,7 +4,6 @@
 //! real CPU, where nothing can come between the test and the store.
 
 use core::cell::UnsafeCell;
-use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -41,14 +40,13 @@ pub(crate) fn release() {
 
 /// Waits for the lock. False if this thread holds it already.
 fn take() -> bool {
-    unsafe extern "C" fn think(job: *mut Job) -> usize {
-        // SAFETY: the shim passes the job that it was given.
-        try_take(unsafe { (*job).thread }) as usize
+    extern "C" fn think(thread: usize, _: *mut Job) -> usize {
+        try_take(thread) as usize
     }
     let mut attempts = 0u32;
     loop {
         // SAFETY: `think` touches one static, and plans nothing.
-        let attempt = unsafe { sys::run(&mut Job::new(think, ptr::null_mut())) };
+        let attempt = unsafe { sys::run(&mut Job::new(think)) };
         if attempt != Attempt::Busy as usize {
             return attempt == Attempt::Taken as usize;
         }

@@ -7,7 +7,7 @@ use core::ffi::CStr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::sys::os;
+use crate::sys::{self, os};
 use crate::table::Table;
 use crate::valgrind::Version;
 use crate::{Tool, procfs};
@@ -26,7 +26,7 @@ const UNKNOWN: u32 = u32::MAX - 1;
 
 fn once(cache: &AtomicU32, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
     if cache.load(Relaxed) == NOT_ASKED {
-        cache.store(find().unwrap_or(UNKNOWN), Relaxed);
+        sys::settle(cache, NOT_ASKED, find().unwrap_or(UNKNOWN));
     }
     Some(cache.load(Relaxed)).filter(|&value| value != UNKNOWN)
 }

@@ -221,7 +221,9 @@ fn the_thread_checkers_go_quiet_for_an_annotated_lock_and_not_for_a_bare_one() {
     let ways = [("helgrind", ["mutex", "semaphore"]), ("drd", ["drd semaphore", "drd accesses"])];
     for (tool, own_ways) in ways {
         for way in ["bare", "order", "rwlock", "ignored"].into_iter().chain(own_ways) {
-            let run = Run::new(&[&format!("--tool={tool}"), "--fair-sched=yes"]);
+            // With chasing, DRD puts a callee's first instructions on the line of the call.
+            let chase = "--vex-guest-chase=no";
+            let run = Run::new(&[&format!("--tool={tool}"), "--fair-sched=yes", chase]);
             // The standard library's own locks are not annotated, so only this function's races count.
             let log = run.env("WAY", way).closure(contend);
             assert_eq!(
@@ -230,6 +232,9 @@ fn the_thread_checkers_go_quiet_for_an_annotated_lock_and_not_for_a_bare_one() {
                 "{tool}, {way}:\n{}",
                 log.text
             );
+            for own_cache in ["maybe_valgrind", "running::once"] {
+                assert!(!log.text.contains(own_cache), "{tool}, {way}:\n{}", log.text);
+            }
             assert!(tool != "drd" || way != "bare" || log.text.contains("contender"));
         }
     }

@@ -253,6 +253,30 @@ fn a_region_that_is_handed_back_is_plain_memory() {
 }
 
 #[test]
+fn what_is_left_of_a_dead_object_has_no_name_in_a_busy_region() {
+    // Only a region at the start of its heap block is known to be in one.
+    for (offset, blamed) in
+        [(0, "re-allocated block of size 8,192"), (64, "block of size 32 client-")]
+    {
+        let log = Run::new(&[]).env("OFFSET", offset.to_string()).closure(|| {
+            let offset = std::env::var("OFFSET").unwrap().parse().unwrap();
+            let (tracker, start) = (Tracker::new(), heap(8192).wrapping_add(offset));
+            tracker.add_region(start, 4096);
+            for _ in 0..400 {
+                (0..64).for_each(|slot| tracker.alloc(start.wrapping_add(slot * 64), 64, A));
+                tracker.reset();
+            }
+            tracker.alloc(start.wrapping_add(1024), 32, B);
+            read(start.wrapping_add(1024 + 40));
+            read(start.wrapping_add(1024 + 64));
+        });
+        let [left, intact] = log.expect();
+        left.has(&[blamed]).lacks("born at");
+        intact.has(&["0 bytes inside a block of size 64 ", ": Apple (reset; "]);
+    }
+}
+
+#[test]
 fn a_region_can_be_inside_another_trackers_object() {
     let log = memcheck(|| {
         let (outer, at) = arena(Tracker::with_red_zone(8));

@@ -58,36 +58,43 @@ fn life(profile: &str, way: &str, sizes: &str, live: usize, cycles: usize) -> (f
     (found[0], found[1])
 }
 
-fn against_malloc(profile: &str, sizes: &str, live: usize, cycles: usize) -> (f64, f64) {
-    let [(malloc, _), (ours, bytes)] =
-        ["malloc", "tracker"].map(|way| life(profile, way, sizes, live, cycles));
+/// Returns what [`life`] does, for the best of three turns.
+fn against_malloc(profile: &str, way: &str, sizes: &str, live: usize, cycles: usize) -> (f64, f64) {
+    let (mut malloc, mut ours) = (f64::MAX, (f64::MAX, 0.0));
+    for _ in 0..3 {
+        malloc = malloc.min(life(profile, "malloc", sizes, live, cycles).0);
+        let turn = life(profile, way, sizes, live, cycles);
+        ours = if turn.0 < ours.0 { turn } else { ours };
+    }
+    let memory = if way == "mapped" { "`mmap`" } else { "the heap" };
     row(
         &format!(
-            "A named object's life over malloc and free: {live} live, {sizes} sizes, {profile}"
+            "A named object's life over malloc and free: {live} live, {sizes} sizes, on {memory}, {profile}"
         ),
-        format!("{:.2}x", ours / malloc),
-        format!("{:.2} µs, {:.2} µs", ours / 1e3, malloc / 1e3),
+        format!("{:.2}x", ours.0 / malloc),
+        format!("{:.2} µs, {:.2} µs", ours.0 / 1e3, malloc / 1e3),
     );
-    (ours, bytes)
+    ours
 }
 
 pub fn lives() {
-    for sizes in ["equal", "mixed"] {
-        let (ours, _) = against_malloc("release", sizes, 100_000, 20);
-        let (blocks, _) = life("release", "blocks", sizes, 100_000, 1);
+    let (blocks, _) = life("release", "blocks", "mixed", 100_000, 1);
+    for way in ["tracker", "mapped"] {
+        against_malloc("release", way, "equal", 100_000, 20);
+        let (ours, _) = against_malloc("release", way, "mixed", 100_000, 20);
         row(
             "The same, against CREATE_BLOCK and DISCARD through valgrind-requests",
             format!("{:.1}x faster", blocks / ours),
             format!("{:.1} µs", blocks / 1e3),
         );
-        let (_, bytes) = against_malloc("release", sizes, 1_000_000, 3);
+        let (_, bytes) = against_malloc("release", way, "mixed", 1_000_000, 3);
         row(
             "Memory for each of those objects, Valgrind's own included",
             format!("{bytes:.0} B"),
             "growth of the peak".into(),
         );
     }
-    against_malloc("debug", "mixed", 100_000, 10);
+    against_malloc("debug", "tracker", "mixed", 100_000, 10);
 
     let vm = vm("valgrind");
     let each = |rounds: &str| {
@@ -116,7 +123,7 @@ pub fn lives() {
 }
 
 pub fn large() {
-    against_malloc("release", "mixed", 10_000_000, 1);
+    against_malloc("release", "tracker", "mixed", 10_000_000, 1);
 }
 
 pub fn cold_builds() {

@@ -45,10 +45,15 @@ static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());
 /// let bytes = Name::of::<Vec<u8>>();
 /// ```
 #[derive(Clone, Copy)]
-pub struct Name {
-    text: Slot<&'static str>,
+pub struct Name(Slot<Texts>);
+
+/// Aligned, because Memcheck takes a slow path for each vector load that is not.
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Texts {
+    text: &'static str,
     /// As a label shows them: `car 8..16, cdr 16..24`.
-    parts: Slot<&'static str>,
+    parts: &'static str,
 }
 
 impl Name {
@@ -66,7 +71,7 @@ impl Name {
     #[inline(always)]
     #[must_use]
     pub const fn from_static(text: &'static str) -> Self {
-        Self { text: Slot::new(text), parts: Slot::new("") }
+        Self(Slot::new(Texts { text, parts: "" }))
     }
 
     /// The name of a type, as [`core::any::type_name`] gives it. It costs nothing.
@@ -88,17 +93,18 @@ impl Name {
     #[inline]
     #[must_use]
     pub fn with_parts(self, parts: &[(&str, Range<usize>)]) -> Self {
-        Self { parts: Slot::new(if sys::under_memcheck() { list(parts) } else { "" }), ..self }
+        let parts = if sys::under_memcheck() { list(parts) } else { "" };
+        Self(Slot::new(Texts { text: self.text(), parts }))
     }
 
     #[inline(always)]
     pub(crate) fn text(&self) -> &'static str {
-        self.text.get().map_or("", |text| text)
+        self.0.get().map_or("", |texts| texts.text)
     }
 
     #[inline(always)]
     fn parts(&self) -> &'static str {
-        self.parts.get().map_or("", |parts| parts)
+        self.0.get().map_or("", |texts| texts.parts)
     }
 }
 

@@ -61,6 +61,19 @@ pub(crate) unsafe fn unmap(at: NonNull<u8>, len: usize) {
     unsafe { libc::munmap(at.as_ptr().cast(), len) };
 }
 
+/// Where the function that [`usable_size`] calls is.
+pub(crate) fn usable_size_code() -> usize {
+    libc::malloc_usable_size as *const () as usize
+}
+
+/// # Safety
+///
+/// `at` is a block from `malloc`, or Memcheck has replaced the function.
+pub(crate) unsafe fn usable_size(at: usize) -> usize {
+    // SAFETY: as the caller promised.
+    unsafe { libc::malloc_usable_size(at as *mut c_void) }
+}
+
 pub(crate) fn with_env<R>(name: &CStr, read: impl FnOnce(&CStr) -> R) -> Option<R> {
     // SAFETY: `name` is a C string. Whoever sets a variable answers for other threads' reads.
     let value = unsafe { libc::getenv(name.as_ptr()) };

@@ -51,6 +51,9 @@ pub(crate) struct Planned {
     pub(crate) words: Words,
 }
 
+/// Gets Valgrind's number for the calling thread, which is never 0, and its job.
+pub(crate) type Think = unsafe extern "C" fn(usize, *mut Job) -> usize;
+
 /// Work for [`run`]. Matches `struct job` in the shim.
 ///
 /// `think` runs on the real CPU while Valgrind holds every thread and signal still. It is many
@@ -58,10 +61,7 @@ pub(crate) struct Planned {
 /// a system call or a request, or touch thread-local storage.
 #[repr(C)]
 pub(crate) struct Job {
-    pub(crate) think: unsafe extern "C" fn(*mut Job) -> usize,
-    pub(crate) input: *mut (),
-    /// Valgrind's number for the calling thread, never 0. Set before `think` is called.
-    pub(crate) thread: usize,
+    think: Think,
     /// The requests to make afterwards, as `think` leaves them.
     pub(crate) next: *mut Planned,
     pub(crate) end: *mut Planned,
@@ -69,8 +69,8 @@ pub(crate) struct Job {
 
 impl Job {
     #[inline(always)]
-    pub(crate) fn new(think: unsafe extern "C" fn(*mut Job) -> usize, input: *mut ()) -> Self {
-        Self { think, input, thread: 0, next: ptr::null_mut(), end: ptr::null_mut() }
+    pub(crate) fn new(think: Think) -> Self {
+        Self { think, next: ptr::null_mut(), end: ptr::null_mut() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use core::ffi::CStr;
 use core::marker::PhantomData;
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::{Builtin, Host, Job, Voice, Words};
 
@@ -28,6 +28,11 @@ pub(crate) fn maybe_valgrind() -> bool {
 }
 
 #[inline(always)]
+pub(crate) fn surely_memcheck() -> bool {
+    false
+}
+
+#[inline(always)]
 pub(crate) fn host() -> Host {
     Host::Cpu
 }
@@ -41,7 +46,7 @@ pub(crate) unsafe fn request(unanswered: usize, _words: &Words) -> usize {
 pub(crate) fn print(_code: usize, _text: &CStr) {}
 
 #[inline(always)]
-pub(crate) unsafe fn run(_job: &mut Job) -> usize {
+pub(crate) unsafe fn run(_job: *mut Job) -> usize {
     0
 }
 
@@ -55,6 +60,8 @@ pub(crate) fn voice(_builtin: Builtin) -> Voice {
 pub(crate) fn count(_counter: &AtomicUsize) -> usize {
     0
 }
+
+pub(crate) fn settle(_cache: &AtomicU32, _empty: u32, _value: u32) {}
 
 pub(crate) mod os {
     use core::ffi::CStr;
@@ -75,6 +82,14 @@ pub(crate) mod os {
     }
 
     pub(crate) unsafe fn unmap(_at: NonNull<u8>, _len: usize) {}
+
+    pub(crate) fn usable_size_code() -> usize {
+        0
+    }
+
+    pub(crate) unsafe fn usable_size(_at: usize) -> usize {
+        0
+    }
 
     pub(crate) fn with_env<R>(_name: &CStr, _read: impl FnOnce(&CStr) -> R) -> Option<R> {
         None

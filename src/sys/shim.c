@@ -56,9 +56,7 @@ struct planned {
 };
 
 struct job {
-    uintptr_t (*think)(struct job *job);
-    void *input;
-    uintptr_t thread;
+    uintptr_t (*think)(uintptr_t thread, struct job *job);
     struct planned *next;
     struct planned *end;
 };
@@ -68,8 +66,7 @@ struct job {
 __attribute__((force_align_arg_pointer))
 #endif
 static uintptr_t think_natively(uintptr_t thread, struct job *job) {
-    job->thread = thread;
-    return job->think(job);
+    return job->think(thread, job);
 }
 
 /* Lets the job think on the real CPU, then makes the requests that it planned. */
@@ -79,8 +76,6 @@ uintptr_t grindmark_run(uintptr_t call_code, struct job *job) {
     for (struct planned *request = job->next, *end = job->end; request != end; request++) {
         uintptr_t answer = request->voice(request->words);
         if (request->answer) *request->answer = answer;
-        /* An address left behind here would hide that object's leak. */
-        request->words[1] = request->words[2] = request->words[3] = 0;
     }
     return verdict;
 }

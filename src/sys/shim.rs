@@ -5,7 +5,7 @@ pub(crate) mod os;
 
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicUsize};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 
 use super::{Builtin, Host, Job, Voice, Words, codes};
 
@@ -49,6 +49,12 @@ pub(crate) fn maybe_valgrind() -> bool {
     HOST.load(Relaxed) != Host::Cpu as u8
 }
 
+/// True once the program is known to run under Memcheck.
+#[inline(always)]
+pub(crate) fn surely_memcheck() -> bool {
+    HOST.load(Relaxed) == Host::Memcheck as u8
+}
+
 #[cold]
 #[inline(never)]
 pub(crate) fn host() -> Host {
@@ -59,7 +65,8 @@ pub(crate) fn host() -> Host {
         4 => Host::OtherTool,
         _ => {
             let host = detect();
-            HOST.store(host as u8, Relaxed);
+            // Not a plain store, as in `settle`.
+            let _ = HOST.compare_exchange(0, host as u8, Relaxed, Relaxed);
             host
         }
     }
@@ -102,9 +109,10 @@ pub(crate) fn print(code: usize, text: &CStr) {
 ///
 /// # Safety
 ///
-/// `think` keeps to the limits in [`Job`], and leaves `next..end` a valid run of sound requests.
+/// `job` is valid. Its `think` keeps to the limits in [`Job`], and leaves `next..end` a valid run of
+/// sound requests.
 #[inline(always)]
-pub(crate) unsafe fn run(job: &mut Job) -> usize {
+pub(crate) unsafe fn run(job: *mut Job) -> usize {
     // SAFETY: as the caller promised.
     unsafe { grindmark_run(codes::CLIENT_CALL1, job) }
 }
@@ -125,4 +133,9 @@ pub(crate) fn voice(builtin: Builtin) -> Voice {
 /// Adds one to `counter`, and returns what it held. Some no-op targets have no such instruction.
 pub(crate) fn count(counter: &AtomicUsize) -> usize {
     counter.fetch_add(1, Relaxed)
+}
+
+/// Fills a cache that still holds `empty`. Helgrind and DRD would take a plain store for a race.
+pub(crate) fn settle(cache: &AtomicU32, empty: u32, value: u32) {
+    let _ = cache.compare_exchange(empty, value, Relaxed, Relaxed);
 }

@@ -26,58 +26,75 @@ const AGAIN: usize = 3;
 const NEEDS_MEMORY: usize = 4;
 const NEEDS_LABEL: usize = 5;
 
+#[repr(C)]
 struct Task<'a, 'op> {
+    /// First, so that `think` can find the rest.
+    job: Job,
     owner: &'a OwnerCell,
     op: &'a mut Op<'op>,
     has_lock: bool,
+    waits: u32,
 }
 
-/// Carries out `op`. Only for use under Memcheck.
+/// Carries out `op`, if this is Memcheck.
 ///
 /// This is the only frame between the shim and the allocator. Valgrind merges errors whose top
 /// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
+/// Memcheck makes each load, store and saved register here costly, so all that is rare is elsewhere.
 #[cold]
 #[inline(never)]
 pub(super) fn perform(owner: &OwnerCell, op: &mut Op<'_>) {
-    let mut task = Task { owner, op, has_lock: false };
-    let mut attempts = 0u32;
+    let mut task = Task { job: Job::new(think), owner, op, has_lock: false, waits: 0 };
+    if !sys::surely_memcheck() && !sys::under_memcheck() {
+        return;
+    }
     loop {
         // SAFETY: `think` runs only the ledger, which keeps to a job's limits and plans only
-        // requests that touch no memory of the program's. `task` outlives the call.
-        let verdict = unsafe { sys::run(&mut Job::new(think, (&raw mut task).cast())) };
-        match verdict {
+        // requests that touch no memory of the program's. The pointer is to the whole of `task`.
+        match unsafe { sys::run((&raw mut task).cast()) } {
             DONE => return lock::release(),
-            AGAIN => {}
-            BUSY => {
-                os::wait(attempts);
-                attempts = attempts.saturating_add(1);
-            }
-            NEEDS_MEMORY | NEEDS_LABEL => {
-                if supply(verdict, task.op).is_none() {
-                    BROKEN.store(true, Relaxed);
-                    lock::release();
-                    return valgrind::print(
-                        "grindmark: out of memory. Tracking has stopped, so reports about \
-                         tracked memory are wrong from here on.",
-                    );
-                }
-            }
+            verdict if attend(&mut task, verdict) => {}
             _ => return,
         }
     }
 }
 
+/// Does what an unfinished task needs. Returns whether it goes on.
+#[inline(never)]
+fn attend(task: &mut Task<'_, '_>, verdict: usize) -> bool {
+    match verdict {
+        AGAIN => {}
+        BUSY => {
+            os::wait(task.waits);
+            task.waits = task.waits.saturating_add(1);
+        }
+        NEEDS_MEMORY | NEEDS_LABEL => {
+            if supply(verdict, task.op).is_none() {
+                BROKEN.store(true, Relaxed);
+                lock::release();
+                valgrind::print(
+                    "grindmark: out of memory. Tracking has stopped, so reports about tracked \
+                     memory are wrong from here on.",
+                );
+                return false;
+            }
+        }
+        _ => return false,
+    }
+    true
+}
+
 /// # Safety
 ///
-/// `job.input` is a [`Task`], and this is running on the real CPU.
-unsafe extern "C" fn think(job: *mut Job) -> usize {
-    // SAFETY: the shim passes the job that `perform` made, and nothing else uses it meanwhile.
-    let (job, task) = unsafe { (&mut *job, &mut *(*job).input.cast::<Task<'_, '_>>()) };
+/// `job` is the start of a [`Task`], and this is running on the real CPU.
+unsafe extern "C" fn think(thread: usize, job: *mut Job) -> usize {
+    // SAFETY: the shim passes the task that `perform` made, and nothing else uses it meanwhile.
+    let task = unsafe { &mut *job.cast::<Task<'_, '_>>() };
     if !task.has_lock {
         if BROKEN.load(Relaxed) {
             return SKIPPED;
         }
-        match lock::try_take(job.thread) {
+        match lock::try_take(thread) {
             Attempt::Taken => task.has_lock = true,
             Attempt::Busy => return BUSY,
             Attempt::Reentered => return SKIPPED,
@@ -87,7 +104,7 @@ unsafe extern "C" fn think(job: *mut Job) -> usize {
     let ledger = unsafe { LEDGER.get() };
     let outcome = ledger.advance(task.owner, task.op);
     let plan = ledger.plan().as_mut_ptr_range();
-    (job.next, job.end) = (plan.start, plan.end);
+    (task.job.next, task.job.end) = (plan.start, plan.end);
     match outcome {
         Ok(()) => DONE,
         Err(Pause::Again) => AGAIN,

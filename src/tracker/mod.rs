@@ -14,8 +14,8 @@ pub use hook::AllocHook;
 use crate::names::{Fate, Site};
 use crate::sys::{self, Slot};
 use crate::table::Table;
-use crate::{Error, Name, Span, Tool, lock, memcheck};
-use ledger::{Birth, Mark, Move, NewRegion, Op, OwnerCell};
+use crate::{Error, Name, Span, Tool, heap_block, lock, memcheck};
+use ledger::{Birth, Extent, Mark, Move, NewRegion, Op, OwnerCell};
 
 /// What it means when no pointer to a live object is left.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -69,11 +69,11 @@ struct State {
     red_zone: u16,
 }
 
-/// Carries out an operation, which is only built under Memcheck. A macro, so that it leaves no
+/// Carries out an operation, which is not built outside Valgrind. A macro, so that it leaves no
 /// frame and no closure in a debug build.
 macro_rules! perform {
     ($tracker:expr, |$state:ident| $op:expr) => {
-        if let (true, Some($state)) = (sys::under_memcheck(), $tracker.0.get()) {
+        if let (true, Some($state)) = (sys::maybe_valgrind(), $tracker.0.get()) {
             driver::perform(&$state.owner, &mut $op);
         }
     };
@@ -130,7 +130,9 @@ impl Tracker {
     /// [`add_region`](Self::add_region), with a choice of what an unreachable object is.
     #[inline(always)]
     pub fn add_region_with(&self, start: *const u8, len: usize, unreachable: Unreachable) {
-        perform!(self, Op::AddRegion(survey(Span::new(start, len), unreachable)));
+        if sys::under_memcheck() {
+            perform!(self, Op::AddRegion(survey(Span::new(start, len), unreachable)));
+        }
     }
 
     /// Hands back the region that starts at `start`. Its objects are forgotten, not leaked.
@@ -339,7 +341,7 @@ impl Drop for Tracker {
     }
 }
 
-/// Looks at both ends of a new region, to know what to make of it when it is handed back.
+/// Finds out what a new region is part of, and what to make of it when it is handed back.
 #[cold]
 fn survey(region: Span, unreachable: Unreachable) -> NewRegion {
     lock::hold_across_fork();
@@ -350,5 +352,6 @@ fn survey(region: Span, unreachable: Unreachable) -> NewRegion {
     };
     let was_undefined =
         !extent.is_empty() && is_undefined(extent.lo) && is_undefined(extent.hi - 1);
-    NewRegion { extent, unreachable, was_undefined }
+    let heap_block = Extent { lo: extent.lo, hi: extent.lo + heap_block::size(extent.lo) };
+    NewRegion { extent, unreachable, was_undefined, heap_block }
 }

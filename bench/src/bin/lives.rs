@@ -1,5 +1,6 @@
-//! Under Memcheck: `lives malloc|tracker|blocks LIVE CYCLES mixed|equal` prints the nanoseconds of
-//! an object's whole life, and the bytes of memory for each object that is tracked at once.
+//! Under Memcheck: `lives malloc|tracker|mapped|blocks LIVE CYCLES mixed|equal` prints the
+//! nanoseconds of an object's whole life, and the bytes of memory for each object that is tracked at
+//! once. `mapped` is the tracker on memory that is not from the heap.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -11,6 +12,13 @@ fn mixed_size(index: usize, cycle: usize) -> usize {
     24 + 8 * ((index * 5 + cycle * 2) % 9)
 }
 
+fn map(len: usize) -> *mut u8 {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_POPULATE;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: a new mapping.
+    unsafe { libc::mmap(std::ptr::null_mut(), len, access, flags, -1, 0) }.cast()
+}
+
 fn kilobytes(key: &str) -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     status.split(key).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
@@ -20,11 +28,14 @@ fn main() {
     let arguments: Vec<String> = std::env::args().collect();
     let (way, live, cycles): (&str, usize, usize) =
         (&arguments[1], arguments[2].parse().unwrap(), arguments[3].parse().unwrap());
+    // Comparing text for each object would be slow under Memcheck.
+    let kind = ["malloc", "blocks"].iter().position(|it| *it == way);
     let is_mixed = arguments[4] == "mixed";
     let size = |index, cycle| if is_mixed { mixed_size(index, cycle) } else { 56 };
     // A nursery, and a space for the one in ten that survives it.
     let (mut memory, mut handles) = (vec![1u8; live * 70], vec![1usize; live]);
-    let (nursery, survivors) = (memory.as_mut_ptr(), memory.as_mut_ptr().wrapping_add(live * 60));
+    let nursery = if way == "mapped" { map(live * 70) } else { memory.as_mut_ptr() };
+    let survivors = nursery.wrapping_add(live * 60);
     let (tracker, names) =
         (Tracker::new(), ["Pair", "Closure", "Frame", "String"].map(Name::from_static));
     tracker.add_region_with(nursery, live * 60, Unreachable::Garbage);
@@ -35,10 +46,10 @@ fn main() {
         let mut top = nursery;
         for (index, handle) in handles.iter_mut().enumerate() {
             let size = size(index, cycle);
-            *handle = match way.as_bytes()[0] {
+            *handle = match kind {
                 // SAFETY: `malloc` has no precondition.
-                b'm' => black_box(unsafe { libc::malloc(size) }) as usize,
-                b'b' => valgrind_requests::memcheck::create_block(top.cast(), size, c"Object"),
+                Some(0) => black_box(unsafe { libc::malloc(size) }) as usize,
+                Some(_) => valgrind_requests::memcheck::create_block(top.cast(), size, c"Object"),
                 _ => {
                     tracker.alloc(top, size, names[index % 4]);
                     top as usize

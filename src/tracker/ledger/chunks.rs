@@ -8,7 +8,8 @@
 //!
 //! A region starts out exact. Once it has proved busy it goes quick, and is *soiled*. From then
 //! on no byte near a freed chunk is left uncovered: where there is no object or tombstone, a
-//! nameless *blank* is put. When a soiled region is handed back, the queue is flushed.
+//! nameless *blank* is put. A region on Memcheck's heap needs none, since its own block is blamed
+//! before any record. When a soiled region is handed back, the queue is flushed.
 
 use super::entry::{Entry, Kind};
 use super::plan::chunk_size;
@@ -104,6 +105,9 @@ impl Ledger {
 
     /// Covers with blanks whatever is uncovered in `extent`, on both sides of `object`.
     pub(super) fn cover_around(&mut self, region: Id, object: Extent, extent: Extent) -> Step {
+        if !self.regions[region].heap_block.is_empty() {
+            return Ok(());
+        }
         let [below, above] = extent.within(self.regions[region].extent).outside(object);
         while let Some(gap) = self.first_gap(region, below) {
             let len = (below.hi - gap.hi).clamp(FIRST_BLANK, LARGEST_BLANK);

@@ -25,6 +25,7 @@ mod regions;
 mod store;
 mod sweep;
 
+use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -145,6 +146,8 @@ pub(super) struct Ledger {
     /// The regions that are no one's guests.
     top: Map,
     regions: Store<Region>,
+    /// The last region that was looked up, which is most often the next one too.
+    recent_region: Cell<Id>,
     owners: Store<Owner>,
     /// Gives out the numbers of parking spots.
     parking: Store<u8>,
@@ -164,6 +167,7 @@ impl Ledger {
             roots: Table::new(),
             top: Map::new(0),
             regions: Store::new(),
+            recent_region: Cell::new(NONE),
             owners: Store::new(),
             parking: Store::new(),
             windows: Table::new(),

@@ -89,9 +89,11 @@ impl Ledger {
             // Evicting can remove regions, so whatever the caller has looked up is stale.
             return Err(Pause::Again);
         }
-        while let Some(id) = self.index.first_in(self.regions[region].dead, extent) {
+        let mut rest = extent;
+        while let Some(id) = self.index.first_in(self.regions[region].dead, rest) {
             self.room()?;
             let dead = self.index.entries[id].extent;
+            rest.lo = dead.hi;
             let spoils_marks = keep_marks || self.is_exposed(region) && !extent.contains(dead);
             let quickly = !spoils_marks && self.can_be_quick(region, dead);
             self.remove_chunk(region, id, quickly);

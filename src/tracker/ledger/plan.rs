@@ -1,14 +1,15 @@
 //! The requests that a step has decided on, in order.
 
 use core::ffi::c_char;
+use core::mem::offset_of;
 use core::ptr;
 
 use super::Extent;
 use super::store::Id;
-use crate::request::words;
-use crate::sys::{self, Builtin, Planned, Protection, Voice, codes, os};
+use crate::request::{tell, words};
+use crate::sys::{self, Builtin, Planned, Protection, Voice, Words, codes, os};
 use crate::table::Table;
-use crate::unaligned;
+use crate::{Tool, unaligned};
 
 const CAPACITY: usize = 2048;
 /// How many requests one step of the ledger may add, at the most.
@@ -51,6 +52,13 @@ impl Plan {
             return Some(false);
         }
         self.requests.reserve(CAPACITY)?;
+        // An address left behind in a request would hide that object's leak. But the search skips
+        // undefined words, and these stay so, because they are only written on the real CPU.
+        for slot in 0..self.requests.spare() {
+            let words =
+                self.requests.as_ptr().wrapping_add(slot) as usize + offset_of!(Planned, words);
+            tell(Tool::Memcheck, codes::MAKE_MEM_UNDEFINED, [words, size_of::<Words>()]);
+        }
         self.yard = os::map(YARD_SIZE, Protection::Read)?.as_ptr() as usize;
         Some(true)
     }

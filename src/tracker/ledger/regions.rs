@@ -46,6 +46,8 @@ pub(super) struct Region {
     pub(super) touched: Extent,
     pub(super) exact_removals: u32,
     pub(super) is_soiled: bool,
+    /// The block on Memcheck's heap that holds it, or empty if none is known.
+    pub(super) heap_block: Extent,
     /// Whether bytes have been opened since the last reset, other than through a window.
     pub(super) is_exposed: bool,
     /// What its bytes become when it is handed back.
@@ -58,6 +60,8 @@ pub(crate) struct NewRegion {
     pub(crate) extent: Extent,
     pub(crate) unreachable: Unreachable,
     pub(crate) was_undefined: bool,
+    /// The block on Memcheck's heap that starts where it does, or empty.
+    pub(crate) heap_block: Extent,
 }
 
 impl Ledger {
@@ -69,6 +73,14 @@ impl Ledger {
 
     /// The innermost region that holds all of `extent`, of `owner` if one is given.
     pub(super) fn region_around(&self, owner: Option<Id>, extent: Extent) -> Option<Id> {
+        let recent = self.recent_region.get();
+        if recent != NONE {
+            let region = &self.regions[recent];
+            let is_owned = owner.is_none() || owner == Some(region.owner);
+            if is_owned && region.guests.is_empty() && region.extent.contains(extent) {
+                return Some(recent);
+            }
+        }
         let (mut level, mut found) = (self.top, None);
         while let Some(entry) = self.index.at(level, extent.lo) {
             let id = self.index.entries[entry].link;
@@ -81,6 +93,7 @@ impl Ledger {
             }
             level = region.guests;
         }
+        self.recent_region.set(found.unwrap_or(recent));
         found
     }
 
@@ -94,7 +107,7 @@ impl Ledger {
     }
 
     pub(super) fn add_region(&mut self, owner: Id, new: NewRegion) -> Step {
-        let NewRegion { extent, unreachable, was_undefined } = new;
+        let NewRegion { extent, unreachable, was_undefined, heap_block } = new;
         if extent.is_empty() {
             self.owners[owner].has_empty_region = true;
             return Ok(());
@@ -105,6 +118,11 @@ impl Ledger {
             return Ok(());
         }
         let (parent, host) = self.find_place(extent)?;
+
+        // One block is often cut into several regions.
+        let latest = self.owners[owner].first_region;
+        let shared = if latest == NONE { Extent::EMPTY } else { self.regions[latest].heap_block };
+        let heap_block = [heap_block, shared].into_iter().find(|block| block.contains(extent));
 
         let map = Map::new(extent.lo);
         let id = self.regions.add(Region {
@@ -123,6 +141,7 @@ impl Ledger {
             touched: Extent::EMPTY,
             exact_removals: 0,
             is_soiled: false,
+            heap_block: heap_block.unwrap_or(Extent::EMPTY),
             is_exposed: false,
             plain: if was_undefined { Mark::Undefined } else { Mark::Defined },
             is_closing: false,
@@ -316,5 +335,6 @@ impl Ledger {
         }
         self.regions[id].is_exposed = false;
         self.regions.remove(id);
+        self.recent_region.set(NONE);
     }
 }
