@@ -43,8 +43,11 @@ fn check_planted_suite(flags: &str) -> Ran {
     assert_eq!(ran.finding_of("k_closure::invalid_read")["object"], "Closure");
     assert_eq!(ran.finding_of("l_pair::invalid_read")["object"], "Pair");
     assert_eq!(ran.finding_of("g_same_leak::leak_definitely_lost")["leak"]["bytes"], 100);
-    let deep = ran.finding_of("j_deep::leak_definitely_lost")["stack"].to_string();
-    assert!(deep.contains("j_deep"), "{deep}");
+    // In release the test's own frame is inlined, and Valgrind 3.19 has no name for it.
+    let deep = ran.finding_of("j_deep::leak_definitely_lost")["stack"].as_array().unwrap();
+    let calls = || deep.iter().skip_while(|it| it["function"] != "verdicts::deep");
+    assert_eq!(calls().take_while(|it| it["function"] == "verdicts::deep").count(), 31, "{deep:?}");
+    assert_eq!(calls().nth(31).unwrap()["file"], "planted/tests/verdicts.rs");
 
     ran.says("8 bytes inside Closure (72 bytes), which was moved")
         .says("address 0x10 is a field 16 bytes into a null pointer")

@@ -97,7 +97,10 @@ pub fn make_paths_relative(report: &mut Report, root: &Path) {
 
 /// `function (file:line)`, or what there is of that.
 pub fn describe(frame: &Frame) -> String {
-    let function = frame.function.as_deref().unwrap_or("?");
+    let function = match frame.function.as_deref() {
+        Some("UnknownInlinedFun") => "an inlined function",
+        function => function.unwrap_or("?"),
+    };
     match (&frame.file, frame.line, &frame.module) {
         (Some(file), Some(line), _) => format!("{function} ({file}:{line})"),
         (Some(place), ..) | (.., Some(place)) => format!("{function} ({place})"),
