@@ -1,6 +1,6 @@
 //! Works out what a log is, line by line, since one file can hold several.
 
-use std::io::{BufReader, Read};
+use std::io::Read;
 
 use crate::event::{Sink, Stop};
 use crate::lines::Lines;
@@ -50,8 +50,7 @@ pub(crate) fn try_read(input: impl Read, sink: Sink<'_>) -> Result<(), Stop> {
 
 fn read_stored(lines: Lines<'_>, sink: Sink<'_>) -> Result<(), Stop> {
     let bad = |error: serde_json::Error| format!("this is JSON, but not a report: {error}");
-    let json: serde_json::Value =
-        serde_json::from_reader(BufReader::new(lines.into_rest())).map_err(bad)?;
+    let json: serde_json::Value = serde_json::from_reader(lines.into_input()).map_err(bad)?;
     match json["version"].as_u64() {
         Some(version) if version > Report::VERSION.into() => {
             Err(format!("this report is of version {version}, which needs a newer release"))

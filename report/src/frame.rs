@@ -47,7 +47,7 @@ impl Frame {
     }
 
     pub(crate) fn set_module(&mut self, path: &str) {
-        let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        let name = &path[memchr::memrchr2(b'/', b'\\', path.as_bytes()).map_or(0, |at| at + 1)..];
         if name.starts_with(NAMES_MODULE) {
             self.module = Some(NAMES_MODULE.into());
         } else if !name.is_empty() {

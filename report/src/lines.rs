@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::ops::Range;
 
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -40,40 +41,53 @@ pub fn decode(bytes: &[u8]) -> String {
 pub(crate) struct Lines<'a> {
     input: BufReader<Box<dyn Read + 'a>>,
     bytes: Vec<u8>,
+    /// Whole lines, which are decoded and cleaned many at a time.
     text: String,
+    /// Where in `text` the last line is, and where the next starts.
+    last: Range<usize>,
+    next: usize,
     /// Whether the last line ended in a carriage return, so that a line feed may follow.
     after_return: bool,
-    /// Whether `next` should give `text` again.
+    /// Whether `next` should give the last line again.
     is_unread: bool,
     /// Of the last line, from 1.
-    pub(crate) number: u64,
+    number: u64,
 }
 
 impl<'a> Lines<'a> {
     pub(crate) fn new(input: impl Read + 'a) -> Result<Self, Stop> {
         let input: Box<dyn Read> = Box::new(utf8(input).map_err(unreadable)?);
-        let (input, bytes, text) = (BufReader::with_capacity(1 << 16, input), vec![], "".into());
-        Ok(Self { input, bytes, text, after_return: false, is_unread: false, number: 0 })
+        Ok(Self {
+            input: BufReader::with_capacity(1 << 16, input),
+            bytes: Vec::new(),
+            text: String::new(),
+            last: 0..0,
+            next: 0,
+            after_return: false,
+            is_unread: false,
+            number: 0,
+        })
     }
 
     /// The next line, with no line end and no colour codes.
     pub(crate) fn next(&mut self) -> Result<Option<&str>, Stop> {
-        if std::mem::take(&mut self.is_unread) {
-            return Ok(Some(&self.text));
+        if !std::mem::take(&mut self.is_unread) {
+            loop {
+                if self.next == self.text.len() && !self.refill()? {
+                    return Ok(None);
+                }
+                let first = self.text.as_bytes()[self.next];
+                if !self.after_return || !matches!(first, b'\r' | b'\n') {
+                    break;
+                }
+                (self.after_return, self.next) = (first == b'\r', self.next + 1);
+            }
+            let rest = &self.text.as_bytes()[self.next..];
+            let len = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len() - 1);
+            (self.last, self.next) = (self.next..self.next + len, self.next + len + 1);
+            (self.after_return, self.number) = (rest[len] == b'\r', self.number + 1);
         }
-        if !self.read_line()? {
-            return Ok(None);
-        }
-        self.text.clear();
-        let text = match str::from_utf8(&self.bytes) {
-            Ok(text) => Cow::Borrowed(text),
-            Err(_) => String::from_utf8_lossy(&self.bytes),
-        };
-        push_without_colour(&text, &mut self.text);
-        if !self.text.is_ascii() {
-            self.text = self.text.replace('\u{a0}', " ");
-        }
-        Ok(Some(&self.text))
+        Ok(Some(&self.text[self.last.clone()]))
     }
 
     /// Has `next` give the last line again.
@@ -81,9 +95,9 @@ impl<'a> Lines<'a> {
         self.is_unread = true;
     }
 
-    /// The last line and all that follows it, with no limit on a line's length.
-    pub(crate) fn into_rest(self) -> impl Read + 'a {
-        Cursor::new(self.text + "\n").chain(self.input)
+    /// The input, with no limit on a line's length. Only for before any line is read.
+    pub(crate) fn into_input(self) -> impl BufRead + 'a {
+        self.input
     }
 
     /// Whether the input starts as JSON's objects do. It may then be one very long line.
@@ -93,30 +107,42 @@ impl<'a> Lines<'a> {
         marks.next() == Some(&b'{') && marks.next().is_none_or(|&it| it == b'"')
     }
 
-    fn read_line(&mut self) -> Result<bool, Stop> {
+    /// Fills `text` with one line or more, each with its end. False at the end of the input.
+    fn refill(&mut self) -> Result<bool, Stop> {
+        self.read_lines()?;
+        let text = match str::from_utf8(&self.bytes) {
+            Ok(text) => Cow::Borrowed(text),
+            Err(_) => String::from_utf8_lossy(&self.bytes),
+        };
+        self.text.clear();
+        self.next = 0;
+        push_without_colour(&text, &mut self.text);
+        if !self.text.is_ascii() {
+            self.text = self.text.replace('\u{a0}', " ");
+        }
+        Ok(!self.text.is_empty())
+    }
+
+    fn read_lines(&mut self) -> Result<(), Stop> {
         self.bytes.clear();
-        self.number += 1;
         loop {
             let buffer = match self.input.fill_buf() {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result.map_err(unreadable)?,
             };
-            let Some(&first) = buffer.first() else { return Ok(!self.bytes.is_empty()) };
-            if self.after_return && matches!(first, b'\r' | b'\n') {
-                self.after_return = first == b'\r';
-                self.input.consume(1);
-                continue;
+            if buffer.is_empty() {
+                self.bytes.extend((!self.bytes.is_empty()).then_some(b'\n'));
+                return Ok(());
             }
-            let end = memchr::memchr2(b'\n', b'\r', buffer);
-            self.after_return = end.is_some_and(|end| buffer[end] == b'\r');
-            let len = end.unwrap_or(buffer.len());
+            let first_end = memchr::memchr2(b'\n', b'\r', buffer);
+            if self.bytes.len() + first_end.unwrap_or(buffer.len()) > LONGEST_LINE {
+                return Err(format!("line {} is longer than 1 MiB", self.number + 1));
+            }
+            let len = memchr::memrchr2(b'\n', b'\r', buffer).map_or(buffer.len(), |end| end + 1);
             self.bytes.extend_from_slice(&buffer[..len]);
-            self.input.consume(len + usize::from(end.is_some()));
-            if self.bytes.len() > LONGEST_LINE {
-                return Err(format!("line {} is longer than 1 MiB", self.number));
-            }
-            if end.is_some() {
-                return Ok(true);
+            self.input.consume(len);
+            if first_end.is_some() {
+                return Ok(());
             }
         }
     }

@@ -18,7 +18,10 @@ pub(super) enum Voice {
 /// the process number and what follows.
 pub(super) fn split(line: &str) -> Option<(Voice, u64, &str)> {
     let bytes = line.as_bytes();
-    memchr::memchr3_iter(b'=', b'-', b'*', bytes).find_map(|at| {
+    // A sanitizer's lines start with a run of marks, of which only the last two can count.
+    let skipped = bytes.iter().take_while(|&&byte| byte == b'=').count().saturating_sub(2);
+    memchr::memchr3_iter(b'=', b'-', b'*', &bytes[skipped..]).find_map(|at| {
+        let at = skipped + at;
         let mark = [bytes[at]; 2];
         let inside = bytes[at..].strip_prefix(&mark)?;
         inside.first().filter(|it| it.is_ascii_digit())?;

@@ -25,6 +25,9 @@ pub(crate) fn read_xml(lines: &mut Lines<'_>, sink: Sink<'_>) -> Result<(), Stop
     let result = loop {
         buffer.clear();
         let step = match reader.read_event_into(&mut buffer) {
+            Ok(Xml::Start(tag)) if tag.name().as_ref() == "frame" => document
+                .open("frame")
+                .and_then(|()| reader.get_mut().take_fields(|tag, text| document.field(tag, text))),
             Ok(Xml::Start(tag)) => document.open(tag.name().as_ref()),
             Ok(Xml::End(tag)) => document.close(tag.name().as_ref(), sink),
             Ok(Xml::Text(text)) => document.text(&text),
@@ -95,7 +98,10 @@ impl Document {
                     record.add_related("");
                 }
             }
-            "frame" => (self.frame, self.folder) = Default::default(),
+            "frame" => {
+                self.frame = Frame::default();
+                self.folder.clear();
+            }
             "suppression" => self.in_suppression = true,
             _ => {}
         }
@@ -111,6 +117,11 @@ impl Document {
             true => Err("an XML element has more than 1 MiB of text".into()),
             false => Ok(()),
         }
+    }
+
+    /// A whole element of a frame.
+    fn field(&mut self, tag: &str, text: &str) -> Result<(), Stop> {
+        if self.in_suppression { Ok(()) } else { self.close_in_record(tag, text) }
     }
 
     fn close(&mut self, tag: &str, sink: Sink<'_>) -> Result<(), Stop> {
@@ -137,7 +148,7 @@ impl Document {
             "ip" => self.frame.address = hex(text),
             "obj" => self.frame.set_module(text),
             "fn" => self.frame.set_function(untrimmed),
-            "dir" => self.folder = text.into(),
+            "dir" => text.clone_into(&mut self.folder),
             "file" if self.folder.is_empty() || text.starts_with('/') => {
                 self.frame.file = Some(text.into())
             }

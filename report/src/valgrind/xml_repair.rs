@@ -3,10 +3,12 @@
 //! It writes a block's name, a thread's name and a client's message with no escaping, so they can
 //! hold `<`, `&` and line ends. A saved copy may have a prefix on each line.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 
 use crate::event::Stop;
 use crate::lines::{LONGEST_LINE, Lines};
+use crate::scan::split;
 
 /// The elements that can hold such text, as their opening and closing tags.
 const FREE_TEXT: [(&str, &str); 4] = [
@@ -46,6 +48,26 @@ impl<'a, 'input> Repaired<'a, 'input> {
         }
     }
 
+    /// Takes the lines that come next and are each one field of a frame, as most of a log is.
+    /// They need no repair, and passing them to `each` is twice as fast as parsing them.
+    pub(super) fn take_fields(
+        &mut self,
+        mut each: impl FnMut(&str, &str) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        if self.read < self.line.len() || self.is_done || self.inside.is_some() || self.in_raw_text
+        {
+            return Ok(());
+        }
+        while let Some(line) = self.lines.next()? {
+            let Some((tag, text)) = field(line) else {
+                self.lines.unread();
+                break;
+            };
+            each(tag, &text)?;
+        }
+        Ok(())
+    }
+
     fn refill(&mut self) -> Result<(), Stop> {
         self.line.clear();
         self.read = 0;
@@ -54,13 +76,16 @@ impl<'a, 'input> Repaired<'a, 'input> {
             return Ok(());
         };
         // A generated suppression's raw text repeats what the elements before it say.
-        if self.inside.is_none() && (self.in_raw_text || rest.contains("<![CDATA[")) {
+        if self.inside.is_none()
+            && (self.in_raw_text || split(rest, "![CDATA[").is_some_and(|it| it.0.ends_with('<')))
+        {
             self.in_raw_text = !rest.contains("]]>");
             return Ok(());
         }
         if self.inside.is_none() {
             // Each of Valgrind's lines starts with a tag, so what is before one is not Valgrind's.
-            let (prefix, tags) = rest.split_at(rest.find('<').unwrap_or(rest.len()));
+            let (prefix, tags) =
+                rest.split_at(rest.bytes().position(|it| it == b'<').unwrap_or(rest.len()));
             (self.prefix_len, rest) = (prefix.trim_end().len(), tags);
         } else if self.prefix_len > 0 {
             rest = rest.get(self.prefix_len..).unwrap_or(rest);
@@ -80,9 +105,14 @@ impl<'a, 'input> Repaired<'a, 'input> {
                 rest = &rest[text.len()..];
                 continue;
             }
-            let (piece, after) = rest.split_at(rest.find('>').map_or(rest.len(), |at| at + 1));
+            let end = memchr::memchr(b'>', rest.as_bytes()).map_or(rest.len(), |at| at + 1);
+            let (piece, after) = rest.split_at(end);
             self.line.push_str(piece);
             rest = after;
+            // Each tag that matters here ends so.
+            if !piece.ends_with("t>") && !piece.ends_with("me>") {
+                continue;
+            }
             if piece.ends_with("valgrindoutput>") {
                 let is_closing = piece.ends_with("</valgrindoutput>");
                 self.documents =
@@ -92,8 +122,25 @@ impl<'a, 'input> Repaired<'a, 'input> {
             self.inside =
                 FREE_TEXT.iter().find(|(open, _)| piece.ends_with(open)).map(|it| (it.1, 0));
         }
-        self.line.push('\n');
+        // Between tags it would only be one more event to parse.
+        if self.inside.is_some() || !self.line.ends_with('>') {
+            self.line.push('\n');
+        }
         Ok(())
+    }
+}
+
+/// Reads `<fn>main</fn>`.
+fn field(line: &str) -> Option<(&'static str, Cow<'_, str>)> {
+    let line = line.trim_ascii_start().strip_prefix('<')?;
+    let (tag, rest) = ["ip", "obj", "fn", "dir", "file", "line"]
+        .into_iter()
+        .find_map(|tag| Some((tag, line.strip_prefix(tag)?.strip_prefix('>')?)))?;
+    let text = rest.strip_suffix('>')?.strip_suffix(tag)?.strip_suffix("</")?;
+    match memchr::memchr2(b'<', b'&', text.as_bytes()) {
+        None => Some((tag, text.into())),
+        Some(_) if text.contains('<') => None,
+        Some(_) => Some((tag, quick_xml::escape::unescape(text).ok()?)),
     }
 }
 
