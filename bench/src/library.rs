@@ -5,12 +5,16 @@ use std::process::Command;
 
 use crate::measure::{command, numbers, output, package, race, root, row, valgrind, work};
 
+/// Without this, where the linker happens to put a loop moves its time by more than we measure.
+const ALIGNED: &str = "-Cllvm-args=-align-all-functions=6 -Cllvm-args=-align-loops=64";
+
 /// One of this package's own programs.
 fn own(name: &str, profile: &str) -> PathBuf {
     let flag = if profile == "release" { " --release" } else { "" };
     output(
         command(&root().join("bench"), &format!("cargo build --bin {name}{flag} --target-dir"))
-            .arg(work("own")),
+            .arg(work("own"))
+            .env("RUSTFLAGS", ALIGNED),
         0,
     );
     work("own").join(profile).join(name)
@@ -21,11 +25,7 @@ fn vm(features: &str) -> PathBuf {
     let build = format!(
         "cargo build --release --example nursery_vm --no-default-features --features={features} --target-dir"
     );
-    // Else where the linker happens to put the interpreter's loop moves its time by several percent.
-    output(
-        command(root(), &build).arg(&target).env("RUSTFLAGS", "-Cllvm-args=-align-all-functions=6"),
-        0,
-    );
+    output(command(root(), &build).arg(&target).env("RUSTFLAGS", ALIGNED), 0);
     target.join("release/examples/nursery_vm")
 }
 
@@ -135,7 +135,7 @@ pub fn cold_builds() {
         output(&mut command(&folders[number], "cargo build --offline"), 0);
     };
     folders.iter().for_each(|folder| drop(output(&mut command(folder, "cargo fetch"), 0)));
-    let [ours, crabgrind, requests] = race(2, [&|| build(0), &|| build(1), &|| build(2)]);
+    let [ours, crabgrind, requests] = race(3, [&|| build(0), &|| build(1), &|| build(2)]);
     row(
         "Cold build of the library, against crabgrind",
         format!("{:.1}x faster", crabgrind / ours),

@@ -71,9 +71,9 @@ pub fn usual() {
         "target.'cfg(all())'.runner=['{}','-q']",
         env::var("VALGRIND").unwrap_or("valgrind".into())
     );
-    let [ours] = race(3, [&|| run(&slab, "cargo grind test --test slab", 0)]);
-    let [each] =
-        race(1, [&|| run(&slab, &format!("cargo nextest run --test slab --config {runner}"), 0)]);
+    let nextest = format!("cargo nextest run --test slab --config {runner}");
+    let [ours, each] =
+        race(3, [&|| run(&slab, "cargo grind test --test slab", 0), &|| run(&slab, &nextest, 0)]);
     row(
         "slab's tests, against a process for each under nextest",
         format!("{:.1}x faster", each / ours),
@@ -120,7 +120,7 @@ pub fn readers() {
         let file = work("large.log");
         fs::write(&file, log.repeat(500_000_000 / log.len() + 1)).unwrap();
         let [seconds] =
-            race(2, [&|| run(&folder, &format!("cargo grind report {}", file.display()), 99)]);
+            race(3, [&|| run(&folder, &format!("cargo grind report {}", file.display()), 99)]);
         // The limit fails the run if memory follows the log's size.
         output(
             command(&folder, "sh -c")

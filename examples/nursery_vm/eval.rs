@@ -109,6 +109,8 @@ impl<'p> Vm<'p> {
         string.into()
     }
 
+    /// Out of line, so that `eval` compiles the same with the tracker or without.
+    #[inline(never)]
     #[track_caller]
     pub fn alloc(&mut self, class: Class, size: usize) -> Object {
         let collections = self.heap.collections;

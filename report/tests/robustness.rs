@@ -59,6 +59,26 @@ fn damage_never_makes_a_log_clean() {
     }
 }
 
+#[test]
+fn a_log_that_comes_in_small_pieces_reads_the_same() {
+    struct Pieces<'a>(&'a [u8], fastrand::Rng);
+    impl Read for Pieces<'_> {
+        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+            let len = self.1.usize(1..40).min(out.len());
+            self.0.read(&mut out[..len])
+        }
+    }
+    for log in logs().map(|log| String::from_utf8(log).unwrap().replace("bug_", "bög_")) {
+        let whole = read(log.as_bytes(), &[]);
+        assert!(whole.complete && !whole.findings.is_empty());
+        for (seed, end) in (0..20).zip(["\n", "\r\n", "\r", "\x1b[0m\r\r\n"].into_iter().cycle()) {
+            let saved = log.replace('\n', end);
+            let pieces = Pieces(saved.as_bytes(), fastrand::Rng::with_seed(seed));
+            assert_eq!(read(pieces, &[]), whole, "seed {seed}");
+        }
+    }
+}
+
 /// `start`, and then `each(0)`, `each(1)` and so on without end.
 fn endless(start: &'static str, each: impl Fn(u64) -> String) -> impl Read {
     struct Endless<F>(io::Cursor<Vec<u8>>, u64, F);

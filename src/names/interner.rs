@@ -5,7 +5,7 @@ use crate::sys::{Protection, os};
 use crate::table::Table;
 
 pub(super) struct Interner {
-    texts: Table<&'static str>,
+    texts: Table<&'static [u8]>,
     lookup: Lookup,
     /// The unused end of the newest mapping. Mappings never move and are never released.
     room: &'static mut [u8],
@@ -17,14 +17,13 @@ impl Interner {
     }
 
     /// `None` if memory has run out.
-    pub(super) fn intern(&mut self, text: &str) -> Option<&'static str> {
-        let hash = text.bytes().fold(0, |hash, byte| mix(hash, byte.into()));
+    pub(super) fn intern(&mut self, text: &[u8]) -> Option<&'static [u8]> {
+        let hash = text.iter().fold(0, |hash, &byte| mix(hash, byte.into()));
         if let Some(known) = self.lookup.find(hash, |item| self.texts[item] == text) {
             return Some(self.texts[known]);
         }
         let copy = self.take(text.len())?;
-        copy.copy_from_slice(text.as_bytes());
-        let copy = core::str::from_utf8(copy).ok()?;
+        copy.copy_from_slice(text);
         self.texts.extend(&[copy])?;
         self.lookup.insert(hash, self.texts.len() - 1)?;
         Some(copy)

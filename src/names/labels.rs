@@ -96,9 +96,7 @@ impl Labels {
     pub(crate) fn find(&self, name: Name, site: Site) -> Option<LabelId> {
         let matches = |item: usize| {
             let label = &self.labels[item];
-            core::ptr::eq(label.name.text(), name.text())
-                && core::ptr::eq(label.name.parts(), name.parts())
-                && core::ptr::eq(label.site, site)
+            core::ptr::eq(label.name.bytes(), name.bytes()) && core::ptr::eq(label.site, site)
         };
         self.lookup.find(hash(name, site), matches).map(|item| LabelId(item as u32))
     }
@@ -177,7 +175,7 @@ impl Labels {
         for text in texts {
             buffer.truncate(0);
             write!(buffer, "{}\0", Escaped(text, Use::Block)).ok()?;
-            let kept = self.block_texts.intern(core::str::from_utf8(&buffer).ok()?)?;
+            let kept = self.block_texts.intern(&buffer)?;
             let voice = sys::voice(Builtin::Object);
             self.speakers.push(Speaker { voice, block_text: kept.as_ptr().cast() });
         }
@@ -187,7 +185,7 @@ impl Labels {
 
 #[inline(always)]
 fn hash(name: Name, site: Site) -> u32 {
-    mix(mix(0, name.text().as_ptr() as usize), core::ptr::from_ref(site) as usize)
+    mix(mix(0, name.bytes().as_ptr() as usize), core::ptr::from_ref(site) as usize)
 }
 
 fn cap() -> usize {

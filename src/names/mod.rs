@@ -45,16 +45,14 @@ static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());
 /// let bytes = Name::of::<Vec<u8>>();
 /// ```
 #[derive(Clone, Copy)]
-pub struct Name(Slot<Texts>);
+pub struct Name(
+    /// The text; then, if it has parts, [`BEFORE_PARTS`] and `car 8..16, cdr 16..24`. One slice
+    /// stays in registers, so a caller outside Valgrind never copies it.
+    Slot<&'static [u8]>,
+);
 
-/// Aligned, because Memcheck takes a slow path for each vector load that is not.
-#[derive(Clone, Copy)]
-#[repr(align(16))]
-struct Texts {
-    text: &'static str,
-    /// As a label shows them: `car 8..16, cdr 16..24`.
-    parts: &'static str,
-}
+/// No text holds this byte.
+const BEFORE_PARTS: u8 = 0xff;
 
 impl Name {
     /// A name from any text. Under Memcheck each distinct text is copied once and kept for good.
@@ -64,14 +62,14 @@ impl Name {
     #[inline]
     #[must_use]
     pub fn new(text: &str) -> Self {
-        Self::from_static(if sys::under_memcheck() { intern(text) } else { "" })
+        if sys::under_memcheck() { intern(text.as_bytes()) } else { Self::from_static("") }
     }
 
     /// A name from text that needs no copy. It costs nothing.
     #[inline(always)]
     #[must_use]
     pub const fn from_static(text: &'static str) -> Self {
-        Self(Slot::new(Texts { text, parts: "" }))
+        Self(Slot::new(text.as_bytes()))
     }
 
     /// The name of a type, as [`core::any::type_name`] gives it. It costs nothing.
@@ -93,18 +91,25 @@ impl Name {
     #[inline]
     #[must_use]
     pub fn with_parts(self, parts: &[(&str, Range<usize>)]) -> Self {
-        let parts = if sys::under_memcheck() { list(parts) } else { "" };
-        Self(Slot::new(Texts { text: self.text(), parts }))
+        if sys::under_memcheck() { join(self.text(), parts) } else { self }
     }
 
     #[inline(always)]
-    pub(crate) fn text(&self) -> &'static str {
-        self.0.get().map_or("", |texts| texts.text)
+    fn bytes(self) -> &'static [u8] {
+        self.0.get().map_or(&[], |bytes| bytes)
     }
 
-    #[inline(always)]
-    fn parts(&self) -> &'static str {
-        self.0.get().map_or("", |texts| texts.parts)
+    fn field(self, number: usize) -> &'static str {
+        let field = self.bytes().split(|&byte| byte == BEFORE_PARTS).nth(number);
+        field.and_then(|field| core::str::from_utf8(field).ok()).unwrap_or("")
+    }
+
+    fn text(self) -> &'static str {
+        self.field(0)
+    }
+
+    fn parts(self) -> &'static str {
+        self.field(1)
     }
 }
 
@@ -115,18 +120,20 @@ impl fmt::Debug for Name {
 }
 
 #[cold]
-fn intern(text: &str) -> &'static str {
+fn intern(bytes: &[u8]) -> Name {
     // SAFETY: the lock is held, and the borrow ends with the closure.
-    lock::with(|| unsafe { INTERNER.get() }.intern(text)).flatten().unwrap_or("unnamed")
+    let kept = lock::with(|| unsafe { INTERNER.get() }.intern(bytes));
+    Name(Slot::new(kept.flatten().unwrap_or(b"unnamed")))
 }
 
 #[cold]
-fn list(parts: &[(&str, Range<usize>)]) -> &'static str {
-    let mut list = Table::<u8>::new();
+fn join(text: &str, parts: &[(&str, Range<usize>)]) -> Name {
+    let mut joined = Table::<u8>::new();
+    let _ = joined.extend(text.as_bytes()).and_then(|()| joined.extend(&[BEFORE_PARTS]));
     for (number, (name, Range { start, end })) in parts.iter().enumerate() {
         let comma = if number == 0 { "" } else { ", " };
-        let _ = write!(list, "{comma}{} {start}..", Escaped(name, Use::Detail));
-        let _ = if *end == usize::MAX { Ok(()) } else { write!(list, "{end}") };
+        let _ = write!(joined, "{comma}{} {start}..", Escaped(name, Use::Detail));
+        let _ = if *end == usize::MAX { Ok(()) } else { write!(joined, "{end}") };
     }
-    core::str::from_utf8(&list).map_or("", intern)
+    intern(&joined)
 }

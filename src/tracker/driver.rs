@@ -9,10 +9,12 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::ledger::{Ledger, Op, OwnerCell, Pause};
+use super::State;
+use super::ledger::{Birth, Ledger, Op, OwnerCell, Pause};
 use crate::lock::{self, Attempt, Guarded};
+use crate::names::Site;
 use crate::sys::{self, Job, os};
-use crate::valgrind;
+use crate::{Name, Span, valgrind};
 
 static LEDGER: Guarded<Ledger> = Guarded::new(Ledger::new());
 /// Set if memory ran out in the middle of an operation. The ledger is then left alone.
@@ -37,13 +39,32 @@ struct Task<'a, 'op> {
 }
 
 /// Carries out `op`, if this is Memcheck.
-///
-/// This is the only frame between the shim and the allocator. Valgrind merges errors whose top
-/// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
-/// Memcheck makes each load, store and saved register here costly, so all that is rare is elsewhere.
 #[cold]
 #[inline(never)]
 pub(super) fn perform(owner: &OwnerCell, op: &mut Op<'_>) {
+    drive(owner, op);
+}
+
+/// [`perform`] for an allocation. It takes registers, to add little code to an allocator's fast path.
+#[cold]
+#[inline(never)]
+pub(super) fn alloc(
+    state: &State,
+    at: *const u8,
+    size: usize,
+    name: Name,
+    site: Site,
+    birth: Birth,
+) {
+    let (body, red_zone) = (Span::new(at, size), state.red_zone);
+    drive(&state.owner, &mut Op::Alloc { body, red_zone, name, site, birth });
+}
+
+/// Inlined, to leave one frame between the shim and the allocator. Valgrind merges errors whose top
+/// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
+/// Memcheck makes each load, store and saved register here costly, so all that is rare is elsewhere.
+#[inline(always)]
+fn drive(owner: &OwnerCell, op: &mut Op<'_>) {
     let mut task = Task { job: Job::new(think), owner, op, has_lock: false, waits: 0 };
     if !sys::surely_memcheck() && !sys::under_memcheck() {
         return;
@@ -88,7 +109,7 @@ fn attend(task: &mut Task<'_, '_>, verdict: usize) -> bool {
 ///
 /// `job` is the start of a [`Task`], and this is running on the real CPU.
 unsafe extern "C" fn think(thread: usize, job: *mut Job) -> usize {
-    // SAFETY: the shim passes the task that `perform` made, and nothing else uses it meanwhile.
+    // SAFETY: the shim passes the task that `drive` made, and nothing else uses it meanwhile.
     let task = unsafe { &mut *job.cast::<Task<'_, '_>>() };
     if !task.has_lock {
         if BROKEN.load(Relaxed) {

@@ -72,13 +72,10 @@ struct State {
 /// Carries out an operation, which is not built outside Valgrind. A macro, so that it leaves no
 /// frame and no closure in a debug build.
 macro_rules! perform {
-    ($tracker:expr, |$state:ident| $op:expr) => {
-        if let (true, Some($state)) = (sys::maybe_valgrind(), $tracker.0.get()) {
-            driver::perform(&$state.owner, &mut $op);
-        }
-    };
     ($tracker:expr, $op:expr) => {
-        perform!($tracker, |state| $op)
+        if let (true, Some(state)) = (sys::maybe_valgrind(), $tracker.0.get()) {
+            driver::perform(&state.owner, &mut $op);
+        }
     };
 }
 
@@ -179,13 +176,9 @@ impl Tracker {
 
     #[inline(always)]
     fn announce(&self, at: *const u8, size: usize, name: Name, birth: Birth, site: Site) {
-        perform!(self, |state| Op::Alloc {
-            body: Span::new(at, size),
-            red_zone: state.red_zone,
-            name,
-            site,
-            birth,
-        });
+        if let (true, Some(state)) = (sys::maybe_valgrind(), self.0.get()) {
+            driver::alloc(state, at, size, name, site, birth);
+        }
     }
 
     /// Moves the object at `from` to `to`. `copy` does the copying, with both places open, and
