@@ -106,14 +106,29 @@ pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) 
 /// libc's search, which is quick even where the library is not optimised.
 pub(crate) fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
     if cfg!(target_arch = "s390x") {
-        // There, Memcheck takes glibc's vector search for a use of uninitialised bytes.
-        return bytes.windows(needle.len()).position(|window| window == needle);
+        return find_by_first_byte(bytes, needle);
     }
     // SAFETY: each pointer comes with its slice's length.
     let found = unsafe {
         libc::memmem(bytes.as_ptr().cast(), bytes.len(), needle.as_ptr().cast(), needle.len())
     };
     (!found.is_null()).then(|| found as usize - bytes.as_ptr() as usize)
+}
+
+/// On s390x, Memcheck takes glibc's `memmem` for a use of uninitialised bytes, and translates
+/// `memcmp` again for each new length.
+fn find_by_first_byte(bytes: &[u8], needle: &[u8]) -> Option<usize> {
+    let mut rest = bytes;
+    loop {
+        // SAFETY: the pointer comes with its slice's length.
+        let found =
+            unsafe { libc::memchr(rest.as_ptr().cast(), (*needle.first()?).into(), rest.len()) };
+        let at = NonNull::new(found)?.as_ptr() as usize - bytes.as_ptr() as usize;
+        if bytes[at..].iter().take(needle.len()).eq(needle) {
+            return Some(at);
+        }
+        rest = &bytes[at + 1..];
+    }
 }
 
 /// Lets another thread run. After a few `attempts` it sleeps, as Valgrind's scheduler is not fair.
