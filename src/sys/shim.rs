@@ -5,7 +5,7 @@ pub(crate) mod os;
 
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::{Builtin, Host, Job, Voice, Words, codes};
 
@@ -40,19 +40,20 @@ impl<T> Slot<T> {
     }
 }
 
-/// A [`Host`], or 0 before anyone has asked.
-static HOST: AtomicU8 = AtomicU8::new(0);
+/// A [`Host`], or 0 before anyone has asked. It is a word because on riscv64 Valgrind stores the
+/// wrong value in a byte's compare-and-swap.
+static HOST: AtomicU32 = AtomicU32::new(0);
 
 /// False once the program is known to run outside Valgrind. This is all that a call costs there.
 #[inline(always)]
 pub(crate) fn maybe_valgrind() -> bool {
-    HOST.load(Relaxed) != Host::Cpu as u8
+    HOST.load(Relaxed) != Host::Cpu as u32
 }
 
 /// True once the program is known to run under Memcheck.
 #[inline(always)]
 pub(crate) fn surely_memcheck() -> bool {
-    HOST.load(Relaxed) == Host::Memcheck as u8
+    HOST.load(Relaxed) == Host::Memcheck as u32
 }
 
 #[cold]
@@ -65,8 +66,7 @@ pub(crate) fn host() -> Host {
         4 => Host::OtherTool,
         _ => {
             let host = detect();
-            // Not a plain store, as in `settle`.
-            let _ = HOST.compare_exchange(0, host as u8, Relaxed, Relaxed);
+            settle(&HOST, 0, host as u32);
             host
         }
     }
