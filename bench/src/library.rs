@@ -132,7 +132,8 @@ pub fn cold_builds() {
         .map(|it| package(&it[..5], it, &[]));
     let build = |number: usize| {
         let _ = std::fs::remove_dir_all(folders[number].join("target"));
-        output(&mut command(&folders[number], "cargo build --offline"), 0);
+        // Cargo builds a published crate so. Ours is a path here, and would be incremental.
+        output(command(&folders[number], "cargo build --offline").env("CARGO_INCREMENTAL", "0"), 0);
     };
     folders.iter().for_each(|folder| drop(output(&mut command(folder, "cargo fetch"), 0)));
     let [ours, crabgrind, requests] = race(3, [&|| build(0), &|| build(1), &|| build(2)]);
