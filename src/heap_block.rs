@@ -1,22 +1,18 @@
 //! Asks whether memory is a block on Memcheck's own heap.
 
-use core::sync::atomic::AtomicU8;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::AtomicU32;
 
 use crate::procfs;
+use crate::running::{NOT_ASKED, once};
 use crate::sys::{self, os};
 
 /// The size of the live heap block that starts at `start`. 0 if there is none, or if there is no
 /// safe way to ask.
 pub(crate) fn size(start: usize) -> usize {
-    const YES: u8 = 1;
-    const NO: u8 = 2;
-    static CAN_ASK: AtomicU8 = AtomicU8::new(0);
-    if CAN_ASK.load(Relaxed) == 0 {
-        let is_replaced = sys::under_memcheck() && is_in_glibc(os::usable_size_code());
-        CAN_ASK.store(if is_replaced { YES } else { NO }, Relaxed);
-    }
-    if CAN_ASK.load(Relaxed) == NO {
+    static CAN_ASK: AtomicU32 = AtomicU32::new(NOT_ASKED);
+    let is_replaced =
+        || (sys::under_memcheck() && is_in_glibc(os::usable_size_code())).then_some(0);
+    if once(&CAN_ASK, is_replaced).is_none() {
         return 0;
     }
     // SAFETY: Memcheck always replaces the shared glibc's function, by a look-up in its own table.
@@ -25,16 +21,8 @@ pub(crate) fn size(start: usize) -> usize {
 
 /// `dladdr` would say, but it takes the loader's lock, and the caller may hold an allocator's.
 fn is_in_glibc(code: usize) -> bool {
-    let Some(maps) = procfs::read(c"/proc/self/maps") else { return false };
-    let mut rest = &maps[..];
-    while let Some(after) = procfs::find(rest, b"/libc.so.6\n") {
-        let line = maps[..maps.len() - after.len() - 1].rsplit(|&byte| byte == b'\n').next();
-        if line.and_then(addresses).is_some_and(|range| range.contains(&code)) {
-            return true;
-        }
-        rest = after;
-    }
-    false
+    let holds_code = |line: &[u8]| addresses(line).filter(|range| range.contains(&code));
+    procfs::find_mapping(b"/libc.so.6\n", holds_code).is_some()
 }
 
 /// Reads the start of `04a00000-04b55000 r-xp …`.

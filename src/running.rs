@@ -21,10 +21,11 @@ const TOOLS: [(&str, Tool); 6] = [
     ("drd", Tool::Drd),
 ];
 
-const NOT_ASKED: u32 = u32::MAX;
+pub(crate) const NOT_ASKED: u32 = u32::MAX;
 const UNKNOWN: u32 = u32::MAX - 1;
 
-fn once(cache: &AtomicU32, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
+/// Asks `find` only while `cache` holds [`NOT_ASKED`].
+pub(crate) fn once(cache: &AtomicU32, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
     if cache.load(Relaxed) == NOT_ASKED {
         sys::settle(cache, NOT_ASKED, find().unwrap_or(UNKNOWN));
     }
@@ -71,16 +72,11 @@ fn read_version(mut bytes: &[u8]) -> Option<u32> {
 
 /// The path of a mapped file such as `…/memcheck-amd64-linux`, and a NUL.
 fn executable() -> Option<Table<u8>> {
-    let maps = procfs::read(c"/proc/self/maps")?;
-    let mut rest = &maps[..];
-    loop {
-        rest = procfs::find(rest, b"-linux\n")?;
-        let line = maps[..maps.len() - rest.len() - 1].rsplit(|&byte| byte == b'\n').next()?;
+    procfs::find_mapping(b"-linux\n", |line| {
         let found = &line[line.iter().position(|&byte| byte == b'/')?..];
         // The program's own name may end so too, but it is not in Valgrind's folder.
-        if procfs::find(found, b"valgrind").is_some() {
-            let mut path = Table::new();
-            return path.extend(found).and_then(|()| path.extend(b"\0")).map(|()| path);
-        }
-    }
+        procfs::find(found, b"valgrind")?;
+        let mut path = Table::new();
+        path.extend(found).and_then(|()| path.extend(b"\0")).map(|()| path)
+    })
 }

@@ -4,9 +4,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
+
+pub use testkit::folder;
 
 pub const GRIND: &str = env!("CARGO_BIN_EXE_cargo-grind");
 
@@ -16,16 +17,6 @@ pub fn fixtures() -> PathBuf {
 
 pub fn target() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("fixtures")
-}
-
-/// A new, empty folder.
-pub fn folder() -> PathBuf {
-    static MADE: AtomicUsize = AtomicUsize::new(0);
-    testkit::scratch(&format!(
-        "grind-{}-{}",
-        std::process::id(),
-        MADE.fetch_add(1, Ordering::Relaxed)
-    ))
 }
 
 /// `cargo grind`, in the fixtures' workspace.

@@ -4,7 +4,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use testkit::folder;
 
 pub const PROGRAM: &str = "
 #include <stdlib.h>
@@ -43,15 +44,6 @@ pub const SANITIZER: &str = "\
 =========
 ========= ERROR SUMMARY: 1 error
 ";
-
-pub fn folder() -> PathBuf {
-    static MADE: AtomicUsize = AtomicUsize::new(0);
-    testkit::scratch(&format!(
-        "report-{}-{}",
-        std::process::id(),
-        MADE.fetch_add(1, Ordering::Relaxed)
-    ))
-}
 
 pub fn compile(source: &str) -> PathBuf {
     let folder = folder();

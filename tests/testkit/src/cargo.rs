@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
 /// The workspace's root.
@@ -20,6 +21,12 @@ pub fn scratch(name: &str) -> PathBuf {
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(&folder).unwrap();
     folder
+}
+
+/// The same, with a name that no other test has.
+pub fn folder() -> PathBuf {
+    static MADE: AtomicUsize = AtomicUsize::new(0);
+    scratch(&format!("{}-{}", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed)))
 }
 
 pub fn cargo() -> Command {
