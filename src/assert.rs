@@ -16,9 +16,11 @@
 
 use core::hint::black_box;
 
-use crate::memcheck::{self, LeakReport};
+use crate::support::procfs;
 use crate::sys::os;
-use crate::{Error, Tool, procfs, valgrind};
+use crate::tools::memcheck::{self, LeakReport};
+use crate::tools::valgrind;
+use crate::{Error, Tool};
 
 /// Runs `work`, and panics if Memcheck finds an error meanwhile.
 #[track_caller]

@@ -1,8 +1,6 @@
-//! Why a query has no answer.
+//! Why a query has no answer, and the tools and versions that the reason can name.
 
 use core::fmt;
-
-use crate::valgrind::Version;
 
 /// Why a query has no answer. It is the same with the `valgrind` feature on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +37,21 @@ pub enum Tool {
     Helgrind,
     /// The other thread checker.
     Drd,
+}
+
+/// A release of Valgrind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    /// The 3 of 3.27.1.
+    pub major: u16,
+    /// The 27 of 3.27.1.
+    pub minor: u16,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}", self.major, self.minor)
+    }
 }
 
 impl fmt::Display for Error {

@@ -29,32 +29,18 @@ extern crate alloc;
 extern crate std;
 
 pub mod assert;
-pub mod cachegrind;
-pub mod callgrind;
-pub mod dhat;
-pub mod drd;
-pub mod helgrind;
-pub mod memcheck;
 pub mod suppressions;
-pub mod valgrind;
 
 #[cfg(any(feature = "allocator-api2", feature = "global-alloc"))]
 mod adapters;
 mod error;
-mod guard;
-mod heap_block;
-mod lock;
 mod names;
-mod procfs;
 mod request;
-mod running;
 mod span;
+mod support;
 mod sys;
-mod table;
-mod temp;
-mod text;
+mod tools;
 mod tracker;
-mod unaligned;
 
 #[cfg(feature = "allocator-api2")]
 pub use adapters::allocator::Tracked;
@@ -65,4 +51,5 @@ pub use adapters::global::Global;
 pub use error::{Error, Tool};
 pub use names::Name;
 pub use span::Span;
+pub use tools::{cachegrind, callgrind, dhat, drd, helgrind, memcheck, valgrind};
 pub use tracker::{AllocHook, Census, Tracker, Unreachable};

@@ -7,9 +7,10 @@
 //! ```
 
 use crate::request::{ask_unchecked, reaches};
+use crate::support::table::Table;
+use crate::support::temp;
 use crate::sys::codes;
-use crate::table::Table;
-use crate::{Error, Tool, temp};
+use crate::{Error, Tool};
 
 /// Records that Rust's standard library, its test harness and glibc leave in correct programs.
 pub const RUST: Set = Set(include_str!("../valgrind-suppressions/rust.supp"));

@@ -9,7 +9,8 @@ use allocator_api2::alloc::{AllocError, Allocator};
 use super::padding::{RED_ZONE, padded};
 use super::quarantine::Quarantine;
 use crate::sys::{self, Slot};
-use crate::{Name, Tracker, valgrind};
+use crate::tools::valgrind;
+use crate::{Name, Tracker};
 
 const HELD_BYTES: usize = 4 << 20;
 /// A block weighs at least this much, for the records that it needs.

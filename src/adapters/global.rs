@@ -7,9 +7,10 @@ use core::{fmt, ptr};
 
 use super::padding::{RED_ZONE, padded};
 use super::quarantine::Quarantine;
+use crate::Span;
 use crate::sys::{self, Slot};
-use crate::valgrind::{self, Contents};
-use crate::{Span, memcheck};
+use crate::tools::memcheck;
+use crate::tools::valgrind::{self, Contents};
 
 /// More than Memcheck's own queue of freed blocks holds, so that it has forgotten a block before
 /// the block's address comes back.
@@ -85,7 +86,7 @@ impl<A: GlobalAlloc> Global<A> {
                 has_red_zones
             };
             // Another thread may have decided, and made red zones that the probe has just seen.
-            crate::lock::with(|| {
+            crate::support::lock::with(|| {
                 if state.kind.load(Relaxed) == UNKNOWN {
                     state.kind.store(if has_red_zones { ALREADY_SEEN } else { UNSEEN }, Relaxed);
                 }

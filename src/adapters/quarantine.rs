@@ -1,7 +1,7 @@
 //! Holds freed memory back for a while, so that a stale pointer finds it still dead.
 
-use crate::lock::{self, Guarded};
-use crate::table::Table;
+use crate::support::lock::{self, Guarded};
+use crate::support::table::Table;
 
 /// A queue with a bound on its total weight. Only for use under Memcheck.
 pub(super) struct Quarantine<T: Copy>(Guarded<Queue<T>>);

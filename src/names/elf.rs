@@ -13,7 +13,7 @@
 use core::fmt::{Display, Write};
 
 use super::machine::Machine;
-use crate::table::Table;
+use crate::support::table::Table;
 
 pub(super) const STUBS: usize = 256;
 

@@ -16,9 +16,9 @@ use core::ptr::NonNull;
 use super::elf::{Elf, STUBS};
 use super::machine::MACHINE;
 use crate::request::words;
+use crate::support::temp;
 use crate::sys::os::{self, TempFile};
 use crate::sys::{Protection, Voice, codes};
-use crate::temp;
 
 /// An image is written whole for each label, so it is closed once its names take this much.
 const MOST_STRINGS: usize = 32 << 10;

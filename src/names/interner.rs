@@ -1,8 +1,8 @@
 //! Keeps one lasting copy of each text.
 
 use super::lookup::{Lookup, mix};
+use crate::support::table::Table;
 use crate::sys::{Protection, os};
-use crate::table::Table;
 
 pub(super) struct Interner {
     texts: Table<&'static [u8]>,

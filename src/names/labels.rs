@@ -8,10 +8,10 @@ use super::Name;
 use super::image::Image;
 use super::interner::Interner;
 use super::lookup::{Lookup, mix};
+use crate::support::table::Table;
+use crate::support::text::{Escaped, Use};
 use crate::sys::{self, Builtin, Voice, os};
-use crate::table::Table;
-use crate::text::{Escaped, Use};
-use crate::valgrind;
+use crate::tools::valgrind;
 
 /// How many labels get stubs, unless `GRINDMARK_MAX_NAMES` says otherwise.
 const DEFAULT_CAP: usize = 50_000;

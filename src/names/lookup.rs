@@ -1,6 +1,6 @@
 //! A hash index over items that are stored elsewhere, by number.
 
-use crate::table::Table;
+use crate::support::table::Table;
 
 #[derive(Clone, Copy)]
 struct Bucket {

@@ -24,10 +24,10 @@ use core::ops::Range;
 
 pub(crate) use labels::{Fate, LabelId, Labels, Site, Speaker};
 
-use crate::lock::{self, Guarded};
+use crate::support::lock::{self, Guarded};
+use crate::support::table::Table;
+use crate::support::text::{Escaped, Use};
 use crate::sys::{self, Slot};
-use crate::table::Table;
-use crate::text::{Escaped, Use};
 use interner::Interner;
 
 static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());

@@ -2,8 +2,8 @@
 
 use core::fmt;
 
-use crate::memcheck::Amount;
-use crate::table::Table;
+use crate::support::table::Table;
+use crate::tools::memcheck::Amount;
 
 pub(super) type Row = (&'static str, Amount);
 

@@ -11,10 +11,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::State;
 use super::ledger::{Birth, Ledger, Op, OwnerCell, Pause};
-use crate::lock::{self, Attempt, Guarded};
 use crate::names::Site;
+use crate::support::lock::{self, Attempt, Guarded};
 use crate::sys::{self, Job, os};
-use crate::{Name, Span, valgrind};
+use crate::tools::valgrind;
+use crate::{Name, Span};
 
 static LEDGER: Guarded<Ledger> = Guarded::new(Ledger::new());
 /// Set if memory ran out in the middle of an operation. The ledger is then left alone.

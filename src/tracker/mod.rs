@@ -2,6 +2,7 @@
 
 mod census;
 mod driver;
+mod heap_block;
 mod hook;
 mod ledger;
 
@@ -12,9 +13,11 @@ pub use census::Census;
 pub use hook::AllocHook;
 
 use crate::names::{Fate, Site};
+use crate::support::lock;
+use crate::support::table::Table;
 use crate::sys::{self, Slot};
-use crate::table::Table;
-use crate::{Error, Name, Span, Tool, heap_block, lock, memcheck};
+use crate::tools::memcheck;
+use crate::{Error, Name, Span, Tool};
 use ledger::{Birth, Extent, Mark, Move, NewRegion, Op, OwnerCell};
 
 /// What it means when no pointer to a live object is left.

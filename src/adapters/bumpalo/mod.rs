@@ -29,10 +29,11 @@ use core::{fmt, ops};
 
 pub use bumpalo::{AllocErr, AllocOrInitError};
 
+use crate::Name;
 use crate::sys::{self, Slot};
+use crate::tools::memcheck;
 #[doc(inline)]
 pub use crate::{__bumpalo_format as format, __bumpalo_vec as vec};
-use crate::{Name, memcheck};
 use arena::Arena;
 
 /// An arena, as [`bumpalo::Bump`].

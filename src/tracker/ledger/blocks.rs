@@ -5,7 +5,7 @@ use core::ffi::c_char;
 use super::entry::Entry;
 use super::plan::Plan;
 use super::store::{Id, NONE, Store};
-use crate::table::Table;
+use crate::support::table::Table;
 
 /// Memcheck walks all its blocks to add one. A plan has no room to go round the ring, so a handle
 /// is always stored before it is needed.

@@ -6,10 +6,11 @@ use core::ptr;
 
 use super::Extent;
 use super::store::Id;
+use crate::Tool;
+use crate::request::unaligned;
 use crate::request::{tell, words};
+use crate::support::table::Table;
 use crate::sys::{self, Builtin, Planned, Protection, Voice, Words, codes, os};
-use crate::table::Table;
-use crate::{Tool, unaligned};
 
 const CAPACITY: usize = 2048;
 /// How many requests one step of the ledger may add, at the most.

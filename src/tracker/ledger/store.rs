@@ -2,7 +2,7 @@
 
 use core::ops::{Index, IndexMut};
 
-use crate::table::Table;
+use crate::support::table::Table;
 
 /// A record's number.
 pub(super) type Id = u32;

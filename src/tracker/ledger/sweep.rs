@@ -4,10 +4,10 @@ use super::entry::Kind;
 use super::index::Map;
 use super::store::{Id, NONE};
 use super::{Extent, Ledger, Mark, Pause, Progress, Stage, Step};
-use crate::memcheck::Amount;
 use crate::names::Fate;
+use crate::support::table::Table;
 use crate::sys::Builtin;
-use crate::table::Table;
+use crate::tools::memcheck::Amount;
 use crate::tracker::census::Row;
 
 impl Ledger {

@@ -1,26 +1,9 @@
 //! What is running the program.
 
-use core::fmt;
-
 use crate::Tool::Valgrind;
-use crate::request::{ask, ask_unchecked, reaches, require};
+use crate::error::{Error, Version};
+use crate::request::{ask, ask_unchecked, reaches, require, running};
 use crate::sys::codes;
-use crate::{Error, running};
-
-/// A release of Valgrind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version {
-    /// The 3 of 3.27.1.
-    pub major: u16,
-    /// The 27 of 3.27.1.
-    pub minor: u16,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}.{}", self.major, self.minor)
-    }
-}
 
 /// Whether the program runs under Valgrind, with any tool. Valgrind is asked only once.
 #[doc(alias = "RUNNING_ON_VALGRIND")]

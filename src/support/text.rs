@@ -6,7 +6,7 @@
 use core::ffi::CStr;
 use core::fmt::{self, Display, Write};
 
-use crate::table::Table;
+use crate::support::table::Table;
 
 /// Where the text goes, which decides what is escaped.
 #[derive(Clone, Copy, PartialEq, Eq)]

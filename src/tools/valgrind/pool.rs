@@ -4,9 +4,10 @@ use core::sync::atomic::AtomicUsize;
 
 use super::Contents;
 use crate::Tool::Valgrind;
+use crate::request::unaligned;
 use crate::request::{ask, reaches, tell};
 use crate::sys::{self, Slot, codes};
-use crate::{Error, Span, unaligned};
+use crate::{Error, Span};
 
 /// What a pool's chunks are for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

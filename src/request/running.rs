@@ -4,13 +4,13 @@
 //! file is named for the tool, and it holds the text that `--version` prints.
 
 use core::ffi::CStr;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
 
-use crate::sys::{self, os};
-use crate::table::Table;
-use crate::valgrind::Version;
-use crate::{Tool, procfs};
+use crate::Tool;
+use crate::error::Version;
+use crate::support::once::Once;
+use crate::support::procfs;
+use crate::support::table::Table;
+use crate::sys::os;
 
 const TOOLS: [(&str, Tool); 6] = [
     ("memcheck", Tool::Memcheck),
@@ -21,22 +21,11 @@ const TOOLS: [(&str, Tool); 6] = [
     ("drd", Tool::Drd),
 ];
 
-pub(crate) const NOT_ASKED: u32 = u32::MAX;
-const UNKNOWN: u32 = u32::MAX - 1;
-
-/// Asks `find` only while `cache` holds [`NOT_ASKED`].
-pub(crate) fn once(cache: &AtomicU32, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
-    if cache.load(Relaxed) == NOT_ASKED {
-        sys::settle(cache, NOT_ASKED, find().unwrap_or(UNKNOWN));
-    }
-    Some(cache.load(Relaxed)).filter(|&value| value != UNKNOWN)
-}
-
 /// The tool, or `Tool::Valgrind` for one that has no requests. `None` if there is no telling.
 #[cold]
 pub(crate) fn tool() -> Option<Tool> {
-    static CACHE: AtomicU32 = AtomicU32::new(NOT_ASKED);
-    let number = once(&CACHE, || {
+    static CACHE: Once = Once::new();
+    let number = CACHE.get(|| {
         let path = executable()?;
         let name = path.rsplit(|&byte| byte == b'/').next()?.split(|&byte| byte == b'-').next()?;
         Some(TOOLS.iter().position(|it| it.0.as_bytes() == name).unwrap_or(TOOLS.len()) as u32)
@@ -46,8 +35,8 @@ pub(crate) fn tool() -> Option<Tool> {
 
 #[cold]
 pub(crate) fn version() -> Option<Version> {
-    static CACHE: AtomicU32 = AtomicU32::new(NOT_ASKED);
-    let packed = once(&CACHE, || {
+    static CACHE: Once = Once::new();
+    let packed = CACHE.get(|| {
         let mut found = None;
         // It is there twice, so one copy may be cut by the end of a piece.
         os::read_file(CStr::from_bytes_until_nul(&executable()?).ok()?, |piece| {

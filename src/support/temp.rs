@@ -2,8 +2,8 @@
 
 use core::ffi::CStr;
 
+use crate::support::table::Table;
 use crate::sys::os::{self, TempFile};
-use crate::table::Table;
 
 /// Writes `contents` to a private file, calls `read` with it, and deletes it.
 ///

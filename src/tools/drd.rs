@@ -7,13 +7,13 @@
 use core::ffi::CStr;
 use core::fmt::Display;
 
-use crate::guard::{AnyThread, ThisThread, guard};
 pub use crate::helgrind::{
     Access, Acquired, clean_memory, happens_after, happens_before, rwlock_acquired, rwlock_create,
     rwlock_destroy, rwlock_released,
 };
 use crate::request::{announce, announce_text, ask};
 use crate::sys::codes;
+use crate::tools::guard::{AnyThread, ThisThread, guard};
 use crate::{Error, Span, Tool};
 
 /// Valgrind's number for this thread. Numbers are reused.

@@ -1,18 +1,16 @@
 //! Asks whether memory is a block on Memcheck's own heap.
 
-use core::sync::atomic::AtomicU32;
-
-use crate::procfs;
-use crate::running::{NOT_ASKED, once};
+use crate::support::once::Once;
+use crate::support::procfs;
 use crate::sys::{self, os};
 
 /// The size of the live heap block that starts at `start`. 0 if there is none, or if there is no
 /// safe way to ask.
 pub(crate) fn size(start: usize) -> usize {
-    static CAN_ASK: AtomicU32 = AtomicU32::new(NOT_ASKED);
+    static CAN_ASK: Once = Once::new();
     let is_replaced =
         || (sys::under_memcheck() && is_in_glibc(os::usable_size_code())).then_some(0);
-    if once(&CAN_ASK, is_replaced).is_none() {
+    if CAN_ASK.get(is_replaced).is_none() {
         return 0;
     }
     // SAFETY: Memcheck always replaces the shared glibc's function, by a look-up in its own table.

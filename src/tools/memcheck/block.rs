@@ -6,8 +6,8 @@ use core::marker::PhantomData;
 use crate::Span;
 use crate::Tool::Memcheck;
 use crate::request::{ask_unchecked, reaches, tell};
+use crate::support::text::{Escaped, Use, with_c_string};
 use crate::sys::{Slot, codes};
-use crate::text::{Escaped, Use, with_c_string};
 
 /// A name on a range of memory, which Memcheck uses to describe addresses in it until this is
 /// dropped.

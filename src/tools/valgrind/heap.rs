@@ -3,8 +3,8 @@
 use crate::Span;
 use crate::Tool::Valgrind;
 use crate::request::tell;
+use crate::request::unaligned;
 use crate::sys::codes;
-use crate::unaligned;
 
 /// What a new block holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

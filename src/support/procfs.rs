@@ -2,8 +2,8 @@
 
 use core::ffi::CStr;
 
+use crate::support::table::Table;
 use crate::sys::os;
-use crate::table::Table;
 
 /// The whole of a small file.
 pub(crate) fn read(path: &CStr) -> Option<Table<u8>> {

@@ -9,9 +9,9 @@
 
 use core::ffi::CStr;
 
-use crate::guard::{AnyThread, ThisThread, guard};
 use crate::request::{announce, ask, ask_unchecked};
 use crate::sys::codes;
+use crate::tools::guard::{AnyThread, ThisThread, guard};
 use crate::{Error, Span, Tool};
 
 /// How a reader-writer lock is held.

@@ -2,9 +2,9 @@
 
 use crate::Error;
 use crate::Tool::Valgrind;
-use crate::guard::{ThisThread, guard};
 use crate::request::{ask, tell};
 use crate::sys::codes;
+use crate::tools::guard::{ThisThread, guard};
 
 /// How many errors the tool has found so far, in all threads. Suppressed ones don't count.
 #[doc(alias = "VALGRIND_COUNT_ERRORS")]

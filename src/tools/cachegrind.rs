@@ -2,9 +2,9 @@
 //!
 //! Each needs Valgrind 3.22, and returns [`Error::NotRunning`] outside Cachegrind.
 
-use crate::guard::{AnyThread, guard};
 use crate::request::{ask, require};
 use crate::sys::codes;
+use crate::tools::guard::{AnyThread, guard};
 use crate::{Error, Tool};
 
 #[inline(always)]

@@ -12,7 +12,8 @@ mod heap;
 mod messages;
 mod pool;
 
-pub use about::{Version, depth, is_running, replaces_malloc, source_location, tool_name, version};
+pub use crate::error::Version;
+pub use about::{depth, is_running, replaces_malloc, source_location, tool_name, version};
 pub use code::{Stack, discard_translations};
 pub use control::{
     call_natively0, call_natively1, call_natively2, call_natively3, change_option, inner_threads,

@@ -4,9 +4,7 @@ use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
 use core::slice;
 
-use crate::Tool;
-use crate::request::tell;
-use crate::sys::{Protection, codes, os};
+use crate::sys::{self, Protection, codes, os};
 
 const PAGE: usize = 4096;
 
@@ -53,8 +51,10 @@ impl<T: Copy, const HIDDEN: bool> Table<T, HIDDEN> {
             // SAFETY: the mapping is this table's own, and `&mut self` rules out borrows of it.
             Some((start, old_bytes)) => unsafe { os::remap(start, old_bytes, bytes) }?,
         };
-        if HIDDEN {
-            tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [start.as_ptr() as usize, bytes]);
+        if HIDDEN && sys::under_memcheck() {
+            let request = [codes::MAKE_MEM_NOACCESS, start.as_ptr() as usize, bytes, 0, 0, 0];
+            // SAFETY: the request changes only Memcheck's own state.
+            unsafe { sys::request(0, &request) };
         }
         (self.start, self.capacity) = (start.as_ptr().cast(), bytes / size_of::<T>());
         Some(())

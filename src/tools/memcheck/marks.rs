@@ -2,9 +2,9 @@
 
 use crate::Span;
 use crate::Tool::Memcheck;
-use crate::guard::{AnyThread, guard};
 use crate::request::tell;
 use crate::sys::codes;
+use crate::tools::guard::{AnyThread, guard};
 
 #[inline(always)]
 fn mark(code: usize, memory: Span) {

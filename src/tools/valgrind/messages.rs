@@ -4,8 +4,8 @@ use core::fmt::Display;
 
 use crate::Tool::Valgrind;
 use crate::request::reaches;
+use crate::support::text::{Escaped, Use, with_c_string};
 use crate::sys::{self, codes};
-use crate::text::{Escaped, Use, with_c_string};
 
 /// Writes a line in Valgrind's log. Control characters other than newline and tab are escaped.
 ///

@@ -1,11 +1,14 @@
 //! Sends a request to the tool it is for, and to no other.
 
+pub(crate) mod running;
+pub(crate) mod unaligned;
+
 use core::fmt::Display;
 
+use crate::error::Version;
+use crate::support::text::{Escaped, Use, with_c_string};
 use crate::sys::{self, Host, Words};
-use crate::text::{Escaped, Use, with_c_string};
-use crate::valgrind::Version;
-use crate::{Error, Tool, running};
+use crate::{Error, Tool};
 
 /// Whether `tool` will get requests. Outside Valgrind: one load and one branch.
 #[inline(always)]

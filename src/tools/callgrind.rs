@@ -4,9 +4,9 @@
 
 use core::fmt::Display;
 
-use crate::guard::{AnyThread, ThisThread, guard};
 use crate::request::{announce, announce_text};
 use crate::sys::codes;
+use crate::tools::guard::{AnyThread, ThisThread, guard};
 
 /// Writes the counts so far to a file of their own, and zeroes them.
 #[doc(alias = "CALLGRIND_DUMP_STATS")]

@@ -1,0 +1,8 @@
+//! Plumbing that works without the global allocator, since the library may be running inside it.
+
+pub(crate) mod lock;
+pub(crate) mod once;
+pub(crate) mod procfs;
+pub(crate) mod table;
+pub(crate) mod temp;
+pub(crate) mod text;

@@ -1,0 +1,26 @@
+//! Remembers the answer to a question that is slow to ask.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::sys;
+
+const NOT_ASKED: u32 = u32::MAX;
+const UNKNOWN: u32 = u32::MAX - 1;
+
+/// A cached number. Threads that ask at the same time may each work it out.
+pub(crate) struct Once(AtomicU32);
+
+impl Once {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicU32::new(NOT_ASKED))
+    }
+
+    /// The cached answer. Only the first call runs `find`, whose `None` is remembered too.
+    pub(crate) fn get(&self, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
+        if self.0.load(Relaxed) == NOT_ASKED {
+            sys::settle(&self.0, NOT_ASKED, find().unwrap_or(UNKNOWN));
+        }
+        Some(self.0.load(Relaxed)).filter(|&value| value != UNKNOWN)
+    }
+}
