@@ -1,7 +1,10 @@
 //! What a tracker promises about objects, one promise at a time.
 
+mod common;
+
 use std::hint::black_box;
 
+use common::{copy, describe, forget_addresses, mapped};
 use grindmark::memcheck::{self, LeakReport};
 use grindmark::{Name, Tracker, Unreachable};
 use testkit::{Run, branch_on, fill, heap, memcheck, read};
@@ -15,22 +18,10 @@ fn arena(tracker: Tracker) -> (Tracker, impl Fn(usize) -> *const u8) {
     (tracker, move |offset| start.wrapping_add(offset))
 }
 
-fn copy(from: *const u8, to: *const u8, len: usize) -> impl FnOnce() {
-    // SAFETY: tests pass places inside their arena.
-    move || unsafe { from.copy_to(to.cast_mut(), len) }
-}
-
 #[inline(never)]
 fn give_birth(tracker: &Tracker, at: *const u8, size: usize) {
     tracker.alloc(at, size, A);
     black_box(());
-}
-
-/// Overwrites the registers and the stack that may still hold an object's address.
-#[inline(never)]
-fn forget_addresses() {
-    black_box([0usize; 512]);
-    Tracker::new().reset();
 }
 
 #[test]
@@ -254,25 +245,24 @@ fn a_region_that_is_handed_back_is_plain_memory() {
 
 #[test]
 fn what_is_left_of_a_dead_object_has_no_name_in_a_busy_region() {
-    // Only a region at the start of its heap block is known to be in one.
-    for (offset, blamed) in
-        [(0, "re-allocated block of size 8,192"), (64, "block of size 32 client-")]
-    {
-        let log = Run::new(&[]).env("OFFSET", offset.to_string()).closure(|| {
-            let offset = std::env::var("OFFSET").unwrap().parse().unwrap();
-            let (tracker, start) = (Tracker::new(), heap(8192).wrapping_add(offset));
+    let log = memcheck(|| {
+        let tracker = Tracker::new();
+        for start in [heap(8192), mapped(8192)] {
             tracker.add_region(start, 4096);
-            for _ in 0..400 {
+            for _ in 0..300 {
                 (0..64).for_each(|slot| tracker.alloc(start.wrapping_add(slot * 64), 64, A));
                 tracker.reset();
             }
             tracker.alloc(start.wrapping_add(1024), 32, B);
-            read(start.wrapping_add(1024 + 40));
-            read(start.wrapping_add(1024 + 64));
-        });
-        let [left, intact] = log.expect();
-        left.has(&[blamed]).lacks("born at");
-        intact.has(&["0 bytes inside a block of size 64 ", ": Apple (reset; "]);
+            describe(start.wrapping_add(1024 + 40));
+            describe(start.wrapping_add(1024 + 64));
+        }
+    });
+    let [left_on_heap, intact, left_in_mapping, also_intact] = log.descriptions();
+    left_on_heap.has(&["block of size 8,192"]).lacks("born at");
+    left_in_mapping.has(&["anonymous segment"]).lacks("born at");
+    for record in [intact, also_intact] {
+        record.has(&["0 bytes inside a block of size 64 ", ": Apple (reset; "]);
     }
 }
 

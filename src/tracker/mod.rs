@@ -2,6 +2,7 @@
 
 mod census;
 mod driver;
+#[expect(dead_code)]
 mod heap_block;
 mod hook;
 mod ledger;
@@ -18,7 +19,7 @@ use crate::support::table::Table;
 use crate::sys::{self, Slot};
 use crate::tools::memcheck;
 use crate::{Error, Name, Span, Tool};
-use ledger::{Birth, Extent, Mark, Move, NewRegion, Op, OwnerCell};
+use ledger::{Birth, Mark, Move, NewRegion, Op, OwnerCell};
 
 /// What it means when no pointer to a live object is left.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -348,6 +349,5 @@ fn survey(region: Span, unreachable: Unreachable) -> NewRegion {
     };
     let was_undefined =
         !extent.is_empty() && is_undefined(extent.lo) && is_undefined(extent.hi - 1);
-    let heap_block = Extent { lo: extent.lo, hi: extent.lo + heap_block::size(extent.lo) };
-    NewRegion { extent, unreachable, was_undefined, heap_block }
+    NewRegion { extent, unreachable, was_undefined }
 }

@@ -12,7 +12,7 @@ pub(super) enum Kind {
     Host,
     /// Where an object was, while its copy is being made. It has no chunk.
     Leaving,
-    /// A dead object's tombstone, or a blank.
+    /// A dead object's tombstone.
     Dead,
     /// Objects of no size, `link` of them at one address. They have no chunks.
     Empty,

@@ -106,8 +106,6 @@ enum Stage {
     Start,
     /// Going through a range, from `cursor`.
     Walk,
-    /// Only `uncovered` is left to see to.
-    Mend,
 }
 
 /// How far the current operation has come.
@@ -118,8 +116,6 @@ struct Progress {
     cursor: usize,
     /// A sweep has closed everything below this.
     closed_to: usize,
-    /// Holds every byte that has lost its chunk, or is now near a freed one.
-    uncovered: Extent,
     /// What an object of no size is growing into.
     reborn: Option<NewObject>,
     reported: bool,
@@ -132,7 +128,6 @@ impl Progress {
         region: NONE,
         cursor: 0,
         closed_to: 0,
-        uncovered: Extent::EMPTY,
         reborn: None,
         reported: false,
         any_live: false,

@@ -66,12 +66,11 @@ impl Ledger {
                 self.plan.report(Builtin::OutsideRegions, job.to);
                 return Ok(());
             };
-            self.make_way(target, new, id, false)?;
+            self.make_way(target, new, id)?;
             self.move_entry(id, source, target, new);
             (job.old, job.new, job.red_zone, job.label) = (old, new, red_zone as usize, label);
-            (self.progress.stage, self.progress.region) = (Stage::Mend, target);
         }
-        self.mend(job.new)
+        Ok(())
     }
 
     fn move_entry(&mut self, id: Id, source: Id, target: Id, new: Extent) {
@@ -116,7 +115,6 @@ impl Ledger {
                     self.add_tombstone(region, id, Fate::Moved);
                 } else {
                     self.index.entries.remove(id);
-                    self.progress.uncovered = job.old;
                 }
                 self.plan.mark(Mark::NoAccess, left);
             }
@@ -125,8 +123,7 @@ impl Ledger {
             // What it has grown by may lie where it was, and so look written.
             let voice = self.labels.speaker(job.label, Fate::Live).voice;
             self.plan.mark_as(voice, Mark::Undefined, body.from(body.lo + old_body.len()));
-            (self.progress.stage, self.progress.region) = (Stage::Mend, region);
         }
-        self.mend(job.new)
+        Ok(())
     }
 }

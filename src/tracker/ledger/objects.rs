@@ -1,6 +1,5 @@
 //! An object's birth and death.
 
-use super::chunks::REACH;
 use super::entry::{Entry, Kind};
 use super::store::{Id, NONE};
 use super::{Extent, Ledger, Mark, Pause, Stage, Step};
@@ -39,7 +38,7 @@ impl Ledger {
                 return Ok(());
             };
             let keep_marks = birth == Birth::Adopted;
-            self.make_way(region, extent, NONE, keep_marks)?;
+            self.make_way(region, extent, NONE)?;
 
             let entry = Entry { red_zone, label, ..Entry::new(Kind::Live, extent) };
             let id = self.index.entries.add(entry);
@@ -59,9 +58,8 @@ impl Ledger {
                 Birth::Zeroed => self.plan.mark(Mark::Defined, body),
                 Birth::Adopted => self.close_red_zones(extent, body),
             }
-            (self.progress.stage, self.progress.region) = (Stage::Mend, region);
         }
-        self.mend(extent)
+        Ok(())
     }
 
     pub(super) fn close_red_zones(&mut self, extent: Extent, body: Extent) {
@@ -71,14 +69,8 @@ impl Ledger {
     }
 
     /// Removes everything that overlaps `extent`, except the entry `spared`. If this succeeds,
-    /// there is room for one more step. [`Self::mend`] must follow.
-    pub(super) fn make_way(
-        &mut self,
-        region: Id,
-        extent: Extent,
-        spared: Id,
-        keep_marks: bool,
-    ) -> Step {
+    /// there is room for one more step.
+    pub(super) fn make_way(&mut self, region: Id, extent: Extent, spared: Id) -> Step {
         let mut in_the_way = self.index.first_in(self.regions[region].live, extent);
         if in_the_way == Some(spared) {
             let rest = extent.from(self.index.entries[spared].extent.hi);
@@ -94,12 +86,8 @@ impl Ledger {
             self.room()?;
             let dead = self.index.entries[id].extent;
             rest.lo = dead.hi;
-            let spoils_marks = keep_marks || self.is_exposed(region) && !extent.contains(dead);
-            let quickly = !spoils_marks && self.can_be_quick(region, dead);
-            self.remove_chunk(region, id, quickly);
+            self.remove_chunk(id);
             self.index.delete(&mut self.regions[region].dead, id);
-            let uncovered = if quickly { dead.grown(REACH) } else { dead };
-            self.progress.uncovered = self.progress.uncovered.hull(uncovered);
         }
         self.room()
     }
@@ -112,20 +100,10 @@ impl Ledger {
             self.plan.report(Builtin::ObjectOverlaps, extent.within(wanted).lo);
         }
         self.remove_guests(region, extent)?;
-        self.remove_chunk(region, id, false);
+        self.remove_chunk(id);
         self.move_out(region, id);
         self.index.entries.remove(id);
-        self.progress.uncovered = self.progress.uncovered.hull(extent);
         Ok(())
-    }
-
-    /// In a soiled region, covers again what this operation has uncovered around `object`.
-    pub(super) fn mend(&mut self, object: Extent) -> Step {
-        let region = self.progress.region;
-        if !self.regions[region].is_soiled {
-            return Ok(());
-        }
-        self.cover_around(region, object, self.progress.uncovered)
     }
 
     pub(super) fn free(&mut self, owner: Id, at: usize) -> Step {
@@ -146,13 +124,8 @@ impl Ledger {
 
     /// Turns a live entry into a tombstone. The caller then makes its bytes off limits.
     pub(super) fn bury(&mut self, region: Id, id: Id, fate: Fate) -> Step {
-        let extent = self.index.entries[id].extent;
-        let quickly = self.can_be_quick(region, extent);
-        if quickly {
-            self.cover_around(region, extent, extent.grown(REACH))?;
-        }
         self.room()?;
-        self.remove_chunk(region, id, quickly);
+        self.remove_chunk(id);
         self.move_out(region, id);
         self.add_tombstone(region, id, fate);
         Ok(())

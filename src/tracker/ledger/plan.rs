@@ -22,10 +22,9 @@ const YARD_SIZE: usize = 64 << 20;
 const GRAVE: usize = 128 << 10;
 const PARKING: usize = 2 << 20;
 
-/// Memcheck's queue of freed blocks holds this many bytes, unless `--freelist-vol` is given.
-const QUEUE_VOLUME: usize = 20_000_000;
-/// Larger blocks go to a second queue, which is emptied first.
-const LARGEST_SMALL_BLOCK: usize = 999_999;
+/// One byte more than Memcheck's queue of freed blocks holds, unless `--freelist-vol` is given.
+const OVERSIZED: usize = 20_000_001;
+const OVERSIZED_AT: usize = 40 << 20;
 
 /// What a mark makes of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,13 +178,11 @@ impl Plan {
         Extent { lo: at, hi: at }
     }
 
-    /// Pushes every record out of Memcheck's queue of freed blocks, by freeing as much again.
-    pub(super) fn flush_queue(&mut self) {
-        let lo = self.grave().lo;
-        for _ in 0..QUEUE_VOLUME / LARGEST_SMALL_BLOCK + 2 {
-            self.alloc(self.quiet_voice(), 0, Extent { lo, hi: lo + LARGEST_SMALL_BLOCK });
-            self.free(0, lo);
-        }
+    /// Removes a chunk, and leaves its bytes and the queue of freed blocks as they are.
+    pub(super) fn discard_chunk(&mut self, pool: Id, at: usize) {
+        let lo = self.yard + OVERSIZED_AT;
+        self.change(pool, at, Extent { lo, hi: lo + OVERSIZED });
+        self.free(pool, lo);
     }
 
     /// Has Memcheck report an error about `at`, under a frame that names the mistake.

@@ -8,19 +8,10 @@ use super::store::{Id, NONE, Store};
 pub(super) enum Role {
     Live,
     Dead,
-    /// Dead chunks that are unlikely to be moved, so that their pool can be large.
-    DeadInBulk,
 }
 
-impl Role {
-    /// An empty pool takes 6 KB of Valgrind's memory.
-    fn capacity(self) -> u16 {
-        match self {
-            Self::Live | Self::Dead => 48,
-            Self::DeadInBulk => 384,
-        }
-    }
-}
+/// An empty pool takes 6 KB of Valgrind's memory.
+const CAPACITY: u16 = 48;
 
 /// Destroying a pool and making another costs about as much as removing this many chunks.
 const WORTH_DESTROYING: u16 = 4;
@@ -82,7 +73,7 @@ impl Pools {
                 plan.create_pool(id, red_zone);
                 pool.exists = true;
             }
-            if pool.exists && pool.members < role.capacity() {
+            if pool.exists && pool.members < CAPACITY {
                 pool.members += 1;
                 return id;
             }

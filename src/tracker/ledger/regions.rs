@@ -44,10 +44,6 @@ pub(super) struct Region {
     pub(super) unreachable: Unreachable,
     /// Every byte outside this is off limits.
     pub(super) touched: Extent,
-    pub(super) exact_removals: u32,
-    pub(super) is_soiled: bool,
-    /// The block on Memcheck's heap that holds it, or empty if none is known.
-    pub(super) heap_block: Extent,
     /// Whether bytes have been opened since the last reset, other than through a window.
     pub(super) is_exposed: bool,
     /// What its bytes become when it is handed back.
@@ -60,8 +56,6 @@ pub(crate) struct NewRegion {
     pub(crate) extent: Extent,
     pub(crate) unreachable: Unreachable,
     pub(crate) was_undefined: bool,
-    /// The block on Memcheck's heap that starts where it does, or empty.
-    pub(crate) heap_block: Extent,
 }
 
 impl Ledger {
@@ -107,7 +101,7 @@ impl Ledger {
     }
 
     pub(super) fn add_region(&mut self, owner: Id, new: NewRegion) -> Step {
-        let NewRegion { extent, unreachable, was_undefined, heap_block } = new;
+        let NewRegion { extent, unreachable, was_undefined } = new;
         if extent.is_empty() {
             self.owners[owner].has_empty_region = true;
             return Ok(());
@@ -118,11 +112,6 @@ impl Ledger {
             return Ok(());
         }
         let (parent, host) = self.find_place(extent)?;
-
-        // One block is often cut into several regions.
-        let latest = self.owners[owner].first_region;
-        let shared = if latest == NONE { Extent::EMPTY } else { self.regions[latest].heap_block };
-        let heap_block = [heap_block, shared].into_iter().find(|block| block.contains(extent));
 
         let map = Map::new(extent.lo);
         let id = self.regions.add(Region {
@@ -139,9 +128,6 @@ impl Ledger {
             guests: map,
             unreachable,
             touched: Extent::EMPTY,
-            exact_removals: 0,
-            is_soiled: false,
-            heap_block: heap_block.unwrap_or(Extent::EMPTY),
             is_exposed: false,
             plain: if was_undefined { Mark::Undefined } else { Mark::Defined },
             is_closing: false,
@@ -153,7 +139,7 @@ impl Ledger {
         self.anchor_region(id);
         self.enlist(id, owner);
         if host != NONE {
-            self.park(parent, host);
+            self.park(host);
         }
         self.plan.mark(Mark::NoAccess, extent);
         Ok(())
@@ -206,7 +192,7 @@ impl Ledger {
         }
     }
 
-    fn park(&mut self, region: Id, host: Id) {
+    fn park(&mut self, host: Id) {
         let entry = self.index.entries[host];
         if entry.kind == Kind::Host {
             return;
@@ -218,10 +204,6 @@ impl Ledger {
         let entry = &mut self.index.entries[host];
         self.blocks.unname(&mut self.plan, entry);
         (entry.kind, entry.link) = (Kind::Host, number);
-        // The host no longer covers whatever was freed beneath it.
-        if core::mem::replace(&mut self.regions[region].is_soiled, false) {
-            self.plan.flush_queue();
-        }
     }
 
     fn unpark(&mut self, region: Id, host: Id) {
@@ -306,11 +288,7 @@ impl Ledger {
         for map in maps {
             while let Some(entry) = self.index.first_in(*map(&mut self.regions[id]), Extent::ALL) {
                 self.room()?;
-                let Entry { extent, pool, .. } = self.index.entries[entry];
-                if pool != NONE {
-                    let quickly = self.regions[id].is_soiled && self.can_be_quick(id, extent);
-                    self.remove_chunk(id, entry, quickly);
-                }
+                self.remove_chunk(entry);
                 self.index.delete(map(&mut self.regions[id]), entry);
             }
         }
@@ -318,10 +296,7 @@ impl Ledger {
     }
 
     fn hand_back(&mut self, id: Id) {
-        let Region { extent, entry, parent, host, plain, is_soiled, .. } = self.regions[id];
-        if is_soiled {
-            self.plan.flush_queue();
-        }
+        let Region { extent, entry, parent, host, plain, .. } = self.regions[id];
         self.plan.mark(plain, extent);
         self.forget_windows(id);
         self.delist(id);

@@ -61,6 +61,17 @@ impl Log {
         self.records().try_into().unwrap_or_else(|_| panic!("expected {N} records:\n{}", self.text))
     }
 
+    /// What each call of the tests' `describe` wrote. There must be exactly `N`.
+    #[track_caller]
+    pub fn descriptions<const N: usize>(&self) -> [Record; N] {
+        let record = |text: &str| {
+            let lines: Vec<_> = text.lines().take_while(|line| line.starts_with(' ')).collect();
+            Record(lines.join("\n"))
+        };
+        let found: Vec<_> = self.text.split("DESCRIBE\n").skip(1).map(record).collect();
+        found.try_into().unwrap_or_else(|_| panic!("expected {N} descriptions:\n{}", self.text))
+    }
+
     /// No error, no leak and no warning.
     #[track_caller]
     pub fn assert_clean(&self) {
