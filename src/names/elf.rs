@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! r-x   file header, 2 program headers, 7 section headers, section names, .eh_frame
-//!       .text: STUBS stubs; the first is the quiet one
+//!       .text: STUBS stubs; the first is the stackless one
 //! rw-   .data: one word, as Valgrind ignores an image with no such segment
 //!       .symtab: a slot for each stub
 //!       .strtab: grows with each name
@@ -67,7 +67,7 @@ impl Elf {
         let eh_frame_len = elf.write_unwind_table();
         elf.write_sections(eh_frame_len);
         for stub in 0..STUBS {
-            let [before, after] = if stub == 0 { machine.quiet } else { machine.named };
+            let [before, after] = if stub == 0 { machine.stackless } else { machine.named };
             let code = before.iter().chain(machine.trap).chain(after);
             code.fold(elf.at(elf.stub_offset(stub)), |fields, it| fields.bytes(it));
         }

@@ -18,7 +18,7 @@ use super::machine::MACHINE;
 use crate::request::words;
 use crate::support::temp;
 use crate::sys::os::{self, TempFile};
-use crate::sys::{Protection, Voice, codes};
+use crate::sys::{Protection, RequestStub, codes};
 
 /// An image is written whole for each label, so it is closed once its names take this much.
 const MOST_STRINGS: usize = 32 << 10;
@@ -26,25 +26,25 @@ const NO_MEMORY: &str = "there is no memory for name stubs";
 
 pub(super) struct Image {
     open: Option<(Elf, NonNull<u8>)>,
-    /// The first image's quiet stub.
-    quiet: Option<Voice>,
+    /// The first image's stackless stub.
+    stackless: Option<RequestStub>,
 }
 
 impl Image {
     pub(super) const fn new() -> Self {
-        Self { open: None, quiet: None }
+        Self { open: None, stackless: None }
     }
 
     #[inline(always)]
-    pub(super) fn quiet_voice(&self) -> Option<Voice> {
-        self.quiet
+    pub(super) fn stackless_stub(&self) -> Option<RequestStub> {
+        self.stackless
     }
 
     /// Makes a stub for each text, or says why it can't. The caller holds the lock.
     pub(super) fn add<T: Display>(
         &mut self,
         texts: &[T],
-    ) -> Result<impl Iterator<Item = Voice>, &'static str> {
+    ) -> Result<impl Iterator<Item = RequestStub>, &'static str> {
         let (mut elf, base) = self.with_room(texts.len())?;
         let first = elf.named;
         texts.iter().try_for_each(|text| elf.name_next(text)).ok_or(NO_MEMORY)?;
@@ -52,9 +52,9 @@ impl Image {
 
         let (elf, _) = self.open.insert((elf, base));
         // SAFETY: `load` has succeeded.
-        let voice = move |stub| unsafe { voice(elf, base, stub) };
-        self.quiet.get_or_insert(voice(0));
-        Ok((first..first + texts.len()).map(voice))
+        let stub = move |number| unsafe { loaded_stub(elf, base, number) };
+        self.stackless.get_or_insert(stub(0));
+        Ok((first..first + texts.len()).map(stub))
     }
 
     /// Takes the open image, or begins the next if `stubs` more would not fit.
@@ -87,15 +87,15 @@ fn load_from(file: &TempFile<'_>, elf: &Elf, base: NonNull<u8>) -> Option<()> {
     // Newer Valgrinds put off reading the file until they unwind through it, as this does.
     let request = words(codes::MAKE_MEM_UNDEFINED, [0, 0]);
     // SAFETY: the image is loaded, and the request is about no memory at all.
-    unsafe { voice(elf, base, 1)(&request) };
+    unsafe { loaded_stub(elf, base, 1)(&request) };
     Some(())
 }
 
 /// # Safety
 ///
 /// `elf` has been loaded at `base`.
-unsafe fn voice(elf: &Elf, base: NonNull<u8>, stub: usize) -> Voice {
+unsafe fn loaded_stub(elf: &Elf, base: NonNull<u8>, stub: usize) -> RequestStub {
     let code = base.as_ptr().wrapping_add(elf.stub_offset(stub));
-    // SAFETY: a stub is mapped there for good, and stubs have a `Voice`'s signature.
-    unsafe { core::mem::transmute::<*mut u8, Voice>(code) }
+    // SAFETY: a stub is mapped there for good, and stubs have a `RequestStub`'s signature.
+    unsafe { core::mem::transmute::<*mut u8, RequestStub>(code) }
 }

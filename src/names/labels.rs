@@ -8,9 +8,10 @@ use super::Name;
 use super::image::Image;
 use super::interner::Interner;
 use super::lookup::{Lookup, mix};
+use crate::support::cpu::SimulatedCpu;
 use crate::support::table::Table;
 use crate::support::text::{Escaped, Use};
-use crate::sys::{self, Builtin, Voice, os};
+use crate::sys::{self, Builtin, RequestStub, os};
 use crate::tools::valgrind;
 
 /// How many labels get stubs, unless `GRINDMARK_MAX_NAMES` says otherwise.
@@ -44,9 +45,10 @@ const FATES: [Fate; 4] = [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved];
 
 /// How to get one text into reports.
 #[derive(Clone, Copy)]
-pub(crate) struct Speaker {
-    pub(crate) voice: Voice,
-    /// Null if the voice is a stub. If not, the text as a lasting C string, for a named block.
+pub(crate) struct Naming {
+    pub(crate) stub: RequestStub,
+    /// Null if the stub's symbol is the text. If not, the text as a lasting C string, for a named
+    /// block.
     pub(crate) block_text: *const c_char,
 }
 
@@ -54,8 +56,8 @@ pub(crate) struct Speaker {
 struct Label {
     name: Name,
     site: Site,
-    /// Where its speakers start in `Labels::speakers`, in the order of `FATES`.
-    speakers: usize,
+    /// Where its namings start in `Labels::namings`, in the order of `FATES`.
+    namings: usize,
     /// Where its parts start and end in `Labels::parts`.
     parts: (usize, usize),
 }
@@ -63,7 +65,7 @@ struct Label {
 /// A part of an object, by its offsets.
 #[derive(Clone, Copy)]
 pub(crate) struct Part {
-    pub(crate) voice: Voice,
+    pub(crate) stub: RequestStub,
     pub(crate) start: usize,
     pub(crate) end: usize,
 }
@@ -72,7 +74,7 @@ pub(crate) struct Labels {
     parts: Table<Part>,
     labels: Table<Label>,
     lookup: Lookup,
-    speakers: Table<Speaker>,
+    namings: Table<Naming>,
     image: Image,
     block_texts: Interner,
     /// Set once stubs have failed or run out, and the log has said so.
@@ -85,7 +87,7 @@ impl Labels {
             parts: Table::new(),
             labels: Table::new(),
             lookup: Lookup::new(),
-            speakers: Table::new(),
+            namings: Table::new(),
             image: Image::new(),
             block_texts: Interner::new(),
             degraded: false,
@@ -102,8 +104,8 @@ impl Labels {
     }
 
     #[inline(always)]
-    pub(crate) fn speaker(&self, label: LabelId, fate: Fate) -> Speaker {
-        self.speakers[self.labels[label.0 as usize].speakers + fate as usize]
+    pub(crate) fn naming(&self, label: LabelId, fate: Fate) -> Naming {
+        self.namings[self.labels[label.0 as usize].namings + fate as usize]
     }
 
     #[inline(always)]
@@ -118,20 +120,19 @@ impl Labels {
     }
 
     /// A stub that leaves no stack to unwind, for requests whose stack no one needs.
-    pub(crate) fn quiet_voice(&self) -> Option<Voice> {
-        self.image.quiet_voice()
+    pub(crate) fn stackless_stub(&self) -> Option<RequestStub> {
+        self.image.stackless_stub()
     }
 
-    /// Makes a label. This writes a file, so it can't run on the real CPU. `None` if memory has
-    /// run out.
-    pub(crate) fn add(&mut self, name: Name, site: Site) -> Option<()> {
+    /// Makes a label. `None` if memory has run out.
+    pub(crate) fn add(&mut self, _: SimulatedCpu<'_>, name: Name, site: Site) -> Option<()> {
         let mut texts = Table::<Text>::new();
         texts.extend(&FATES.map(|fate| Text { name, fate, site, part: None }))?;
         for part in name.parts().split(", ").filter_map(read_part).take(MOST_PARTS) {
             texts.extend(&[Text { name, fate: Fate::Live, site, part: Some(part) }])?;
         }
-        let (speakers, first_part) = (self.speakers.len(), self.parts.len());
-        self.speakers.reserve(texts.len())?;
+        let (namings, first_part) = (self.namings.len(), self.parts.len());
+        self.namings.reserve(texts.len())?;
         self.parts.reserve(texts.len())?;
         if !self.add_stubs(&texts) {
             self.add_block_texts(&texts[..FATES.len()])?;
@@ -139,7 +140,7 @@ impl Labels {
         self.labels.extend(&[Label {
             name,
             site,
-            speakers,
+            namings,
             parts: (first_part, self.parts.len()),
         }])?;
         self.lookup.insert(hash(name, site), self.labels.len() - 1)
@@ -155,9 +156,9 @@ impl Labels {
             Err("the cap on names is reached (GRINDMARK_MAX_NAMES raises it)")
         };
         match stubs {
-            Ok(voices) => voices.zip(texts).for_each(|(voice, text)| match text.part {
-                None => self.speakers.push(Speaker { voice, block_text: core::ptr::null() }),
-                Some((_, start, end)) => self.parts.push(Part { voice, start, end }),
+            Ok(stubs) => stubs.zip(texts).for_each(|(stub, text)| match text.part {
+                None => self.namings.push(Naming { stub, block_text: core::ptr::null() }),
+                Some((_, start, end)) => self.parts.push(Part { stub, start, end }),
             }),
             Err(reason) => {
                 self.degraded = true;
@@ -176,8 +177,8 @@ impl Labels {
             buffer.truncate(0);
             write!(buffer, "{}\0", Escaped(text, Use::Block)).ok()?;
             let kept = self.block_texts.intern(&buffer)?;
-            let voice = sys::voice(Builtin::Object);
-            self.speakers.push(Speaker { voice, block_text: kept.as_ptr().cast() });
+            let stub = sys::stub(Builtin::Object);
+            self.namings.push(Naming { stub, block_text: kept.as_ptr().cast() });
         }
         Some(())
     }

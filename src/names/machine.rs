@@ -1,10 +1,10 @@
 //! The stubs' machine code, for each architecture that has them.
 //!
-//! A stub is a [`Voice`](crate::sys::Voice): it makes the request at its first argument.
+//! A stub is a [`RequestStub`](crate::sys::RequestStub): it makes the request at its first argument.
 //!
 //! ```text
 //! named:   point the request register at the words; trap; return the answer
-//! quiet:   the same, with 0 for a return address meanwhile, so that Valgrind stops unwinding
+//! stackless:   the same, with 0 for a return address meanwhile, so that Valgrind stops unwinding
 //! ```
 
 /// Instructions, each as its bytes.
@@ -18,7 +18,7 @@ pub(super) struct Machine {
     pub(super) stride: usize,
     /// The instructions before and after the trap.
     pub(super) named: [Code; 2],
-    pub(super) quiet: [Code; 2],
+    pub(super) stackless: [Code; 2],
     pub(super) trap: Code,
     /// DWARF's number for the return address, and the rules that find it throughout a stub.
     pub(super) return_column: u8,
@@ -64,7 +64,7 @@ mod x86_64 {
         elf_flags: 0,
         stride: 32,
         named: [&[MOV_RAX_RDI, XOR_EDX_EDX], &[MOV_RAX_RDX, RET]],
-        quiet: [&[MOV_RAX_RDI, XOR_EDX_EDX, PUSH_RDX], &[POP_RCX, RET]],
+        stackless: [&[MOV_RAX_RDI, XOR_EDX_EDX, PUSH_RDX], &[POP_RCX, RET]],
         trap: &[&rol_rdi(3), &rol_rdi(13), &rol_rdi(61), &rol_rdi(51), XCHG_RBX_RBX],
         return_column: RIP,
         unwind_rules: &[DW_CFA_DEF_CFA, RSP, 8, DW_CFA_OFFSET | RIP, 1],
@@ -97,7 +97,7 @@ mod aarch64 {
         elf_flags: 0,
         stride: 40,
         named: [&[&mov(4, 0), &mov(3, ZERO)], &[&mov(0, 3), RET]],
-        quiet: [&[&mov(4, 0), &mov(9, LR), &mov(LR, ZERO)], &[&mov(LR, 9), RET]],
+        stackless: [&[&mov(4, 0), &mov(9, LR), &mov(LR, ZERO)], &[&mov(LR, 9), RET]],
         trap: &[&ror_x12(3), &ror_x12(13), &ror_x12(51), &ror_x12(61), &orr(10, 10, 10)],
         return_column: LR as u8,
         unwind_rules: &[DW_CFA_DEF_CFA, SP, 0],
@@ -141,7 +141,7 @@ mod ppc64le {
         elf_flags: 2,
         stride: 48,
         named: [&[MFLR_R0, &std(0, 16, SP), &stdu(SP, -32, SP), MR_R4_R3, LI_R3_0], &[LEAVE, BLR]],
-        quiet: [&[MR_R4_R3, LI_R3_0, &stdu(3, -32, SP)], &[LEAVE, BLR]],
+        stackless: [&[MR_R4_R3, LI_R3_0, &stdu(3, -32, SP)], &[LEAVE, BLR]],
         trap: &[&rotldi_r0(3), &rotldi_r0(13), &rotldi_r0(61), &rotldi_r0(51), &or(1, 1, 1)],
         return_column: 65,
         unwind_rules: &[DW_CFA_DEF_CFA, SP as u8, 32],

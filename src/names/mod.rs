@@ -22,7 +22,7 @@ mod machine;
 use core::fmt::{self, Write};
 use core::ops::Range;
 
-pub(crate) use labels::{Fate, LabelId, Labels, Site, Speaker};
+pub(crate) use labels::{Fate, LabelId, Labels, Naming, Site};
 
 use crate::support::lock::{self, Guarded};
 use crate::support::table::Table;

@@ -40,13 +40,13 @@ pub(crate) fn release() {
 
 /// Waits for the lock. False if this thread holds it already.
 fn take() -> bool {
-    extern "C" fn think(thread: usize, _: *mut Job) -> usize {
+    extern "C" fn plan_on_real_cpu(thread: usize, _: *mut Job) -> usize {
         try_take(thread) as usize
     }
     let mut attempts = 0u32;
     loop {
-        // SAFETY: `think` touches one static, and plans nothing.
-        let attempt = unsafe { sys::run(&mut Job::new(think)) };
+        // SAFETY: `plan_on_real_cpu` touches one static, and plans nothing.
+        let attempt = unsafe { sys::run(&mut Job::new(plan_on_real_cpu)) };
         if attempt != Attempt::Busy as usize {
             return attempt == Attempt::Taken as usize;
         }

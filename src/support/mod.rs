@@ -1,8 +1,10 @@
 //! Plumbing that works without the global allocator, since the library may be running inside it.
 
+pub(crate) mod cpu;
 pub(crate) mod lock;
 pub(crate) mod once;
 pub(crate) mod procfs;
+pub(crate) mod store;
 pub(crate) mod table;
 pub(crate) mod temp;
 pub(crate) mod text;

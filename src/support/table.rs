@@ -69,6 +69,18 @@ impl<T: Copy, const HIDDEN: bool> Table<T, HIDDEN> {
         self.len += 1;
     }
 
+    /// The item at `index`, in room that was reserved. Missing items up to it are added.
+    #[inline(always)]
+    pub(crate) fn entry(&mut self, index: usize) -> &mut T
+    where
+        T: Default,
+    {
+        while self.len <= index {
+            self.push(T::default());
+        }
+        &mut self[index]
+    }
+
     pub(crate) fn extend(&mut self, items: &[T]) -> Option<()> {
         self.reserve(items.len())?;
         // SAFETY: `reserve` made room, and `&mut self` shows that `items` lies elsewhere.

@@ -26,9 +26,9 @@ pub(crate) enum Host {
 }
 
 /// Code that makes the request it is given. Its symbol heads the stack that Memcheck records.
-pub(crate) type Voice = unsafe extern "C" fn(*const Words) -> usize;
+pub(crate) type RequestStub = unsafe extern "C" fn(*const Words) -> usize;
 
-/// The voices that the shim has built in.
+/// The stubs that the shim has built in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Builtin {
     Object,
@@ -45,32 +45,32 @@ pub(crate) enum Builtin {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Planned {
-    pub(crate) voice: Voice,
+    pub(crate) stub: RequestStub,
     /// Where to store the answer, or null.
     pub(crate) answer: *mut usize,
     pub(crate) words: Words,
 }
 
 /// Gets Valgrind's number for the calling thread, which is never 0, and its job.
-pub(crate) type Think = unsafe extern "C" fn(usize, *mut Job) -> usize;
+pub(crate) type PlanOnRealCpu = unsafe extern "C" fn(usize, *mut Job) -> usize;
 
 /// Work for [`run`]. Matches `struct job` in the shim.
 ///
-/// `think` runs on the real CPU while Valgrind holds every thread and signal still. It is many
+/// `plan_on_real_cpu` runs on the real CPU while Valgrind holds every thread and signal still. It is many
 /// times faster there, and Memcheck sees none of its loads and stores. It must not panic, make
 /// a system call or a request, or touch thread-local storage.
 #[repr(C)]
 pub(crate) struct Job {
-    think: Think,
-    /// The requests to make afterwards, as `think` leaves them.
+    plan_on_real_cpu: PlanOnRealCpu,
+    /// The requests to make afterwards, as `plan_on_real_cpu` leaves them.
     pub(crate) next: *mut Planned,
     pub(crate) end: *mut Planned,
 }
 
 impl Job {
     #[inline(always)]
-    pub(crate) fn new(think: Think) -> Self {
-        Self { think, next: ptr::null_mut(), end: ptr::null_mut() }
+    pub(crate) fn new(plan_on_real_cpu: PlanOnRealCpu) -> Self {
+        Self { plan_on_real_cpu, next: ptr::null_mut(), end: ptr::null_mut() }
     }
 }
 

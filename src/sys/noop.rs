@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::{Builtin, Host, Job, Voice, Words};
+use super::{Builtin, Host, Job, RequestStub, Words};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slot<T>(PhantomData<T>);
@@ -50,7 +50,7 @@ pub(crate) unsafe fn run(_job: *mut Job) -> usize {
     0
 }
 
-pub(crate) fn voice(_builtin: Builtin) -> Voice {
+pub(crate) fn stub(_builtin: Builtin) -> RequestStub {
     extern "C" fn silent(_words: *const Words) -> usize {
         0
     }

@@ -35,28 +35,28 @@ uintptr_t grindmark_print(uintptr_t code, const char *format, ...) {
     return answer;
 }
 
-/* A voice makes a request from a frame of its own, so its name heads the stack in a report.
+/* A stub makes a request from a frame of its own, so its name heads the stack in a report.
  * The bodies differ by a constant, or the linker could fold them into one name. */
-#define VOICE(name) \
+#define STUB(name) \
     uintptr_t name(const uintptr_t words[6]) { return TRAP(__LINE__, words); }
 
-VOICE(grindmark_object)
-VOICE(grindmark_no_object)
-VOICE(grindmark_error_no_live_object_starts_here)
-VOICE(grindmark_error_object_overlaps_a_live_object)
-VOICE(grindmark_error_outside_every_region)
-VOICE(grindmark_error_range_cuts_through_an_object)
-VOICE(grindmark_error_region_overlaps_another)
-VOICE(grindmark_error_no_region_starts_here)
+STUB(grindmark_object)
+STUB(grindmark_no_object)
+STUB(grindmark_error_no_live_object_starts_here)
+STUB(grindmark_error_object_overlaps_a_live_object)
+STUB(grindmark_error_outside_every_region)
+STUB(grindmark_error_range_cuts_through_an_object)
+STUB(grindmark_error_region_overlaps_another)
+STUB(grindmark_error_no_region_starts_here)
 
 struct planned {
-    uintptr_t (*voice)(const uintptr_t words[6]);
+    uintptr_t (*stub)(const uintptr_t words[6]);
     uintptr_t *answer;
     uintptr_t words[6];
 };
 
 struct job {
-    uintptr_t (*think)(uintptr_t thread, struct job *job);
+    uintptr_t (*plan_on_real_cpu)(uintptr_t thread, struct job *job);
     struct planned *next;
     struct planned *end;
 };
@@ -65,16 +65,16 @@ struct job {
 #ifdef __i386__
 __attribute__((force_align_arg_pointer))
 #endif
-static uintptr_t think_natively(uintptr_t thread, struct job *job) {
-    return job->think(thread, job);
+static uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
+    return job->plan_on_real_cpu(thread, job);
 }
 
-/* Lets the job think on the real CPU, then makes the requests that it planned. */
+/* Lets the job plan_on_real_cpu on the real CPU, then makes the requests that it planned. */
 uintptr_t grindmark_run(uintptr_t call_code, struct job *job) {
-    const uintptr_t call[6] = {call_code, (uintptr_t)think_natively, (uintptr_t)job};
+    const uintptr_t call[6] = {call_code, (uintptr_t)call_on_real_cpu, (uintptr_t)job};
     uintptr_t verdict = TRAP(0, call);
     for (struct planned *request = job->next, *end = job->end; request != end; request++) {
-        uintptr_t answer = request->voice(request->words);
+        uintptr_t answer = request->stub(request->words);
         if (request->answer) *request->answer = answer;
     }
     return verdict;

@@ -7,7 +7,7 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::{Builtin, Host, Job, Voice, Words, codes};
+use super::{Builtin, Host, Job, RequestStub, Words, codes};
 
 unsafe extern "C" {
     fn grindmark_request(unanswered: usize, words: *const Words) -> usize;
@@ -105,11 +105,11 @@ pub(crate) fn print(code: usize, text: &CStr) {
     unsafe { grindmark_print(code, c"%ps".as_ptr(), text.as_ptr()) };
 }
 
-/// Runs `job.think` on the real CPU, makes the requests it planned, and returns its result.
+/// Runs `job.plan_on_real_cpu` on the real CPU, makes the requests it planned, and returns its result.
 ///
 /// # Safety
 ///
-/// `job` is valid. Its `think` keeps to the limits in [`Job`], and leaves `next..end` a valid run of
+/// `job` is valid. Its `plan_on_real_cpu` keeps to the limits in [`Job`], and leaves `next..end` a valid run of
 /// sound requests.
 #[inline(always)]
 pub(crate) unsafe fn run(job: *mut Job) -> usize {
@@ -117,7 +117,7 @@ pub(crate) unsafe fn run(job: *mut Job) -> usize {
     unsafe { grindmark_run(codes::CLIENT_CALL1, job) }
 }
 
-pub(crate) fn voice(builtin: Builtin) -> Voice {
+pub(crate) fn stub(builtin: Builtin) -> RequestStub {
     match builtin {
         Builtin::Object => grindmark_object,
         Builtin::NoObject => grindmark_no_object,

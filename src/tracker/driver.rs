@@ -1,8 +1,8 @@
 //! Runs the ledger on the real CPU, and does for it what can't be done there.
 //!
 //! ```text
-//! perform ─> shim ─> Valgrind ─> think: take the lock, advance the ledger
-//!               └──> each planned request, through its voice
+//! perform ─> shim ─> Valgrind ─> plan_on_real_cpu: take the lock, advance the ledger
+//!               └──> each planned request, through its stub
 //!    └─ then: release the lock, or get memory or a label and go round again
 //! ```
 
@@ -10,31 +10,41 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::State;
-use super::ledger::{Birth, Ledger, Op, OwnerCell, Pause};
+use super::census::Row;
+use super::ledger::{Birth, Ledger, Op, OwnerCell, Pause, Step};
+use super::mirror::Mirror;
 use crate::names::Site;
+use crate::support::cpu::{RealCpu, SimulatedCpu};
 use crate::support::lock::{self, Attempt, Guarded};
+use crate::support::table::Table;
 use crate::sys::{self, Job, os};
+use crate::tools::memcheck::Amount;
 use crate::tools::valgrind;
 use crate::{Name, Span};
 
-static LEDGER: Guarded<Ledger> = Guarded::new(Ledger::new());
+static LEDGER: Guarded<Ledger<Mirror>> = Guarded::new(Ledger::new(Mirror::new()));
 /// Set if memory ran out in the middle of an operation. The ledger is then left alone.
 static BROKEN: AtomicBool = AtomicBool::new(false);
 
-// What `think` returns.
+// What `plan_on_real_cpu` returns.
 const SKIPPED: usize = 0;
 const DONE: usize = 1;
 const BUSY: usize = 2;
 const AGAIN: usize = 3;
 const NEEDS_MEMORY: usize = 4;
-const NEEDS_LABEL: usize = 5;
+
+enum Work<'a, 'op> {
+    Op(&'a mut Op<'op>),
+    Census(&'a mut Table<Row>),
+    Exit,
+}
 
 #[repr(C)]
 struct Task<'a, 'op> {
-    /// First, so that `think` can find the rest.
+    /// First, so that `plan_on_real_cpu` can find the rest.
     job: Job,
     owner: &'a OwnerCell,
-    op: &'a mut Op<'op>,
+    work: Work<'a, 'op>,
     has_lock: bool,
     waits: u32,
 }
@@ -43,7 +53,7 @@ struct Task<'a, 'op> {
 #[cold]
 #[inline(never)]
 pub(super) fn perform(owner: &OwnerCell, op: &mut Op<'_>) {
-    drive(owner, op);
+    drive(owner, Work::Op(op));
 }
 
 /// [`perform`] for an allocation. It takes registers, to add little code to an allocator's fast path.
@@ -58,20 +68,20 @@ pub(super) fn alloc(
     birth: Birth,
 ) {
     let (body, red_zone) = (Span::new(at, size), state.red_zone);
-    drive(&state.owner, &mut Op::Alloc { body, red_zone, name, site, birth });
+    drive(&state.owner, Work::Op(&mut Op::Alloc { body, red_zone, name, site, birth }));
 }
 
 /// Inlined, to leave one frame between the shim and the allocator. Valgrind merges errors whose top
 /// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
 /// Memcheck makes each load, store and saved register here costly, so all that is rare is elsewhere.
 #[inline(always)]
-fn drive(owner: &OwnerCell, op: &mut Op<'_>) {
-    let mut task = Task { job: Job::new(think), owner, op, has_lock: false, waits: 0 };
+fn drive<'a>(owner: &'a OwnerCell, work: Work<'a, '_>) {
+    let mut task = Task { job: Job::new(plan_on_real_cpu), owner, work, has_lock: false, waits: 0 };
     if !sys::surely_memcheck() && !sys::under_memcheck() {
         return;
     }
     loop {
-        // SAFETY: `think` runs only the ledger, which keeps to a job's limits and plans only
+        // SAFETY: `plan_on_real_cpu` runs only the ledger, which keeps to a job's limits and plans only
         // requests that touch no memory of the program's. The pointer is to the whole of `task`.
         match unsafe { sys::run((&raw mut task).cast()) } {
             DONE => return lock::release(),
@@ -90,8 +100,8 @@ fn attend(task: &mut Task<'_, '_>, verdict: usize) -> bool {
             os::wait(task.waits);
             task.waits = task.waits.saturating_add(1);
         }
-        NEEDS_MEMORY | NEEDS_LABEL => {
-            if supply(verdict, task.op).is_none() {
+        NEEDS_MEMORY => {
+            if supply(&mut task.work).is_none() {
                 BROKEN.store(true, Relaxed);
                 lock::release();
                 valgrind::print(
@@ -109,7 +119,7 @@ fn attend(task: &mut Task<'_, '_>, verdict: usize) -> bool {
 /// # Safety
 ///
 /// `job` is the start of a [`Task`], and this is running on the real CPU.
-unsafe extern "C" fn think(thread: usize, job: *mut Job) -> usize {
+unsafe extern "C" fn plan_on_real_cpu(thread: usize, job: *mut Job) -> usize {
     // SAFETY: the shim passes the task that `drive` made, and nothing else uses it meanwhile.
     let task = unsafe { &mut *job.cast::<Task<'_, '_>>() };
     if !task.has_lock {
@@ -124,32 +134,62 @@ unsafe extern "C" fn think(thread: usize, job: *mut Job) -> usize {
     }
     // SAFETY: the lock is held until the plan has been made, and there is no other borrow.
     let ledger = unsafe { LEDGER.get() };
-    let outcome = ledger.advance(task.owner, task.op);
-    let plan = ledger.plan().as_mut_ptr_range();
+    // SAFETY: as the caller promised.
+    let cpu = unsafe { RealCpu::assume() };
+    ledger.observer.plan.clear();
+    let outcome = match &mut task.work {
+        Work::Op(op) => ledger.advance(cpu, task.owner, op),
+        Work::Census(rows) => count(cpu, ledger, task.owner, rows),
+        // Destroying a pool closes its chunks, and a thread that runs on may need them open.
+        Work::Exit if ledger.has_openings(cpu) => Ok(()),
+        Work::Exit => ledger.observer.tidy_for_exit(cpu),
+    };
+    let plan = ledger.observer.plan.requests().as_mut_ptr_range();
     (task.job.next, task.job.end) = (plan.start, plan.end);
     match outcome {
         Ok(()) => DONE,
-        Err(Pause::Again) => AGAIN,
-        Err(Pause::Memory) => NEEDS_MEMORY,
-        Err(Pause::Label) => NEEDS_LABEL,
+        Err(Pause::Flush) => AGAIN,
+        Err(Pause::Supply) => NEEDS_MEMORY,
     }
+}
+
+pub(super) fn census(owner: &OwnerCell, rows: &mut Table<Row>) {
+    drive(owner, Work::Census(rows));
+}
+
+fn count(
+    cpu: RealCpu<'_>,
+    ledger: &Ledger<Mirror>,
+    owner: &OwnerCell,
+    rows: &mut Table<Row>,
+) -> Step {
+    let names = ledger.observer.labels.names();
+    if rows.spare() < names.len() {
+        return Err(Pause::Supply);
+    }
+    names.for_each(|name| rows.push((name, Amount::default())));
+    ledger.each_live_object(cpu, owner.load(Relaxed), |label, size| {
+        let (_, amount) = &mut rows[label.number()];
+        (amount.blocks, amount.bytes) = (amount.blocks + 1, amount.bytes + size);
+    });
+    Ok(())
 }
 
 /// Called with the lock held. `None` if memory has run out.
-fn supply(need: usize, op: &mut Op<'_>) -> Option<()> {
-    // SAFETY: `think` took the lock, and its borrow has ended.
-    let ledger = unsafe { LEDGER.get() };
-    match (need, op) {
-        (NEEDS_LABEL, Op::Alloc { name, site, .. }) => return ledger.add_label(*name, site),
-        (NEEDS_LABEL, Op::Census(rows)) => return rows.reserve(ledger.label_count()),
-        _ => {}
+fn supply(work: &mut Work<'_, '_>) -> Option<()> {
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    // SAFETY: `plan_on_real_cpu` took the lock and has returned, so its borrow has ended.
+    let (ledger, cpu) = unsafe { (LEDGER.get(), SimulatedCpu::assume()) };
+    if let Work::Census(rows) = work {
+        return rows.reserve(ledger.observer.labels.names().len());
     }
-    if ledger.grow()? {
+    if !HAS_BEGUN.load(Relaxed) {
+        HAS_BEGUN.store(true, Relaxed);
         os::at_exit(tidy_for_exit);
     }
-    Some(())
+    ledger.supply(cpu)
 }
 
 extern "C" fn tidy_for_exit() {
-    perform(&OwnerCell::new(0), &mut Op::Exit);
+    drive(&OwnerCell::new(0), Work::Exit);
 }

@@ -6,12 +6,14 @@ mod driver;
 mod heap_block;
 mod hook;
 mod ledger;
+mod mirror;
 
 use core::panic::Location;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use census::Census;
 pub use hook::AllocHook;
+pub use ledger::Unreachable;
 
 use crate::names::{Fate, Site};
 use crate::support::lock;
@@ -20,17 +22,6 @@ use crate::sys::{self, Slot};
 use crate::tools::memcheck;
 use crate::{Error, Name, Span, Tool};
 use ledger::{Birth, Mark, Move, NewRegion, Op, OwnerCell};
-
-/// What it means when no pointer to a live object is left.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Unreachable {
-    /// It is a leak, as in a pool whose objects are each freed.
-    #[default]
-    Leak,
-    /// It is only garbage, as in a nursery or an arena.
-    Garbage,
-}
 
 /// Tells Memcheck about an allocator's objects, so that it checks them and names them.
 ///
@@ -228,14 +219,14 @@ impl Tracker {
         impl Drop for Vacate<'_> {
             #[inline(always)]
             fn drop(&mut self) {
-                perform!(self.0, Op::Vacate(&self.1));
+                perform!(self.0, Op::EndMove(&self.1));
             }
         }
         if !sys::under_memcheck() {
             return copy();
         }
         let mut vacate = Vacate(self, Move::new(from as usize, to as usize, size));
-        perform!(self, Op::Depart(&mut vacate.1));
+        perform!(self, Op::BeginMove(&mut vacate.1));
         copy()
     }
 
@@ -277,7 +268,9 @@ impl Tracker {
             return Err(Error::NotRunning(Tool::Memcheck));
         }
         let mut rows = Table::new();
-        perform!(self, Op::Census(&mut rows));
+        if let Some(state) = self.0.get() {
+            driver::census(&state.owner, &mut rows);
+        }
         Ok(Census::new(rows))
     }
 
@@ -333,7 +326,7 @@ impl Drop for Tracker {
     #[inline(always)]
     fn drop(&mut self) {
         if self.0.get().is_some_and(|state| state.owner.load(Relaxed) != 0) {
-            perform!(self, Op::Retire);
+            perform!(self, Op::RemoveOwner);
         }
     }
 }

@@ -1,20 +1,19 @@
 //! What the ledger knows about one range of addresses.
 
 use super::Extent;
-use super::store::{Id, NONE};
 use crate::names::LabelId;
+use crate::support::store::{Id, NONE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Live,
-    /// A live object that holds regions. Their chunks can't lie inside its own, so that is parked
-    /// in the yard, at the spot numbered `link`.
+    /// A live object that holds nested regions.
     Host,
-    /// Where an object was, while its copy is being made. It has no chunk.
-    Leaving,
-    /// A dead object's tombstone.
+    /// Where an object was, while the allocator copies it.
+    MoveSource,
+    /// A dead object whose bytes have not been handed out again.
     Dead,
-    /// Objects of no size, `link` of them at one address. They have no chunks.
+    /// Objects of no size, `link` of them at one address.
     Empty,
     /// The region numbered `link`.
     Region,
@@ -26,11 +25,7 @@ pub(super) struct Entry {
     pub(super) extent: Extent,
     pub(super) kind: Kind,
     pub(super) red_zone: u16,
-    /// Which of the named blocks is its own, counted from 1, or 0.
-    pub(super) block: u16,
     pub(super) label: LabelId,
-    /// The pool that holds its chunk, if it has one.
-    pub(super) pool: Id,
     pub(super) link: Id,
     /// The next entry in its granule of the index.
     pub(super) next: Id,
@@ -40,7 +35,7 @@ impl Entry {
     #[inline(always)]
     pub(super) fn new(kind: Kind, extent: Extent) -> Self {
         let label = LabelId::FIRST;
-        Self { extent, kind, red_zone: 0, block: 0, label, pool: NONE, link: NONE, next: NONE }
+        Self { extent, kind, red_zone: 0, label, link: NONE, next: NONE }
     }
 
     /// The object without its red zones.

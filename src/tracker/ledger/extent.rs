@@ -14,6 +14,11 @@ impl Extent {
     pub(crate) const ALL: Self = Self { lo: 0, hi: usize::MAX };
 
     #[inline(always)]
+    pub(crate) fn new(start: usize, len: usize) -> Self {
+        Self { lo: start, hi: start.saturating_add(len) }
+    }
+
+    #[inline(always)]
     pub(crate) fn len(self) -> usize {
         self.hi.saturating_sub(self.lo)
     }

@@ -5,7 +5,8 @@
 
 use super::Extent;
 use super::entry::Entry;
-use super::store::{Id, NONE, Store};
+use crate::support::cpu::SimulatedCpu;
+use crate::support::store::{Id, NONE, Store};
 
 const BITS: u32 = 6;
 
@@ -57,27 +58,31 @@ fn digit(granule: u64, level: u32) -> usize {
 
 /// The level-0 node that a map last changed. An allocator's next call is usually about the same one.
 #[derive(Clone, Copy)]
-struct Finger {
+struct RecentLeaf {
     root: Id,
     /// What its granules have in common.
     prefix: u64,
     node: Id,
 }
 
-const NO_FINGER: Finger = Finger { root: NONE, prefix: u64::MAX, node: NONE };
-const FINGERS: usize = 31;
+const NO_RECENT_LEAF: RecentLeaf = RecentLeaf { root: NONE, prefix: u64::MAX, node: NONE };
+const RECENT_LEAVES: usize = 31;
 
 /// The memory behind every map.
 pub(super) struct Index {
     pub(super) entries: Store<Entry>,
     nodes: Store<Node>,
     /// By root.
-    fingers: [Finger; FINGERS],
+    recent_leaves: [RecentLeaf; RECENT_LEAVES],
 }
 
 impl Index {
     pub(super) const fn new() -> Self {
-        Self { entries: Store::new(), nodes: Store::new(), fingers: [NO_FINGER; FINGERS] }
+        Self {
+            entries: Store::new(),
+            nodes: Store::new(),
+            recent_leaves: [NO_RECENT_LEAF; RECENT_LEAVES],
+        }
     }
 
     #[inline(always)]
@@ -86,9 +91,9 @@ impl Index {
     }
 
     /// Returns the highest entry number that there is now room for.
-    pub(super) fn grow(&mut self) -> Option<usize> {
-        self.nodes.grow()?;
-        self.entries.grow()
+    pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<usize> {
+        self.nodes.supply(cpu)?;
+        self.entries.supply(cpu)
     }
 
     pub(super) fn add(&mut self, map: &mut Map, entry: Entry) -> Id {
@@ -117,7 +122,7 @@ impl Index {
             map.root = self.nodes.add(EMPTY_NODE);
         }
 
-        let node = self.put_finger(*map, granule);
+        let node = self.find_or_add_leaf(*map, granule);
         let first = self.nodes[node].children[digit(granule, 0)];
         match self.last_in_list(first, start) {
             NONE => {
@@ -130,20 +135,20 @@ impl Index {
         }
     }
 
-    /// The level-0 node for `granule`, if the map's finger is on it.
+    /// The level-0 node for `granule`, if it is the one that the map last changed.
     #[inline(always)]
-    fn under_finger(&self, map: Map, granule: u64) -> Option<Id> {
-        let finger = &self.fingers[map.root as usize % FINGERS];
-        if finger.root == map.root && finger.prefix == granule >> BITS {
-            Some(finger.node)
+    fn recent_leaf(&self, map: Map, granule: u64) -> Option<Id> {
+        let recent = &self.recent_leaves[map.root as usize % RECENT_LEAVES];
+        if recent.root == map.root && recent.prefix == granule >> BITS {
+            Some(recent.node)
         } else {
             None
         }
     }
 
     /// The level-0 node for `granule`, which is made if it is missing.
-    fn put_finger(&mut self, map: Map, granule: u64) -> Id {
-        if let Some(node) = self.under_finger(map, granule) {
+    fn find_or_add_leaf(&mut self, map: Map, granule: u64) -> Id {
+        if let Some(node) = self.recent_leaf(map, granule) {
             return node;
         }
         let (mut node, mut level) = (map.root, map.level);
@@ -155,14 +160,14 @@ impl Index {
             }
             (node, level) = (self.nodes[node].children[digit], level - 1);
         }
-        self.fingers[map.root as usize % FINGERS] =
-            Finger { root: map.root, prefix: granule >> BITS, node };
+        self.recent_leaves[map.root as usize % RECENT_LEAVES] =
+            RecentLeaf { root: map.root, prefix: granule >> BITS, node };
         node
     }
 
     pub(super) fn unlink(&mut self, map: &mut Map, id: Id) {
         let granule = map.granule(self.entries[id].extent.lo);
-        let node = self.put_finger(*map, granule);
+        let node = self.find_or_add_leaf(*map, granule);
         if self.nodes[node].used == 1 << digit(granule, 0) {
             // The node may go, and those above it.
             map.root = self.unlink_below(map.root, map.level, granule, id);
@@ -188,9 +193,9 @@ impl Index {
             return node;
         }
         self.nodes.remove(node);
-        for finger in &mut self.fingers {
-            if finger.node == node {
-                *finger = NO_FINGER;
+        for recent in &mut self.recent_leaves {
+            if recent.node == node {
+                *recent = NO_RECENT_LEAF;
             }
         }
         NONE
@@ -209,7 +214,7 @@ impl Index {
             return None;
         }
         let granule = map.granule(address);
-        let mut id = match self.under_finger(map, granule) {
+        let mut id = match self.recent_leaf(map, granule) {
             Some(node) => self.last_below(node, 0, granule, address),
             None => NONE,
         };
@@ -233,7 +238,7 @@ impl Index {
             return None;
         }
         let is_in_one_node = map.granule(extent.hi - 1) >> BITS == granule >> BITS;
-        let id = match self.under_finger(map, granule) {
+        let id = match self.recent_leaf(map, granule) {
             Some(node) if is_in_one_node => self.first_below(node, 0, granule, extent.lo),
             _ => self.first_below(map.root, map.level, granule, extent.lo),
         };
@@ -309,7 +314,8 @@ mod tests {
             let (mut index, mut map) = (Index::new(), Map::new(base));
             let mut model = BTreeMap::<usize, (usize, Id)>::new();
             for _ in 0..20_000 {
-                index.grow().unwrap();
+                // SAFETY: this is an ordinary test.
+                index.supply(unsafe { SimulatedCpu::assume() }).unwrap();
                 let lo = base + random.usize(..width);
                 let extent = Extent { lo, hi: lo + random.usize(1..100) };
                 let before = model.range(..=lo).next_back().filter(|(_, (hi, _))| lo < *hi);

@@ -1,28 +1,21 @@
-//! The ledger: every tracker's regions and objects, and the requests that keep Memcheck in step.
+//! The ledger records what is where: every tracker's regions, and the objects in them.
 //!
-//! It only decides. An [`Op`] goes in, a plan of requests comes out, and the driver makes them.
-//! So it can run on the real CPU, under the limits in [`Job`](crate::sys::Job).
+//! It makes no request. An [`Op`] goes in, and an [`Observer`] is told of each change. So it can run
+//! on the real CPU, and its tests need no Valgrind.
 //!
-//! An operation can need any number of requests, and memory that only the driver can get. So it
-//! works in bounded steps, and asks for [`Ledger::room`] before each. When there is none it
-//! returns a [`Pause`], and is called again from the top: what it has done shows in the ledger
-//! itself, or in [`Progress`].
-//!
-//! Memcheck aborts if two chunks overlap at a leak search, which another thread can start between
-//! any two requests. So a plan always removes a chunk before it adds the one that replaces it.
+//! An operation can make any number of changes, and can need memory that only a system call gets.
+//! So it works in bounded steps, and asks for [`Ledger::room`] before each. When there is none it
+//! returns a [`Pause`], and is later called again from the top. What it has done so far shows in
+//! the ledger itself, or in [`Progress`].
 
-mod blocks;
-mod chunks;
 mod entry;
-mod exposure;
 mod extent;
 mod index;
 mod moves;
 mod objects;
-mod plan;
-mod pools;
+mod observer;
+mod openings;
 mod regions;
-mod store;
 mod sweep;
 
 use core::cell::Cell;
@@ -32,22 +25,19 @@ use core::sync::atomic::Ordering::Relaxed;
 pub(super) use extent::Extent;
 pub(super) use moves::Move;
 pub(super) use objects::Birth;
-pub(super) use plan::Mark;
+pub(super) use observer::{Mark, Marks, Mistake, Object, Observer, Pause, Step};
 pub(super) use regions::NewRegion;
+pub use regions::Unreachable;
 
-use super::census::Row;
 use crate::Span;
-use crate::names::{Fate, Labels, Name, Site};
+use crate::names::{Fate, Name, Site};
+use crate::support::cpu::{RealCpu, SimulatedCpu};
+use crate::support::store::{Id, NONE, Store};
 use crate::support::table::Table;
-use crate::sys::Planned;
-use blocks::Blocks;
-use exposure::Window;
 use index::{Index, Map};
 use objects::NewObject;
-use plan::Plan;
-use pools::Pools;
+use openings::Window;
 use regions::{Owner, Region};
-use store::{Id, NONE, Store};
 
 /// A tracker's number in the ledger, or 0 until it has one.
 pub(super) type OwnerCell = AtomicU32;
@@ -55,134 +45,78 @@ pub(super) type OwnerCell = AtomicU32;
 /// What an allocator has done.
 pub(super) enum Op<'a> {
     AddRegion(NewRegion),
-    RemoveRegion {
-        start: usize,
-    },
-    GiveRegion {
-        start: usize,
-        to: &'a OwnerCell,
-    },
-    Retire,
-    Alloc {
-        body: Span,
-        red_zone: u16,
-        name: Name,
-        site: Site,
-        birth: Birth,
-    },
-    Free {
-        at: usize,
-    },
+    RemoveRegion { start: usize },
+    GiveRegion { start: usize, to: &'a OwnerCell },
+    RemoveOwner,
+    Alloc { body: Span, red_zone: u16, name: Name, site: Site, birth: Birth },
+    Free { at: usize },
     SweepRange(Span, Fate),
-    ResetRegion {
-        start: usize,
-    },
+    ResetRegion { start: usize },
     Reset,
-    Depart(&'a mut Move),
-    Vacate(&'a Move),
+    BeginMove(&'a mut Move),
+    EndMove(&'a Move),
     Expose(Span, Mark),
     OpenWindow(Span),
     CloseWindow(Span),
-    /// Fills a row for each label.
-    Census(&'a mut Table<Row>),
-    Exit,
-}
-
-/// Why an operation has stopped short.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Pause {
-    /// It goes on once the plan has been carried out.
-    Again,
-    /// It needs [`Ledger::grow`].
-    Memory,
-    /// It needs [`Ledger::add_label`], or as a census, room for every label.
-    Label,
-}
-
-type Step = Result<(), Pause>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Start,
-    /// Going through a range, from `cursor`.
-    Walk,
 }
 
 /// How far the current operation has come.
 #[derive(Clone, Copy)]
 struct Progress {
-    stage: Stage,
+    /// Whether its checks are done, and it is going through a range.
+    is_walking: bool,
     region: Id,
+    /// Where in the range it goes on.
     cursor: usize,
     /// A sweep has closed everything below this.
     closed_to: usize,
     /// What an object of no size is growing into.
     reborn: Option<NewObject>,
-    reported: bool,
-    any_live: bool,
+    /// Whether it has reported a mistake, which it does only once.
+    has_reported: bool,
 }
 
 impl Progress {
     const START: Self = Self {
-        stage: Stage::Start,
+        is_walking: false,
         region: NONE,
         cursor: 0,
         closed_to: 0,
         reborn: None,
-        reported: false,
-        any_live: false,
+        has_reported: false,
     };
 }
 
-pub(super) struct Ledger {
+pub(super) struct Ledger<O> {
     index: Index,
-    /// By entry: an address for the leak search to find, or 0. It sees no other that is kept here.
-    roots: Table<usize>,
-    /// The regions that are no one's guests.
+    /// The regions that are not nested in any other.
     top: Map,
     regions: Store<Region>,
     /// The last region that was looked up, which is most often the next one too.
     recent_region: Cell<Id>,
     owners: Store<Owner>,
-    /// Gives out the numbers of parking spots.
-    parking: Store<u8>,
     windows: Table<Window, true>,
-    pools: Pools,
-    blocks: Blocks,
-    labels: Labels,
-    plan: Plan,
     progress: Progress,
-    has_begun: bool,
+    pub(super) observer: O,
 }
 
-impl Ledger {
-    pub(super) const fn new() -> Self {
+impl<O: Observer> Ledger<O> {
+    pub(super) const fn new(observer: O) -> Self {
         Self {
             index: Index::new(),
-            roots: Table::new(),
             top: Map::new(0),
             regions: Store::new(),
             recent_region: Cell::new(NONE),
             owners: Store::new(),
-            parking: Store::new(),
             windows: Table::new(),
-            pools: Pools::new(),
-            blocks: Blocks::new(),
-            labels: Labels::new(),
-            plan: Plan::new(),
             progress: Progress::START,
-            has_begun: false,
+            observer,
         }
     }
 
-    /// Works on `op` until it is done or must pause. Either way, the plan is then to be made.
-    pub(super) fn advance(&mut self, owner: &OwnerCell, op: &mut Op<'_>) -> Step {
-        self.plan.clear();
+    /// Works on `op` until it is done or must pause.
+    pub(super) fn advance(&mut self, _: RealCpu<'_>, owner: &OwnerCell, op: &mut Op<'_>) -> Step {
         self.room()?;
-        if !self.has_begun {
-            self.plan.begin();
-            self.has_begun = true;
-        }
         let owner = self.number(owner);
         self.dispatch(owner, op)?;
         // It also holds addresses, which would hide a leak.
@@ -190,20 +124,15 @@ impl Ledger {
         Ok(())
     }
 
-    #[inline(always)]
-    pub(super) fn plan(&mut self) -> &mut [Planned] {
-        self.plan.requests()
-    }
-
     fn dispatch(&mut self, owner: Id, op: &mut Op<'_>) -> Step {
         match *op {
             Op::Alloc { body, red_zone, name, site, birth } => {
-                let Some(label) = self.labels.find(name, site) else { return Err(Pause::Label) };
+                let label = self.observer.label(name, site)?;
                 self.alloc(owner, NewObject { body, red_zone, label, birth })
             }
             Op::Free { at } => self.free(owner, at),
-            Op::Depart(ref mut job) => self.depart(owner, job),
-            Op::Vacate(job) => self.vacate(job),
+            Op::BeginMove(ref mut job) => self.begin_move(owner, job),
+            Op::EndMove(job) => self.end_move(job),
             Op::SweepRange(range, fate) => self.sweep_range(owner, range.extent(), fate),
             Op::Reset => self.reset_all(owner),
             Op::ResetRegion { start } => self.with_region(owner, start, |ledger, region| {
@@ -216,12 +145,10 @@ impl Ledger {
                 ledger.give_region(region, new_owner);
                 Ok(())
             }),
-            Op::Retire => self.retire(owner),
+            Op::RemoveOwner => self.remove_owner(owner),
             Op::Expose(bytes, mark) => self.expose(owner, bytes.extent(), mark),
             Op::OpenWindow(bytes) => self.open_window(owner, bytes.extent()),
             Op::CloseWindow(bytes) => self.close_window(bytes.extent()),
-            Op::Census(ref mut rows) => self.census(owner, rows),
-            Op::Exit => self.tidy_for_exit(),
         }
     }
 
@@ -244,53 +171,21 @@ impl Ledger {
         number
     }
 
-    /// Whether one more step fits in the plan and in every table.
+    /// Whether one more step fits in every table, and in the observer.
     fn room(&self) -> Step {
         let has_memory = self.index.has_room()
-            && self.pools.has_room()
             && self.regions.has_room()
             && self.owners.has_room()
-            && self.parking.has_room()
             && self.windows.spare() > 0;
-        match (has_memory, self.plan.has_room()) {
-            (false, _) => Err(Pause::Memory),
-            (_, false) => Err(Pause::Again),
-            _ => Ok(()),
-        }
+        if has_memory { self.observer.room() } else { Err(Pause::Supply) }
     }
 
-    #[inline(always)]
-    fn set_root(&mut self, entry: Id, address: usize) {
-        while self.roots.len() <= entry as usize {
-            self.roots.push(0);
-        }
-        self.roots[entry as usize] = address;
-    }
-
-    /// Gets more memory. Returns whether this was the first time, or `None` if there is no more.
-    pub(super) fn grow(&mut self) -> Option<bool> {
-        let is_first = self.plan.prepare()?;
-        if is_first {
-            self.blocks.prepare()?;
-        }
-        let entries = self.index.grow()?;
-        self.roots.reserve(entries + 1 - self.roots.len())?;
-        self.pools.grow()?;
-        self.regions.grow()?;
-        self.owners.grow()?;
-        self.parking.grow()?;
+    /// Gets what an operation has paused for. `None` if memory has run out.
+    pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<()> {
+        let highest_id = self.index.supply(cpu)?;
+        self.regions.supply(cpu)?;
+        self.owners.supply(cpu)?;
         self.windows.reserve(1)?;
-        Some(is_first)
-    }
-
-    pub(super) fn label_count(&self) -> usize {
-        self.labels.names().len()
-    }
-
-    /// `None` if there is no memory for it.
-    pub(super) fn add_label(&mut self, name: Name, site: Site) -> Option<()> {
-        self.labels.add(name, site)?;
-        self.plan.quiet = self.labels.quiet_voice();
-        Some(())
+        self.observer.supply(cpu, highest_id)
     }
 }

@@ -8,11 +8,10 @@
 
 use super::entry::{Entry, Kind};
 use super::objects::{Birth, NewObject};
-use super::store::Id;
-use super::{Extent, Ledger, Mark, Stage, Step};
+use super::{Extent, Ledger, Mark, Mistake, Observer, Step};
 use crate::Span;
 use crate::names::{Fate, LabelId};
-use crate::sys::Builtin;
+use crate::support::store::Id;
 
 /// A move in progress.
 #[derive(Clone, Copy, Debug)]
@@ -36,9 +35,9 @@ impl Move {
     }
 }
 
-impl Ledger {
-    pub(super) fn depart(&mut self, owner: Id, job: &mut Move) -> Step {
-        if self.progress.stage == Stage::Start && self.progress.reborn.is_none() {
+impl<O: Observer> Ledger<O> {
+    pub(super) fn begin_move(&mut self, owner: Id, job: &mut Move) -> Step {
+        if !self.progress.is_walking && self.progress.reborn.is_none() {
             self.progress.reborn = self.take_empty(owner, job.from).map(|empty| NewObject {
                 body: Span::new(job.to as *const u8, job.size.unwrap_or(0)),
                 red_zone: empty.red_zone,
@@ -49,7 +48,7 @@ impl Ledger {
         if let Some(object) = self.progress.reborn {
             return self.alloc(owner, object);
         }
-        if self.progress.stage == Stage::Start {
+        if !self.progress.is_walking {
             let Some((source, id)) = self.find_or_report(owner, job.from) else { return Ok(()) };
             let Entry { extent: old, red_zone, label, .. } = self.index.entries[id];
             let size = job.size.unwrap_or(self.index.entries[id].body().len());
@@ -58,12 +57,12 @@ impl Ledger {
                 self.add_empty(owner, job.to, red_zone, label);
                 return Ok(());
             }
-            self.remove_guests(source, old)?;
+            self.remove_nested(source, old)?;
 
             let new = Span::new(job.to as *const u8, size).extent().grown(red_zone as usize);
             let own_region = self.region_around(Some(owner), new);
             let Some(target) = own_region.or_else(|| self.region_around(None, new)) else {
-                self.plan.report(Builtin::OutsideRegions, job.to);
+                self.observer.mistake(Mistake::OutsideRegions, job.to);
                 return Ok(());
             };
             self.make_way(target, new, id)?;
@@ -75,39 +74,37 @@ impl Ledger {
 
     fn move_entry(&mut self, id: Id, source: Id, target: Id, new: Extent) {
         let old = self.index.entries[id];
-        self.blocks.unname(&mut self.plan, &mut self.index.entries[id]);
-        self.move_out(source, id);
+        self.unlink_live(source, id);
         self.index.entries[id].extent = new;
-        self.move_in(target, id);
-        self.anchor(target, id);
+        self.link_live(target, id);
 
-        let (body, speaker) = (self.index.entries[id].body(), self.label_speaker(id, Fate::Live));
-        self.plan.change(old.pool, old.body().lo, body);
-        self.name_without_stub(id, speaker);
-        for opened in body.outside(old.body()) {
-            self.plan.mark_as(speaker.voice, Mark::Undefined, opened);
+        let object = self.object(target, id);
+        self.observer.relocate(&object, old.body());
+        for opened in object.body.outside(old.body()) {
+            self.observer.mark_unwritten(object.label, opened);
         }
         for left in old.extent.outside(new) {
             if !left.is_empty() {
                 let red_zone = if left == old.extent { old.red_zone } else { 0 };
-                let entry = Entry { red_zone, label: old.label, ..Entry::new(Kind::Leaving, left) };
+                let entry =
+                    Entry { red_zone, label: old.label, ..Entry::new(Kind::MoveSource, left) };
                 self.index.add(&mut self.regions[source].live, entry);
             }
         }
     }
 
-    pub(super) fn vacate(&mut self, job: &Move) -> Step {
+    pub(super) fn end_move(&mut self, job: &Move) -> Step {
         let Some(region) = self.region_around(None, job.old).filter(|_| !job.old.is_empty()) else {
             return Ok(());
         };
-        if self.progress.stage == Stage::Start {
+        if !self.progress.is_walking {
             for left in job.old.outside(job.new) {
                 // The closure or another thread may have reset these bytes, or reused them.
                 let Some(id) = self.index.first_in(self.regions[region].live, left) else {
                     continue;
                 };
                 let Entry { kind, extent, .. } = self.index.entries[id];
-                if kind != Kind::Leaving || extent != left {
+                if kind != Kind::MoveSource || extent != left {
                     continue;
                 }
                 self.index.unlink(&mut self.regions[region].live, id);
@@ -116,13 +113,12 @@ impl Ledger {
                 } else {
                     self.index.entries.remove(id);
                 }
-                self.plan.mark(Mark::NoAccess, left);
+                self.observer.mark(Mark::NoAccess, left);
             }
             let (old_body, body) = (job.old.shrunk(job.red_zone), job.new.shrunk(job.red_zone));
             self.close_red_zones(job.new, body);
             // What it has grown by may lie where it was, and so look written.
-            let voice = self.labels.speaker(job.label, Fate::Live).voice;
-            self.plan.mark_as(voice, Mark::Undefined, body.from(body.lo + old_body.len()));
+            self.observer.mark_unwritten(job.label, body.from(body.lo + old_body.len()));
         }
         Ok(())
     }

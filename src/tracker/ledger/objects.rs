@@ -1,11 +1,10 @@
 //! An object's birth and death.
 
 use super::entry::{Entry, Kind};
-use super::store::{Id, NONE};
-use super::{Extent, Ledger, Mark, Pause, Stage, Step};
+use super::{Extent, Ledger, Mark, Marks, Mistake, Object, Observer, Pause, Step, Unreachable};
 use crate::Span;
 use crate::names::{Fate, LabelId};
-use crate::sys::Builtin;
+use crate::support::store::{Id, NONE};
 
 /// What a new object's bytes hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +23,7 @@ pub(super) struct NewObject {
     pub(super) birth: Birth,
 }
 
-impl Ledger {
+impl<O: Observer> Ledger<O> {
     pub(super) fn alloc(&mut self, owner: Id, object: NewObject) -> Step {
         let NewObject { body, red_zone, label, birth } = object;
         if body.len == 0 {
@@ -32,39 +31,45 @@ impl Ledger {
             return Ok(());
         }
         let (body, extent) = (body.extent(), body.extent().grown(red_zone as usize));
-        if self.progress.stage == Stage::Start {
-            let Some(region) = self.region_around(Some(owner), extent) else {
-                self.plan.report(Builtin::OutsideRegions, body.lo);
-                return Ok(());
-            };
-            let keep_marks = birth == Birth::Adopted;
-            self.make_way(region, extent, NONE)?;
+        let Some(region) = self.region_around(Some(owner), extent) else {
+            self.observer.mistake(Mistake::OutsideRegions, body.lo);
+            return Ok(());
+        };
+        self.make_way(region, extent, NONE)?;
 
-            let entry = Entry { red_zone, label, ..Entry::new(Kind::Live, extent) };
-            let id = self.index.entries.add(entry);
-            self.move_in(region, id);
-            self.add_chunk(region, id, self.label_speaker(id, Fate::Live), keep_marks);
-            match birth {
-                Birth::Undefined => {
-                    for part in self.labels.parts(label) {
-                        let [lo, hi] = [part.start, part.end].map(|it| body.lo.saturating_add(it));
-                        self.plan.mark_as(
-                            part.voice,
-                            Mark::Undefined,
-                            Extent { lo, hi }.within(body),
-                        );
-                    }
-                }
-                Birth::Zeroed => self.plan.mark(Mark::Defined, body),
-                Birth::Adopted => self.close_red_zones(extent, body),
-            }
+        let id =
+            self.index.entries.add(Entry { red_zone, label, ..Entry::new(Kind::Live, extent) });
+        self.link_live(region, id);
+        let object = self.object(region, id);
+        let marks = if birth == Birth::Adopted { Marks::Keep } else { Marks::Replace };
+        self.observer.add(&object, Fate::Live, marks);
+        match birth {
+            Birth::Undefined => self.observer.mark_parts_unwritten(&object),
+            Birth::Zeroed => self.observer.mark(Mark::Defined, body),
+            Birth::Adopted => self.close_red_zones(extent, body),
         }
         Ok(())
     }
 
+    /// Entry `id`, as the observer is told of it.
+    #[inline(always)]
+    pub(super) fn object(&self, region: Id, id: Id) -> Object {
+        let entry = &self.index.entries[id];
+        let can_leak = matches!(self.regions[region].unreachable, Unreachable::Leak);
+        Object { id, body: entry.body(), red_zone: entry.red_zone, label: entry.label, can_leak }
+    }
+
+    /// Tells the observer that entry `id` is going, if it is an object.
+    #[inline(always)]
+    pub(super) fn withdraw(&mut self, region: Id, id: Id) {
+        if matches!(self.index.entries[id].kind, Kind::Live | Kind::Host | Kind::Dead) {
+            self.observer.remove(&self.object(region, id));
+        }
+    }
+
     pub(super) fn close_red_zones(&mut self, extent: Extent, body: Extent) {
         for zone in extent.outside(body) {
-            self.plan.mark(Mark::NoAccess, zone);
+            self.observer.mark(Mark::NoAccess, zone);
         }
     }
 
@@ -79,14 +84,14 @@ impl Ledger {
         if let Some(id) = in_the_way {
             self.evict(region, id, extent)?;
             // Evicting can remove regions, so whatever the caller has looked up is stale.
-            return Err(Pause::Again);
+            return Err(Pause::Flush);
         }
         let mut rest = extent;
         while let Some(id) = self.index.first_in(self.regions[region].dead, rest) {
             self.room()?;
             let dead = self.index.entries[id].extent;
             rest.lo = dead.hi;
-            self.remove_chunk(id);
+            self.withdraw(region, id);
             self.index.delete(&mut self.regions[region].dead, id);
         }
         self.room()
@@ -96,12 +101,12 @@ impl Ledger {
     fn evict(&mut self, region: Id, id: Id, wanted: Extent) -> Step {
         self.room()?;
         let Entry { extent, kind, .. } = self.index.entries[id];
-        if kind != Kind::Leaving && !core::mem::replace(&mut self.progress.reported, true) {
-            self.plan.report(Builtin::ObjectOverlaps, extent.within(wanted).lo);
+        if kind != Kind::MoveSource && !core::mem::replace(&mut self.progress.has_reported, true) {
+            self.observer.mistake(Mistake::ObjectOverlaps, extent.within(wanted).lo);
         }
-        self.remove_guests(region, extent)?;
-        self.remove_chunk(id);
-        self.move_out(region, id);
+        self.remove_nested(region, extent)?;
+        self.withdraw(region, id);
+        self.unlink_live(region, id);
         self.index.entries.remove(id);
         Ok(())
     }
@@ -116,17 +121,17 @@ impl Ledger {
 
     pub(super) fn free_entry(&mut self, region: Id, id: Id) -> Step {
         let body = self.index.entries[id].body();
-        self.remove_guests(region, body)?;
+        self.remove_nested(region, body)?;
         self.bury(region, id, Fate::Freed)?;
-        self.plan.mark(Mark::NoAccess, body);
+        self.observer.mark(Mark::NoAccess, body);
         Ok(())
     }
 
     /// Turns a live entry into a tombstone. The caller then makes its bytes off limits.
     pub(super) fn bury(&mut self, region: Id, id: Id, fate: Fate) -> Step {
         self.room()?;
-        self.remove_chunk(id);
-        self.move_out(region, id);
+        self.withdraw(region, id);
+        self.unlink_live(region, id);
         self.add_tombstone(region, id, fate);
         Ok(())
     }
@@ -134,7 +139,7 @@ impl Ledger {
     pub(super) fn add_tombstone(&mut self, region: Id, id: Id, fate: Fate) {
         self.index.entries[id].kind = Kind::Dead;
         self.index.link(&mut self.regions[region].dead, id);
-        self.add_chunk(region, id, self.label_speaker(id, fate), false);
+        self.observer.add(&self.object(region, id), fate, Marks::Replace);
     }
 
     /// The live object that starts at `at`, and its region.
@@ -143,13 +148,13 @@ impl Ledger {
         while region != NONE && self.regions[region].owner == owner {
             if let Some(id) = self.index.at(self.regions[region].live, at) {
                 let entry = &self.index.entries[id];
-                if entry.kind != Kind::Leaving && entry.body().lo == at {
+                if entry.kind != Kind::MoveSource && entry.body().lo == at {
                     return Some((region, id));
                 }
             }
             region = self.regions[region].parent;
         }
-        self.plan.report(Builtin::NoLiveObject, at);
+        self.observer.mistake(Mistake::NoLiveObject, at);
         None
     }
 

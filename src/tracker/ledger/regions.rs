@@ -5,10 +5,19 @@
 
 use super::entry::{Entry, Kind};
 use super::index::Map;
-use super::store::{Id, NONE};
-use super::{Extent, Ledger, Mark, Pause, Step};
-use crate::Unreachable;
-use crate::sys::Builtin;
+use super::{Extent, Ledger, Mark, Mistake, Observer, Pause, Step};
+use crate::support::store::{Id, NONE};
+
+/// What it means when no pointer to a live object is left.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Unreachable {
+    /// It is a leak, as in a pool whose objects are each freed.
+    #[default]
+    Leak,
+    /// It is only garbage, as in a nursery or an arena.
+    Garbage,
+}
 
 /// A tracker.
 #[derive(Clone, Copy)]
@@ -25,7 +34,7 @@ impl Owner {
 #[derive(Clone, Copy)]
 pub(super) struct Region {
     pub(super) extent: Extent,
-    /// Its entry in the top map, or among its parent's guests.
+    /// Its entry in the top map, or among its parent's nested.
     entry: Id,
     pub(super) parent: Id,
     /// The object in `parent` that holds it.
@@ -39,7 +48,7 @@ pub(super) struct Region {
     pub(super) live: Map,
     pub(super) dead: Map,
     pub(super) empty: Map,
-    pub(super) guests: Map,
+    pub(super) nested: Map,
 
     pub(super) unreachable: Unreachable,
     /// Every byte outside this is off limits.
@@ -58,7 +67,7 @@ pub(crate) struct NewRegion {
     pub(crate) was_undefined: bool,
 }
 
-impl Ledger {
+impl<O: Observer> Ledger<O> {
     /// The innermost region that holds `at`, of `owner` if one is given.
     #[inline(always)]
     pub(super) fn region_at(&self, owner: Option<Id>, at: usize) -> Option<Id> {
@@ -71,7 +80,7 @@ impl Ledger {
         if recent != NONE {
             let region = &self.regions[recent];
             let is_owned = owner.is_none() || owner == Some(region.owner);
-            if is_owned && region.guests.is_empty() && region.extent.contains(extent) {
+            if is_owned && region.nested.is_empty() && region.extent.contains(extent) {
                 return Some(recent);
             }
         }
@@ -85,7 +94,7 @@ impl Ledger {
             if owner.is_none() || owner == Some(region.owner) {
                 found = Some(id);
             }
-            level = region.guests;
+            level = region.nested;
         }
         self.recent_region.set(found.unwrap_or(recent));
         found
@@ -95,7 +104,7 @@ impl Ledger {
         let found = self.region_at(Some(owner), start);
         let found = found.filter(|&region| self.regions[region].extent.lo == start);
         if found.is_none() && !self.owners[owner].has_empty_region {
-            self.plan.report(Builtin::NoRegion, start);
+            self.observer.mistake(Mistake::NoRegion, start);
         }
         found
     }
@@ -108,7 +117,7 @@ impl Ledger {
         }
         // No real memory is at either end of the address space.
         if extent.lo < 4096 || extent.hi == usize::MAX {
-            self.plan.report(Builtin::OutsideRegions, extent.lo);
+            self.observer.mistake(Mistake::OutsideRegions, extent.lo);
             return Ok(());
         }
         let (parent, host) = self.find_place(extent)?;
@@ -125,7 +134,7 @@ impl Ledger {
             live: map,
             dead: map,
             empty: map,
-            guests: map,
+            nested: map,
             unreachable,
             touched: Extent::EMPTY,
             is_exposed: false,
@@ -133,15 +142,15 @@ impl Ledger {
             is_closing: false,
         });
         let siblings =
-            if parent == NONE { &mut self.top } else { &mut self.regions[parent].guests };
+            if parent == NONE { &mut self.top } else { &mut self.regions[parent].nested };
         let entry = Entry { link: id, ..Entry::new(Kind::Region, extent) };
         self.regions[id].entry = self.index.add(siblings, entry);
-        self.anchor_region(id);
+        self.announce_vacancy(id);
         self.enlist(id, owner);
         if host != NONE {
-            self.park(host);
+            self.set_host(parent, host, true);
         }
-        self.plan.mark(Mark::NoAccess, extent);
+        self.observer.mark(Mark::NoAccess, extent);
         Ok(())
     }
 
@@ -153,65 +162,48 @@ impl Ledger {
             let region = self.index.entries[entry].link;
             let host = self.index.at(self.regions[region].live, extent.lo).filter(|&host| {
                 let host = &self.index.entries[host];
-                host.kind != Kind::Leaving && host.body().contains(extent)
+                host.kind != Kind::MoveSource && host.body().contains(extent)
             });
             let Some(host) = host.filter(|_| !self.regions[region].is_closing) else {
-                if !core::mem::replace(&mut self.progress.reported, true) {
+                if !core::mem::replace(&mut self.progress.has_reported, true) {
                     let overlap = self.regions[region].extent.within(extent);
-                    self.plan.report(Builtin::RegionOverlaps, overlap.lo);
+                    self.observer.mistake(Mistake::RegionOverlaps, overlap.lo);
                 }
                 self.remove_region(region)?;
-                return Err(Pause::Again);
+                return Err(Pause::Flush);
             };
-            (level, place) = (self.regions[region].guests, (region, host));
+            (level, place) = (self.regions[region].nested, (region, host));
         }
         Ok(place)
     }
 
-    /// A heap block that holds chunks is left out of the leak search, and so are the links in it.
-    /// So a region with no live object, which is in the search, may seem lost: keep it reachable.
-    fn anchor_region(&mut self, id: Id) {
+    fn announce_vacancy(&mut self, id: Id) {
         let Region { entry, extent, live, .. } = self.regions[id];
-        self.set_root(entry, if live.is_empty() { extent.lo } else { 0 });
+        self.observer.set_vacant(entry, live.is_empty().then_some(extent.lo));
     }
 
-    pub(super) fn move_in(&mut self, id: Id, entry: Id) {
+    pub(super) fn link_live(&mut self, id: Id, entry: Id) {
         let region = &mut self.regions[id];
         let was_empty = region.live.is_empty();
         self.index.link(&mut region.live, entry);
         region.touched = region.touched.hull(self.index.entries[entry].extent);
         if was_empty {
-            self.anchor_region(id);
+            self.announce_vacancy(id);
         }
     }
 
-    pub(super) fn move_out(&mut self, id: Id, entry: Id) {
+    pub(super) fn unlink_live(&mut self, id: Id, entry: Id) {
         self.index.unlink(&mut self.regions[id].live, entry);
         if self.regions[id].live.is_empty() {
-            self.anchor_region(id);
+            self.announce_vacancy(id);
         }
     }
 
-    fn park(&mut self, host: Id) {
-        let entry = self.index.entries[host];
-        if entry.kind == Kind::Host {
-            return;
+    fn set_host(&mut self, region: Id, id: Id, is_host: bool) {
+        let kind = if is_host { Kind::Host } else { Kind::Live };
+        if core::mem::replace(&mut self.index.entries[id].kind, kind) != kind {
+            self.observer.set_host(&self.object(region, id), is_host);
         }
-        let number = self.parking.add(0);
-        let spot = self.plan.parking_spot(number);
-        self.plan.change(entry.pool, entry.body().lo, spot);
-        self.set_root(host, spot.lo);
-        let entry = &mut self.index.entries[host];
-        self.blocks.unname(&mut self.plan, entry);
-        (entry.kind, entry.link) = (Kind::Host, number);
-    }
-
-    fn unpark(&mut self, region: Id, host: Id) {
-        let entry = &mut self.index.entries[host];
-        entry.kind = Kind::Live;
-        self.plan.change(entry.pool, self.plan.parking_spot(entry.link).lo, entry.body());
-        self.parking.remove(entry.link);
-        self.anchor(region, host);
     }
 
     fn enlist(&mut self, id: Id, owner: Id) {
@@ -240,7 +232,7 @@ impl Ledger {
     }
 
     /// Removes all of a tracker's regions, and the tracker.
-    pub(super) fn retire(&mut self, owner: Id) -> Step {
+    pub(super) fn remove_owner(&mut self, owner: Id) -> Step {
         while self.owners[owner].first_region != NONE {
             self.remove_region(self.owners[owner].first_region)?;
         }
@@ -248,20 +240,20 @@ impl Ledger {
         Ok(())
     }
 
-    /// Removes the guests that overlap `extent`. If this succeeds, there is room for one more step.
+    /// Removes the nested that overlap `extent`. If this succeeds, there is room for one more step.
     #[inline(always)]
-    pub(super) fn remove_guests(&mut self, region: Id, extent: Extent) -> Step {
-        while let Some(entry) = self.index.first_in(self.regions[region].guests, extent) {
+    pub(super) fn remove_nested(&mut self, region: Id, extent: Extent) -> Step {
+        while let Some(entry) = self.index.first_in(self.regions[region].nested, extent) {
             self.remove_region(self.index.entries[entry].link)?;
         }
         self.room()
     }
 
-    /// Removes a region, after its guests and theirs.
+    /// Removes a region, after its nested and theirs.
     pub(super) fn remove_region(&mut self, id: Id) -> Step {
         loop {
             let mut innermost = id;
-            while let Some(entry) = self.index.first_in(self.regions[innermost].guests, Extent::ALL)
+            while let Some(entry) = self.index.first_in(self.regions[innermost].nested, Extent::ALL)
             {
                 innermost = self.index.entries[entry].link;
             }
@@ -280,15 +272,15 @@ impl Ledger {
             if !region.live.is_empty() {
                 region.plain = Mark::Defined;
             }
-            self.doom(self.regions[id].live, Extent::ALL);
-            self.doom(self.regions[id].dead, Extent::ALL);
+            self.condemn(self.regions[id].live, Extent::ALL);
+            self.condemn(self.regions[id].dead, Extent::ALL);
         }
         let maps: [fn(&mut Region) -> &mut Map; 3] =
             [|it| &mut it.live, |it| &mut it.dead, |it| &mut it.empty];
         for map in maps {
             while let Some(entry) = self.index.first_in(*map(&mut self.regions[id]), Extent::ALL) {
                 self.room()?;
-                self.remove_chunk(entry);
+                self.withdraw(id, entry);
                 self.index.delete(map(&mut self.regions[id]), entry);
             }
         }
@@ -297,16 +289,16 @@ impl Ledger {
 
     fn hand_back(&mut self, id: Id) {
         let Region { extent, entry, parent, host, plain, .. } = self.regions[id];
-        self.plan.mark(plain, extent);
+        self.observer.mark(plain, extent);
         self.forget_windows(id);
         self.delist(id);
-        self.set_root(entry, 0);
+        self.observer.set_vacant(entry, None);
         let siblings =
-            if parent == NONE { &mut self.top } else { &mut self.regions[parent].guests };
+            if parent == NONE { &mut self.top } else { &mut self.regions[parent].nested };
         self.index.delete(siblings, entry);
         if host != NONE && self.index.first_in(*siblings, self.index.entries[host].extent).is_none()
         {
-            self.unpark(parent, host);
+            self.set_host(parent, host, false);
         }
         self.regions[id].is_exposed = false;
         self.regions.remove(id);

@@ -2,17 +2,18 @@
 
 use core::ops::{Index, IndexMut};
 
-use crate::support::table::Table;
+use super::cpu::SimulatedCpu;
+use super::table::Table;
 
 /// A record's number.
-pub(super) type Id = u32;
-pub(super) const NONE: Id = 0;
+pub(crate) type Id = u32;
+pub(crate) const NONE: Id = 0;
 
 /// How many records one step of the ledger may add, at the most.
 const STEP: usize = 64;
 
 /// Hidden from Memcheck, so it can only be used on the real CPU.
-pub(super) struct Store<T: Copy> {
+pub(crate) struct Store<T: Copy> {
     /// Record `id` is at `id - 1`.
     records: Table<T, true>,
     /// Has room for every number in `records`.
@@ -20,17 +21,17 @@ pub(super) struct Store<T: Copy> {
 }
 
 impl<T: Copy> Store<T> {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self { records: Table::new(), unused: Table::new() }
     }
 
     #[inline(always)]
-    pub(super) fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.records.spare() >= STEP
     }
 
     /// Makes [`Self::has_room`] true. Returns the highest number that there is now room for.
-    pub(super) fn grow(&mut self) -> Option<usize> {
+    pub(crate) fn supply(&mut self, _: SimulatedCpu<'_>) -> Option<usize> {
         self.records.reserve(STEP)?;
         let capacity = self.records.len() + self.records.spare();
         Id::try_from(capacity).ok()?;
@@ -39,7 +40,7 @@ impl<T: Copy> Store<T> {
     }
 
     #[inline(always)]
-    pub(super) fn add(&mut self, record: T) -> Id {
+    pub(crate) fn add(&mut self, record: T) -> Id {
         if let [.., id] = *self.unused {
             self.unused.truncate(self.unused.len() - 1);
             self[id] = record;
@@ -50,12 +51,12 @@ impl<T: Copy> Store<T> {
     }
 
     #[inline(always)]
-    pub(super) fn remove(&mut self, id: Id) {
+    pub(crate) fn remove(&mut self, id: Id) {
         self.unused.push(id);
     }
 
     /// The highest number ever given out.
-    pub(super) fn highest(&self) -> Id {
+    pub(crate) fn highest(&self) -> Id {
         self.records.len() as Id
     }
 }

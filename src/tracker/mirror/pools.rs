@@ -1,7 +1,8 @@
 //! Spreads chunks over many small Memcheck pools, because a move costs as much as its pool is big.
 
 use super::plan::Plan;
-use super::store::{Id, NONE, Store};
+use crate::support::cpu::SimulatedCpu;
+use crate::support::store::{Id, NONE, Store};
 
 /// What a pool is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +32,7 @@ struct Pool {
     /// How many entries name it as their pool.
     members: u16,
     /// How many of those a sweep is about to remove.
-    doomed: u16,
+    condemned: u16,
     /// Whether Memcheck has it. If not, its members have no chunks.
     exists: bool,
     is_stacked: bool,
@@ -53,8 +54,8 @@ impl Pools {
         self.pools.has_room() && self.classes.has_room()
     }
 
-    pub(super) fn grow(&mut self) -> Option<()> {
-        self.pools.grow().and(self.classes.grow()).map(drop)
+    pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<()> {
+        self.pools.supply(cpu).and(self.classes.supply(cpu)).map(drop)
     }
 
     /// Picks the pool for a new chunk.
@@ -64,7 +65,8 @@ impl Pools {
             let id = self.classes[class].roomy;
             if id == NONE {
                 let (exists, is_stacked) = (false, true);
-                let pool = Pool { class, members: 0, doomed: 0, exists, is_stacked, below: NONE };
+                let pool =
+                    Pool { class, members: 0, condemned: 0, exists, is_stacked, below: NONE };
                 self.classes[class].roomy = self.pools.add(pool);
                 continue;
             }
@@ -94,17 +96,17 @@ impl Pools {
     }
 
     /// Says that a member will leave in the sweep that is starting.
-    pub(super) fn doom(&mut self, id: Id) {
+    pub(super) fn condemn(&mut self, id: Id) {
         if id != NONE {
-            self.pools[id].doomed += 1;
+            self.pools[id].condemned += 1;
         }
     }
 
     /// Begins a member's leaving. Returns whether its chunk is still there for the caller to
-    /// remove: a pool whose members are all doomed goes in one request.
-    pub(super) fn holds_chunk(&mut self, plan: &mut Plan, id: Id) -> bool {
+    /// remove: a pool whose members are all condemned goes in one request.
+    pub(super) fn still_holds_chunks(&mut self, plan: &mut Plan, id: Id) -> bool {
         let pool = &mut self.pools[id];
-        if pool.exists && pool.doomed == pool.members && pool.members >= WORTH_DESTROYING {
+        if pool.exists && pool.condemned == pool.members && pool.members >= WORTH_DESTROYING {
             plan.destroy_pool(id);
             pool.exists = false;
         }
@@ -116,7 +118,7 @@ impl Pools {
         let pool = &mut self.pools[id];
         let class = &mut self.classes[pool.class];
         pool.members -= 1;
-        pool.doomed = pool.doomed.saturating_sub(1);
+        pool.condemned = pool.condemned.saturating_sub(1);
         if !pool.is_stacked {
             (pool.below, pool.is_stacked, class.roomy) = (class.roomy, true, id);
             return;
@@ -133,14 +135,18 @@ impl Pools {
         self.pools.highest()
     }
 
-    /// Destroys the pool if it holds dead chunks. Returns whether it holds live ones.
-    pub(super) fn destroy_if_dead(&mut self, plan: &mut Plan, id: Id) -> bool {
+    /// Destroys the pool if it holds the chunks of dead objects.
+    pub(super) fn destroy_if_dead(&mut self, plan: &mut Plan, id: Id) {
         let pool = &mut self.pools[id];
-        let is_live = self.classes[pool.class].role == Role::Live;
-        if pool.exists && !is_live {
+        if pool.exists && self.classes[pool.class].role != Role::Live {
             plan.destroy_pool(id);
             pool.exists = false;
         }
-        is_live && pool.members > 0
+    }
+
+    pub(super) fn holds_live_chunks(&self) -> bool {
+        (1..=self.highest())
+            .map(|id| &self.pools[id])
+            .any(|pool| pool.members > 0 && self.classes[pool.class].role == Role::Live)
     }
 }

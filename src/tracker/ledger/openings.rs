@@ -1,9 +1,8 @@
 //! Opening bytes that are in no live object, for the allocator's own use.
 
 use super::entry::Kind;
-use super::store::{Id, NONE};
-use super::{Extent, Ledger, Mark, Stage, Step};
-use crate::sys::Builtin;
+use super::{Extent, Ledger, Mark, Mistake, Observer, Step};
+use crate::support::store::{Id, NONE};
 
 /// Bytes that are open for the length of a closure.
 #[derive(Clone, Copy)]
@@ -12,7 +11,7 @@ pub(super) struct Window {
     region: Id,
 }
 
-impl Ledger {
+impl<O: Observer> Ledger<O> {
     /// Whether any bytes outside its objects may be open. They must not be closed by accident.
     pub(super) fn is_exposed(&self, region: Id) -> bool {
         self.regions[region].is_exposed
@@ -21,29 +20,29 @@ impl Ledger {
 
     /// Opens `extent` until it is swept or allocated.
     pub(super) fn expose(&mut self, owner: Id, extent: Extent, mark: Mark) -> Step {
-        if self.progress.stage == Stage::Start {
+        if !self.progress.is_walking {
             let Some(region) = self.region_to_open(owner, extent) else { return Ok(()) };
             self.regions[region].is_exposed = true;
-            (self.progress.stage, self.progress.region) = (Stage::Walk, region);
+            (self.progress.is_walking, self.progress.region) = (true, region);
         }
         self.mark_between_objects(self.progress.region, extent, mark)
     }
 
     pub(super) fn open_window(&mut self, owner: Id, extent: Extent) -> Step {
-        if self.progress.stage == Stage::Start {
+        if !self.progress.is_walking {
             let Some(region) = self.region_to_open(owner, extent) else { return Ok(()) };
             self.windows.push(Window { extent, region });
-            (self.progress.stage, self.progress.region) = (Stage::Walk, region);
+            (self.progress.is_walking, self.progress.region) = (true, region);
         }
         self.mark_between_objects(self.progress.region, extent, Mark::Defined)
     }
 
     pub(super) fn close_window(&mut self, extent: Extent) -> Step {
-        if self.progress.stage == Stage::Start {
+        if !self.progress.is_walking {
             let Some(at) = self.windows.iter().position(|window| window.extent == extent) else {
                 return Ok(());
             };
-            (self.progress.stage, self.progress.region) = (Stage::Walk, self.windows[at].region);
+            (self.progress.is_walking, self.progress.region) = (true, self.windows[at].region);
             self.forget_window(at);
         }
         // Bytes that another window shows too are left for it to close.
@@ -77,7 +76,7 @@ impl Ledger {
         }
         let region = self.region_around(Some(owner), extent).unwrap_or(NONE);
         if region == NONE {
-            self.plan.report(Builtin::OutsideRegions, extent.lo);
+            self.observer.mistake(Mistake::OutsideRegions, extent.lo);
             return None;
         }
         self.regions[region].touched = self.regions[region].touched.hull(extent);
@@ -90,13 +89,13 @@ impl Ledger {
             self.room()?;
             let rest = extent.from(self.progress.cursor);
             let Some(id) = self.index.first_in(self.regions[region].live, rest) else {
-                self.plan.mark(mark, rest);
+                self.observer.mark(mark, rest);
                 return Ok(());
             };
             let entry = self.index.entries[id];
-            let body = if entry.kind == Kind::Leaving { entry.extent } else { entry.body() };
+            let body = if entry.kind == Kind::MoveSource { entry.extent } else { entry.body() };
             for part in (Extent { hi: entry.extent.hi, ..rest }).within(rest).outside(body) {
-                self.plan.mark(mark, part);
+                self.observer.mark(mark, part);
             }
             self.progress.cursor = entry.extent.hi.min(extent.hi);
         }

@@ -1,0 +1,205 @@
+//! The requests that the mirror has decided on, in order.
+//!
+//! Memcheck aborts if two chunks overlap at a leak search (`MC_(detect_memory_leaks)` in
+//! `mc_leakcheck.c`), which another thread can start between any two requests. So a plan always
+//! removes a chunk before it adds the one that takes its place.
+
+use core::ffi::c_char;
+use core::mem::offset_of;
+use core::ptr;
+
+use super::scratch::Scratch;
+use crate::Tool;
+use crate::request::{tell, unaligned, words};
+use crate::support::cpu::SimulatedCpu;
+use crate::support::store::Id;
+use crate::support::table::Table;
+use crate::sys::{self, Builtin, Planned, RequestStub, Words, codes};
+use crate::tracker::ledger::{Extent, Mark, Mistake};
+
+const CAPACITY: usize = 2048;
+/// How many requests one step of the ledger may add, at the most.
+const STEP: usize = 128;
+
+/// One byte more than Memcheck's queue of freed blocks holds, unless `--freelist-vol` is given.
+const OVERSIZED: usize = 20_000_001;
+/// A pool that stays empty. Freeing a chunk of it is an error.
+const EMPTY_POOL: Id = 0;
+
+pub(crate) struct Plan {
+    requests: Table<Planned>,
+    pub(super) scratch: Scratch,
+    /// Makes the requests whose stack no report will show, so that Valgrind need not unwind one.
+    pub(super) stackless_stub: Option<RequestStub>,
+}
+
+impl Plan {
+    pub(super) const fn new() -> Self {
+        Self { requests: Table::new(), scratch: Scratch::UNMAPPED, stackless_stub: None }
+    }
+
+    /// Gets the plan's memory, and tells Memcheck what it must know before any plan.
+    pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<()> {
+        if self.scratch.is_mapped() {
+            return Some(());
+        }
+        self.requests.reserve(CAPACITY)?;
+        // An address left behind in a request would hide that object's leak. But the search skips
+        // undefined words, and these stay so, because they are only written on the real CPU.
+        for slot in 0..self.requests.spare() {
+            let words =
+                self.requests.as_ptr().wrapping_add(slot) as usize + offset_of!(Planned, words);
+            tell(Tool::Memcheck, codes::MAKE_MEM_UNDEFINED, [words, size_of::<Words>()]);
+        }
+        self.scratch = Scratch::map(cpu)?;
+        let range = self.scratch.extent();
+        tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [range.lo, range.len()]);
+        tell(Tool::Memcheck, codes::CREATE_MEMPOOL, [self.scratch.pool_address(EMPTY_POOL)]);
+        // Memcheck does not search for leaks while no heap block is live, so keep one of no size.
+        tell(Tool::Memcheck, codes::MALLOCLIKE_BLOCK, [range.lo]);
+        Some(())
+    }
+
+    pub(super) fn drop_placeholder_block(&mut self) {
+        self.push_stackless(codes::FREELIKE_BLOCK, [self.scratch.extent().lo]);
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room(&self) -> bool {
+        self.requests.spare() >= STEP
+    }
+
+    #[inline(always)]
+    pub(crate) fn clear(&mut self) {
+        self.requests.truncate(0);
+    }
+
+    #[inline(always)]
+    pub(crate) fn requests(&mut self) -> &mut [Planned] {
+        &mut self.requests
+    }
+
+    #[inline(always)]
+    fn push<const N: usize>(&mut self, stub: RequestStub, code: usize, arguments: [usize; N]) {
+        let words = words(code, arguments);
+        self.requests.push(Planned { stub, answer: ptr::null_mut(), words });
+    }
+
+    #[inline(always)]
+    fn cheapest_stub(&self) -> RequestStub {
+        match self.stackless_stub {
+            Some(stub) => stub,
+            None => sys::stub(Builtin::NoObject),
+        }
+    }
+
+    #[inline(always)]
+    fn push_stackless<const N: usize>(&mut self, code: usize, arguments: [usize; N]) {
+        self.push(self.cheapest_stub(), code, arguments);
+    }
+
+    pub(super) fn mark(&mut self, mark: Mark, extent: Extent) {
+        // Only undefined bytes remember a stack, as their origin.
+        let stub = match mark {
+            Mark::Undefined => sys::stub(Builtin::NoObject),
+            _ => self.cheapest_stub(),
+        };
+        self.mark_from(stub, mark, extent);
+    }
+
+    pub(super) fn mark_from(&mut self, stub: RequestStub, mark: Mark, extent: Extent) {
+        let code = match mark {
+            Mark::NoAccess => codes::MAKE_MEM_NOACCESS,
+            Mark::Undefined => codes::MAKE_MEM_UNDEFINED,
+            Mark::Defined => codes::MAKE_MEM_DEFINED,
+        };
+        if !extent.is_empty() {
+            self.push(stub, code, [extent.lo, extent.len()]);
+        }
+    }
+
+    pub(super) fn create_pool(&mut self, pool: Id, red_zone: u16) {
+        let pool = self.scratch.pool_address(pool);
+        self.push_stackless(codes::CREATE_MEMPOOL, [pool, red_zone as usize]);
+    }
+
+    /// Its chunks become off limits, and Memcheck keeps no record of them.
+    pub(super) fn destroy_pool(&mut self, pool: Id) {
+        self.push_stackless(codes::DESTROY_MEMPOOL, [self.scratch.pool_address(pool)]);
+    }
+
+    /// The chunk becomes undefined, and its red zones off limits.
+    pub(super) fn add_chunk(&mut self, stub: RequestStub, pool: Id, body: Extent) {
+        self.allow_chunk_at(body.lo);
+        let pool = self.scratch.pool_address(pool);
+        self.push(stub, codes::MEMPOOL_ALLOC, [pool, body.lo, chunk_size(body)]);
+    }
+
+    /// Changes no marks, as the chunk is made elsewhere and then moved.
+    pub(super) fn add_chunk_unmarked(&mut self, stub: RequestStub, pool: Id, body: Extent) {
+        let elsewhere = self.scratch.work_area(0);
+        self.add_chunk(stub, pool, elsewhere);
+        self.move_chunk(pool, elsewhere.lo, body);
+    }
+
+    /// Changes no marks. It is slow, as Memcheck sorts the pool twice (`MC_(mempool_change)` in
+    /// `mc_malloc_wrappers.c`).
+    pub(super) fn move_chunk(&mut self, pool: Id, from: usize, to: Extent) {
+        self.allow_chunk_at(to.lo);
+        let pool = self.scratch.pool_address(pool);
+        self.push_stackless(codes::MEMPOOL_CHANGE, [pool, from, to.lo, chunk_size(to)]);
+    }
+
+    /// Removes one chunk, and changes no marks.
+    ///
+    /// Freeing it where it is would put it in Memcheck's queue of freed blocks. There it would be
+    /// blamed for later errors at its address, and would push out the program's own freed blocks.
+    /// So it is moved away, and made larger than the whole queue. Memcheck releases such a block
+    /// before any other (`add_to_freed_queue` in `mc_malloc_wrappers.c`).
+    pub(super) fn remove_chunk(&mut self, pool: Id, at: usize) {
+        let oversized = self.scratch.work_area(OVERSIZED);
+        self.move_chunk(pool, at, oversized);
+        self.push_stackless(codes::MEMPOOL_FREE, [self.scratch.pool_address(pool), oversized.lo]);
+    }
+
+    #[inline(always)]
+    fn allow_chunk_at(&mut self, at: usize) {
+        if let Some(option) = unaligned::option_needed_for(at) {
+            self.push_stackless(codes::CLO_CHANGE, [option.as_ptr() as usize]);
+        }
+    }
+
+    /// Has Memcheck report an error about `at`, under a frame that names the mistake.
+    pub(super) fn report(&mut self, mistake: Mistake, at: usize) {
+        let frame = match mistake {
+            Mistake::NoLiveObject => Builtin::NoLiveObject,
+            Mistake::ObjectOverlaps => Builtin::ObjectOverlaps,
+            Mistake::OutsideRegions => Builtin::OutsideRegions,
+            Mistake::RangeCutsObject => Builtin::RangeCutsObject,
+            Mistake::RegionOverlaps => Builtin::RegionOverlaps,
+            Mistake::NoRegion => Builtin::NoRegion,
+        };
+        let arguments = match mistake {
+            // "Invalid free()"
+            Mistake::NoLiveObject => [self.scratch.pool_address(EMPTY_POOL), at],
+            // "Illegal memory pool address"
+            _ => [at, 0],
+        };
+        self.push(sys::stub(frame), codes::MEMPOOL_FREE, arguments);
+    }
+
+    pub(super) fn create_block(&mut self, body: Extent, text: *const c_char, handle: *mut usize) {
+        let words = words(codes::CREATE_BLOCK, [body.lo, body.len(), text as usize]);
+        self.requests.push(Planned { stub: sys::stub(Builtin::Object), answer: handle, words });
+    }
+
+    pub(super) fn discard_block(&mut self, handle: usize) {
+        self.push_stackless(codes::DISCARD, [0, handle]);
+    }
+}
+
+/// Memcheck takes a chunk's size as 32 bits.
+#[inline(always)]
+pub(super) fn chunk_size(body: Extent) -> usize {
+    if body.len() > u32::MAX as usize { u32::MAX as usize } else { body.len() }
+}
