@@ -103,6 +103,10 @@ pub(crate) mod os {
         None
     }
 
+    pub(crate) fn now() -> core::time::Duration {
+        core::time::Duration::ZERO
+    }
+
     pub(crate) fn wait(_attempts: u32) {}
 
     pub(crate) fn around_fork(_before: extern "C" fn(), _after: extern "C" fn()) {}

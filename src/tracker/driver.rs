@@ -180,6 +180,8 @@ fn supply(work: &mut Work<'_, '_>) -> Option<()> {
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     // SAFETY: `plan_on_real_cpu` took the lock and has returned, so its borrow has ended.
     let (ledger, cpu) = unsafe { (LEDGER.get(), SimulatedCpu::assume()) };
+    // Memcheck has not seen what the real CPU wrote there.
+    crate::memcheck::make_defined(&mut *ledger);
     if let Work::Census(rows) = work {
         return rows.reserve(ledger.observer.labels.names().len());
     }

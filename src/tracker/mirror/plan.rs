@@ -29,13 +29,20 @@ const EMPTY_POOL: Id = 0;
 pub(crate) struct Plan {
     requests: Table<Planned>,
     pub(super) scratch: Scratch,
+    /// The size that a chunk is given before it is freed. See [`Self::remove_chunk`].
+    size_to_free: usize,
     /// Makes the requests whose stack no report will show, so that Valgrind need not unwind one.
     pub(super) stackless_stub: Option<RequestStub>,
 }
 
 impl Plan {
     pub(super) const fn new() -> Self {
-        Self { requests: Table::new(), scratch: Scratch::UNMAPPED, stackless_stub: None }
+        Self {
+            requests: Table::new(),
+            scratch: Scratch::UNMAPPED,
+            size_to_free: 0,
+            stackless_stub: None,
+        }
     }
 
     /// Gets the plan's memory, and tells Memcheck what it must know before any plan.
@@ -54,6 +61,7 @@ impl Plan {
         self.scratch = Scratch::map(cpu)?;
         let range = self.scratch.extent();
         tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [range.lo, range.len()]);
+        self.size_to_free = if self.scratch.is_quick_to_mark(cpu) { OVERSIZED } else { 0 };
         tell(Tool::Memcheck, codes::CREATE_MEMPOOL, [self.scratch.pool_address(EMPTY_POOL)]);
         // Memcheck does not search for leaks while no heap block is live, so keep one of no size.
         tell(Tool::Memcheck, codes::MALLOCLIKE_BLOCK, [range.lo]);
@@ -156,10 +164,13 @@ impl Plan {
     /// blamed for later errors at its address, and would push out the program's own freed blocks.
     /// So it is moved away, and made larger than the whole queue. Memcheck releases such a block
     /// before any other (`add_to_freed_queue` in `mc_malloc_wrappers.c`).
+    ///
+    /// Where marking that many bytes is slow, the chunk gets no size instead. It then pushes
+    /// nothing out either, but its record takes memory until the program's own frees age it.
     pub(super) fn remove_chunk(&mut self, pool: Id, at: usize) {
-        let oversized = self.scratch.work_area(OVERSIZED);
-        self.move_chunk(pool, at, oversized);
-        self.push_stackless(codes::MEMPOOL_FREE, [self.scratch.pool_address(pool), oversized.lo]);
+        let elsewhere = self.scratch.work_area(self.size_to_free);
+        self.move_chunk(pool, at, elsewhere);
+        self.push_stackless(codes::MEMPOOL_FREE, [self.scratch.pool_address(pool), elsewhere.lo]);
     }
 
     #[inline(always)]

@@ -5,9 +5,13 @@
 //! 0                  16 MB                            40 MB                            64 MB
 //! ```
 
+use core::time::Duration;
+
+use crate::Tool;
+use crate::request::tell;
 use crate::support::cpu::SimulatedCpu;
 use crate::support::store::Id;
-use crate::sys::{Protection, os};
+use crate::sys::{Protection, codes, os};
 use crate::tracker::ledger::Extent;
 
 const WORK_AREA: usize = 16 << 20;
@@ -24,6 +28,19 @@ impl Scratch {
 
     pub(super) fn map(_: SimulatedCpu<'_>) -> Option<Self> {
         Some(Self { start: os::map(SIZE, Protection::Read)?.as_ptr() as usize })
+    }
+
+    /// Whether Memcheck closes a large range in next to no time. It does unless it tracks origins,
+    /// which it clears byte by byte. No request tells, but the times differ a thousandfold.
+    pub(super) fn is_quick_to_mark(self, _: SimulatedCpu<'_>) -> bool {
+        const LIMIT: Duration = Duration::from_micros(100);
+        let range = self.work_area(4 << 20);
+        // The first round includes translating this code.
+        (0..4).any(|_| {
+            let start = os::now();
+            tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [range.lo, range.len()]);
+            os::now().saturating_sub(start) < LIMIT
+        })
     }
 
     pub(super) fn is_mapped(self) -> bool {
