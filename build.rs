@@ -20,7 +20,7 @@ mod shim {
         ["x86_64", "x86", "aarch64", "arm", "powerpc64", "s390x", "riscv64"];
 
     pub fn build() {
-        for path in ["src/sys/shim.c", "include"] {
+        for path in ["src/sys", "include"] {
             println!("cargo::rerun-if-changed={path}");
         }
         let native = env::var("HOST") == env::var("TARGET");
@@ -34,7 +34,7 @@ mod shim {
         let mut build = cc::Build::new();
         // Each request passes through the shim at Memcheck's speed, so it is optimised in every
         // profile. Some of it runs on Valgrind's own thread, which has no stack canary to read.
-        build.file("src/sys/shim.c").include("include").opt_level(2);
+        build.files(["src/sys/shim.c", "src/sys/mappings.c"]).include("include").opt_level(2);
         build.flag("-fno-stack-protector").flag("-fasynchronous-unwind-tables");
 
         if let Some(folder) = watched("VALGRIND_INCLUDE") {

@@ -52,4 +52,4 @@ pub use error::{Error, Tool};
 pub use names::Name;
 pub use span::Span;
 pub use tools::{cachegrind, callgrind, dhat, drd, helgrind, memcheck, valgrind};
-pub use tracker::{AllocHook, Census, Tracker, Unreachable};
+pub use tracker::{Access, AllocHook, Census, CensusIter, Move, Tracker, Unreachable};

@@ -2,14 +2,17 @@
 
 use core::alloc::Layout;
 use core::fmt;
+use core::panic::Location;
 use core::ptr::NonNull;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
 use super::padding::{RED_ZONE, padded};
 use super::quarantine::Quarantine;
+use crate::names::Site;
 use crate::sys::{self, Slot};
 use crate::tools::valgrind;
+use crate::tracker::Birth;
 use crate::{Name, Tracker};
 
 const HELD_BYTES: usize = 4 << 20;
@@ -33,16 +36,21 @@ pub struct Tracked<A: Allocator> {
     /// Each block is a region of its own. First, so that they are handed back before `inner` goes.
     tracker: Tracker,
     name: Name,
+    /// Where it was made, which is given as the place of birth of its blocks.
+    site: Slot<Site>,
     held: Slot<Quarantine<(usize, Layout)>>,
     inner: A,
 }
 
 impl<A: Allocator> Tracked<A> {
-    /// Wraps `inner`. Reports call each of its blocks `name`.
+    /// Wraps `inner`. Reports call each of its blocks `name`, and give the line of this call as their
+    /// place of birth: the line that asks for a block is usually inside a collection.
+    #[track_caller]
     pub const fn new(inner: A, name: Name) -> Self {
         Self {
             tracker: Tracker::with_red_zone(RED_ZONE),
             name,
+            site: Slot::new(Location::caller()),
             held: Slot::new(Quarantine::new()),
             inner,
         }
@@ -81,10 +89,9 @@ impl<A: Allocator> Tracked<A> {
         // SAFETY: `before` is inside the block.
         let block = unsafe { base.add(before) };
         self.tracker.add_region(base.as_ptr(), outer.size());
-        if is_zeroed {
-            self.tracker.alloc_zeroed(block.as_ptr(), layout.size(), self.name);
-        } else {
-            self.tracker.alloc(block.as_ptr(), layout.size(), self.name);
+        if let Some(site) = self.site.get() {
+            let birth = if is_zeroed { Birth::Zeroed } else { Birth::Undefined };
+            self.tracker.announce(block.as_ptr(), layout.size(), self.name, birth, site);
         }
         Ok(NonNull::slice_from_raw_parts(block, layout.size()))
     }

@@ -86,7 +86,7 @@ impl<A: GlobalAlloc> Global<A> {
                 has_red_zones
             };
             // Another thread may have decided, and made red zones that the probe has just seen.
-            crate::support::lock::with(|| {
+            crate::support::lock::with(|_| {
                 if state.kind.load(Relaxed) == UNKNOWN {
                     state.kind.store(if has_red_zones { ALREADY_SEEN } else { UNSEEN }, Relaxed);
                 }

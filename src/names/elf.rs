@@ -15,7 +15,7 @@ use core::fmt::{Display, Write};
 use super::machine::Machine;
 use crate::support::table::Table;
 
-pub(super) const STUBS: usize = 256;
+pub(super) const STUBS: usize = 320;
 
 const PROGRAM_HEADERS: usize = 64;
 const SECTION_HEADERS: usize = PROGRAM_HEADERS + 2 * 56;

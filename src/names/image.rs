@@ -18,7 +18,7 @@ use super::machine::MACHINE;
 use crate::request::words;
 use crate::support::temp;
 use crate::sys::os::{self, TempFile};
-use crate::sys::{Protection, RequestStub, codes};
+use crate::sys::{Protection, Request, RequestStub, codes};
 
 /// An image is written whole for each label, so it is closed once its names take this much.
 const MOST_STRINGS: usize = 32 << 10;
@@ -81,13 +81,13 @@ fn load(elf: &Elf, base: NonNull<u8>) -> Option<()> {
 }
 
 fn load_from(file: &TempFile<'_>, elf: &Elf, base: NonNull<u8>) -> Option<()> {
-    // SAFETY: `with_room` reserved the range, and stubs only run under the lock, which is held.
+    // SAFETY: `with_room` reserved the range. A thread that is inside a stub finds the same code there.
     unsafe { file.load(base, elf.code_len) }?;
 
     // Newer Valgrinds put off reading the file until they unwind through it, as this does.
-    let request = words(codes::MAKE_MEM_UNDEFINED, [0, 0]);
+    let mut request = Request { words: words(codes::MAKE_MEM_UNDEFINED, [0, 0]), is_pending: 1 };
     // SAFETY: the image is loaded, and the request is about no memory at all.
-    unsafe { loaded_stub(elf, base, 1)(&request) };
+    unsafe { loaded_stub(elf, base, 1)(&mut request) };
     Some(())
 }
 

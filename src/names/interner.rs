@@ -1,6 +1,7 @@
 //! Keeps one lasting copy of each text.
 
 use super::lookup::{Lookup, mix};
+use crate::support::cpu::SimulatedCpu;
 use crate::support::table::Table;
 use crate::sys::{Protection, os};
 
@@ -16,16 +17,28 @@ impl Interner {
         Self { texts: Table::new(), lookup: Lookup::new(), room: &mut [] }
     }
 
-    /// `None` if memory has run out.
-    pub(super) fn intern(&mut self, text: &[u8]) -> Option<&'static [u8]> {
-        let hash = text.iter().fold(0, |hash, &byte| mix(hash, byte.into()));
-        if let Some(known) = self.lookup.find(hash, |item| self.texts[item] == text) {
-            return Some(self.texts[known]);
+    /// The lasting copy of the text that `pieces` make up, if there is one.
+    pub(super) fn find(&self, pieces: &[&[u8]]) -> Option<&'static [u8]> {
+        let matches = |item: usize| self.texts[item].iter().eq(pieces.iter().copied().flatten());
+        self.lookup.find(hash(pieces), matches).map(|item| self.texts[item])
+    }
+
+    /// The same, made if it is missing. `None` if memory has run out.
+    pub(super) fn intern(
+        &mut self,
+        _: SimulatedCpu<'_>,
+        pieces: &[&[u8]],
+    ) -> Option<&'static [u8]> {
+        if let Some(known) = self.find(pieces) {
+            return Some(known);
         }
-        let copy = self.take(text.len())?;
-        copy.copy_from_slice(text);
+        let copy = self.take(pieces.iter().map(|piece| piece.len()).sum())?;
+        pieces.iter().fold(0, |at, piece| {
+            copy[at..at + piece.len()].copy_from_slice(piece);
+            at + piece.len()
+        });
         self.texts.extend(&[copy])?;
-        self.lookup.insert(hash, self.texts.len() - 1)?;
+        self.lookup.insert(hash(pieces), self.texts.len() - 1)?;
         Some(copy)
     }
 
@@ -40,4 +53,8 @@ impl Interner {
         self.room = rest;
         Some(taken)
     }
+}
+
+fn hash(pieces: &[&[u8]]) -> u32 {
+    pieces.iter().copied().flatten().fold(0, |hash, &byte| mix(hash, byte.into()))
 }

@@ -1,8 +1,9 @@
-//! Labels: a name and a line of birth, with a way to say each thing that can become of the object.
+//! Labels: a name and a line of birth, with a stub for each fate that the object can have.
 
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Display, Write};
 use core::panic::Location;
+use core::ptr;
 
 use super::Name;
 use super::image::Image;
@@ -33,15 +34,59 @@ impl LabelId {
     }
 }
 
+/// What has become of an object, and so what the stack under its name shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
+    /// It is live, and the stack is of its birth.
     Live,
     Freed,
     Reset,
     Moved,
+    /// It is live, and the stack is of the move or the rename that gave it a new chunk.
+    LiveInNewChunk,
 }
 
-const FATES: [Fate; 4] = [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved];
+const FATES: [Fate; 5] = [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved, Fate::LiveInNewChunk];
+
+/// What a label is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct LabelKey {
+    name: Name,
+    site: Site,
+    /// For a renamed object, the `FILE:LINE` that its earlier name gave at run time, or empty.
+    earlier_birthplace: &'static str,
+}
+
+impl LabelKey {
+    #[inline(always)]
+    pub(crate) fn new(name: Name, site: Site) -> Self {
+        Self { name, site, earlier_birthplace: "" }
+    }
+
+    /// The `FILE:LINE` that is shown in place of `site`, or empty.
+    fn birthplace(&self) -> &'static str {
+        Some(self.name.birthplace()).filter(|it| !it.is_empty()).unwrap_or(self.earlier_birthplace)
+    }
+
+    /// Compares addresses, not texts. Two copies of one text cost a second label, and no more.
+    #[inline(always)]
+    fn is(&self, other: &Self) -> bool {
+        let (own, others) = (self.earlier_birthplace, other.earlier_birthplace);
+        ptr::eq(self.name.bytes(), other.name.bytes())
+            && ptr::eq(self.site, other.site)
+            && (own.is_empty() && others.is_empty() || ptr::eq(own, others))
+    }
+
+    #[inline(always)]
+    fn hash(&self) -> u32 {
+        let hash =
+            mix(mix(0, self.name.bytes().as_ptr() as usize), ptr::from_ref(self.site) as usize);
+        match self.earlier_birthplace {
+            "" => hash,
+            place => mix(hash, place.as_ptr() as usize),
+        }
+    }
+}
 
 /// How to get one text into reports.
 #[derive(Clone, Copy)]
@@ -54,8 +99,7 @@ pub(crate) struct Naming {
 
 #[derive(Clone, Copy)]
 struct Label {
-    name: Name,
-    site: Site,
+    key: LabelKey,
     /// Where its namings start in `Labels::namings`, in the order of `FATES`.
     namings: usize,
     /// Where its parts start and end in `Labels::parts`.
@@ -94,13 +138,21 @@ impl Labels {
         }
     }
 
-    /// Compares addresses, not texts. Two copies of one text cost a second label, and no more.
-    pub(crate) fn find(&self, name: Name, site: Site) -> Option<LabelId> {
-        let matches = |item: usize| {
-            let label = &self.labels[item];
-            core::ptr::eq(label.name.bytes(), name.bytes()) && core::ptr::eq(label.site, site)
-        };
-        self.lookup.find(hash(name, site), matches).map(|item| LabelId(item as u32))
+    pub(crate) fn find(&self, key: &LabelKey) -> Option<LabelId> {
+        let item = self.lookup.find(key.hash(), |item| self.labels[item].key.is(key))?;
+        Some(LabelId(item as u32))
+    }
+
+    /// The key of objects that are born where those of `label` are, but are called `name`.
+    pub(crate) fn renamed(&self, label: LabelId, name: Name) -> LabelKey {
+        let old = &self.labels[label.number()].key;
+        LabelKey { name, site: old.site, earlier_birthplace: old.birthplace() }
+    }
+
+    /// Whether some labels have no stubs.
+    #[inline(always)]
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.degraded
     }
 
     #[inline(always)]
@@ -116,7 +168,7 @@ impl Labels {
 
     /// Each label's name, in the order of [`LabelId::number`].
     pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &'static str> {
-        self.labels.iter().map(|label| label.name.text())
+        self.labels.iter().map(|label| label.key.name.text())
     }
 
     /// A stub that leaves no stack to unwind, for requests whose stack no one needs.
@@ -125,25 +177,20 @@ impl Labels {
     }
 
     /// Makes a label. `None` if memory has run out.
-    pub(crate) fn add(&mut self, _: SimulatedCpu<'_>, name: Name, site: Site) -> Option<()> {
+    pub(crate) fn add(&mut self, cpu: SimulatedCpu<'_>, key: LabelKey) -> Option<()> {
         let mut texts = Table::<Text>::new();
-        texts.extend(&FATES.map(|fate| Text { name, fate, site, part: None }))?;
-        for part in name.parts().split(", ").filter_map(read_part).take(MOST_PARTS) {
-            texts.extend(&[Text { name, fate: Fate::Live, site, part: Some(part) }])?;
+        texts.extend(&FATES.map(|fate| Text { key, fate, part: None }))?;
+        for part in key.name.parts().split(", ").filter_map(read_part).take(MOST_PARTS) {
+            texts.extend(&[Text { key, fate: Fate::Live, part: Some(part) }])?;
         }
         let (namings, first_part) = (self.namings.len(), self.parts.len());
         self.namings.reserve(texts.len())?;
         self.parts.reserve(texts.len())?;
         if !self.add_stubs(&texts) {
-            self.add_block_texts(&texts[..FATES.len()])?;
+            self.add_block_texts(cpu, &texts[..FATES.len()])?;
         }
-        self.labels.extend(&[Label {
-            name,
-            site,
-            namings,
-            parts: (first_part, self.parts.len()),
-        }])?;
-        self.lookup.insert(hash(name, site), self.labels.len() - 1)
+        self.labels.extend(&[Label { key, namings, parts: (first_part, self.parts.len()) }])?;
+        self.lookup.insert(key.hash(), self.labels.len() - 1)
     }
 
     fn add_stubs(&mut self, texts: &[Text]) -> bool {
@@ -157,7 +204,7 @@ impl Labels {
         };
         match stubs {
             Ok(stubs) => stubs.zip(texts).for_each(|(stub, text)| match text.part {
-                None => self.namings.push(Naming { stub, block_text: core::ptr::null() }),
+                None => self.namings.push(Naming { stub, block_text: ptr::null() }),
                 Some((_, start, end)) => self.parts.push(Part { stub, start, end }),
             }),
             Err(reason) => {
@@ -171,22 +218,17 @@ impl Labels {
         !self.degraded
     }
 
-    fn add_block_texts(&mut self, texts: &[Text]) -> Option<()> {
+    fn add_block_texts(&mut self, cpu: SimulatedCpu<'_>, texts: &[Text]) -> Option<()> {
         let mut buffer = Table::<u8>::new();
         for text in texts {
             buffer.truncate(0);
             write!(buffer, "{}\0", Escaped(text, Use::Block)).ok()?;
-            let kept = self.block_texts.intern(&buffer)?;
+            let kept = self.block_texts.intern(cpu, &[&buffer])?;
             let stub = sys::stub(Builtin::Object);
             self.namings.push(Naming { stub, block_text: kept.as_ptr().cast() });
         }
         Some(())
     }
-}
-
-#[inline(always)]
-fn hash(name: Name, site: Site) -> u32 {
-    mix(mix(0, name.bytes().as_ptr() as usize), core::ptr::from_ref(site) as usize)
 }
 
 fn cap() -> usize {
@@ -214,19 +256,19 @@ fn read_part(part: &'static str) -> Option<(&'static str, usize, usize)> {
 /// ```text
 /// NAME (born at FILE:LINE)
 /// NAME (moved; born at FILE:LINE; parts car 8..16, cdr 16..24)
+/// NAME (born at FILE:LINE; last moved or renamed here)
 /// NAME.cdr (born at FILE:LINE; part cdr)
 /// ```
 #[derive(Clone, Copy)]
 struct Text {
-    name: Name,
+    key: LabelKey,
     fate: Fate,
-    site: Site,
     part: Option<(&'static str, usize, usize)>,
 }
 
 impl Display for Text {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut name = self.name.text();
+        let mut name = self.key.name.text();
         // Valgrind would demangle a symbol that starts so, or take it as an order to redirect.
         if ["_Z", "_R", "_D", "_vg", "___Z"].iter().any(|prefix| name.starts_with(prefix)) {
             out.write_str("\\u{5f}")?;
@@ -236,21 +278,28 @@ impl Display for Text {
         let (shown, rest) = name.split_at(end.unwrap_or(0));
         let cut = if rest.is_empty() { "" } else { "…" };
         let fate = match self.fate {
-            Fate::Live => "",
+            Fate::Live | Fate::LiveInNewChunk => "",
             Fate::Freed => "freed; ",
             Fate::Reset => "reset; ",
             Fate::Moved => "moved; ",
         };
-        let (shown, file) = (Escaped(shown, Use::Name), Escaped(self.site.file(), Use::Detail));
-        let line = self.site.line();
-        match (self.part, self.name.parts()) {
-            (Some((part, ..)), _) => {
-                write!(out, "{shown}{cut}.{part} (born at {file}:{line}; part {part})")
-            }
-            (None, "") => write!(out, "{shown}{cut} ({fate}born at {file}:{line})"),
-            (None, parts) => {
-                write!(out, "{shown}{cut} ({fate}born at {file}:{line}; parts {parts})")
-            }
+        let shown = Escaped(shown, Use::Name);
+        match self.part {
+            Some((part, ..)) => write!(out, "{shown}{cut}.{part} (born at ")?,
+            None => write!(out, "{shown}{cut} ({fate}born at ")?,
+        }
+        let LabelKey { name, site, .. } = self.key;
+        match self.key.birthplace() {
+            "" => write!(out, "{}:{}", Escaped(site.file(), Use::Detail), site.line())?,
+            place => write!(out, "{}", Escaped(place, Use::Detail))?,
+        }
+        if self.fate == Fate::LiveInNewChunk {
+            out.write_str("; last moved or renamed here")?;
+        }
+        match (self.part, name.parts()) {
+            (Some((part, ..)), _) => write!(out, "; part {part})"),
+            (None, "") => out.write_str(")"),
+            (None, parts) => write!(out, "; parts {parts})"),
         }
     }
 }

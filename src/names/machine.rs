@@ -3,8 +3,8 @@
 //! A stub is a [`RequestStub`](crate::sys::RequestStub): it makes the request at its first argument.
 //!
 //! ```text
-//! named:   point the request register at the words; trap; return the answer
-//! stackless:   the same, with 0 for a return address meanwhile, so that Valgrind stops unwinding
+//! named:      point the request register at the words; clear `is_pending`; trap; return the answer
+//! stackless:  the same, with 0 for a return address meanwhile, so that Valgrind stops unwinding
 //! ```
 
 /// Instructions, each as its bytes.
@@ -38,6 +38,9 @@ pub(super) const MACHINE: Option<&Machine> =
         None
     };
 
+/// Where `is_pending` is in a request, on the machines that have stubs.
+const IS_PENDING: u8 = 48;
+
 const DW_CFA_DEF_CFA: u8 = 0x0c;
 const DW_CFA_OFFSET: u8 = 0x80;
 
@@ -47,6 +50,8 @@ mod x86_64 {
     const MOV_RAX_RDI: &[u8] = &[0x48, 0x89, 0xf8];
     const MOV_RAX_RDX: &[u8] = &[0x48, 0x89, 0xd0];
     const XOR_EDX_EDX: &[u8] = &[0x31, 0xd2];
+    /// `mov [rdi + 48], rdx`
+    const CLEAR_PENDING: &[u8] = &[0x48, 0x89, 0x57, super::IS_PENDING];
     const XCHG_RBX_RBX: &[u8] = &[0x48, 0x87, 0xdb];
     const PUSH_RDX: &[u8] = &[0x52];
     const POP_RCX: &[u8] = &[0x59];
@@ -63,8 +68,8 @@ mod x86_64 {
         elf_machine: 62,
         elf_flags: 0,
         stride: 32,
-        named: [&[MOV_RAX_RDI, XOR_EDX_EDX], &[MOV_RAX_RDX, RET]],
-        stackless: [&[MOV_RAX_RDI, XOR_EDX_EDX, PUSH_RDX], &[POP_RCX, RET]],
+        named: [&[MOV_RAX_RDI, XOR_EDX_EDX, CLEAR_PENDING], &[MOV_RAX_RDX, RET]],
+        stackless: [&[MOV_RAX_RDI, XOR_EDX_EDX, PUSH_RDX, CLEAR_PENDING], &[POP_RCX, RET]],
         trap: &[&rol_rdi(3), &rol_rdi(13), &rol_rdi(61), &rol_rdi(51), XCHG_RBX_RBX],
         return_column: RIP,
         unwind_rules: &[DW_CFA_DEF_CFA, RSP, 8, DW_CFA_OFFSET | RIP, 1],
@@ -90,14 +95,19 @@ mod aarch64 {
         (0x93c0_0000 | 12 << 16 | bits << 10 | 12 << 5 | 12).to_le_bytes()
     }
 
+    const fn str(value: u32, base: u32, offset: u8) -> [u8; 4] {
+        (0xf900_0000 | (offset as u32 / 8) << 10 | base << 5 | value).to_le_bytes()
+    }
+
+    const CLEAR_PENDING: &[u8] = &str(ZERO, 0, super::IS_PENDING);
     const RET: &[u8] = &0xd65f_03c0_u32.to_le_bytes();
 
     pub(super) const MACHINE: Machine = Machine {
         elf_machine: 183,
         elf_flags: 0,
-        stride: 40,
-        named: [&[&mov(4, 0), &mov(3, ZERO)], &[&mov(0, 3), RET]],
-        stackless: [&[&mov(4, 0), &mov(9, LR), &mov(LR, ZERO)], &[&mov(LR, 9), RET]],
+        stride: 48,
+        named: [&[CLEAR_PENDING, &mov(4, 0), &mov(3, ZERO)], &[&mov(0, 3), RET]],
+        stackless: [&[CLEAR_PENDING, &mov(4, 0), &mov(9, LR), &mov(LR, ZERO)], &[&mov(LR, 9), RET]],
         trap: &[&ror_x12(3), &ror_x12(13), &ror_x12(51), &ror_x12(61), &orr(10, 10, 10)],
         return_column: LR as u8,
         unwind_rules: &[DW_CFA_DEF_CFA, SP, 0],
@@ -134,14 +144,18 @@ mod ppc64le {
     const BLR: &[u8] = &0x4e80_0020_u32.to_le_bytes();
     const MR_R4_R3: &[u8] = &or(4, 3, 3);
     const LI_R3_0: &[u8] = &addi(3, 0, 0);
+    const CLEAR_PENDING: &[u8] = &std(3, super::IS_PENDING as i16, 4);
     const LEAVE: &[u8] = &addi(SP, SP, 32);
 
     pub(super) const MACHINE: Machine = Machine {
         elf_machine: 21,
         elf_flags: 2,
-        stride: 48,
-        named: [&[MFLR_R0, &std(0, 16, SP), &stdu(SP, -32, SP), MR_R4_R3, LI_R3_0], &[LEAVE, BLR]],
-        stackless: [&[MR_R4_R3, LI_R3_0, &stdu(3, -32, SP)], &[LEAVE, BLR]],
+        stride: 64,
+        named: [
+            &[MFLR_R0, &std(0, 16, SP), &stdu(SP, -32, SP), MR_R4_R3, LI_R3_0, CLEAR_PENDING],
+            &[LEAVE, BLR],
+        ],
+        stackless: [&[MR_R4_R3, LI_R3_0, &stdu(3, -32, SP), CLEAR_PENDING], &[LEAVE, BLR]],
         trap: &[&rotldi_r0(3), &rotldi_r0(13), &rotldi_r0(61), &rotldi_r0(51), &or(1, 1, 1)],
         return_column: 65,
         unwind_rules: &[DW_CFA_DEF_CFA, SP as u8, 32],

@@ -5,11 +5,12 @@
 //! instructions whose *symbol* is the text to show.
 //!
 //! ```text
-//! Name + line of birth ──> label ──> four stubs, in an ELF image that Valgrind has loaded
+//! Name + line of birth ──> label ──> five stubs, in an ELF image that Valgrind has loaded
 //!                                      Closure (born at src/vm.rs:88)
 //!                                      Closure (freed; born at src/vm.rs:88)
 //!                                      Closure (reset; born at src/vm.rs:88)
 //!                                      Closure (moved; born at src/vm.rs:88)
+//!                                      Closure (born at src/vm.rs:88; last moved or renamed here)
 //! ```
 
 mod elf;
@@ -20,17 +21,18 @@ mod lookup;
 mod machine;
 
 use core::fmt::{self, Write};
+use core::hash::{Hash, Hasher};
 use core::ops::Range;
 
-pub(crate) use labels::{Fate, LabelId, Labels, Naming, Site};
+pub(crate) use labels::{Fate, LabelId, LabelKey, Labels, Naming, Site};
 
-use crate::support::lock::{self, Guarded};
+use crate::support::lock::Shared;
 use crate::support::table::Table;
 use crate::support::text::{Escaped, Use};
 use crate::sys::{self, Slot};
 use interner::Interner;
 
-static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());
+static INTERNER: Shared<Interner> = Shared::new(Interner::new());
 
 /// What Memcheck's reports call an object.
 ///
@@ -44,15 +46,20 @@ static INTERNER: Guarded<Interner> = Guarded::new(Interner::new());
 /// let class = Name::new(&format!("class {}", "Point"));
 /// let bytes = Name::of::<Vec<u8>>();
 /// ```
+///
+/// Two names are equal if their texts are, and a name displays as its text. But outside Memcheck
+/// [`Name::new`] keeps no text, and with the `valgrind` feature off no name does. So use these for
+/// checks and logs under Memcheck, and never to decide what the program computes.
 #[derive(Clone, Copy)]
 pub struct Name(
-    /// The text; then, if it has parts, [`BEFORE_PARTS`] and `car 8..16, cdr 16..24`. One slice
-    /// stays in registers, so a caller outside Valgrind never copies it.
+    /// Up to three fields, with [`SEPARATOR`] between them: the text, the parts as
+    /// `car 8..16, cdr 16..24`, and the place of birth as `FILE:LINE`. One slice stays in
+    /// registers, so a caller outside Valgrind never copies it.
     Slot<&'static [u8]>,
 );
 
 /// No text holds this byte.
-const BEFORE_PARTS: u8 = 0xff;
+const SEPARATOR: u8 = 0xff;
 
 impl Name {
     /// A name from any text. Under Memcheck each distinct text is copied once and kept for good.
@@ -62,7 +69,7 @@ impl Name {
     #[inline]
     #[must_use]
     pub fn new(text: &str) -> Self {
-        if sys::under_memcheck() { intern(text.as_bytes()) } else { Self::from_static("") }
+        if sys::under_memcheck() { intern(&[text.as_bytes()]) } else { Self::from_static("") }
     }
 
     /// A name from text that needs no copy. It costs nothing.
@@ -91,7 +98,23 @@ impl Name {
     #[inline]
     #[must_use]
     pub fn with_parts(self, parts: &[(&str, Range<usize>)]) -> Self {
-        if sys::under_memcheck() { join(self.text(), parts) } else { self }
+        if sys::under_memcheck() { add_parts(self, parts) } else { self }
+    }
+
+    /// This name, for objects that are born at a place which is only known at run time, such as a
+    /// line of the script that a VM is running. Reports give it in place of the line of Rust.
+    ///
+    /// ```
+    /// # let (script, line) = (String::from("script.lua"), 12);
+    /// let table = grindmark::Name::from_static("Table").born_at(&script, line);
+    /// // A report says "Table (born at script.lua:12)".
+    /// ```
+    ///
+    /// It looks the text up as [`new`](Self::new) does, so keep the result where you can.
+    #[inline]
+    #[must_use]
+    pub fn born_at(self, file: &str, line: u32) -> Self {
+        if sys::under_memcheck() { add_birthplace(self, file, line) } else { self }
     }
 
     #[inline(always)]
@@ -100,7 +123,7 @@ impl Name {
     }
 
     fn field(self, number: usize) -> &'static str {
-        let field = self.bytes().split(|&byte| byte == BEFORE_PARTS).nth(number);
+        let field = self.bytes().split(|&byte| byte == SEPARATOR).nth(number);
         field.and_then(|field| core::str::from_utf8(field).ok()).unwrap_or("")
     }
 
@@ -111,6 +134,10 @@ impl Name {
     fn parts(self) -> &'static str {
         self.field(1)
     }
+
+    fn birthplace(self) -> &'static str {
+        self.field(2)
+    }
 }
 
 impl fmt::Debug for Name {
@@ -119,21 +146,55 @@ impl fmt::Debug for Name {
     }
 }
 
-#[cold]
-fn intern(bytes: &[u8]) -> Name {
-    // SAFETY: the lock is held, and the borrow ends with the closure.
-    let kept = lock::with(|| unsafe { INTERNER.get() }.intern(bytes));
-    Name(Slot::new(kept.flatten().unwrap_or(b"unnamed")))
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.text())
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
+
+impl Eq for Name {}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.text().hash(hasher);
+    }
 }
 
 #[cold]
-fn join(text: &str, parts: &[(&str, Range<usize>)]) -> Name {
-    let mut joined = Table::<u8>::new();
-    let _ = joined.extend(text.as_bytes()).and_then(|()| joined.extend(&[BEFORE_PARTS]));
+fn intern(pieces: &[&[u8]]) -> Name {
+    let known = INTERNER.on_real_cpu(|interner, _| interner.find(pieces)).flatten();
+    let add = || INTERNER.locked(|interner, cpu| interner.intern(cpu, pieces)).flatten();
+    Name(Slot::new(known.or_else(add).unwrap_or(b"unnamed")))
+}
+
+#[cold]
+fn add_parts(name: Name, parts: &[(&str, Range<usize>)]) -> Name {
+    let mut list = Table::<u8>::new();
     for (number, (name, Range { start, end })) in parts.iter().enumerate() {
         let comma = if number == 0 { "" } else { ", " };
-        let _ = write!(joined, "{comma}{} {start}..", Escaped(name, Use::Detail));
-        let _ = if *end == usize::MAX { Ok(()) } else { write!(joined, "{end}") };
+        let _ = write!(list, "{comma}{} {start}..", Escaped(name, Use::Detail));
+        let _ = if *end == usize::MAX { Ok(()) } else { write!(list, "{end}") };
     }
-    intern(&joined)
+    intern(&[
+        name.text().as_bytes(),
+        &[SEPARATOR],
+        &list,
+        &[SEPARATOR],
+        name.birthplace().as_bytes(),
+    ])
+}
+
+#[cold]
+fn add_birthplace(name: Name, file: &str, line: u32) -> Name {
+    let digits: [u8; 10] =
+        core::array::from_fn(|at| b'0' + (line / 10u32.pow(9 - at as u32) % 10) as u8);
+    let line = &digits[9 - line.checked_ilog10().unwrap_or(0) as usize..];
+    let (text, parts) = (name.text().as_bytes(), name.parts().as_bytes());
+    intern(&[text, &[SEPARATOR], parts, &[SEPARATOR], file.as_bytes(), b":", line])
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod running;
 pub(crate) mod unaligned;
+pub(crate) mod watch;
 
 use core::fmt::Display;
 

@@ -1,104 +1,210 @@
-//! The one lock around all names and trackers. It is only ever taken under Memcheck.
+//! State that all threads share, and the two ways to reach it. Both are only for use under Memcheck.
 //!
-//! Valgrind runs one thread at a time, so a single lock costs no parallelism. It is taken on the
-//! real CPU, where nothing can come between the test and the store.
+//! - [`Shared::on_real_cpu`] is the usual way. Valgrind runs nothing else meanwhile, so it takes no
+//!   lock, and no signal, `fork` or `siglongjmp` can find it half done.
+//! - [`Shared::locked`] is for work that needs system calls, such as growing a table. It takes the
+//!   process's one lock, with signals blocked, so that its thread can't be parked while it holds it.
 
 use core::cell::UnsafeCell;
+use core::ffi::CStr;
+use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use crate::sys::{self, Job, os};
+use super::cpu::{RealCpu, SimulatedCpu};
+use crate::sys::{self, Job, codes, os};
 
 /// Valgrind's number for the thread that holds the lock, or 0.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
+/// The process that the holder is in. In the child of a `fork`, it may be the parent.
+static HOLDERS_PROCESS: AtomicU32 = AtomicU32::new(0);
+/// libc's handle of that thread, or 0.
+static HOLDERS_HANDLE: AtomicUsize = AtomicUsize::new(0);
+static IS_FORKING: AtomicBool = AtomicBool::new(false);
+/// Set for good once the shared state can no longer be trusted.
+static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
+/// How many times a thread waits for another that may be waiting for it. It is about 10 ms.
+pub(crate) const PATIENCE: u32 = 50;
+/// After this many waits, about a minute, the holder is taken to have left by a `siglongjmp` out
+/// of a fault's handler, the one kind of signal that is not blocked.
+const GIVE_UP_AFTER: u32 = 200_000;
+
+/// Whether a thread may use the shared state now.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Attempt {
-    Taken = 1,
+pub(crate) enum Entry {
+    Granted = 1,
+    /// Another thread holds the lock. Call [`wait`], and try again.
     Busy,
-    /// A signal handler has interrupted its own thread's annotation. Waiting would never end.
-    Reentered,
+    /// Tracking has stopped, or this thread holds the lock and has come back in through a hook.
+    Refused,
 }
 
-/// Must be called on the real CPU.
 #[inline(always)]
-pub(crate) fn try_take(thread: usize) -> Attempt {
+pub(crate) fn entry(_: RealCpu<'_>, thread: usize) -> Entry {
     match HOLDER.load(Acquire) {
-        0 => {
+        _ if HAS_STOPPED.load(Relaxed) => Entry::Refused,
+        0 => Entry::Granted,
+        holder if holder == thread => Entry::Refused,
+        _ => Entry::Busy,
+    }
+}
+
+/// Lets the lock's holder run. `attempts` is how often the caller has waited so far.
+pub(crate) fn wait(attempts: u32) {
+    let is_held = || HOLDER.load(Acquire) != 0;
+    if is_held() && HOLDERS_PROCESS.load(Relaxed) != os::process_id() {
+        stop(
+            c"grindmark: not checked: this process was forked while another thread was changing \
+               the tracker's tables. Tracking has stopped. Fork with libc's `fork`, or before \
+               starting threads.\n",
+        );
+    } else if is_held() && attempts > GIVE_UP_AFTER {
+        stop(
+            c"grindmark: not checked: a thread left a tracker's call and never came back. \
+               Tracking has stopped. Give that thread a larger stack.\n",
+        );
+    }
+    os::wait(attempts);
+}
+
+/// Refuses all use of the shared state from now on, and writes `message` in Valgrind's log.
+pub(crate) fn stop(message: &CStr) {
+    if !HAS_STOPPED.load(Relaxed) {
+        HAS_STOPPED.store(true, Relaxed);
+        sys::print(codes::PRINTF_VALIST_BY_REF, message);
+    }
+}
+
+/// Runs `work` on the real CPU, with the calling thread's number, once no one holds the lock.
+fn when_free<R, W: FnMut(RealCpu<'_>, usize) -> R>(work: W) -> Option<R> {
+    #[repr(C)]
+    struct Call<R, W> {
+        /// First, so that `call` can find the rest.
+        job: Job,
+        work: W,
+        result: MaybeUninit<R>,
+    }
+    unsafe extern "C" fn call<R, W: FnMut(RealCpu<'_>, usize) -> R>(
+        thread: usize,
+        job: *mut Job,
+    ) -> usize {
+        // SAFETY: the shim calls this on the real CPU, with the job that starts a `Call`.
+        let (call, cpu) = unsafe { (&mut *job.cast::<Call<R, W>>(), RealCpu::assume()) };
+        let entry = entry(cpu, thread);
+        if entry == Entry::Granted {
+            call.result.write((call.work)(cpu, thread));
+        }
+        entry as usize
+    }
+    // Memcheck will not see the result being written, so its bytes must count as defined already.
+    let mut state = Call { job: Job::new(call::<R, W>), work, result: MaybeUninit::<R>::zeroed() };
+    for attempts in 0.. {
+        // SAFETY: `work` has the proof that binds it to a job's limits, and no request is planned.
+        match unsafe { sys::run((&raw mut state).cast()) } {
+            it if it == Entry::Granted as usize => {
+                // SAFETY: `call` has written it.
+                return Some(unsafe { state.result.assume_init() });
+            }
+            it if it == Entry::Busy as usize => wait(attempts),
+            _ => break,
+        }
+    }
+    None
+}
+
+/// Runs `work`, which must not panic, under the lock. `None` if entry is refused.
+pub(crate) fn with<R>(work: impl FnOnce(SimulatedCpu<'_>) -> R) -> Option<R> {
+    let _uninterrupted = os::Uninterrupted::new();
+    keep_free_during_forks();
+    let process = os::process_id();
+    let mut attempts = 0;
+    // A thread that is forking may be waiting for an allocator's lock that this one holds, so it
+    // is waited for only a while.
+    while !when_free(|_, thread| {
+        let may_take = !IS_FORKING.load(Relaxed) || attempts >= PATIENCE;
+        if may_take {
+            HOLDERS_PROCESS.store(process, Relaxed);
             HOLDER.store(thread, Relaxed);
-            Attempt::Taken
         }
-        holder if holder == thread => Attempt::Reentered,
-        _ => Attempt::Busy,
-    }
-}
-
-#[inline(always)]
-pub(crate) fn release() {
-    HOLDER.store(0, Release);
-}
-
-/// Waits for the lock. False if this thread holds it already.
-fn take() -> bool {
-    extern "C" fn plan_on_real_cpu(thread: usize, _: *mut Job) -> usize {
-        try_take(thread) as usize
-    }
-    let mut attempts = 0u32;
-    loop {
-        // SAFETY: `plan_on_real_cpu` touches one static, and plans nothing.
-        let attempt = unsafe { sys::run(&mut Job::new(plan_on_real_cpu)) };
-        if attempt != Attempt::Busy as usize {
-            return attempt == Attempt::Taken as usize;
-        }
+        may_take
+    })? {
         os::wait(attempts);
-        attempts = attempts.saturating_add(1);
+        attempts += 1;
     }
+    // SAFETY: taking the lock took a request, which code on the real CPU never makes.
+    let cpu = unsafe { SimulatedCpu::assume() };
+    HOLDERS_HANDLE.store(os::thread_handle(), Relaxed);
+    let result = work(cpu);
+    HOLDERS_HANDLE.store(0, Relaxed);
+    HOLDER.store(0, Release);
+    Some(result)
 }
 
-/// Runs `work`, which must not panic, under the lock. `None` if this thread holds it already.
-pub(crate) fn with<R>(work: impl FnOnce() -> R) -> Option<R> {
-    hold_across_fork();
-    take().then(|| {
-        let result = work();
-        release();
-        result
-    })
+pub(crate) fn is_held_by_this_thread() -> bool {
+    HOLDERS_HANDLE.load(Relaxed) == os::thread_handle()
 }
 
-/// A child must not inherit the lock from a thread that it does not inherit.
-pub(crate) fn hold_across_fork() {
+/// A child must not inherit the lock from a thread that it does not inherit. The forking thread
+/// only waits for the lock to be free: if it held it, it could deadlock with an allocator that
+/// takes its own lock before a `fork`, and calls the tracker under that lock.
+fn keep_free_during_forks() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
-    static HELD: AtomicBool = AtomicBool::new(false);
     extern "C" fn before() {
-        HELD.store(take(), Relaxed);
+        when_free(|_, _| IS_FORKING.store(true, Relaxed));
     }
     extern "C" fn after() {
-        if HELD.load(Relaxed) {
-            release();
-        }
+        IS_FORKING.store(false, Relaxed);
     }
     if CALLS.load(Relaxed) == 0 && sys::count(&CALLS) == 0 {
         os::around_fork(before, after);
     }
 }
 
-/// A static that belongs to whoever holds the lock.
-pub(crate) struct Guarded<T>(UnsafeCell<T>);
+/// A value that all threads share.
+pub(crate) struct Shared<T>(UnsafeCell<T>);
 
-// SAFETY: the value is reached only through `get`, whose callers hold the lock.
-unsafe impl<T> Sync for Guarded<T> {}
+// SAFETY: the value is reached by one thread at a time: on the real CPU while the lock is free, or
+// by the lock's holder.
+unsafe impl<T> Sync for Shared<T> {}
 
-impl<T> Guarded<T> {
+impl<T> Shared<T> {
     pub(crate) const fn new(value: T) -> Self {
         Self(UnsafeCell::new(value))
     }
 
+    /// Runs `work` as one indivisible step. `None` if entry is refused.
+    ///
+    /// Memcheck does not see what `work` writes, so it should return its results.
+    pub(crate) fn on_real_cpu<R>(
+        &self,
+        mut work: impl FnMut(&mut T, RealCpu<'_>) -> R,
+    ) -> Option<R> {
+        // SAFETY: `when_free` has been granted entry, and the borrow ends with the closure.
+        when_free(|cpu, _| work(unsafe { self.get(cpu) }, cpu))
+    }
+
+    /// Runs `work`, which must not panic, under the lock. `None` if entry is refused.
+    pub(crate) fn locked<R>(&self, work: impl FnOnce(&mut T, SimulatedCpu<'_>) -> R) -> Option<R> {
+        with(|cpu| {
+            // Memcheck has not seen what was written on the real CPU.
+            let request = [codes::MAKE_MEM_DEFINED, self.0.get() as usize, size_of::<T>(), 0, 0, 0];
+            // SAFETY: the request changes only Memcheck's own state. The lock is held, and the
+            // borrow ends with the closure.
+            let value = unsafe {
+                sys::request(0, &request);
+                &mut *self.0.get()
+            };
+            work(value, cpu)
+        })
+    }
+
     /// # Safety
     ///
-    /// The caller holds the lock while it uses the result, and has no other borrow of the value.
+    /// [`entry`] has granted entry in this call to the real CPU, and the value has no other borrow.
     #[inline(always)]
-    #[expect(clippy::mut_from_ref, reason = "the lock makes the borrow unique")]
-    pub(crate) unsafe fn get(&self) -> &mut T {
+    #[expect(clippy::mut_from_ref, reason = "the caller's promise makes the borrow unique")]
+    pub(crate) unsafe fn get(&self, _: RealCpu<'_>) -> &mut T {
         // SAFETY: as the caller promised.
         unsafe { &mut *self.0.get() }
     }

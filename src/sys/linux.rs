@@ -143,6 +143,71 @@ pub(crate) fn now() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+pub(crate) fn process_id() -> u32 {
+    // SAFETY: `getpid` has no precondition.
+    unsafe { libc::getpid() as u32 }
+}
+
+/// It is never 0.
+pub(crate) fn thread_handle() -> usize {
+    // SAFETY: `pthread_self` has no precondition.
+    unsafe { libc::pthread_self() as usize }
+}
+
+/// Adds a line to `/proc/self/maps` that ends in `name` and ` (deleted)`, and stays for good.
+pub(crate) fn add_to_memory_map(name: &CStr) -> Option<()> {
+    let _errno = KeepErrno::new();
+    // SAFETY: `name` is a C string, the mapping replaces nothing, and the descriptor is used only
+    // here. glibc has had a function for this system call only since 2.27.
+    unsafe {
+        let file = libc::syscall(libc::SYS_memfd_create, name.as_ptr(), libc::MFD_CLOEXEC);
+        let file = c_int::try_from(file).ok().filter(|&file| file >= 0)?;
+        let start = libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, libc::MAP_PRIVATE, file, 0);
+        libc::close(file);
+        mapped(start).map(drop)
+    }
+}
+
+unsafe extern "C" {
+    /// The libc crate lacks this on Linux.
+    fn pthread_setcancelstate(state: c_int, old_state: *mut c_int) -> c_int;
+}
+
+/// Until it is dropped, this thread is not cancelled, and gets no signal but those of its own faults.
+pub(crate) struct Uninterrupted {
+    signals: libc::sigset_t,
+    cancel_state: c_int,
+}
+
+impl Uninterrupted {
+    pub(crate) fn new() -> Self {
+        const CANCEL_DISABLE: c_int = 1;
+        use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+        // SAFETY: all zeros are a valid set, and each call gets pointers to locals.
+        unsafe {
+            let mut before = Self { signals: core::mem::zeroed(), cancel_state: 0 };
+            let mut blocked = core::mem::zeroed();
+            libc::sigfillset(&mut blocked);
+            for fault in [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS] {
+                libc::sigdelset(&mut blocked, fault);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before.signals);
+            pthread_setcancelstate(CANCEL_DISABLE, &mut before.cancel_state);
+            before
+        }
+    }
+}
+
+impl Drop for Uninterrupted {
+    fn drop(&mut self) {
+        // SAFETY: both values are what the thread had before.
+        unsafe {
+            pthread_setcancelstate(self.cancel_state, &mut 0);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &self.signals, ptr::null_mut());
+        }
+    }
+}
+
 /// Lets another thread run. After a few `attempts` it sleeps, as Valgrind's scheduler is not fair.
 pub(crate) fn wait(attempts: u32) {
     let _errno = KeepErrno::new();
@@ -201,7 +266,7 @@ impl<'path> TempFile<'path> {
     ///
     /// # Safety
     ///
-    /// The caller owns that range, and no thread is running code in it.
+    /// The caller owns that range, and the file has the same code as any that a thread is running there.
     pub(crate) unsafe fn load(&self, at: NonNull<u8>, code_len: usize) -> Option<()> {
         let _errno = KeepErrno::new();
         let flags = libc::MAP_PRIVATE | libc::MAP_FIXED;

@@ -26,7 +26,16 @@ pub(crate) enum Host {
 }
 
 /// Code that makes the request it is given. Its symbol heads the stack that Memcheck records.
-pub(crate) type RequestStub = unsafe extern "C" fn(*const Words) -> usize;
+pub(crate) type RequestStub = unsafe extern "C" fn(*mut Request) -> usize;
+
+/// What a stub is given. Matches `struct request` in the shim.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Request {
+    pub(crate) words: Words,
+    /// The stub stores 0 here as it makes the request, and no other thread can run in between.
+    pub(crate) is_pending: usize,
+}
 
 /// The stubs that the shim has built in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +46,10 @@ pub(crate) enum Builtin {
     ObjectOverlaps,
     OutsideRegions,
     RangeCutsObject,
+    RangeSpansRegions,
     RegionOverlaps,
     NoRegion,
+    RegionWasFreed,
 }
 
 /// A request that a [`Job`] wants made. Matches `struct planned` in the shim.
@@ -48,7 +59,7 @@ pub(crate) struct Planned {
     pub(crate) stub: RequestStub,
     /// Where to store the answer, or null.
     pub(crate) answer: *mut usize,
-    pub(crate) words: Words,
+    pub(crate) request: Request,
 }
 
 /// Gets Valgrind's number for the calling thread, which is never 0, and its job.
@@ -56,14 +67,15 @@ pub(crate) type PlanOnRealCpu = unsafe extern "C" fn(usize, *mut Job) -> usize;
 
 /// Work for [`run`]. Matches `struct job` in the shim.
 ///
-/// `plan_on_real_cpu` runs on the real CPU while Valgrind holds every thread and signal still. It is many
-/// times faster there, and Memcheck sees none of its loads and stores. It must not panic, make
-/// a system call or a request, or touch thread-local storage.
+/// `plan_on_real_cpu` runs while Valgrind holds every thread and signal still. It must not panic,
+/// make a system call or a request, or touch thread-local storage.
 #[repr(C)]
 pub(crate) struct Job {
     plan_on_real_cpu: PlanOnRealCpu,
-    /// The requests to make afterwards, as `plan_on_real_cpu` leaves them.
+    /// The first request to make afterwards, or null if there is no plan.
     pub(crate) next: *mut Planned,
+    /// The slot after the plan's last request. Its `is_pending` holds the result of [`run`], and is
+    /// cleared once the plan has been made.
     pub(crate) end: *mut Planned,
 }
 
@@ -71,6 +83,49 @@ impl Job {
     #[inline(always)]
     pub(crate) fn new(plan_on_real_cpu: PlanOnRealCpu) -> Self {
         Self { plan_on_real_cpu, next: ptr::null_mut(), end: ptr::null_mut() }
+    }
+}
+
+/// Gets a [`MappingEvent`] as a number, and a range's start and length.
+pub(crate) type MappingHook = extern "C" fn(usize, usize, usize) -> usize;
+
+/// What a [`MappingHook`] hears. The first six match `enum event` in `mappings.c`. Copies of this
+/// library pass these numbers to each other, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MappingEvent {
+    /// A call that may change marks begins. Its range is not known yet.
+    Begin = 0,
+    End = 1,
+    /// `mprotect` has made the range accessible.
+    Protected = 2,
+    /// The range has been mapped anew, at an address that the caller chose.
+    Replaced = 3,
+    /// The range has been mapped at an address that the kernel chose, so it was not mapped before.
+    PlacedByKernel = 4,
+    Unmapped = 5,
+    /// The program is about to open the range with a request of its own.
+    OpenedByHand = 6,
+    /// A question from another copy of this library: the answer is 1 if a region overlaps the range.
+    IsTracked = 7,
+    /// Another question: the answer is 1 if the calling thread is changing this copy's tables.
+    IsOwnCall = 8,
+}
+
+impl MappingEvent {
+    pub(crate) fn from_number(number: usize) -> Option<Self> {
+        use MappingEvent::*;
+        let all = [
+            Begin,
+            End,
+            Protected,
+            Replaced,
+            PlacedByKernel,
+            Unmapped,
+            OpenedByHand,
+            IsTracked,
+            IsOwnCall,
+        ];
+        all.get(number).copied()
     }
 }
 

@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::{Builtin, Host, Job, RequestStub, Words};
+use super::{Builtin, Host, Job, MappingHook, Request, RequestStub, Words};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slot<T>(PhantomData<T>);
@@ -51,10 +51,16 @@ pub(crate) unsafe fn run(_job: *mut Job) -> usize {
 }
 
 pub(crate) fn stub(_builtin: Builtin) -> RequestStub {
-    extern "C" fn silent(_words: *const Words) -> usize {
+    extern "C" fn silent(_request: *mut Request) -> usize {
         0
     }
     silent
+}
+
+pub(crate) fn watch_mappings(_hook: MappingHook) {}
+
+pub(crate) fn replace_if(_word: &AtomicUsize, _old: usize, _new: usize) -> bool {
+    true
 }
 
 pub(crate) fn count(_counter: &AtomicUsize) -> usize {
@@ -105,6 +111,26 @@ pub(crate) mod os {
 
     pub(crate) fn now() -> core::time::Duration {
         core::time::Duration::ZERO
+    }
+
+    pub(crate) fn process_id() -> u32 {
+        0
+    }
+
+    pub(crate) fn thread_handle() -> usize {
+        1
+    }
+
+    pub(crate) fn add_to_memory_map(_name: &CStr) -> Option<()> {
+        None
+    }
+
+    pub(crate) struct Uninterrupted;
+
+    impl Uninterrupted {
+        pub(crate) fn new() -> Self {
+            Self
+        }
     }
 
     pub(crate) fn wait(_attempts: u32) {}

@@ -3,23 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#undef NVALGRIND
-#if !defined(GRINDMARK_OWN_HEADER) && defined(__has_include)
-#if __has_include(<valgrind.h>)
-#include <valgrind.h>
-#elif __has_include(<valgrind/valgrind.h>)
-#include <valgrind/valgrind.h>
-#endif
-#endif
-
-/* valgrind.h defines NVALGRIND by itself on an architecture that is newer than it is. */
-#if defined(VALGRIND_DO_CLIENT_REQUEST_EXPR) && !defined(NVALGRIND)
-#define TRAP(unanswered, w) \
-    VALGRIND_DO_CLIENT_REQUEST_EXPR(unanswered, (w)[0], (w)[1], (w)[2], (w)[3], (w)[4], (w)[5])
-#else
-#include "grindmark_trap.h"
-#define TRAP grindmark_trap
-#endif
+#include "header.h"
 
 uintptr_t grindmark_request(uintptr_t unanswered, const uintptr_t words[6]) {
     return TRAP(unanswered, words);
@@ -35,10 +19,21 @@ uintptr_t grindmark_print(uintptr_t code, const char *format, ...) {
     return answer;
 }
 
+struct request {
+    uintptr_t words[6];
+    volatile uintptr_t is_pending;
+};
+
 /* A stub makes a request from a frame of its own, so its name heads the stack in a report.
- * The bodies differ by a constant, or the linker could fold them into one name. */
+ * The bodies differ by a constant, or the linker could fold them into one name.
+ *
+ * Valgrind switches threads and delivers signals only between its blocks of translated code. A stub
+ * has no branch, so it is one block, and `is_pending` is cleared exactly when the request is made. */
 #define STUB(name) \
-    uintptr_t name(const uintptr_t words[6]) { return TRAP(__LINE__, words); }
+    uintptr_t name(struct request *request) { \
+        request->is_pending = 0; \
+        return TRAP(__LINE__, request->words); \
+    }
 
 STUB(grindmark_object)
 STUB(grindmark_no_object)
@@ -46,13 +41,15 @@ STUB(grindmark_error_no_live_object_starts_here)
 STUB(grindmark_error_object_overlaps_a_live_object)
 STUB(grindmark_error_outside_every_region)
 STUB(grindmark_error_range_cuts_through_an_object)
+STUB(grindmark_error_range_spans_two_regions)
 STUB(grindmark_error_region_overlaps_another)
 STUB(grindmark_error_no_region_starts_here)
+STUB(grindmark_error_region_was_freed_before_it_was_removed)
 
 struct planned {
-    uintptr_t (*stub)(const uintptr_t words[6]);
+    uintptr_t (*stub)(struct request *request);
     uintptr_t *answer;
-    uintptr_t words[6];
+    struct request request;
 };
 
 struct job {
@@ -69,13 +66,17 @@ static uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
     return job->plan_on_real_cpu(thread, job);
 }
 
-/* Lets the job plan_on_real_cpu on the real CPU, then makes the requests that it planned. */
+/* Has the job plan on the real CPU, then makes the requests that it planned. */
 uintptr_t grindmark_run(uintptr_t call_code, struct job *job) {
     const uintptr_t call[6] = {call_code, (uintptr_t)call_on_real_cpu, (uintptr_t)job};
     uintptr_t verdict = TRAP(0, call);
-    for (struct planned *request = job->next, *end = job->end; request != end; request++) {
-        uintptr_t answer = request->stub(request->words);
-        if (request->answer) *request->answer = answer;
+    struct planned *planned = job->next, *end = job->end;
+    if (!planned) return verdict;
+    for (; planned != end; planned++) {
+        uintptr_t answer = planned->stub(&planned->request);
+        if (planned->answer) *planned->answer = answer;
     }
+    verdict = end->request.is_pending;
+    end->request.is_pending = 0;
     return verdict;
 }

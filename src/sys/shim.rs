@@ -1,4 +1,4 @@
-//! The back end that reaches Valgrind, through `shim.c`.
+//! The back end that reaches Valgrind, through `shim.c` and `mappings.c`.
 
 #[path = "linux.rs"]
 pub(crate) mod os;
@@ -7,21 +7,41 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::{Builtin, Host, Job, RequestStub, Words, codes};
+use super::{Builtin, Host, Job, MappingHook, Request, RequestStub, Words, codes};
 
 unsafe extern "C" {
     fn grindmark_request(unanswered: usize, words: *const Words) -> usize;
     fn grindmark_print(code: usize, format: *const c_char, ...) -> usize;
     fn grindmark_run(call_code: usize, job: *mut Job) -> usize;
+    fn grindmark_watch_mappings(hook: MappingHook);
+}
 
-    fn grindmark_object(words: *const Words) -> usize;
-    fn grindmark_no_object(words: *const Words) -> usize;
-    fn grindmark_error_no_live_object_starts_here(words: *const Words) -> usize;
-    fn grindmark_error_object_overlaps_a_live_object(words: *const Words) -> usize;
-    fn grindmark_error_outside_every_region(words: *const Words) -> usize;
-    fn grindmark_error_range_cuts_through_an_object(words: *const Words) -> usize;
-    fn grindmark_error_region_overlaps_another(words: *const Words) -> usize;
-    fn grindmark_error_no_region_starts_here(words: *const Words) -> usize;
+/// Declares the shim's stubs, and defines [`stub`] to pick one.
+macro_rules! stubs {
+    ($($builtin:ident => $symbol:ident,)*) => {
+        unsafe extern "C" {
+            $(fn $symbol(request: *mut Request) -> usize;)*
+        }
+
+        pub(crate) fn stub(builtin: Builtin) -> RequestStub {
+            match builtin {
+                $(Builtin::$builtin => $symbol,)*
+            }
+        }
+    };
+}
+
+stubs! {
+    Object => grindmark_object,
+    NoObject => grindmark_no_object,
+    NoLiveObject => grindmark_error_no_live_object_starts_here,
+    ObjectOverlaps => grindmark_error_object_overlaps_a_live_object,
+    OutsideRegions => grindmark_error_outside_every_region,
+    RangeCutsObject => grindmark_error_range_cuts_through_an_object,
+    RangeSpansRegions => grindmark_error_range_spans_two_regions,
+    RegionOverlaps => grindmark_error_region_overlaps_another,
+    NoRegion => grindmark_error_no_region_starts_here,
+    RegionWasFreed => grindmark_error_region_was_freed_before_it_was_removed,
 }
 
 /// A value that only exists when the shim does.
@@ -109,25 +129,23 @@ pub(crate) fn print(code: usize, text: &CStr) {
 ///
 /// # Safety
 ///
-/// `job` is valid. Its `plan_on_real_cpu` keeps to the limits in [`Job`], and leaves `next..end` a valid run of
-/// sound requests.
+/// `job` is valid. Its `plan_on_real_cpu` keeps to the limits in [`Job`], and leaves null in `next`,
+/// or in `next..=end` a valid plan of sound requests.
 #[inline(always)]
 pub(crate) unsafe fn run(job: *mut Job) -> usize {
     // SAFETY: as the caller promised.
     unsafe { grindmark_run(codes::CLIENT_CALL1, job) }
 }
 
-pub(crate) fn stub(builtin: Builtin) -> RequestStub {
-    match builtin {
-        Builtin::Object => grindmark_object,
-        Builtin::NoObject => grindmark_no_object,
-        Builtin::NoLiveObject => grindmark_error_no_live_object_starts_here,
-        Builtin::ObjectOverlaps => grindmark_error_object_overlaps_a_live_object,
-        Builtin::OutsideRegions => grindmark_error_outside_every_region,
-        Builtin::RangeCutsObject => grindmark_error_range_cuts_through_an_object,
-        Builtin::RegionOverlaps => grindmark_error_region_overlaps_another,
-        Builtin::NoRegion => grindmark_error_no_region_starts_here,
-    }
+/// From now on, the wrappers of libc's mapping calls tell `hook` what each call does.
+pub(crate) fn watch_mappings(hook: MappingHook) {
+    // SAFETY: the function only stores the pointer.
+    unsafe { grindmark_watch_mappings(hook) }
+}
+
+/// Stores `new` if `word` holds `old`, and returns whether it did.
+pub(crate) fn replace_if(word: &AtomicUsize, old: usize, new: usize) -> bool {
+    word.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
 }
 
 /// Adds one to `counter`, and returns what it held. Some no-op targets have no such instruction.

@@ -1,18 +1,53 @@
 //! Counting live objects by name.
 
+use core::borrow::Borrow;
 use core::fmt;
+use core::iter::FusedIterator;
 
+use super::driver;
+use crate::support::store::Id;
 use crate::support::table::Table;
 use crate::tools::memcheck::Amount;
 
-pub(super) type Row = (&'static str, Amount);
+type Row = (&'static str, Amount);
 
 /// A tracker's live objects by name, from [`Tracker::census`](crate::Tracker::census).
+///
+/// ```
+/// # let tracker = grindmark::Tracker::new();
+/// if let Ok(census) = tracker.census() {
+///     for (name, amount) in &census {
+///         println!("{name}: {} objects, {} bytes", amount.blocks, amount.bytes);
+///     }
+/// }
+/// ```
 pub struct Census(Table<Row>);
 
 impl Census {
+    pub(super) fn take(owner: Id) -> Self {
+        let mut rows = Table::new();
+        // Another thread may add a label between the two steps.
+        while let Some(Err(labels)) = driver::query(|ledger, cpu| {
+            let names = ledger.observer.labels.names();
+            if rows.spare() < names.len() {
+                return Err(names.len());
+            }
+            names.for_each(|name| rows.push((name, Amount::default())));
+            ledger.each_live_object(cpu, owner, |object| {
+                let (_, amount) = &mut rows[object.label.number()];
+                (amount.blocks, amount.bytes) = (amount.blocks + 1, amount.bytes + object.size);
+            });
+            Ok(())
+        }) {
+            if rows.reserve(labels).is_none() {
+                break;
+            }
+        }
+        Self::merge(rows)
+    }
+
     /// `rows` has one for each label, of which a name may have several.
-    pub(super) fn new(mut rows: Table<Row>) -> Self {
+    fn merge(mut rows: Table<Row>) -> Self {
         rows.sort_unstable_by_key(|(name, amount)| (amount.blocks == 0, *name));
         let mut kept = 0;
         for at in 0..rows.partition_point(|(_, amount)| amount.blocks > 0) {
@@ -44,5 +79,48 @@ impl Census {
 impl fmt::Debug for Census {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// The names and amounts of a [`Census`], in order. `C` is the census or a reference to it.
+#[derive(Clone, Debug)]
+pub struct CensusIter<C> {
+    census: C,
+    next: usize,
+}
+
+impl<C: Borrow<Census>> Iterator for CensusIter<C> {
+    type Item = (&'static str, Amount);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let row = *self.census.borrow().0.get(self.next)?;
+        self.next += 1;
+        Some(row)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.census.borrow().0.len() - self.next;
+        (left, Some(left))
+    }
+}
+
+impl<C: Borrow<Census>> ExactSizeIterator for CensusIter<C> {}
+impl<C: Borrow<Census>> FusedIterator for CensusIter<C> {}
+
+impl IntoIterator for Census {
+    type Item = (&'static str, Amount);
+    type IntoIter = CensusIter<Self>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        CensusIter { census: self, next: 0 }
+    }
+}
+
+impl IntoIterator for &Census {
+    type Item = (&'static str, Amount);
+    type IntoIter = CensusIter<Self>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        CensusIter { census: self, next: 0 }
     }
 }

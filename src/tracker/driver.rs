@@ -1,59 +1,55 @@
-//! Runs the ledger on the real CPU, and does for it what can't be done there.
+//! Carries a call through: runs each of its steps on the real CPU, makes the requests that the step
+//! has planned, and does for it what can't be done there.
 //!
 //! ```text
-//! perform ─> shim ─> Valgrind ─> plan_on_real_cpu: take the lock, advance the ledger
-//!               └──> each planned request, through its stub
-//!    └─ then: release the lock, or get memory or a label and go round again
+//! perform ─> shim ─> Valgrind ─> plan_on_real_cpu: the ledger decides, the mirror plans
+//!    ^          └──> each planned request, from its stub
+//!    └─ attend: wait for a turn, get memory or a label, inspect a region
 //! ```
 
-use core::sync::atomic::AtomicBool;
+use core::ptr;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::State;
-use super::census::Row;
-use super::ledger::{Birth, Ledger, Op, OwnerCell, Pause, Step};
+use super::ledger::{Birth, Findings, Ledger, Op};
 use super::mirror::Mirror;
+use super::probe;
+use super::turns::{Caller, Turns, Verdict};
 use crate::names::Site;
-use crate::support::cpu::{RealCpu, SimulatedCpu};
-use crate::support::lock::{self, Attempt, Guarded};
-use crate::support::table::Table;
-use crate::sys::{self, Job, os};
-use crate::tools::memcheck::Amount;
-use crate::tools::valgrind;
-use crate::{Name, Span};
+use crate::request::tell;
+use crate::support::cpu::RealCpu;
+use crate::support::lock::{self, Entry, Shared};
+use crate::sys::{self, Job, codes, os};
+use crate::{Name, Span, Tool};
 
-static LEDGER: Guarded<Ledger<Mirror>> = Guarded::new(Ledger::new(Mirror::new()));
-/// Set if memory ran out in the middle of an operation. The ledger is then left alone.
-static BROKEN: AtomicBool = AtomicBool::new(false);
+static TURNS: Shared<Turns> = Shared::new(Turns::new());
 
-// What `plan_on_real_cpu` returns.
-const SKIPPED: usize = 0;
-const DONE: usize = 1;
-const BUSY: usize = 2;
-const AGAIN: usize = 3;
-const NEEDS_MEMORY: usize = 4;
-
-enum Work<'a, 'op> {
-    Op(&'a mut Op<'op>),
-    Census(&'a mut Table<Row>),
-    Exit,
+/// What a tracker holds.
+#[derive(Debug)]
+pub(super) struct State {
+    /// Its number in the ledger, or 0 until it has one.
+    pub(super) owner: AtomicU32,
+    pub(super) red_zone: u16,
 }
 
+/// For the operations that are no one tracker's.
+pub(super) static NO_OWNER: AtomicU32 = AtomicU32::new(0);
+
 #[repr(C)]
-struct Task<'a, 'op> {
+struct Task<'a> {
     /// First, so that `plan_on_real_cpu` can find the rest.
     job: Job,
-    owner: &'a OwnerCell,
-    work: Work<'a, 'op>,
-    has_lock: bool,
-    waits: u32,
+    owner: &'a AtomicU32,
+    op: &'a mut Op,
+    caller: Caller,
+    blocked_signals: Option<os::Uninterrupted>,
 }
 
 /// Carries out `op`, if this is Memcheck.
 #[cold]
 #[inline(never)]
-pub(super) fn perform(owner: &OwnerCell, op: &mut Op<'_>) {
-    drive(owner, Work::Op(op));
+pub(super) fn perform(owner: &AtomicU32, op: &mut Op) {
+    drive(owner, op, Caller::default());
 }
 
 /// [`perform`] for an allocation. It takes registers, to add little code to an allocator's fast path.
@@ -68,52 +64,32 @@ pub(super) fn alloc(
     birth: Birth,
 ) {
     let (body, red_zone) = (Span::new(at, size), state.red_zone);
-    drive(&state.owner, Work::Op(&mut Op::Alloc { body, red_zone, name, site, birth }));
+    drive(&state.owner, &mut Op::Alloc { body, red_zone, name, site, birth }, Caller::default());
+}
+
+/// Reads the ledger, in one step. `None` if tracking has stopped.
+pub(super) fn query<R>(mut read: impl FnMut(&Ledger<Mirror>, RealCpu<'_>) -> R) -> Option<R> {
+    TURNS.on_real_cpu(|turns, cpu| read(&turns.ledger, cpu))
 }
 
 /// Inlined, to leave one frame between the shim and the allocator. Valgrind merges errors whose top
 /// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
 /// Memcheck makes each load, store and saved register here costly, so all that is rare is elsewhere.
 #[inline(always)]
-fn drive<'a>(owner: &'a OwnerCell, work: Work<'a, '_>) {
-    let mut task = Task { job: Job::new(plan_on_real_cpu), owner, work, has_lock: false, waits: 0 };
+fn drive(owner: &AtomicU32, op: &mut Op, caller: Caller) {
     if !sys::surely_memcheck() && !sys::under_memcheck() {
         return;
     }
+    let mut task =
+        Task { job: Job::new(plan_on_real_cpu), owner, op, caller, blocked_signals: None };
     loop {
-        // SAFETY: `plan_on_real_cpu` runs only the ledger, which keeps to a job's limits and plans only
-        // requests that touch no memory of the program's. The pointer is to the whole of `task`.
-        match unsafe { sys::run((&raw mut task).cast()) } {
-            DONE => return lock::release(),
-            verdict if attend(&mut task, verdict) => {}
-            _ => return,
+        // SAFETY: the ledger and the mirror keep to a job's limits, and plan only requests that touch
+        // no memory of the program's. The pointer is to the whole of `task`.
+        let verdict = unsafe { sys::run((&raw mut task).cast()) };
+        if verdict == Verdict::Done as usize || !attend(&mut task, verdict) {
+            return;
         }
     }
-}
-
-/// Does what an unfinished task needs. Returns whether it goes on.
-#[inline(never)]
-fn attend(task: &mut Task<'_, '_>, verdict: usize) -> bool {
-    match verdict {
-        AGAIN => {}
-        BUSY => {
-            os::wait(task.waits);
-            task.waits = task.waits.saturating_add(1);
-        }
-        NEEDS_MEMORY => {
-            if supply(&mut task.work).is_none() {
-                BROKEN.store(true, Relaxed);
-                lock::release();
-                valgrind::print(
-                    "grindmark: out of memory. Tracking has stopped, so reports about tracked \
-                     memory are wrong from here on.",
-                );
-                return false;
-            }
-        }
-        _ => return false,
-    }
-    true
 }
 
 /// # Safety
@@ -121,77 +97,77 @@ fn attend(task: &mut Task<'_, '_>, verdict: usize) -> bool {
 /// `job` is the start of a [`Task`], and this is running on the real CPU.
 unsafe extern "C" fn plan_on_real_cpu(thread: usize, job: *mut Job) -> usize {
     // SAFETY: the shim passes the task that `drive` made, and nothing else uses it meanwhile.
-    let task = unsafe { &mut *job.cast::<Task<'_, '_>>() };
-    if !task.has_lock {
-        if BROKEN.load(Relaxed) {
-            return SKIPPED;
+    let (task, cpu) = unsafe { (&mut *job.cast::<Task<'_>>(), RealCpu::assume()) };
+    let (plan, verdict) = match lock::entry(cpu, thread) {
+        Entry::Refused => (None, Verdict::Refused),
+        Entry::Busy => (None, Verdict::Wait),
+        Entry::Granted => {
+            let mut owner = task.owner.load(Relaxed);
+            // SAFETY: entry is granted, and this is the only borrow.
+            let turns = unsafe { TURNS.get(cpu) };
+            let orders = turns.step(cpu, thread, &mut task.caller, &mut owner, task.op);
+            task.owner.store(owner, Relaxed);
+            orders
         }
-        match lock::try_take(thread) {
-            Attempt::Taken => task.has_lock = true,
-            Attempt::Busy => return BUSY,
-            Attempt::Reentered => return SKIPPED,
-        }
-    }
-    // SAFETY: the lock is held until the plan has been made, and there is no other borrow.
-    let ledger = unsafe { LEDGER.get() };
-    // SAFETY: as the caller promised.
-    let cpu = unsafe { RealCpu::assume() };
-    ledger.observer.plan.clear();
-    let outcome = match &mut task.work {
-        Work::Op(op) => ledger.advance(cpu, task.owner, op),
-        Work::Census(rows) => count(cpu, ledger, task.owner, rows),
-        // Destroying a pool closes its chunks, and a thread that runs on may need them open.
-        Work::Exit if ledger.has_openings(cpu) => Ok(()),
-        Work::Exit => ledger.observer.tidy_for_exit(cpu),
     };
-    let plan = ledger.observer.plan.requests().as_mut_ptr_range();
+    let plan = plan.unwrap_or(ptr::null_mut()..ptr::null_mut());
     (task.job.next, task.job.end) = (plan.start, plan.end);
-    match outcome {
-        Ok(()) => DONE,
-        Err(Pause::Flush) => AGAIN,
-        Err(Pause::Supply) => NEEDS_MEMORY,
-    }
+    verdict as usize
 }
 
-pub(super) fn census(owner: &OwnerCell, rows: &mut Table<Row>) {
-    drive(owner, Work::Census(rows));
+/// Does what an unfinished task needs. Returns whether it goes on.
+#[inline(never)]
+fn attend(task: &mut Task<'_>, verdict: usize) -> bool {
+    let is = |candidate: Verdict| verdict == candidate as usize;
+    if is(Verdict::Wait) {
+        lock::wait(task.caller.waits);
+        task.caller.waits = task.caller.waits.saturating_add(1);
+    } else if is(Verdict::Help) {
+        finish_interrupted_call(task.caller.helper());
+    } else if is(Verdict::Supply) {
+        supply();
+    } else if is(Verdict::Inspect) {
+        inspect(task.caller);
+    } else if is(Verdict::BlockSignals) {
+        task.blocked_signals = Some(os::Uninterrupted::new());
+        task.caller.has_blocked_signals = true;
+    }
+    !is(Verdict::Refused)
 }
 
-fn count(
-    cpu: RealCpu<'_>,
-    ledger: &Ledger<Mirror>,
-    owner: &OwnerCell,
-    rows: &mut Table<Row>,
-) -> Step {
-    let names = ledger.observer.labels.names();
-    if rows.spare() < names.len() {
-        return Err(Pause::Supply);
-    }
-    names.for_each(|name| rows.push((name, Amount::default())));
-    ledger.each_live_object(cpu, owner.load(Relaxed), |label, size| {
-        let (_, amount) = &mut rows[label.number()];
-        (amount.blocks, amount.bytes) = (amount.blocks + 1, amount.bytes + size);
+/// In a report, the frames below this function are not those of the call that it finishes. The
+/// report crate knows it by its name, and drops them.
+#[inline(never)]
+fn finish_interrupted_call(helper: Caller) {
+    drive(&NO_OWNER, &mut Op::AddOwner, helper);
+}
+
+fn supply() {
+    let supplied = TURNS.locked(|turns, cpu| {
+        let supplied = turns.ledger.supply(cpu);
+        // The addresses in it would hide leaks, but the leak search skips undefined words.
+        tell(
+            Tool::Memcheck,
+            codes::MAKE_MEM_UNDEFINED,
+            [ptr::from_mut(turns) as usize, size_of::<Turns>()],
+        );
+        supplied
     });
-    Ok(())
+    if supplied == Some(None) {
+        lock::stop(
+            c"grindmark: out of memory. Tracking has stopped, so reports about tracked memory are \
+              wrong from here on.\n",
+        );
+    }
 }
 
-/// Called with the lock held. `None` if memory has run out.
-fn supply(work: &mut Work<'_, '_>) -> Option<()> {
-    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
-    // SAFETY: `plan_on_real_cpu` took the lock and has returned, so its borrow has ended.
-    let (ledger, cpu) = unsafe { (LEDGER.get(), SimulatedCpu::assume()) };
-    // Memcheck has not seen what the real CPU wrote there.
-    crate::memcheck::make_defined(&mut *ledger);
-    if let Work::Census(rows) = work {
-        return rows.reserve(ledger.observer.labels.names().len());
+fn inspect(caller: Caller) {
+    let Some(Some(beliefs)) = TURNS.on_real_cpu(|turns, cpu| turns.inspection(cpu, &caller)) else {
+        return;
+    };
+    let findings = probe::inspect(&beliefs);
+    let counts = TURNS.on_real_cpu(|turns, cpu| turns.conclude(cpu, &caller, findings));
+    if let (Some(true), Findings::Opened(at)) = (counts, findings) {
+        probe::say_opened(at);
     }
-    if !HAS_BEGUN.load(Relaxed) {
-        HAS_BEGUN.store(true, Relaxed);
-        os::at_exit(tidy_for_exit);
-    }
-    ledger.supply(cpu)
-}
-
-extern "C" fn tidy_for_exit() {
-    drive(&OwnerCell::new(0), Work::Exit);
 }

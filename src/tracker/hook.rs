@@ -2,7 +2,7 @@
 
 use core::panic::Location;
 
-use super::Tracker;
+use super::api::Tracker;
 use super::ledger::Birth;
 use crate::Name;
 use crate::names::Site;

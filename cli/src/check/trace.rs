@@ -215,7 +215,10 @@ impl Reader {
     }
 
     fn client_message(&mut self, text: &str, test: Option<usize>) {
-        if text.starts_with("grindmark: out of memory") {
+        if ["grindmark: out of memory", "grindmark: not checked: "]
+            .iter()
+            .any(|it| text.starts_with(it))
+        {
             self.trace.report.add_problem(text);
         } else if text.starts_with("grindmark: ") {
             self.trace.report.add_note(text);

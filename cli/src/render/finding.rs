@@ -13,6 +13,20 @@ use crate::check::program::lacks_origin;
 const OWN_STACK: usize = 6;
 const OTHER_STACKS: usize = 3;
 
+/// Whether a live object's stack is of the move or the rename that gave it a new chunk.
+fn is_after_birth(stack: &[Frame]) -> bool {
+    let label =
+        stack.first().filter(|it| it.is_object_name()).and_then(|it| it.function.as_deref());
+    let details = label.and_then(|it| it.rsplit_once(" ("));
+    details.is_some_and(|(_, details)| details.contains("; last moved or renamed here"))
+}
+
+/// Whether another thread finished the call that the stack is of.
+fn is_cut_short(stack: &[Frame]) -> bool {
+    let last = stack.last().and_then(|it| it.function.as_deref());
+    last.is_some_and(|it| it.ends_with("::finish_interrupted_call"))
+}
+
 pub fn render(finding: &Finding, level: Level<'_>, root: &Path, in_full: bool) -> String {
     let painter = Painter { finding, root, in_full };
     let title = level.primary_title(one_line(&sentence(finding))).id(one_line(&finding.kind));
@@ -23,10 +37,11 @@ pub fn render(finding: &Finding, level: Level<'_>, root: &Path, in_full: bool) -
         .block
         .as_ref()
         .map_or((None, None), |it| (it.fate.as_deref(), it.born_at.as_deref()));
-    // A dead object's stack is of its death, so its birth is only a line.
-    if let Some((file, line)) =
-        born_at.filter(|_| fate.is_some()).and_then(|it| it.rsplit_once(':'))
-    {
+    // A dead object's stack is of its death, so its birth is only a line. So is that of an object
+    // whose stack is of a later move, or was taken on another thread.
+    let stacks = || finding.related.iter().map(|it| &it.stack).chain([&finding.stack]);
+    let lacks_birth = fate.is_some() || stacks().any(|it| is_after_birth(it) || is_cut_short(it));
+    if let Some((file, line)) = born_at.filter(|_| lacks_birth).and_then(|it| it.rsplit_once(':')) {
         later.push(painter.with_source(note("born here"), Some(file), line.parse().ok()));
     }
     let mut related: Vec<&Related> = finding.related.iter().collect();
@@ -35,6 +50,7 @@ pub fn render(finding: &Finding, level: Level<'_>, root: &Path, in_full: bool) -
         let is_described = message.starts_with("Address 0x") && finding.block.is_some();
         let title = match fate {
             Some(fate) if is_described => format!("{fate} here"),
+            _ if is_after_birth(stack) => "last moved or renamed here".into(),
             _ if is_described || message.starts_with("Block was alloc'd") => "born here".into(),
             _ if message.starts_with("Uninitialised value was created by a stack") => {
                 "the value is a local of this function".into()
@@ -44,7 +60,11 @@ pub fn render(finding: &Finding, level: Level<'_>, root: &Path, in_full: bool) -
             }
             _ => one_line(message),
         };
-        if !stack.is_empty() {
+        if is_cut_short(stack) {
+            first = first.element(Level::NOTE.message(
+                "the object has no stack: its thread was stopped inside the tracker's call",
+            ));
+        } else if !stack.is_empty() {
             later.push(painter.with_stack(note(title), stack, OTHER_STACKS));
         } else if !is_described && finding.kind != "null-pointer" {
             first = first.element(Level::NOTE.message(title));

@@ -3,7 +3,7 @@
 use grindmark_report::{Block, Finding, LeakKind};
 
 /// The mistakes that a tracker reports, by the frame that it puts on top.
-const MISTAKES: [(&str, &str); 6] = [
+const MISTAKES: [(&str, &str); 8] = [
     (
         "no_live_object_starts_here",
         "the allocator freed or moved an address where no live object starts",
@@ -11,6 +11,14 @@ const MISTAKES: [(&str, &str); 6] = [
     ("object_overlaps_a_live_object", "the allocator handed out bytes that are in use"),
     ("outside_every_region", "the allocator used memory outside its tracker's regions"),
     ("range_cuts_through_an_object", "the allocator freed a range that cuts through an object"),
+    (
+        "range_spans_two_regions",
+        "the allocator used a range that spans two of its regions (resize_region makes one grow)",
+    ),
+    (
+        "region_was_freed_before_it_was_removed",
+        "a region's memory was freed before its tracker handed it back",
+    ),
     ("region_overlaps_another", "the allocator added a region that overlaps another"),
     ("no_region_starts_here", "the allocator named a region that its tracker does not have"),
 ];

@@ -6,6 +6,8 @@ use crate::{Block, Finding, Frame};
 
 pub(super) fn describe(finding: &mut Finding) {
     finding.leak = kinds::leak(&finding.message);
+    drop_helpers_frames(&mut finding.stack);
+    finding.related.iter_mut().for_each(|related| drop_helpers_frames(&mut related.stack));
     let mut block = Block::default();
     let mut label = name_in(&finding.stack);
 
@@ -27,6 +29,17 @@ pub(super) fn describe(finding: &mut Finding) {
     finding.block = Some(block).filter(|block| *block != Block::default());
     if is_near_null(finding) {
         finding.kind = "null-pointer".into();
+    }
+}
+
+/// When a thread is stopped inside a tracker's call, another finishes that call. The frames of the
+/// one that did have nothing to do with the object.
+fn drop_helpers_frames(stack: &mut Vec<Frame>) {
+    let is_helper = |frame: &Frame| {
+        frame.function.as_deref() == Some("grindmark::tracker::driver::finish_interrupted_call")
+    };
+    if let Some(helper) = stack.iter().position(is_helper) {
+        stack.truncate(helper + 1);
     }
 }
 
@@ -79,7 +92,7 @@ fn read_label(label: &str, block: &mut Block) -> Option<String> {
                 let offset = block.offset.filter(|&it| u64::try_from(it).ok() < block.size)?;
                 range.contains(&offset).then(|| unescape(name))
             });
-        } else {
+        } else if detail != "last moved or renamed here" {
             block.fate = Some(detail.into());
         }
     }

@@ -1,19 +1,29 @@
 //! A [`Bump`] as an `allocator-api2` allocator, which is how collections get their memory.
 
 use core::alloc::Layout;
+use core::panic::Location;
 use core::ptr::NonNull;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
 use super::Bump;
 use super::arena::TRACKER;
-use crate::{Name, sys};
+use crate::Name;
+use crate::names::Site;
+use crate::sys::{self, Slot};
 
-/// An arena, and what to call the blocks that a collection takes from it.
+/// An arena, with the name and the place of birth of the blocks that a collection takes from it.
 #[derive(Clone, Copy, Debug)]
-pub struct Named<'bump>(pub(super) &'bump Bump, pub(super) Name);
+pub struct Named<'bump>(pub(super) &'bump Bump, Name, Slot<Site>);
 
-impl Named<'_> {
+impl<'bump> Named<'bump> {
+    /// Its blocks are born where the collection is made, as it may grow anywhere.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn new(bump: &'bump Bump, name: Name) -> Self {
+        Self(bump, name, Slot::new(Location::caller()))
+    }
+
     /// # Safety
     ///
     /// `block` is a live block of this arena, with the layout `old`.
@@ -42,12 +52,13 @@ macro_rules! allocator {
             #[inline]
             fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
                 let $this = self;
-                let Named(bump, name) = $named;
+                let Named(bump, name, site) = $named;
                 let real = (&bump.inner).allocate(layout)?;
                 if !sys::under_memcheck() || layout.size() == 0 {
                     return Ok(real);
                 }
-                let place = bump.place(layout, name).ok_or(AllocError)?;
+                let place = site.get().and_then(|site| bump.place_born_at(layout, name, site));
+                let place = place.ok_or(AllocError)?;
                 Ok(NonNull::slice_from_raw_parts(place, layout.size()))
             }
 
@@ -83,4 +94,4 @@ macro_rules! allocator {
 }
 
 allocator!(Named<'_>, |this| *this);
-allocator!(&Bump, |this| Named(this, Name::of::<[u8]>()));
+allocator!(&Bump, |this| Named(this, Name::of::<[u8]>(), this.site));

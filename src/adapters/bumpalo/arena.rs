@@ -11,13 +11,15 @@ use core::ptr::NonNull;
 
 use crate::adapters::padding::{RED_ZONE, padded};
 use crate::adapters::quarantine::Quarantine;
+use crate::names::Site;
+use crate::tracker::Birth;
 use crate::{Name, Tracker, Unreachable};
 
 const HELD_BYTES: usize = 16 << 20;
 /// An arena weighs at least this much, for the records that it needs.
 const LEAST_WEIGHT: usize = 64 << 10;
 
-/// One for all arenas, as their objects outlive them as tombstones.
+/// One for all arenas, as their objects are still named after they are gone.
 pub(super) static TRACKER: Tracker = Tracker::with_red_zone(RED_ZONE / 2);
 /// The addresses of boxed arenas that were reset or dropped.
 static HELD: Quarantine<usize> = Quarantine::new();
@@ -30,8 +32,7 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    #[track_caller]
-    pub(super) fn alloc(&mut self, layout: Layout, name: Name) -> Option<NonNull<u8>> {
+    pub(super) fn alloc(&mut self, layout: Layout, name: Name, site: Site) -> Option<NonNull<u8>> {
         let (outer, before) = padded(layout)?;
         let base = self.bump.try_alloc_layout(outer).ok()?;
         if !self.chunks.last().is_some_and(|chunk| chunk.contains(&(base.as_ptr() as usize))) {
@@ -44,7 +45,7 @@ impl Arena {
         }
         // SAFETY: `before` is inside the block.
         let block = unsafe { base.add(before) };
-        TRACKER.alloc(block.as_ptr(), layout.size(), name);
+        TRACKER.announce(block.as_ptr(), layout.size(), name, Birth::Undefined, site);
         Some(block)
     }
 

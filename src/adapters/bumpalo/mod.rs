@@ -24,12 +24,14 @@ mod arena;
 use alloc::boxed::Box;
 use core::alloc::Layout;
 use core::cell::Cell;
+use core::panic::Location;
 use core::ptr::{self, NonNull};
 use core::{fmt, ops};
 
 pub use bumpalo::{AllocErr, AllocOrInitError};
 
 use crate::Name;
+use crate::names::Site;
 use crate::sys::{self, Slot};
 use crate::tools::memcheck;
 #[doc(inline)]
@@ -45,6 +47,8 @@ pub struct Bump {
     inner: bumpalo::Bump,
     /// Made by the first allocation under Memcheck.
     arena: Slot<Cell<Option<Box<Arena>>>>,
+    /// Where it was made: the place of birth of the blocks that it gives out as an allocator.
+    site: Slot<Site>,
 }
 
 /// The types that the real crate allocates.
@@ -91,24 +95,28 @@ macro_rules! forward {
 impl Bump {
     /// As [`bumpalo::Bump::new`].
     #[must_use]
+    #[track_caller]
     pub fn new() -> Self {
-        bumpalo::Bump::new().into()
+        Self::from(bumpalo::Bump::new())
     }
 
     /// As [`bumpalo::Bump::try_new`].
+    #[track_caller]
     pub fn try_new() -> Result<Self, AllocErr> {
-        bumpalo::Bump::try_new().map(Self::from)
+        Ok(Self::from(bumpalo::Bump::try_new()?))
     }
 
     /// As [`bumpalo::Bump::with_capacity`].
     #[must_use]
+    #[track_caller]
     pub fn with_capacity(capacity: usize) -> Self {
-        bumpalo::Bump::with_capacity(capacity).into()
+        Self::from(bumpalo::Bump::with_capacity(capacity))
     }
 
     /// As [`bumpalo::Bump::try_with_capacity`].
+    #[track_caller]
     pub fn try_with_capacity(capacity: usize) -> Result<Self, AllocErr> {
-        bumpalo::Bump::try_with_capacity(capacity).map(Self::from)
+        Ok(Self::from(bumpalo::Bump::try_with_capacity(capacity)?))
     }
 
     /// As [`bumpalo::Bump::reset`].
@@ -181,9 +189,14 @@ impl Bump {
     #[inline(always)]
     #[track_caller]
     fn place(&self, layout: Layout, name: Name) -> Option<NonNull<u8>> {
+        self.place_born_at(layout, name, Location::caller())
+    }
+
+    #[inline(always)]
+    fn place_born_at(&self, layout: Layout, name: Name, site: Site) -> Option<NonNull<u8>> {
         let cell = self.arena.get().filter(|_| sys::under_memcheck() && layout.size() > 0)?;
         let mut arena = cell.take().unwrap_or_default();
-        let place = arena.alloc(layout, name);
+        let place = arena.alloc(layout, name, site);
         cell.set(Some(arena));
         place
     }
@@ -197,12 +210,14 @@ impl Bump {
 }
 
 impl From<bumpalo::Bump> for Bump {
+    #[track_caller]
     fn from(inner: bumpalo::Bump) -> Self {
-        Self { inner, arena: Slot::new(Cell::new(None)) }
+        Self { inner, arena: Slot::new(Cell::new(None)), site: Slot::new(Location::caller()) }
     }
 }
 
 impl Default for Bump {
+    #[track_caller]
     fn default() -> Self {
         Self::new()
     }

@@ -2,13 +2,20 @@
 
 use crate::Span;
 use crate::Tool::Memcheck;
-use crate::request::tell;
-use crate::sys::codes;
+use crate::request::{tell, watch};
+use crate::sys::{MappingEvent, codes};
 use crate::tools::guard::{AnyThread, guard};
 
 #[inline(always)]
 fn mark(code: usize, memory: Span) {
     tell(Memcheck, code, [memory.start, memory.len]);
+}
+
+/// A tracker is told first, or it would take these bytes for ones that were opened behind its back.
+#[inline(always)]
+fn open(code: usize, memory: Span) {
+    watch::notify(MappingEvent::OpenedByHand, memory);
+    mark(code, memory);
 }
 
 /// Makes any read or write of `memory` an error.
@@ -22,7 +29,7 @@ pub fn make_no_access(memory: impl Into<Span>) {
 #[doc(alias = "VALGRIND_MAKE_MEM_UNDEFINED")]
 #[inline(always)]
 pub fn make_undefined(memory: impl Into<Span>) {
-    mark(codes::MAKE_MEM_UNDEFINED, memory.into());
+    open(codes::MAKE_MEM_UNDEFINED, memory.into());
 }
 
 /// Makes `memory` addressable, and its value fit to use.
@@ -31,7 +38,7 @@ pub fn make_undefined(memory: impl Into<Span>) {
 #[doc(alias = "VALGRIND_MAKE_MEM_DEFINED")]
 #[inline(always)]
 pub fn make_defined(memory: impl Into<Span>) {
-    mark(codes::MAKE_MEM_DEFINED, memory.into());
+    open(codes::MAKE_MEM_DEFINED, memory.into());
 }
 
 /// [`make_defined`], for only those bytes that are addressable already.
@@ -50,7 +57,7 @@ pub fn defined_copy<T: Copy>(value: T) -> T {
         return value;
     }
     let mut copy = value;
-    make_defined(&mut copy);
+    mark(codes::MAKE_MEM_DEFINED, Span::from(&mut copy));
     copy
 }
 

@@ -13,20 +13,25 @@ pub(super) enum Kind {
     MoveSource,
     /// A dead object whose bytes have not been handed out again.
     Dead,
-    /// Objects of no size, `link` of them at one address.
+    /// Objects of no size, `value` of them at one address.
     Empty,
-    /// The region numbered `link`.
+    /// The region numbered `value`.
     Region,
+    /// Bytes that the ledger must not close, for the reasons in `value`.
+    Opening,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Entry {
-    /// The object and its red zones.
+    /// For an object, its body and its red zones.
     pub(super) extent: Extent,
     pub(super) kind: Kind,
+    /// Whether the object has been reported as a leak.
+    pub(super) is_reported: bool,
     pub(super) red_zone: u16,
     pub(super) label: LabelId,
-    pub(super) link: Id,
+    /// What it means depends on `kind`.
+    pub(super) value: u32,
     /// The next entry in its granule of the index.
     pub(super) next: Id,
 }
@@ -35,12 +40,17 @@ impl Entry {
     #[inline(always)]
     pub(super) fn new(kind: Kind, extent: Extent) -> Self {
         let label = LabelId::FIRST;
-        Self { extent, kind, red_zone: 0, label, link: NONE, next: NONE }
+        Self { extent, kind, is_reported: false, red_zone: 0, label, value: 0, next: NONE }
     }
 
     /// The object without its red zones.
     #[inline(always)]
     pub(super) fn body(&self) -> Extent {
         self.extent.shrunk(self.red_zone as usize)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_live(&self) -> bool {
+        matches!(self.kind, Kind::Live | Kind::Host)
     }
 }

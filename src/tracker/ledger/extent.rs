@@ -3,7 +3,7 @@
 use crate::Span;
 
 /// The addresses from `lo` up to, but not including, `hi`. Empty if `lo >= hi`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Extent {
     pub(crate) lo: usize,
     pub(crate) hi: usize,

@@ -209,7 +209,16 @@ impl Index {
     }
 
     /// The entry that holds `address`.
+    #[inline(always)]
     pub(super) fn at(&self, map: Map, address: usize) -> Option<Id> {
+        match self.last_starting_by(map, address) {
+            Some(id) if address < self.entries[id].extent.hi => Some(id),
+            _ => None,
+        }
+    }
+
+    /// The last entry that starts at `address` or before.
+    pub(super) fn last_starting_by(&self, map: Map, address: usize) -> Option<Id> {
         if map.is_empty() {
             return None;
         }
@@ -222,7 +231,16 @@ impl Index {
             let granule = if map.reaches(granule) { granule } else { u64::MAX };
             id = self.last_below(map.root, map.level, granule, address);
         }
-        if id != NONE && address < self.entries[id].extent.hi { Some(id) } else { None }
+        if id == NONE { None } else { Some(id) }
+    }
+
+    /// The entries that overlap `rest`, from the lowest up.
+    pub(super) fn all_in(&self, map: Map, mut rest: Extent) -> impl Iterator<Item = Id> {
+        core::iter::from_fn(move || {
+            let id = self.first_in(map, rest)?;
+            rest.lo = self.entries[id].extent.hi;
+            Some(id)
+        })
     }
 
     /// The lowest entry that overlaps `extent`.

@@ -1,4 +1,4 @@
-//! The ledger records what is where: every tracker's regions, and the objects in them.
+//! The ledger records what is where: every tracker's regions, and the objects and openings in them.
 //!
 //! It makes no request. An [`Op`] goes in, and an [`Observer`] is told of each change. So it can run
 //! on the real CPU, and its tests need no Valgrind.
@@ -10,81 +10,83 @@
 
 mod entry;
 mod extent;
+mod gaps;
 mod index;
+mod inspection;
+mod mappings;
 mod moves;
 mod objects;
 mod observer;
+mod op;
 mod openings;
+mod owners;
 mod regions;
+mod removal;
 mod sweep;
+#[cfg(all(test, grindmark_shim))]
+mod tests;
 
 use core::cell::Cell;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
 
 pub(super) use extent::Extent;
-pub(super) use moves::Move;
-pub(super) use objects::Birth;
-pub(super) use observer::{Mark, Marks, Mistake, Object, Observer, Pause, Step};
-pub(super) use regions::NewRegion;
-pub use regions::Unreachable;
+pub(super) use observer::{
+    Capacity, Findings, Inspection, Mark, Marks, Mistake, Object, Observer, Pause, Step,
+};
+pub(crate) use op::Birth;
+pub use op::Unreachable;
+pub(super) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op};
 
-use crate::Span;
-use crate::names::{Fate, Name, Site};
+use crate::names::Fate;
 use crate::support::cpu::{RealCpu, SimulatedCpu};
 use crate::support::store::{Id, NONE, Store};
-use crate::support::table::Table;
 use index::{Index, Map};
 use objects::NewObject;
-use openings::Window;
-use regions::{Owner, Region};
-
-/// A tracker's number in the ledger, or 0 until it has one.
-pub(super) type OwnerCell = AtomicU32;
-
-/// What an allocator has done.
-pub(super) enum Op<'a> {
-    AddRegion(NewRegion),
-    RemoveRegion { start: usize },
-    GiveRegion { start: usize, to: &'a OwnerCell },
-    RemoveOwner,
-    Alloc { body: Span, red_zone: u16, name: Name, site: Site, birth: Birth },
-    Free { at: usize },
-    SweepRange(Span, Fate),
-    ResetRegion { start: usize },
-    Reset,
-    BeginMove(&'a mut Move),
-    EndMove(&'a Move),
-    Expose(Span, Mark),
-    OpenWindow(Span),
-    CloseWindow(Span),
-}
+use owners::Owner;
+use regions::Region;
 
 /// How far the current operation has come.
 #[derive(Clone, Copy)]
 struct Progress {
-    /// Whether its checks are done, and it is going through a range.
-    is_walking: bool,
-    region: Id,
-    /// Where in the range it goes on.
-    cursor: usize,
-    /// A sweep has closed everything below this.
-    closed_to: usize,
-    /// What an object of no size is growing into.
-    reborn: Option<NewObject>,
+    /// Whether its first step is done, which must not be repeated.
+    has_begun: bool,
+    /// Whether all is done but `to_close`.
+    is_applied: bool,
     /// Whether it has reported a mistake, which it does only once.
     has_reported: bool,
+    /// Whether it has decided about inspecting the region that it is working on.
+    has_inspected: bool,
+    /// The region that it is working on, and one that is nested in that.
+    region: Id,
+    nested: Id,
+    // Where its walks go on: through objects, through openings, and through the gaps between objects.
+    object_cursor: usize,
+    opening_cursor: usize,
+    gap_cursor: usize,
+    /// Ranges of regions where it ends by closing each byte that is neither live nor open.
+    to_close: [(Id, Extent); 2],
+    /// What an object of no size is growing into.
+    reborn: Option<NewObject>,
 }
 
 impl Progress {
     const START: Self = Self {
-        is_walking: false,
-        region: NONE,
-        cursor: 0,
-        closed_to: 0,
-        reborn: None,
+        has_begun: false,
+        is_applied: false,
         has_reported: false,
+        has_inspected: false,
+        region: NONE,
+        nested: NONE,
+        object_cursor: 0,
+        opening_cursor: 0,
+        gap_cursor: 0,
+        to_close: [(NONE, Extent::EMPTY); 2],
+        reborn: None,
     };
+
+    /// For an operation that goes through several regions: starts afresh on the next.
+    fn go_to(&mut self, region: Id) {
+        *self = Self { region, has_reported: self.has_reported, ..Self::START };
+    }
 }
 
 pub(super) struct Ledger<O> {
@@ -94,9 +96,19 @@ pub(super) struct Ledger<O> {
     regions: Store<Region>,
     /// The last region that was looked up, which is most often the next one too.
     recent_region: Cell<Id>,
+    /// What the latest regions were part of, the newest first. It is slow to find out.
+    recent_backings: [Backing; 4],
     owners: Store<Owner>,
-    windows: Table<Window, true>,
+    /// How many moves have begun and not ended.
+    moves: usize,
+    /// The latest [`Handle`]'s serial number.
+    serial: u64,
+    /// The tracker whose operation is in progress.
+    owner: Id,
     progress: Progress,
+    /// What the operation has paused for, with [`Pause::Inspect`]; then the answer.
+    inspection: Option<Inspection>,
+    findings: Option<Findings>,
     pub(super) observer: O,
 }
 
@@ -107,85 +119,129 @@ impl<O: Observer> Ledger<O> {
             top: Map::new(0),
             regions: Store::new(),
             recent_region: Cell::new(NONE),
+            recent_backings: [Backing::Stack; 4],
             owners: Store::new(),
-            windows: Table::new(),
+            moves: 0,
+            serial: 0,
+            owner: NONE,
             progress: Progress::START,
+            inspection: None,
+            findings: None,
             observer,
         }
     }
 
-    /// Works on `op` until it is done or must pause.
-    pub(super) fn advance(&mut self, _: RealCpu<'_>, owner: &OwnerCell, op: &mut Op<'_>) -> Step {
-        self.room()?;
-        let owner = self.number(owner);
-        self.dispatch(owner, op)?;
-        // It also holds addresses, which would hide a leak.
+    /// Starts an operation of the tracker numbered `owner`, and returns that number, which is new
+    /// if it was `NONE`. It fills in all that the caller needs to know of the operation, and tells
+    /// the observer nothing. After a pause, the operation has not started.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, _: RealCpu<'_>, owner: Id, op: &mut Op) -> Result<Id, Pause> {
+        let has_owner =
+            !matches!(op, Op::EndMove(_) | Op::EndAccess(_) | Op::Mapping(..) | Op::Exit);
+        self.owner = if owner == NONE && has_owner { self.add_owner()? } else { owner };
         self.progress = Progress::START;
+        match op {
+            Op::BeginMove(moving) => self.measure_move(moving),
+            Op::BeginAccess(access) => self.locate_access(access),
+            _ => {}
+        }
+        Ok(self.owner)
+    }
+
+    /// Works on the operation that has begun, until it is done or must pause.
+    pub(super) fn advance(&mut self, _: RealCpu<'_>, op: &Op) -> Step {
+        self.room()?;
+        if !self.progress.is_applied {
+            self.apply(op)?;
+            (self.progress.is_applied, self.progress.gap_cursor) = (true, 0);
+        }
+        while self.progress.to_close[0].0 != NONE {
+            let [(region, extent), next] = self.progress.to_close;
+            self.close_gaps(region, extent)?;
+            self.progress.to_close = [next, (NONE, Extent::EMPTY)];
+            self.progress.gap_cursor = 0;
+        }
         Ok(())
     }
 
-    fn dispatch(&mut self, owner: Id, op: &mut Op<'_>) -> Step {
+    #[inline(always)]
+    fn apply(&mut self, op: &Op) -> Step {
         match *op {
             Op::Alloc { body, red_zone, name, site, birth } => {
                 let label = self.observer.label(name, site)?;
-                self.alloc(owner, NewObject { body, red_zone, label, birth })
+                self.alloc(NewObject { body, red_zone, label, birth })
             }
-            Op::Free { at } => self.free(owner, at),
-            Op::BeginMove(ref mut job) => self.begin_move(owner, job),
-            Op::EndMove(job) => self.end_move(job),
-            Op::SweepRange(range, fate) => self.sweep_range(owner, range.extent(), fate),
-            Op::Reset => self.reset_all(owner),
-            Op::ResetRegion { start } => self.with_region(owner, start, |ledger, region| {
+            Op::Rename { at, name } => self.rename(at, name),
+            Op::Free { at } => self.free(at),
+            Op::BeginMove(ref moving) => self.begin_move(moving),
+            Op::EndMove(ref moving) => self.end_move(moving),
+            Op::SweepRange(range, fate) => self.sweep_range(range.extent(), fate),
+            Op::ResetRegion { start } => self.with_region(start, |ledger, region| {
                 ledger.sweep(region, ledger.regions[region].extent, Fate::Reset)
             }),
-            Op::AddRegion(region) => self.add_region(owner, region),
-            Op::RemoveRegion { start } => self.with_region(owner, start, Self::remove_region),
-            Op::GiveRegion { start, to } => self.with_region(owner, start, |ledger, region| {
-                let new_owner = ledger.number(to);
-                ledger.give_region(region, new_owner);
-                Ok(())
+            Op::Reset => self.each_own_region(|ledger, region| {
+                ledger.sweep(region, ledger.regions[region].extent, Fate::Reset)
             }),
-            Op::RemoveOwner => self.remove_owner(owner),
-            Op::Expose(bytes, mark) => self.expose(owner, bytes.extent(), mark),
-            Op::OpenWindow(bytes) => self.open_window(owner, bytes.extent()),
-            Op::CloseWindow(bytes) => self.close_window(bytes.extent()),
+            Op::ReportLeaks => self.each_own_region(Self::report_leaks),
+
+            Op::AddRegion(memory, unreachable) => self.add_region(memory, unreachable),
+            Op::ResizeRegion(memory) => self.resize_region(memory),
+            Op::RemoveRegion { start } => self.with_region(start, Self::remove_region),
+            Op::GiveRegion { start, to } => {
+                self.with_region(start, |ledger, region| ledger.give_region(region, to))
+            }
+            Op::AddOwner => Ok(()),
+            Op::RemoveOwner => self.remove_owner(),
+            Op::ExcuseOwner => {
+                self.owners[self.owner].is_excused = true;
+                Ok(())
+            }
+
+            Op::Expose(bytes, mark) => self.expose(bytes.extent(), mark),
+            Op::BeginAccess(Access::Window { extent, .. }) => self.open_window(extent),
+            Op::EndAccess(Access::Window { extent, region }) => self.close_window(region, extent),
+            Op::BeginAccess(Access::All { owner }) => self.count_access_to_all(owner, 1),
+            Op::EndAccess(Access::All { owner }) => self.count_access_to_all(owner, -1),
+
+            Op::Mapping(extent, mapping) => self.follow_mapping(extent, mapping),
+            Op::Exit => self.exit(),
         }
     }
 
-    fn with_region(
-        &mut self,
-        owner: Id,
-        start: usize,
-        act: impl FnOnce(&mut Self, Id) -> Step,
-    ) -> Step {
-        self.region_starting_at(owner, start).map_or(Ok(()), |region| act(self, region))
-    }
-
+    /// Has the operation end by closing what is neither live nor open in `extent`.
     #[inline(always)]
-    fn number(&mut self, owner: &OwnerCell) -> Id {
-        let mut number = owner.load(Relaxed);
-        if number == NONE {
-            number = self.owners.add(Owner::NEW);
-            owner.store(number, Relaxed);
+    fn close_at_end(&mut self, region: Id, extent: Extent) {
+        let slot = (self.progress.to_close[0].0 != NONE) as usize;
+        self.progress.to_close[slot] = (region, extent);
+    }
+
+    fn mistake(&mut self, mistake: Mistake, at: usize) {
+        let is_excused = self.owner != NONE && self.owners[self.owner].is_excused;
+        if !core::mem::replace(&mut self.progress.has_reported, true) && !is_excused {
+            self.observer.mistake(mistake, at);
         }
-        number
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
     }
 
     /// Whether one more step fits in every table, and in the observer.
+    #[inline(always)]
     fn room(&self) -> Step {
-        let has_memory = self.index.has_room()
-            && self.regions.has_room()
-            && self.owners.has_room()
-            && self.windows.spare() > 0;
-        if has_memory { self.observer.room() } else { Err(Pause::Supply) }
+        if self.index.has_room() && self.regions.has_room() {
+            self.observer.room()
+        } else {
+            Err(Pause::Supply)
+        }
     }
 
     /// Gets what an operation has paused for. `None` if memory has run out.
     pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<()> {
-        let highest_id = self.index.supply(cpu)?;
-        self.regions.supply(cpu)?;
+        let capacity =
+            Capacity { entries: self.index.supply(cpu)?, regions: self.regions.supply(cpu)? };
         self.owners.supply(cpu)?;
-        self.windows.reserve(1)?;
-        self.observer.supply(cpu, highest_id)
+        self.observer.supply(cpu, capacity)
     }
 }

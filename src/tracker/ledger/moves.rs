@@ -1,125 +1,129 @@
-//! Moving an object, in two halves with the allocator's copy between them.
+//! Moving an object, in two operations with the allocator's copy between them.
 //!
 //! ```text
-//! depart   the chunk moves, so its birth stack does; the new bytes open; the old ones stay open
+//! begin    the object is at its new place, whose bytes open; the old ones stay open
 //! (copy)   Memcheck sees the loads and stores, which carry definedness and origins along
-//! vacate   the old bytes close, and get a tombstone if none of them is in the new object
+//! end      the old bytes close, and are a dead object if none of them is in the new one
 //! ```
 
 use super::entry::{Entry, Kind};
-use super::objects::{Birth, NewObject};
-use super::{Extent, Ledger, Mark, Mistake, Observer, Step};
+use super::objects::NewObject;
+use super::{Birth, Extent, Ledger, Marks, Move, Observer, Step};
 use crate::Span;
-use crate::names::{Fate, LabelId};
+use crate::names::Fate;
 use crate::support::store::Id;
 
-/// A move in progress.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Move {
-    from: usize,
-    to: usize,
-    /// The new size, if it changes.
-    size: Option<usize>,
-    // Both with their red zones, and empty if there is nothing to vacate.
-    old: Extent,
-    new: Extent,
-    red_zone: usize,
-    label: LabelId,
-}
-
-impl Move {
-    #[inline(always)]
-    pub(crate) fn new(from: usize, to: usize, size: Option<usize>) -> Self {
-        let (old, new) = (Extent::EMPTY, Extent::EMPTY);
-        Self { from, to, size, old, new, red_zone: 0, label: LabelId::FIRST }
-    }
-}
-
 impl<O: Observer> Ledger<O> {
-    pub(super) fn begin_move(&mut self, owner: Id, job: &mut Move) -> Step {
-        if !self.progress.is_walking && self.progress.reborn.is_none() {
-            self.progress.reborn = self.take_empty(owner, job.from).map(|empty| NewObject {
-                body: Span::new(job.to as *const u8, job.size.unwrap_or(0)),
+    /// Fills in the two places. The move may still be refused, so `end_move` checks them again.
+    pub(super) fn measure_move(&mut self, moving: &mut Move) {
+        let found = self.find_live(moving.from).filter(|_| self.find_empty(moving.from).is_none());
+        let Some((_, id)) = found.filter(|_| moving.size != Some(0)) else { return };
+        let entry = &self.index.entries[id];
+        let body = Extent::new(moving.to, moving.size.unwrap_or(entry.body().len()));
+        (moving.old, moving.new) = (entry.extent, body.grown(entry.red_zone as usize));
+        moving.label = entry.label;
+        self.moves += 1;
+    }
+
+    pub(super) fn begin_move(&mut self, moving: &Move) -> Step {
+        if !core::mem::replace(&mut self.progress.has_begun, true) {
+            self.progress.reborn = self.take_empty(moving.from).map(|empty| NewObject {
+                body: Span::new(moving.to as *const u8, moving.size.unwrap_or(0)),
                 red_zone: empty.red_zone,
                 label: empty.label,
                 birth: Birth::Undefined,
             });
         }
         if let Some(object) = self.progress.reborn {
-            return self.alloc(owner, object);
+            return self.alloc(object);
         }
-        if !self.progress.is_walking {
-            let Some((source, id)) = self.find_or_report(owner, job.from) else { return Ok(()) };
-            let Entry { extent: old, red_zone, label, .. } = self.index.entries[id];
-            let size = job.size.unwrap_or(self.index.entries[id].body().len());
-            if size == 0 {
-                self.free_entry(source, id)?;
-                self.add_empty(owner, job.to, red_zone, label);
-                return Ok(());
-            }
-            self.remove_nested(source, old)?;
+        let Some((source, id)) = self.find_or_report(moving.from) else { return Ok(()) };
+        let Entry { extent: old, red_zone, label, .. } = self.index.entries[id];
+        if moving.size == Some(0) {
+            self.free_entry(source, id)?;
+            self.add_empty(moving.to, red_zone, label);
+            return Ok(());
+        }
+        self.remove_nested(source, old)?;
 
-            let new = Span::new(job.to as *const u8, size).extent().grown(red_zone as usize);
-            let own_region = self.region_around(Some(owner), new);
-            let Some(target) = own_region.or_else(|| self.region_around(None, new)) else {
-                self.observer.mistake(Mistake::OutsideRegions, job.to);
-                return Ok(());
-            };
-            self.make_way(target, new, id)?;
-            self.move_entry(id, source, target, new);
-            (job.old, job.new, job.red_zone, job.label) = (old, new, red_zone as usize, label);
+        let new = moving.new;
+        let own_region = self.region_around(Some(self.owner), new);
+        let Some(target) = own_region.or_else(|| self.region_around(None, new)) else {
+            self.report_no_region(new, moving.to);
+            return Ok(());
+        };
+        if !self.inspect_if_due(target, moving.to)? {
+            return Ok(());
         }
+        self.make_way(target, new, id)?;
+        for taken in new.outside(old) {
+            self.end_exposure(target, taken)?;
+        }
+        self.move_entry(id, source, target, new);
         Ok(())
     }
 
     fn move_entry(&mut self, id: Id, source: Id, target: Id, new: Extent) {
-        let old = self.index.entries[id];
+        let (old, from) = (self.index.entries[id].extent, self.object(source, id));
         self.unlink_live(source, id);
         self.index.entries[id].extent = new;
         self.link_live(target, id);
 
-        let object = self.object(target, id);
-        self.observer.relocate(&object, old.body());
-        for opened in object.body.outside(old.body()) {
-            self.observer.mark_unwritten(object.label, opened);
+        let to = self.object(target, id);
+        let must_keep = !old.within(new).is_empty() || self.is_open(target, new);
+        self.observer.relocate(&from, &to, if must_keep { Marks::Keep } else { Marks::Replace });
+        for opened in to.body.outside(from.body) {
+            self.observer.mark_unwritten(to.label, opened);
         }
-        for left in old.extent.outside(new) {
+        for left in old.outside(new) {
             if !left.is_empty() {
-                let red_zone = if left == old.extent { old.red_zone } else { 0 };
+                let red_zone = if left == old { from.red_zone } else { 0 };
                 let entry =
-                    Entry { red_zone, label: old.label, ..Entry::new(Kind::MoveSource, left) };
+                    Entry { red_zone, label: from.label, ..Entry::new(Kind::MoveSource, left) };
                 self.index.add(&mut self.regions[source].live, entry);
             }
         }
     }
 
-    pub(super) fn end_move(&mut self, job: &Move) -> Step {
-        let Some(region) = self.region_around(None, job.old).filter(|_| !job.old.is_empty()) else {
+    /// The copy, or another thread, may have freed, reused or removed either place meanwhile.
+    pub(super) fn end_move(&mut self, &Move { old, new, label, .. }: &Move) -> Step {
+        if old.is_empty() {
             return Ok(());
-        };
-        if !self.progress.is_walking {
-            for left in job.old.outside(job.new) {
-                // The closure or another thread may have reset these bytes, or reused them.
-                let Some(id) = self.index.first_in(self.regions[region].live, left) else {
-                    continue;
-                };
-                let Entry { kind, extent, .. } = self.index.entries[id];
-                if kind != Kind::MoveSource || extent != left {
-                    continue;
-                }
-                self.index.unlink(&mut self.regions[region].live, id);
-                if left == job.old {
-                    self.add_tombstone(region, id, Fate::Moved);
-                } else {
-                    self.index.entries.remove(id);
-                }
-                self.observer.mark(Mark::NoAccess, left);
+        }
+        self.moves = self.moves.saturating_sub(1);
+        for left in old.outside(new) {
+            let Some((region, id)) = self.entry_at(left, |it| it.kind == Kind::MoveSource) else {
+                continue;
+            };
+            self.unlink_live(region, id);
+            if left == old {
+                self.add_dead(region, id, Fate::Moved);
+            } else {
+                self.index.entries.remove(id);
             }
-            let (old_body, body) = (job.old.shrunk(job.red_zone), job.new.shrunk(job.red_zone));
-            self.close_red_zones(job.new, body);
+        }
+        // If the places overlap, the new object's red zones may have been part of the old body.
+        if let Some(region) = self.region_around(None, old) {
+            self.close_at_end(region, old);
+        }
+        if let Some((region, id)) = self.entry_at(new, Entry::is_live) {
+            let entry = &self.index.entries[id];
+            let (body, red_zone) = (entry.body(), entry.red_zone as usize);
             // What it has grown by may lie where it was, and so look written.
-            self.observer.mark_unwritten(job.label, body.from(body.lo + old_body.len()));
+            let old_size = old.len().saturating_sub(2 * red_zone);
+            self.observer.mark_unwritten(label, body.from(body.lo.saturating_add(old_size)));
+            if red_zone > 0 {
+                self.close_at_end(region, new);
+            }
         }
         Ok(())
+    }
+
+    /// The entry in a map of live objects that has exactly this extent, and its region.
+    fn entry_at(&self, extent: Extent, is_wanted: impl Fn(&Entry) -> bool) -> Option<(Id, Id)> {
+        let region = self.region_around(None, extent)?;
+        let id = self.index.first_in(self.regions[region].live, extent)?;
+        let entry = &self.index.entries[id];
+        (entry.extent == extent && is_wanted(entry)).then_some((region, id))
     }
 }

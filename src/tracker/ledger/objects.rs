@@ -1,19 +1,12 @@
-//! An object's birth and death.
+//! An object's birth, its name and its death.
 
 use super::entry::{Entry, Kind};
-use super::{Extent, Ledger, Mark, Marks, Mistake, Object, Observer, Pause, Step, Unreachable};
+use super::{
+    Birth, Extent, Ledger, Mark, Marks, Mistake, Object, Observer, Pause, Step, Unreachable,
+};
 use crate::Span;
-use crate::names::{Fate, LabelId};
+use crate::names::{Fate, LabelId, Name};
 use crate::support::store::{Id, NONE};
-
-/// What a new object's bytes hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Birth {
-    Undefined,
-    Zeroed,
-    /// Whatever was written there before it was announced.
-    Adopted,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct NewObject {
@@ -24,29 +17,38 @@ pub(super) struct NewObject {
 }
 
 impl<O: Observer> Ledger<O> {
-    pub(super) fn alloc(&mut self, owner: Id, object: NewObject) -> Step {
+    pub(super) fn alloc(&mut self, object: NewObject) -> Step {
         let NewObject { body, red_zone, label, birth } = object;
         if body.len == 0 {
-            self.add_empty(owner, body.start, red_zone, label);
+            self.add_empty(body.start, red_zone, label);
             return Ok(());
         }
         let (body, extent) = (body.extent(), body.extent().grown(red_zone as usize));
-        let Some(region) = self.region_around(Some(owner), extent) else {
-            self.observer.mistake(Mistake::OutsideRegions, body.lo);
+        let Some(region) = self.region_or_report(extent, body.lo) else { return Ok(()) };
+        if !self.inspect_if_due(region, body.lo)? {
             return Ok(());
-        };
+        }
         self.make_way(region, extent, NONE)?;
+        self.end_exposure(region, extent)?;
 
         let id =
             self.index.entries.add(Entry { red_zone, label, ..Entry::new(Kind::Live, extent) });
         self.link_live(region, id);
         let object = self.object(region, id);
-        let marks = if birth == Birth::Adopted { Marks::Keep } else { Marks::Replace };
-        self.observer.add(&object, Fate::Live, marks);
+        // Red zones that are in a window stay open.
+        if birth == Birth::Adopted || red_zone > 0 && self.is_open(region, extent) {
+            self.observer.add(&object, Fate::Live, Marks::Keep);
+            self.close_at_end(region, extent);
+            if birth == Birth::Undefined {
+                self.observer.mark_unwritten(label, body);
+            }
+        } else {
+            self.observer.add(&object, Fate::Live, Marks::Replace);
+        }
         match birth {
             Birth::Undefined => self.observer.mark_parts_unwritten(&object),
             Birth::Zeroed => self.observer.mark(Mark::Defined, body),
-            Birth::Adopted => self.close_red_zones(extent, body),
+            Birth::Adopted => {}
         }
         Ok(())
     }
@@ -55,8 +57,9 @@ impl<O: Observer> Ledger<O> {
     #[inline(always)]
     pub(super) fn object(&self, region: Id, id: Id) -> Object {
         let entry = &self.index.entries[id];
+        let (body, red_zone, label) = (entry.body(), entry.red_zone, entry.label);
         let can_leak = matches!(self.regions[region].unreachable, Unreachable::Leak);
-        Object { id, body: entry.body(), red_zone: entry.red_zone, label: entry.label, can_leak }
+        Object { id, region, body, red_zone, label, can_leak }
     }
 
     /// Tells the observer that entry `id` is going, if it is an object.
@@ -67,13 +70,25 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    pub(super) fn close_red_zones(&mut self, extent: Extent, body: Extent) {
-        for zone in extent.outside(body) {
-            self.observer.mark(Mark::NoAccess, zone);
+    pub(super) fn link_live(&mut self, id: Id, entry: Id) {
+        let (region, placed) = (&mut self.regions[id], &self.index.entries[entry]);
+        let (was_vacant, extent) = (region.live.is_empty(), placed.extent);
+        (region.health.latest, region.health.placed) = (placed.body().lo, region.health.placed + 1);
+        self.index.link(&mut region.live, entry);
+        self.touch(id, extent);
+        if was_vacant {
+            self.announce_vacancy(id);
         }
     }
 
-    /// Removes everything that overlaps `extent`, except the entry `spared`. If this succeeds,
+    pub(super) fn unlink_live(&mut self, id: Id, entry: Id) {
+        self.index.unlink(&mut self.regions[id].live, entry);
+        if self.regions[id].live.is_empty() {
+            self.announce_vacancy(id);
+        }
+    }
+
+    /// Removes every object that overlaps `extent`, except the entry `spared`. If this succeeds,
     /// there is room for one more step.
     pub(super) fn make_way(&mut self, region: Id, extent: Extent, spared: Id) -> Step {
         let mut in_the_way = self.index.first_in(self.regions[region].live, extent);
@@ -90,97 +105,132 @@ impl<O: Observer> Ledger<O> {
         while let Some(id) = self.index.first_in(self.regions[region].dead, rest) {
             self.room()?;
             let dead = self.index.entries[id].extent;
-            rest.lo = dead.hi;
-            self.withdraw(region, id);
+            self.observer.reuse(&self.object(region, id), self.closed_around(region, dead));
             self.index.delete(&mut self.regions[region].dead, id);
+            rest.lo = dead.hi;
         }
         self.room()
     }
 
     /// Reports that the allocator has handed out a live object's bytes, and forgets that object.
+    /// The rest of its bytes stay accessible, so that one mistake gives one report.
     fn evict(&mut self, region: Id, id: Id, wanted: Extent) -> Step {
         self.room()?;
-        let Entry { extent, kind, .. } = self.index.entries[id];
-        if kind != Kind::MoveSource && !core::mem::replace(&mut self.progress.has_reported, true) {
-            self.observer.mistake(Mistake::ObjectOverlaps, extent.within(wanted).lo);
+        let entry = self.index.entries[id];
+        if entry.is_live() {
+            self.mistake(Mistake::ObjectOverlaps, entry.extent.within(wanted).lo);
         }
-        self.remove_nested(region, extent)?;
+        self.remove_nested(region, entry.extent)?;
         self.withdraw(region, id);
         self.unlink_live(region, id);
         self.index.entries.remove(id);
+        self.regions[region].health.has_stray_bytes = true;
         Ok(())
     }
 
-    pub(super) fn free(&mut self, owner: Id, at: usize) -> Step {
-        if self.take_empty(owner, at).is_some() {
+    pub(super) fn rename(&mut self, at: usize, name: Name) -> Step {
+        if let Some((_, id)) = self.find_empty(at) {
+            self.index.entries[id].label =
+                self.observer.relabel(self.index.entries[id].label, name)?;
+        } else if let Some((region, id)) = self.find_or_report(at) {
+            let label = self.observer.relabel(self.index.entries[id].label, name)?;
+            if core::mem::replace(&mut self.index.entries[id].label, label) != label {
+                self.observer.rename(&self.object(region, id));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn free(&mut self, at: usize) -> Step {
+        if self.take_empty(at).is_some() {
             return Ok(());
         }
-        let Some((region, id)) = self.find_or_report(owner, at) else { return Ok(()) };
+        let Some((region, id)) = self.find_or_report(at) else { return Ok(()) };
         self.free_entry(region, id)
     }
 
     pub(super) fn free_entry(&mut self, region: Id, id: Id) -> Step {
         let body = self.index.entries[id].body();
         self.remove_nested(region, body)?;
-        self.bury(region, id, Fate::Freed)?;
-        self.observer.mark(Mark::NoAccess, body);
+        self.kill(region, id, Fate::Freed);
+        self.close_at_end(region, body);
         Ok(())
     }
 
-    /// Turns a live entry into a tombstone. The caller then makes its bytes off limits.
-    pub(super) fn bury(&mut self, region: Id, id: Id, fate: Fate) -> Step {
-        self.room()?;
+    /// Makes a live object a dead one. The caller then closes its bytes.
+    pub(super) fn kill(&mut self, region: Id, id: Id, fate: Fate) {
         self.withdraw(region, id);
         self.unlink_live(region, id);
-        self.add_tombstone(region, id, fate);
-        Ok(())
+        self.add_dead(region, id, fate);
     }
 
-    pub(super) fn add_tombstone(&mut self, region: Id, id: Id, fate: Fate) {
+    pub(super) fn add_dead(&mut self, region: Id, id: Id, fate: Fate) {
+        let extent = self.index.entries[id].extent;
         self.index.entries[id].kind = Kind::Dead;
         self.index.link(&mut self.regions[region].dead, id);
-        self.observer.add(&self.object(region, id), fate, Marks::Replace);
+        let object = self.object(region, id);
+        if !self.is_open(region, extent) {
+            return self.observer.add(&object, fate, Marks::Replace);
+        }
+        self.observer.add(&object, fate, Marks::Keep);
+        // The bytes that stay open count as defined, and the caller closes the others.
+        if self.first_unmapped(region, extent).is_none() {
+            self.observer.mark(Mark::Defined, object.body);
+        }
     }
 
-    /// The live object that starts at `at`, and its region.
-    pub(super) fn find_or_report(&mut self, owner: Id, at: usize) -> Option<(Id, Id)> {
-        let mut region = self.region_at(Some(owner), at).unwrap_or(NONE);
-        while region != NONE && self.regions[region].owner == owner {
+    /// The tracker's live object that starts at `at`, and its region.
+    pub(super) fn find_live(&self, at: usize) -> Option<(Id, Id)> {
+        let mut region = self.region_at(Some(self.owner), at)?;
+        while region != NONE && self.regions[region].owner == self.owner {
             if let Some(id) = self.index.at(self.regions[region].live, at) {
                 let entry = &self.index.entries[id];
-                if entry.kind != Kind::MoveSource && entry.body().lo == at {
+                if entry.is_live() && entry.body().lo == at {
                     return Some((region, id));
                 }
             }
             region = self.regions[region].parent;
         }
-        self.observer.mistake(Mistake::NoLiveObject, at);
         None
     }
 
+    pub(super) fn find_or_report(&mut self, at: usize) -> Option<(Id, Id)> {
+        let found = self.find_live(at);
+        if found.is_none() {
+            self.mistake(Mistake::NoLiveObject, at);
+        }
+        found
+    }
+
     /// An object of no size may be at the very end of its region.
-    fn region_of_empty(&self, owner: Id, at: usize) -> Option<Id> {
-        let before = || self.region_at(Some(owner), at.checked_sub(1)?);
-        self.region_at(Some(owner), at).or_else(before).filter(|_| at != usize::MAX)
+    fn region_of_empty(&self, at: usize) -> Option<Id> {
+        let before = || self.region_at(Some(self.owner), at.checked_sub(1)?);
+        self.region_at(Some(self.owner), at).or_else(before).filter(|_| at != usize::MAX)
     }
 
-    /// Objects of no size are only counted: their chunks would overlap their neighbours'.
-    pub(super) fn add_empty(&mut self, owner: Id, at: usize, red_zone: u16, label: LabelId) {
-        let Some(region) = self.region_of_empty(owner, at) else { return };
+    /// Objects of no size are only counted, as any number of them can share an address.
+    pub(super) fn add_empty(&mut self, at: usize, red_zone: u16, label: LabelId) {
+        let Some(region) = self.region_of_empty(at) else { return };
         let empties = &mut self.regions[region].empty;
-        let entry = Entry::new(Kind::Empty, Extent { lo: at, hi: at + 1 });
         let known = self.index.at(*empties, at);
-        let id = known.unwrap_or_else(|| self.index.add(empties, entry));
+        let id = known.unwrap_or_else(|| {
+            self.index.add(empties, Entry::new(Kind::Empty, Extent::new(at, 1)))
+        });
         let entry = &mut self.index.entries[id];
-        (entry.link, entry.red_zone, entry.label) = (entry.link.saturating_add(1), red_zone, label);
+        (entry.value, entry.red_zone, entry.label) =
+            (entry.value.saturating_add(1), red_zone, label);
     }
 
-    pub(super) fn take_empty(&mut self, owner: Id, at: usize) -> Option<Entry> {
-        let region = self.region_of_empty(owner, at)?;
-        let id = self.index.at(self.regions[region].empty, at)?;
-        self.index.entries[id].link -= 1;
+    pub(super) fn find_empty(&self, at: usize) -> Option<(Id, Id)> {
+        let region = self.region_of_empty(at)?;
+        Some((region, self.index.at(self.regions[region].empty, at)?))
+    }
+
+    pub(super) fn take_empty(&mut self, at: usize) -> Option<Entry> {
+        let (region, id) = self.find_empty(at)?;
+        self.index.entries[id].value -= 1;
         let entry = self.index.entries[id];
-        if entry.link == 0 {
+        if entry.value == 0 {
             self.index.delete(&mut self.regions[region].empty, id);
         }
         Some(entry)

@@ -1,4 +1,4 @@
-//! What the ledger says about each change that it makes.
+//! What the ledger says about each change that it makes, and what it asks in return.
 
 use super::Extent;
 use crate::names::{Fate, LabelId, Name, Site};
@@ -12,6 +12,8 @@ pub(crate) enum Pause {
     Flush,
     /// The ledger or the observer needs [`Ledger::supply`](super::Ledger::supply).
     Supply,
+    /// An [`Inspection`] is waiting for its [`Findings`].
+    Inspect,
 }
 
 pub(crate) type Step = Result<(), Pause>;
@@ -31,14 +33,17 @@ pub(crate) enum Mistake {
     ObjectOverlaps,
     OutsideRegions,
     RangeCutsObject,
+    RangeSpansRegions,
     RegionOverlaps,
     NoRegion,
+    RegionWasFreed,
 }
 
 /// A live or dead object. Its `id` is unique until it is removed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Object {
     pub(crate) id: Id,
+    pub(crate) region: Id,
     /// Its bytes, without the red zones.
     pub(crate) body: Extent,
     pub(crate) red_zone: u16,
@@ -47,28 +52,56 @@ pub(crate) struct Object {
     pub(crate) can_leak: bool,
 }
 
-/// What adding an object does to the marks on its bytes.
+/// What placing an object does to the marks on its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Marks {
     /// Its body becomes undefined, and its red zones off limits.
     Replace,
+    /// No mark changes, even for a moment: another thread may be using the bytes.
     Keep,
+}
+
+/// The highest ids that the observer must have room for.
+#[derive(Clone, Copy)]
+pub(crate) struct Capacity {
+    pub(crate) entries: usize,
+    pub(crate) regions: usize,
+}
+
+/// What the ledger believes about a region's memory, to be compared with the facts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Inspection {
+    /// The heap block that holds the region, or empty.
+    pub(crate) heap_block: Extent,
+    /// Some bytes that should be off limits. Unused places hold 0.
+    pub(crate) closed_bytes: [usize; 32],
+    /// If not 0, a freed block only counts while this byte is accessible.
+    pub(crate) only_if_in_use: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Findings {
+    AsExpected,
+    BlockWasFreed,
+    /// This byte is accessible.
+    Opened(usize),
 }
 
 /// Follows the ledger. The mirror is the real one, and the ledger's tests have their own.
 ///
-/// The ledger never adds an object that overlaps one which it has not yet removed, unless that one
-/// is a host.
+/// The ledger never places an object over one that it has not yet removed, unless that is a host.
 pub(crate) trait Observer {
     /// Whether it can take the events of one more step. A step adds or removes a few objects.
     fn room(&self) -> Step;
 
-    /// Gets whatever [`Self::room`] or [`Self::label`] paused for, and room for ids up to
-    /// `highest_id`. `None` if memory has run out.
-    fn supply(&mut self, cpu: SimulatedCpu<'_>, highest_id: usize) -> Option<()>;
+    /// Gets whatever one of its methods paused for. `None` if memory has run out.
+    fn supply(&mut self, cpu: SimulatedCpu<'_>, capacity: Capacity) -> Option<()>;
 
     /// The label of objects that are called `name` and born at `site`.
     fn label(&mut self, name: Name, site: Site) -> Result<LabelId, Pause>;
+
+    /// The label of objects that are called `name`, and born where those of `old` are.
+    fn relabel(&mut self, old: LabelId, name: Name) -> Result<LabelId, Pause>;
 
     fn mistake(&mut self, mistake: Mistake, at: usize);
 
@@ -80,21 +113,43 @@ pub(crate) trait Observer {
     /// Gives each named part of a new, undefined object its own origin.
     fn mark_parts_unwritten(&mut self, object: &Object);
 
+    /// Whether a use of bytes in `extent` that are off limits is let through.
+    fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool);
+
+    fn add_region(&mut self, region: Id);
+
+    /// The region with this entry has no live object and starts at `start`. `None` once it has one,
+    /// or is removed.
+    fn set_vacant(&mut self, entry: Id, start: Option<usize>);
+
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks);
 
     /// This operation will remove the object, and from now on its bytes may become off limits.
     fn condemn(&mut self, id: Id);
 
+    /// A sweep of about `count` objects begins, in the order of their addresses. 0 ends it.
+    fn set_sweep(&mut self, count: usize);
+
     /// Changes no marks, except those of condemned objects.
     fn remove(&mut self, object: &Object);
 
-    /// The object's body was `from`. Changes no marks.
-    fn relocate(&mut self, object: &Object, from: Extent);
+    /// Removes a dead object because its bytes are handed out again. It may close other dead
+    /// objects that lie in `closed`, where no byte is open.
+    fn reuse(&mut self, object: &Object, closed: Extent);
+
+    /// The live object `from` is now `to`. With `Marks::Replace` the observer may replace the marks
+    /// of `to`, but need not.
+    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks);
+
+    /// A live object has a new label. Changes no marks.
+    fn rename(&mut self, object: &Object);
 
     /// A live object has got its first nested region, or has lost its last.
     fn set_host(&mut self, object: &Object, is_host: bool);
 
-    /// The region with this entry has no live object and starts at `start`. `None` once it has one,
-    /// or is removed.
-    fn set_vacant(&mut self, entry: Id, start: Option<usize>);
+    /// Reports a live object as a leak. It stays live.
+    fn report_leak(&mut self, object: &Object) -> Step;
+
+    /// The process is ending, and every dead object's bytes may be closed.
+    fn exit(&mut self) -> Step;
 }

@@ -1,103 +1,153 @@
-//! Opening bytes that are in no live object, for the allocator's own use.
+//! Openings: bytes that the ledger must not close, although they are in no live object.
+//!
+//! An opening may also lie over a live object. It then has no effect until the object dies or moves
+//! away, and its bytes stay open in place of closing.
+//!
+//! A region's openings are kept as *runs*: ranges that do not overlap, each with its [`Reasons`].
+//!
+//! ```text
+//! window A    [==============)
+//! window B            [==============)
+//! exposed                         [======)
+//! runs        [   1   |  2   | 1  |1+e| e)
+//! ```
 
-use super::entry::Kind;
-use super::{Extent, Ledger, Mark, Mistake, Observer, Step};
-use crate::support::store::{Id, NONE};
+use super::entry::{Entry, Kind};
+use super::{Extent, Ledger, Observer, Step};
+use crate::support::store::Id;
 
-/// Bytes that are open for the length of a closure.
-#[derive(Clone, Copy)]
-pub(super) struct Window {
-    extent: Extent,
-    region: Id,
+/// Why a run of bytes is not to be closed: two flags, and above them a count of windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Reasons(u32);
+
+impl Reasons {
+    pub(super) const NONE: Self = Self(0);
+    /// Open until they are allocated or reset.
+    const EXPOSED: u32 = 1;
+    /// No longer mapped. Someone else may own the addresses, so their marks are left alone.
+    const UNMAPPED: u32 = 2;
+    const WINDOW: u32 = 4;
+
+    pub(super) fn is_unmapped(self) -> bool {
+        self.0 & Self::UNMAPPED != 0
+    }
+
+    pub(super) fn exposed(self, is_exposed: bool) -> Self {
+        self.with_flag(Self::EXPOSED, is_exposed)
+    }
+
+    pub(super) fn unmapped(self, is_unmapped: bool) -> Self {
+        self.with_flag(Self::UNMAPPED, is_unmapped)
+    }
+
+    pub(super) fn with_another_window(self) -> Self {
+        Self(self.0.checked_add(Self::WINDOW).unwrap_or(self.0))
+    }
+
+    pub(super) fn with_a_window_less(self) -> Self {
+        Self(self.0.checked_sub(Self::WINDOW).unwrap_or(self.0))
+    }
+
+    fn with_flag(self, flag: u32, is_set: bool) -> Self {
+        Self(if is_set { self.0 | flag } else { self.0 & !flag })
+    }
 }
 
 impl<O: Observer> Ledger<O> {
-    /// Whether any bytes outside its objects may be open. They must not be closed by accident.
-    pub(super) fn is_exposed(&self, region: Id) -> bool {
-        self.regions[region].is_exposed
-            || !self.windows.is_empty() && self.windows.iter().any(|it| it.region == region)
+    /// Whether any byte of `extent` is in an opening.
+    #[inline(always)]
+    pub(super) fn is_open(&self, region: Id, extent: Extent) -> bool {
+        let openings = self.regions[region].openings;
+        !openings.is_empty() && self.index.first_in(openings, extent).is_some()
     }
 
-    /// Opens `extent` until it is swept or allocated.
-    pub(super) fn expose(&mut self, owner: Id, extent: Extent, mark: Mark) -> Step {
-        if !self.progress.is_walking {
-            let Some(region) = self.region_to_open(owner, extent) else { return Ok(()) };
-            self.regions[region].is_exposed = true;
-            (self.progress.is_walking, self.progress.region) = (true, region);
+    /// The largest range around `extent` that has no opening. It is empty if `extent` has one.
+    #[inline(always)]
+    pub(super) fn closed_around(&self, region: Id, extent: Extent) -> Extent {
+        let openings = self.regions[region].openings;
+        if openings.is_empty() {
+            return Extent::ALL;
         }
-        self.mark_between_objects(self.progress.region, extent, mark)
+        let (above, _) = self.first_run(region, Extent::ALL.from(extent.lo));
+        if self.is_open(region, extent) {
+            return Extent::EMPTY;
+        }
+        let below = self.index.last_starting_by(openings, extent.lo);
+        Extent { lo: below.map_or(0, |id| self.index.entries[id].extent.hi), hi: above.hi }
     }
 
-    pub(super) fn open_window(&mut self, owner: Id, extent: Extent) -> Step {
-        if !self.progress.is_walking {
-            let Some(region) = self.region_to_open(owner, extent) else { return Ok(()) };
-            self.windows.push(Window { extent, region });
-            (self.progress.is_walking, self.progress.region) = (true, region);
-        }
-        self.mark_between_objects(self.progress.region, extent, Mark::Defined)
+    /// The lowest address in `extent` that has been unmapped.
+    pub(super) fn first_unmapped(&self, region: Id, extent: Extent) -> Option<usize> {
+        let runs = self.index.all_in(self.regions[region].openings, extent);
+        let mut runs = runs.map(|id| &self.index.entries[id]);
+        runs.find(|run| Reasons(run.value).is_unmapped()).map(|run| run.extent.within(extent).lo)
     }
 
-    pub(super) fn close_window(&mut self, extent: Extent) -> Step {
-        if !self.progress.is_walking {
-            let Some(at) = self.windows.iter().position(|window| window.extent == extent) else {
-                return Ok(());
-            };
-            (self.progress.is_walking, self.progress.region) = (true, self.windows[at].region);
-            self.forget_window(at);
+    /// The start of `extent`, as far as its reasons are the same.
+    #[inline(always)]
+    pub(super) fn first_run(&self, region: Id, extent: Extent) -> (Extent, Reasons) {
+        let Some(id) = self.index.first_in(self.regions[region].openings, extent) else {
+            return (extent, Reasons::NONE);
+        };
+        let run = &self.index.entries[id];
+        match run.extent.lo > extent.lo {
+            true => (Extent { hi: run.extent.lo, ..extent }, Reasons::NONE),
+            false => (run.extent.within(extent), Reasons(run.value)),
         }
-        // Bytes that another window shows too are left for it to close.
-        while self.progress.cursor < extent.hi {
-            let rest = extent.from(self.progress.cursor);
-            let shared = self.windows.iter().map(|window| window.extent.within(rest));
-            let shared = shared.filter(|it| !it.is_empty()).min_by_key(|it| it.lo);
-            let shared = shared.unwrap_or(Extent { lo: extent.hi, hi: extent.hi });
-            let alone = Extent { hi: shared.lo, ..rest };
-            self.mark_between_objects(self.progress.region, alone, Mark::NoAccess)?;
-            self.progress.cursor = shared.hi;
+    }
+
+    /// Gives new reasons to a range from [`Self::first_run`], or to a part of one. It is one step.
+    pub(super) fn set_run(&mut self, region: Id, mut run: Extent, reasons: Reasons) {
+        let (index, map) = (&mut self.index, &mut self.regions[region].openings);
+        if let Some(id) = index.at(*map, run.lo) {
+            let old = index.entries[id];
+            index.delete(map, id);
+            for extent in old.extent.outside(run).into_iter().filter(|it| !it.is_empty()) {
+                index.add(map, Entry { extent, ..old });
+            }
+        }
+        if reasons == Reasons::NONE {
+            return;
+        }
+        for beside in [run.lo - 1, run.hi] {
+            if let Some(id) =
+                index.at(*map, beside).filter(|&id| index.entries[id].value == reasons.0)
+            {
+                run = run.hull(index.entries[id].extent);
+                index.delete(map, id);
+            }
+        }
+        index.add(map, Entry { value: reasons.0, ..Entry::new(Kind::Opening, run) });
+    }
+
+    /// Changes the reasons of each byte in `extent`, once however often the operation pauses.
+    pub(super) fn change_runs(
+        &mut self,
+        region: Id,
+        extent: Extent,
+        change: impl Fn(Reasons) -> Reasons,
+    ) -> Step {
+        while self.progress.opening_cursor < extent.hi && !extent.is_empty() {
+            self.room()?;
+            let (run, reasons) = self.first_run(region, extent.from(self.progress.opening_cursor));
+            self.set_run(region, run, change(reasons));
+            self.progress.opening_cursor = run.hi;
+        }
+        self.room()
+    }
+
+    /// Ends the exposure of `rest`, and changes no marks. Windows on it stay open. If there was room
+    /// for one more step and this succeeds, there still is.
+    #[inline(always)]
+    pub(super) fn end_exposure(&mut self, region: Id, mut rest: Extent) -> Step {
+        while self.is_open(region, rest) {
+            let (run, reasons) = self.first_run(region, rest);
+            if reasons != reasons.exposed(false) {
+                self.set_run(region, run, reasons.exposed(false));
+                self.room()?;
+            }
+            rest.lo = run.hi;
         }
         Ok(())
-    }
-
-    pub(super) fn forget_windows(&mut self, region: Id) {
-        while let Some(at) = self.windows.iter().position(|window| window.region == region) {
-            self.forget_window(at);
-        }
-    }
-
-    fn forget_window(&mut self, at: usize) {
-        let last = self.windows.len() - 1;
-        self.windows[at] = self.windows[last];
-        self.windows.truncate(last);
-    }
-
-    fn region_to_open(&mut self, owner: Id, extent: Extent) -> Option<Id> {
-        if extent.is_empty() {
-            return None;
-        }
-        let region = self.region_around(Some(owner), extent).unwrap_or(NONE);
-        if region == NONE {
-            self.observer.mistake(Mistake::OutsideRegions, extent.lo);
-            return None;
-        }
-        self.regions[region].touched = self.regions[region].touched.hull(extent);
-        Some(region)
-    }
-
-    /// Marks the bytes of `extent`, from the cursor on, that are in no live object's body.
-    fn mark_between_objects(&mut self, region: Id, extent: Extent, mark: Mark) -> Step {
-        loop {
-            self.room()?;
-            let rest = extent.from(self.progress.cursor);
-            let Some(id) = self.index.first_in(self.regions[region].live, rest) else {
-                self.observer.mark(mark, rest);
-                return Ok(());
-            };
-            let entry = self.index.entries[id];
-            let body = if entry.kind == Kind::MoveSource { entry.extent } else { entry.body() };
-            for part in (Extent { hi: entry.extent.hi, ..rest }).within(rest).outside(body) {
-                self.observer.mark(mark, part);
-            }
-            self.progress.cursor = entry.extent.hi.min(extent.hi);
-        }
     }
 }

@@ -1,77 +1,69 @@
-//! Regions: whose they are, where they are, and how they come and go.
+//! Regions: finding them, adding them and resizing them.
 //!
-//! Regions do not overlap, with one exception: a region may be a *guest* inside a live object of
-//! another, as when an arena gets its memory from an arena.
+//! Regions do not overlap, with one exception. A region may be *nested* in a live object of another,
+//! as when an arena gets its memory from an arena. That object is its *host*.
 
 use super::entry::{Entry, Kind};
 use super::index::Map;
-use super::{Extent, Ledger, Mark, Mistake, Observer, Pause, Step};
+use super::{Backing, Extent, Ledger, Mark, Memory, Mistake, Observer, Pause, Step, Unreachable};
+use crate::support::cpu::RealCpu;
 use crate::support::store::{Id, NONE};
-
-/// What it means when no pointer to a live object is left.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Unreachable {
-    /// It is a leak, as in a pool whose objects are each freed.
-    #[default]
-    Leak,
-    /// It is only garbage, as in a nursery or an arena.
-    Garbage,
-}
-
-/// A tracker.
-#[derive(Clone, Copy)]
-pub(super) struct Owner {
-    pub(super) first_region: Id,
-    /// Whether it has added a region of no size, which is not recorded.
-    has_empty_region: bool,
-}
-
-impl Owner {
-    pub(super) const NEW: Self = Self { first_region: NONE, has_empty_region: false };
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Region {
     pub(super) extent: Extent,
-    /// Its entry in the top map, or among its parent's nested.
-    entry: Id,
+    /// 0 once it is removed.
+    pub(super) serial: u64,
+    /// Its entry in the top map, or among the regions that are nested in `parent`.
+    pub(super) entry: Id,
     pub(super) parent: Id,
-    /// The object in `parent` that holds it.
-    host: Id,
+    pub(super) host: Id,
     pub(super) owner: Id,
-    /// Its neighbours in its owner's list.
-    previous: Id,
+    // Its neighbours in its owner's list.
+    pub(super) previous: Id,
     pub(super) next: Id,
 
     /// No entry in `live` overlaps one in `dead`.
     pub(super) live: Map,
     pub(super) dead: Map,
     pub(super) empty: Map,
+    pub(super) openings: Map,
     pub(super) nested: Map,
 
     pub(super) unreachable: Unreachable,
     /// Every byte outside this is off limits.
     pub(super) touched: Extent,
-    /// Whether bytes have been opened since the last reset, other than through a window.
-    pub(super) is_exposed: bool,
-    /// What its bytes become when it is handed back.
-    plain: Mark,
-    is_closing: bool,
+    /// What its bytes become when they are handed back.
+    pub(super) plain: Mark,
+    /// While a part of it is being handed back: where that goes on, and what the bytes become.
+    pub(super) handing_back: Option<(usize, Mark)>,
+    pub(super) health: Health,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct NewRegion {
-    pub(crate) extent: Extent,
-    pub(crate) unreachable: Unreachable,
-    pub(crate) was_undefined: bool,
+/// What inspections of a region have found, and what they need.
+#[derive(Clone, Copy)]
+pub(super) struct Health {
+    pub(super) backing: Backing,
+    /// Holds every byte that has ever been in an object or open.
+    pub(super) used: Extent,
+    /// Where the latest object was placed.
+    pub(super) latest: usize,
+    /// How many objects have been placed in it, and at which count the next inspection is due.
+    pub(super) placed: u64,
+    pub(super) due_at: u64,
+    /// Whether its memory is no longer the program's, so that no mark in it may be changed.
+    pub(super) is_freed: bool,
+    /// Whether it was found open, and has not yet been closed again.
+    pub(super) is_open: bool,
+    /// Whether a mistake has left bytes accessible that are in no object.
+    pub(super) has_stray_bytes: bool,
 }
 
 impl<O: Observer> Ledger<O> {
     /// The innermost region that holds `at`, of `owner` if one is given.
     #[inline(always)]
     pub(super) fn region_at(&self, owner: Option<Id>, at: usize) -> Option<Id> {
-        self.region_around(owner, Extent { lo: at, hi: at.saturating_add(1) })
+        self.region_around(owner, Extent::new(at, 1))
     }
 
     /// The innermost region that holds all of `extent`, of `owner` if one is given.
@@ -86,7 +78,7 @@ impl<O: Observer> Ledger<O> {
         }
         let (mut level, mut found) = (self.top, None);
         while let Some(entry) = self.index.at(level, extent.lo) {
-            let id = self.index.entries[entry].link;
+            let id = self.index.entries[entry].value;
             let region = &self.regions[id];
             if !region.extent.contains(extent) {
                 break;
@@ -100,208 +92,244 @@ impl<O: Observer> Ledger<O> {
         found
     }
 
-    pub(super) fn region_starting_at(&mut self, owner: Id, start: usize) -> Option<Id> {
-        let found = self.region_at(Some(owner), start);
-        let found = found.filter(|&region| self.regions[region].extent.lo == start);
-        if found.is_none() && !self.owners[owner].has_empty_region {
-            self.observer.mistake(Mistake::NoRegion, start);
+    /// The tracker's region that holds all of `extent`. If it has none, reports that about `at`.
+    #[inline(always)]
+    pub(super) fn region_or_report(&mut self, extent: Extent, at: usize) -> Option<Id> {
+        let found = self.region_around(Some(self.owner), extent);
+        if found.is_none() {
+            self.report_no_region(extent, at);
         }
         found
     }
 
-    pub(super) fn add_region(&mut self, owner: Id, new: NewRegion) -> Step {
-        let NewRegion { extent, unreachable, was_undefined } = new;
+    pub(super) fn report_no_region(&mut self, extent: Extent, at: usize) {
+        let own_at = |address| self.region_at(Some(self.owner), address);
+        let first_end = own_at(extent.lo).map(|first| self.regions[first].extent.hi);
+        let spans_two = first_end.and_then(own_at).and(own_at(extent.hi - 1)).is_some();
+        self.mistake(
+            if spans_two { Mistake::RangeSpansRegions } else { Mistake::OutsideRegions },
+            at,
+        );
+    }
+
+    pub(super) fn region_starting_at(&self, start: usize) -> Option<Id> {
+        self.region_at(Some(self.owner), start).filter(|&id| self.regions[id].extent.lo == start)
+    }
+
+    /// Where `owner`'s region that starts at `start` ends.
+    pub(crate) fn end_of_region(&self, _: RealCpu<'_>, owner: Id, start: usize) -> Option<usize> {
+        let extent = self.regions[self.region_at(Some(owner), start)?].extent;
+        (extent.lo == start).then_some(extent.hi)
+    }
+
+    /// Goes through the regions that overlap `extent`, each before those that are nested in it.
+    /// `previous` is the last one that it returned, or `NONE` for the first.
+    pub(super) fn next_region_in(&self, extent: Extent, mut previous: Id) -> Option<Id> {
+        let mut found = self.index.first_in(self.nested_in(previous), extent);
+        while found.is_none() && previous != NONE {
+            let Region { parent, extent: passed, .. } = self.regions[previous];
+            found = self.index.first_in(self.nested_in(parent), extent.from(passed.hi));
+            previous = parent;
+        }
+        found.map(|entry| self.index.entries[entry].value)
+    }
+
+    /// The regions that are directly in `parent`, or in no other if that is `NONE`.
+    pub(super) fn nested_in(&self, parent: Id) -> Map {
+        if parent == NONE { self.top } else { self.regions[parent].nested }
+    }
+
+    pub(super) fn set_nested_in(&mut self, parent: Id, map: Map) {
+        *(if parent == NONE { &mut self.top } else { &mut self.regions[parent].nested }) = map;
+    }
+
+    pub(crate) fn overlaps_a_region(&self, _: RealCpu<'_>, extent: Extent) -> bool {
+        self.index.first_in(self.top, extent).is_some()
+    }
+
+    /// The outermost regions that hold a live object, or in which bytes are open.
+    pub(crate) fn regions_in_use(&self, _: RealCpu<'_>) -> impl Iterator<Item = Extent> {
+        let regions = self.index.all_in(self.top, Extent::ALL);
+        let regions = regions.map(|entry| &self.regions[self.index.entries[entry].value]);
+        regions.filter(|it| !it.live.is_empty() || !it.openings.is_empty()).map(|it| it.extent)
+    }
+
+    /// What the byte at `at` was found to be part of, when a region at or near it was added.
+    pub(crate) fn known_backing(&self, _: RealCpu<'_>, at: usize) -> Option<Backing> {
+        let holds_it = |backing: &Backing| match backing {
+            Backing::HeapBlock(extent) | Backing::Other(extent) => {
+                extent.contains(Extent::new(at, 1))
+            }
+            Backing::Stack => false,
+        };
+        let of_region = self.region_at(None, at).map(|id| self.regions[id].health.backing);
+        of_region.or_else(|| self.recent_backings.into_iter().find(holds_it))
+    }
+
+    pub(super) fn add_region(&mut self, memory: Memory, unreachable: Unreachable) -> Step {
+        let Memory { extent, was_undefined, backing } = memory;
         if extent.is_empty() {
-            self.owners[owner].has_empty_region = true;
+            self.owners[self.owner].empty_region = Some(unreachable);
             return Ok(());
         }
-        // No real memory is at either end of the address space.
-        if extent.lo < 4096 || extent.hi == usize::MAX {
-            self.observer.mistake(Mistake::OutsideRegions, extent.lo);
+        if !can_be_memory(extent) {
+            self.mistake(Mistake::OutsideRegions, extent.lo);
             return Ok(());
         }
         let (parent, host) = self.find_place(extent)?;
+        if !self.recent_backings.contains(&backing) {
+            self.recent_backings.rotate_right(1);
+            self.recent_backings[0] = backing;
+        }
 
-        let map = Map::new(extent.lo);
+        let (map, serial) = (Map::new(extent.lo), self.next_serial());
         let id = self.regions.add(Region {
             extent,
+            serial,
             entry: NONE,
             parent,
             host,
-            owner,
+            owner: self.owner,
             previous: NONE,
             next: NONE,
             live: map,
             dead: map,
             empty: map,
+            openings: map,
             nested: map,
             unreachable,
             touched: Extent::EMPTY,
-            is_exposed: false,
             plain: if was_undefined { Mark::Undefined } else { Mark::Defined },
-            is_closing: false,
+            handing_back: None,
+            health: Health {
+                backing,
+                used: Extent::EMPTY,
+                latest: 0,
+                placed: 0,
+                due_at: 0,
+                is_freed: false,
+                is_open: false,
+                has_stray_bytes: false,
+            },
         });
-        let siblings =
-            if parent == NONE { &mut self.top } else { &mut self.regions[parent].nested };
-        let entry = Entry { link: id, ..Entry::new(Kind::Region, extent) };
-        self.regions[id].entry = self.index.add(siblings, entry);
+        let mut siblings = self.nested_in(parent);
+        let entry = Entry { value: id, ..Entry::new(Kind::Region, extent) };
+        self.regions[id].entry = self.index.add(&mut siblings, entry);
+        self.set_nested_in(parent, siblings);
+        self.enlist(id, self.owner);
+        self.observer.add_region(id);
         self.announce_vacancy(id);
-        self.enlist(id, owner);
         if host != NONE {
             self.set_host(parent, host, true);
         }
-        self.observer.mark(Mark::NoAccess, extent);
+        self.take_charge(id, extent);
         Ok(())
     }
 
-    /// The region and the object that a new region at `extent` is inside, if any. A region that
-    /// it overlaps in any other way is reported, and gives way.
+    /// Closes bytes that have just become part of a region.
+    fn take_charge(&mut self, id: Id, bytes: Extent) {
+        self.observer.mark(Mark::NoAccess, bytes);
+        if self.owners[self.owner].accesses > 0 && !self.is_unchecked(self.regions[id].parent) {
+            self.observer.set_unchecked(bytes, true);
+        }
+    }
+
+    /// The region and the object that a new region at `extent` is nested in, if any. A region that
+    /// it overlaps in any other way is reported, and removed.
     fn find_place(&mut self, extent: Extent) -> Result<(Id, Id), Pause> {
-        let (mut level, mut place) = (self.top, (NONE, NONE));
-        while let Some(entry) = self.index.first_in(level, extent) {
-            let region = self.index.entries[entry].link;
+        let mut place = (NONE, NONE);
+        while let Some(entry) = self.index.first_in(self.nested_in(place.0), extent) {
+            let region = self.index.entries[entry].value;
             let host = self.index.at(self.regions[region].live, extent.lo).filter(|&host| {
                 let host = &self.index.entries[host];
-                host.kind != Kind::MoveSource && host.body().contains(extent)
+                host.is_live() && host.body().contains(extent)
             });
-            let Some(host) = host.filter(|_| !self.regions[region].is_closing) else {
-                if !core::mem::replace(&mut self.progress.has_reported, true) {
-                    let overlap = self.regions[region].extent.within(extent);
-                    self.observer.mistake(Mistake::RegionOverlaps, overlap.lo);
-                }
-                self.remove_region(region)?;
-                return Err(Pause::Flush);
+            let Some(host) = host.filter(|_| self.regions[region].handing_back.is_none()) else {
+                return Err(self.displace_region(region, extent));
             };
-            (level, place) = (self.regions[region].nested, (region, host));
+            place = (region, host);
         }
         Ok(place)
     }
 
-    fn announce_vacancy(&mut self, id: Id) {
-        let Region { entry, extent, live, .. } = self.regions[id];
-        self.observer.set_vacant(entry, live.is_empty().then_some(extent.lo));
+    /// Reports and removes a region that is in the way of `wanted`. The operation then starts over.
+    fn displace_region(&mut self, region: Id, wanted: Extent) -> Pause {
+        self.mistake(Mistake::RegionOverlaps, self.regions[region].extent.within(wanted).lo);
+        self.remove_region(region).err().unwrap_or(Pause::Flush)
     }
 
-    pub(super) fn link_live(&mut self, id: Id, entry: Id) {
+    pub(super) fn resize_region(&mut self, memory: Memory) -> Step {
+        let new = memory.extent;
+        let Some(id) = self.region_starting_at(new.lo) else {
+            return match self.owners[self.owner].empty_region {
+                Some(unreachable) => self.add_region(memory, unreachable),
+                None => self.with_region(new.lo, |_, _| Ok(())),
+            };
+        };
+        let Region { extent: old, parent, host, entry, unreachable, .. } = self.regions[id];
+        if new.is_empty() {
+            self.owners[self.owner].empty_region = Some(unreachable);
+            return self.remove_region(id);
+        }
+
+        if new.hi < old.hi {
+            let last = self.index.at(self.regions[id].live, new.hi - 1);
+            if last.is_some_and(|object| self.index.entries[object].extent.hi > new.hi) {
+                self.mistake(Mistake::RangeCutsObject, new.hi);
+                return Ok(());
+            }
+            self.remove_nested(id, old.from(new.hi))?;
+            self.hand_back(id, old.from(new.hi))?;
+        } else {
+            let added = new.from(old.hi);
+            if !can_be_memory(new) || host != NONE && !self.index.entries[host].body().contains(new)
+            {
+                self.mistake(Mistake::OutsideRegions, old.hi);
+                return Ok(());
+            }
+            if let Some(other) = self.index.first_in(self.nested_in(parent), added) {
+                return Err(self.displace_region(self.index.entries[other].value, added));
+            }
+            self.take_charge(id, added);
+            let region = &mut self.regions[id];
+            if !memory.was_undefined && !added.is_empty() {
+                region.plain = Mark::Defined;
+            }
+            if !matches!(region.health.backing, Backing::HeapBlock(_)) {
+                region.health.backing = memory.backing;
+            }
+        }
+        self.index.entries[entry].extent = new;
         let region = &mut self.regions[id];
-        let was_empty = region.live.is_empty();
-        self.index.link(&mut region.live, entry);
-        region.touched = region.touched.hull(self.index.entries[entry].extent);
-        if was_empty {
-            self.announce_vacancy(id);
-        }
+        region.extent = new;
+        (region.touched, region.health.used) =
+            (region.touched.within(new), region.health.used.within(new));
+        Ok(())
     }
 
-    pub(super) fn unlink_live(&mut self, id: Id, entry: Id) {
-        self.index.unlink(&mut self.regions[id].live, entry);
-        if self.regions[id].live.is_empty() {
-            self.announce_vacancy(id);
-        }
+    /// Tells the observer whether the region has a live object.
+    pub(super) fn announce_vacancy(&mut self, id: Id) {
+        let region = &self.regions[id];
+        self.observer.set_vacant(region.entry, region.live.is_empty().then_some(region.extent.lo));
     }
 
-    fn set_host(&mut self, region: Id, id: Id, is_host: bool) {
+    pub(super) fn set_host(&mut self, region: Id, id: Id, is_host: bool) {
         let kind = if is_host { Kind::Host } else { Kind::Live };
         if core::mem::replace(&mut self.index.entries[id].kind, kind) != kind {
             self.observer.set_host(&self.object(region, id), is_host);
         }
     }
 
-    fn enlist(&mut self, id: Id, owner: Id) {
-        let next = core::mem::replace(&mut self.owners[owner].first_region, id);
-        let region = &mut self.regions[id];
-        (region.owner, region.previous, region.next) = (owner, NONE, next);
-        if next != NONE {
-            self.regions[next].previous = id;
-        }
-    }
-
-    fn delist(&mut self, id: Id) {
-        let Region { owner, previous, next, .. } = self.regions[id];
-        match previous {
-            NONE => self.owners[owner].first_region = next,
-            _ => self.regions[previous].next = next,
-        }
-        if next != NONE {
-            self.regions[next].previous = previous;
-        }
-    }
-
-    pub(super) fn give_region(&mut self, id: Id, new_owner: Id) {
-        self.delist(id);
-        self.enlist(id, new_owner);
-    }
-
-    /// Removes all of a tracker's regions, and the tracker.
-    pub(super) fn remove_owner(&mut self, owner: Id) -> Step {
-        while self.owners[owner].first_region != NONE {
-            self.remove_region(self.owners[owner].first_region)?;
-        }
-        self.owners.remove(owner);
-        Ok(())
-    }
-
-    /// Removes the nested that overlap `extent`. If this succeeds, there is room for one more step.
+    /// Notes that bytes of the region may no longer be off limits.
     #[inline(always)]
-    pub(super) fn remove_nested(&mut self, region: Id, extent: Extent) -> Step {
-        while let Some(entry) = self.index.first_in(self.regions[region].nested, extent) {
-            self.remove_region(self.index.entries[entry].link)?;
-        }
-        self.room()
-    }
-
-    /// Removes a region, after its nested and theirs.
-    pub(super) fn remove_region(&mut self, id: Id) -> Step {
-        loop {
-            let mut innermost = id;
-            while let Some(entry) = self.index.first_in(self.regions[innermost].nested, Extent::ALL)
-            {
-                innermost = self.index.entries[entry].link;
-            }
-            self.empty_out(innermost)?;
-            self.hand_back(innermost);
-            if innermost == id {
-                return Ok(());
-            }
-        }
-    }
-
-    fn empty_out(&mut self, id: Id) -> Step {
+    pub(super) fn touch(&mut self, id: Id, extent: Extent) {
         let region = &mut self.regions[id];
-        if !core::mem::replace(&mut region.is_closing, true) {
-            // The program may go on to read what its objects hold.
-            if !region.live.is_empty() {
-                region.plain = Mark::Defined;
-            }
-            self.condemn(self.regions[id].live, Extent::ALL);
-            self.condemn(self.regions[id].dead, Extent::ALL);
-        }
-        let maps: [fn(&mut Region) -> &mut Map; 3] =
-            [|it| &mut it.live, |it| &mut it.dead, |it| &mut it.empty];
-        for map in maps {
-            while let Some(entry) = self.index.first_in(*map(&mut self.regions[id]), Extent::ALL) {
-                self.room()?;
-                self.withdraw(id, entry);
-                self.index.delete(map(&mut self.regions[id]), entry);
-            }
-        }
-        self.room()
+        region.touched = region.touched.hull(extent);
+        region.health.used = region.health.used.hull(extent);
     }
+}
 
-    fn hand_back(&mut self, id: Id) {
-        let Region { extent, entry, parent, host, plain, .. } = self.regions[id];
-        self.observer.mark(plain, extent);
-        self.forget_windows(id);
-        self.delist(id);
-        self.observer.set_vacant(entry, None);
-        let siblings =
-            if parent == NONE { &mut self.top } else { &mut self.regions[parent].nested };
-        self.index.delete(siblings, entry);
-        if host != NONE && self.index.first_in(*siblings, self.index.entries[host].extent).is_none()
-        {
-            self.set_host(parent, host, false);
-        }
-        self.regions[id].is_exposed = false;
-        self.regions.remove(id);
-        self.recent_region.set(NONE);
-    }
+/// No real memory is at either end of the address space.
+fn can_be_memory(extent: Extent) -> bool {
+    extent.lo >= 4096 && extent.hi != usize::MAX
 }

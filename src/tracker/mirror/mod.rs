@@ -6,19 +6,26 @@
 //! The mirror only writes the requests down, in a [`Plan`]. The driver makes them.
 
 mod blocks;
+mod busy;
+mod lost;
 mod plan;
 mod pools;
+mod requests;
 mod scratch;
 
-use super::ledger::{Extent, Mark, Marks, Mistake, Object, Observer, Pause, Step};
-use crate::names::{Fate, LabelId, Labels, Name, Naming, Site};
-use crate::support::cpu::{RealCpu, SimulatedCpu};
+use super::ledger::{Capacity, Extent, Mark, Marks, Mistake, Object, Observer, Pause, Step};
+use crate::names::{Fate, LabelId, LabelKey, Labels, Name, Naming, Site};
+use crate::support::cpu::SimulatedCpu;
 use crate::support::store::{Id, NONE, Store};
 use crate::support::table::Table;
 use blocks::Blocks;
-pub(super) use plan::Plan;
-use plan::chunk_size;
-use pools::{Pools, Role};
+use busy::Busy;
+use lost::Lost;
+use plan::{Plan, chunk_size};
+use pools::{Class, Pools};
+
+/// A sweep of this many objects gets pools of its own for them.
+const LARGE_SWEEP: usize = 256;
 
 /// What Memcheck has for one object.
 #[derive(Clone, Copy, Default)]
@@ -27,8 +34,9 @@ struct Chunk {
     pool: Id,
     /// Its slot in [`Blocks`], counted from 1, or 0.
     block: u16,
-    /// Whether it is a host's, and so lies in the scratch range.
+    /// Whether it is a host's, and so lies in the scratch range. Its root is then its address.
     is_parked: bool,
+    is_condemned: bool,
 }
 
 pub(super) struct Mirror {
@@ -40,11 +48,15 @@ pub(super) struct Mirror {
     parking: Store<u8>,
     pools: Pools,
     blocks: Blocks,
+    lost: Lost,
+    busy: Busy,
+    /// How many objects the sweep in progress has, and the pool of the last that died in it.
+    sweep: (usize, Id),
     pub(super) labels: Labels,
     /// The label that an operation has paused for.
-    wanted_label: Option<(Name, Site)>,
+    wanted_label: Option<LabelKey>,
     pub(super) plan: Plan,
-    /// How many pools [`Self::tidy_for_exit`] has been through.
+    /// How many pools [`Observer::exit`] has been through.
     tidied_pools: Id,
 }
 
@@ -56,6 +68,9 @@ impl Mirror {
             parking: Store::new(),
             pools: Pools::new(),
             blocks: Blocks::new(),
+            lost: Lost::new(),
+            busy: Busy::new(),
+            sweep: (0, NONE),
             labels: Labels::new(),
             wanted_label: None,
             plan: Plan::new(),
@@ -63,17 +78,25 @@ impl Mirror {
         }
     }
 
-    /// Removes the dead objects' chunks, which Memcheck would list at exit as still reachable.
-    pub(super) fn tidy_for_exit(&mut self, _: RealCpu<'_>) -> Step {
-        while self.tidied_pools < self.pools.highest() {
-            self.room()?;
-            self.tidied_pools += 1;
-            self.pools.destroy_if_dead(&mut self.plan, self.tidied_pools);
+    #[inline(always)]
+    fn find_label(&mut self, key: LabelKey) -> Result<LabelId, Pause> {
+        let Some(label) = self.labels.find(&key) else {
+            self.wanted_label = Some(key);
+            return Err(Pause::Supply);
+        };
+        Ok(label)
+    }
+
+    fn pick_pool(&mut self, object: &Object, fate: Fate, marks: Marks) -> Id {
+        let Object { region, body, red_zone, .. } = *object;
+        let is_live = matches!(fate, Fate::Live | Fate::LiveInNewChunk);
+        if !is_live && self.sweep.0 >= LARGE_SWEEP && matches!(marks, Marks::Replace) {
+            self.sweep.1 = self.pools.join_sweep(&mut self.plan, self.sweep.1, body, red_zone);
+            return self.sweep.1;
         }
-        if !self.pools.holds_live_chunks() {
-            self.plan.drop_placeholder_block();
-        }
-        Ok(())
+        let has_own_pools = is_live && self.busy.is_busy(region);
+        let region = if has_own_pools { region } else { NONE };
+        self.pools.join(&mut self.plan, Class { is_live, red_zone, region })
     }
 
     /// Keeps a chunk reachable, unless it is a live object whose loss would be a leak.
@@ -97,42 +120,54 @@ impl Mirror {
 
     #[inline(always)]
     fn remove_block(&mut self, id: Id) {
-        let chunk = self.chunks.entry(id as usize);
+        let chunk = &mut self.chunks[id as usize];
         if chunk.block != 0 {
             self.blocks.remove(&mut self.plan, core::mem::take(&mut chunk.block));
         }
     }
 
-    /// Where the object's chunk starts.
-    fn chunk_address(&self, object: &Object) -> usize {
-        match self.chunks[object.id as usize].is_parked {
-            true => self.roots[object.id as usize],
-            false => object.body.lo,
+    /// Forgets the object's chunk. Returns it, and the address where Memcheck still has it.
+    #[inline(always)]
+    fn take_chunk(&mut self, object: &Object) -> (Chunk, usize) {
+        self.remove_block(object.id);
+        let chunk = core::mem::take(&mut self.chunks[object.id as usize]);
+        let root = core::mem::take(&mut self.roots[object.id as usize]);
+        if !chunk.is_parked {
+            return (chunk, object.body.lo);
         }
+        self.parking.remove(self.plan.scratch.parking_number(root));
+        (chunk, root)
+    }
+
+    /// Chunks can't lie inside another, so a host's waits in the scratch range, with no size.
+    fn park(&mut self, id: Id) -> Extent {
+        let spot = self.plan.scratch.parking_spot(self.parking.add(0));
+        (self.chunks[id as usize].is_parked, self.roots[id as usize]) = (true, spot.lo);
+        spot
     }
 }
 
 impl Observer for Mirror {
     #[inline(always)]
     fn room(&self) -> Step {
-        if !self.pools.has_room() || !self.parking.has_room() {
-            Err(Pause::Supply)
-        } else if !self.plan.has_room() {
-            Err(Pause::Flush)
+        if self.pools.has_room() && self.parking.has_room() {
+            self.plan.requests.room()
         } else {
-            Ok(())
+            Err(Pause::Supply)
         }
     }
 
-    fn supply(&mut self, cpu: SimulatedCpu<'_>, highest_id: usize) -> Option<()> {
+    fn supply(&mut self, cpu: SimulatedCpu<'_>, capacity: Capacity) -> Option<()> {
         self.plan.supply(cpu)?;
         self.blocks.supply(cpu)?;
-        self.chunks.reserve(highest_id + 1 - self.chunks.len())?;
-        self.roots.reserve(highest_id + 1 - self.roots.len())?;
+        self.lost.supply(cpu)?;
+        self.busy.supply(cpu, capacity.regions)?;
+        self.chunks.reserve(capacity.entries + 1 - self.chunks.len())?;
+        self.roots.reserve(capacity.entries + 1 - self.roots.len())?;
         self.parking.supply(cpu)?;
         self.pools.supply(cpu)?;
-        if let Some((name, site)) = self.wanted_label.take() {
-            self.labels.add(cpu, name, site)?;
+        if let Some(key) = self.wanted_label.take().filter(|key| self.labels.find(key).is_none()) {
+            self.labels.add(cpu, key)?;
             self.plan.stackless_stub = self.labels.stackless_stub();
         }
         Some(())
@@ -140,11 +175,11 @@ impl Observer for Mirror {
 
     #[inline(always)]
     fn label(&mut self, name: Name, site: Site) -> Result<LabelId, Pause> {
-        let Some(label) = self.labels.find(name, site) else {
-            self.wanted_label = Some((name, site));
-            return Err(Pause::Supply);
-        };
-        Ok(label)
+        self.find_label(LabelKey::new(name, site))
+    }
+
+    fn relabel(&mut self, old: LabelId, name: Name) -> Result<LabelId, Pause> {
+        self.find_label(self.labels.renamed(old, name))
     }
 
     fn mistake(&mut self, mistake: Mistake, at: usize) {
@@ -168,12 +203,26 @@ impl Observer for Mirror {
         }
     }
 
+    fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool) {
+        self.plan.set_unchecked(extent, is_unchecked);
+    }
+
+    fn add_region(&mut self, region: Id) {
+        self.busy.add_region(region);
+    }
+
+    /// The leak search leaves out a heap block that holds chunks, and so misses the links in it
+    /// (`get_sorted_array_of_active_chunks` in `mc_leakcheck.c`). A block that only such a link
+    /// points at would seem lost, so a region with no live object is kept reachable.
+    #[inline(always)]
+    fn set_vacant(&mut self, entry: Id, start: Option<usize>) {
+        *self.roots.entry(entry as usize) = start.unwrap_or(0);
+    }
+
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks) {
         let (body, naming) = (object.body, self.labels.naming(object.label, fate));
-        let is_live = matches!(fate, Fate::Live);
-        let role = if is_live { Role::Live } else { Role::Dead };
-        let pool = self.pools.join(&mut self.plan, role, object.red_zone);
-        *self.chunks.entry(object.id as usize) = Chunk { pool, block: 0, is_parked: false };
+        let pool = self.pick_pool(object, fate, marks);
+        *self.chunks.entry(object.id as usize) = Chunk { pool, ..Chunk::default() };
         match marks {
             Marks::Keep => self.plan.add_chunk_unmarked(naming.stub, pool, body),
             Marks::Replace => {
@@ -183,57 +232,114 @@ impl Observer for Mirror {
                 }
             }
         }
-        self.keep_reachable(object, is_live);
+        self.keep_reachable(object, matches!(fate, Fate::Live | Fate::LiveInNewChunk));
         self.add_block(object, naming);
     }
 
     #[inline(always)]
     fn condemn(&mut self, id: Id) {
-        self.pools.condemn(self.chunks.entry(id as usize).pool);
+        let chunk = &mut self.chunks[id as usize];
+        if chunk.pool != NONE && !core::mem::replace(&mut chunk.is_condemned, true) {
+            self.pools.condemn(chunk.pool);
+        }
+    }
+
+    fn set_sweep(&mut self, count: usize) {
+        self.sweep = (count, NONE);
     }
 
     fn remove(&mut self, object: &Object) {
-        let at = self.chunk_address(object);
-        self.roots[object.id as usize] = 0;
-        self.remove_block(object.id);
-        let pool = core::mem::replace(&mut self.chunks[object.id as usize].pool, NONE);
+        let (Chunk { pool, is_condemned, .. }, at) = self.take_chunk(object);
         if pool == NONE {
             return;
         }
         if self.pools.still_holds_chunks(&mut self.plan, pool) {
             self.plan.remove_chunk(pool, at);
+            let is_counted = !object.can_leak && self.pools.has_moved_member(pool);
+            if self.sweep.0 >= LARGE_SWEEP && !is_counted || self.pools.is_from_a_sweep(pool) {
+                self.busy.count_removals(object.region, 1);
+            }
         }
-        self.pools.leave(&mut self.plan, pool);
+        self.pools.leave(&mut self.plan, pool, is_condemned);
     }
 
-    fn relocate(&mut self, object: &Object, from: Extent) {
-        self.remove_block(object.id);
-        self.keep_reachable(object, true);
-        self.plan.move_chunk(self.chunks[object.id as usize].pool, from.lo, object.body);
-        self.add_block(object, self.labels.naming(object.label, Fate::Live));
+    #[inline(always)]
+    fn reuse(&mut self, object: &Object, closed: Extent) {
+        if self.busy.is_busy(object.region) {
+            let pool = self.chunks[object.id as usize].pool;
+            self.pools.destroy_if_next_for_reuse(&mut self.plan, pool, closed);
+        }
+        self.remove(object);
     }
 
-    /// Chunks can't lie inside another, so a host's waits in the scratch range, with no size.
+    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) {
+        let pool = self.chunks[to.id as usize].pool;
+        if pool == NONE || matches!(marks, Marks::Replace) && self.busy.is_busy(from.region) {
+            self.remove(from);
+            return self.add(to, Fate::LiveInNewChunk, marks);
+        }
+        // In a nursery the neighbours are sure to be swept, so their cost is counted in advance.
+        if !from.can_leak {
+            self.busy.count_removals(from.region, self.pools.note_move(pool));
+        }
+        self.remove_block(to.id);
+        self.keep_reachable(to, true);
+        self.plan.move_chunk(pool, from.body.lo, to.body);
+        self.add_block(to, self.labels.naming(to.label, Fate::Live));
+    }
+
+    /// A chunk's stack can't be changed, so the object gets a new chunk.
+    fn rename(&mut self, object: &Object) {
+        let is_host = self.chunks[object.id as usize].is_parked;
+        self.remove(object);
+        if !is_host {
+            return self.add(object, Fate::LiveInNewChunk, Marks::Keep);
+        }
+        let pool = self.pick_pool(object, Fate::LiveInNewChunk, Marks::Keep);
+        self.chunks[object.id as usize].pool = pool;
+        let spot = self.park(object.id);
+        self.plan.add_chunk(
+            self.labels.naming(object.label, Fate::LiveInNewChunk).stub,
+            pool,
+            spot,
+        );
+    }
+
     fn set_host(&mut self, object: &Object, is_host: bool) {
-        let (from, chunk) = (self.chunk_address(object), &mut self.chunks[object.id as usize]);
-        chunk.is_parked = is_host;
-        if is_host {
-            let spot = self.plan.scratch.parking_spot(self.parking.add(0));
-            self.plan.move_chunk(chunk.pool, from, spot);
-            self.roots[object.id as usize] = spot.lo;
-            self.remove_block(object.id);
-        } else {
-            self.plan.move_chunk(chunk.pool, from, object.body);
-            self.parking.remove(self.plan.scratch.parking_number(from));
+        let (Chunk { pool, .. }, from) = self.take_chunk(object);
+        self.chunks[object.id as usize].pool = pool;
+        let to = if is_host { self.park(object.id) } else { object.body };
+        if pool != NONE {
+            self.plan.move_chunk(pool, from, to);
+        }
+        if !is_host {
             self.keep_reachable(object, true);
         }
     }
 
-    /// The leak search leaves out a heap block that holds chunks, and so misses the links in it
-    /// (`get_sorted_array_of_active_chunks` in `mc_leakcheck.c`). A block that only such a link
-    /// points at would seem lost, so a region with no live object is kept reachable.
-    #[inline(always)]
-    fn set_vacant(&mut self, entry: Id, start: Option<usize>) {
-        *self.roots.entry(entry as usize) = start.unwrap_or(0);
+    /// The chunk stays in its pool for good, and the object goes on without one.
+    fn report_leak(&mut self, object: &Object) -> Step {
+        let place = self.lost.take(chunk_size(object.body))?;
+        let (Chunk { pool, is_parked, .. }, from) = self.take_chunk(object);
+        if pool != NONE {
+            self.plan.move_chunk(pool, from, place);
+        }
+        if is_parked {
+            self.park(object.id);
+        }
+        Ok(())
+    }
+
+    /// Removes the dead objects' chunks, which Memcheck would list at exit as still reachable.
+    fn exit(&mut self) -> Step {
+        while self.tidied_pools < self.pools.highest() {
+            self.room()?;
+            self.tidied_pools += 1;
+            self.pools.destroy_if_dead(&mut self.plan, self.tidied_pools);
+        }
+        if !self.pools.holds_live_chunks() {
+            self.plan.drop_placeholder_block();
+        }
+        Ok(())
     }
 }

@@ -1,25 +1,21 @@
-//! The requests that the mirror has decided on, in order.
+//! Writes down each thing that the mirror wants of Memcheck as the requests that do it.
 //!
 //! Memcheck aborts if two chunks overlap at a leak search (`MC_(detect_memory_leaks)` in
 //! `mc_leakcheck.c`), which another thread can start between any two requests. So a plan always
 //! removes a chunk before it adds the one that takes its place.
 
 use core::ffi::c_char;
-use core::mem::offset_of;
 use core::ptr;
 
+use super::requests::Requests;
 use super::scratch::Scratch;
 use crate::Tool;
 use crate::request::{tell, unaligned, words};
 use crate::support::cpu::SimulatedCpu;
 use crate::support::store::Id;
 use crate::support::table::Table;
-use crate::sys::{self, Builtin, Planned, RequestStub, Words, codes};
+use crate::sys::{self, Builtin, RequestStub, codes};
 use crate::tracker::ledger::{Extent, Mark, Mistake};
-
-const CAPACITY: usize = 2048;
-/// How many requests one step of the ledger may add, at the most.
-const STEP: usize = 128;
 
 /// One byte more than Memcheck's queue of freed blocks holds, unless `--freelist-vol` is given.
 const OVERSIZED: usize = 20_000_001;
@@ -27,8 +23,11 @@ const OVERSIZED: usize = 20_000_001;
 const EMPTY_POOL: Id = 0;
 
 pub(crate) struct Plan {
-    requests: Table<Planned>,
+    pub(crate) requests: Requests,
     pub(super) scratch: Scratch,
+    /// Keeps the placeholder block reachable, and a chunk that another thread's leak search finds
+    /// passing through the work area.
+    roots: Table<usize>,
     /// The size that a chunk is given before it is freed. See [`Self::remove_chunk`].
     size_to_free: usize,
     /// Makes the requests whose stack no report will show, so that Valgrind need not unwind one.
@@ -37,26 +36,15 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(super) const fn new() -> Self {
-        Self {
-            requests: Table::new(),
-            scratch: Scratch::UNMAPPED,
-            size_to_free: 0,
-            stackless_stub: None,
-        }
+        let (requests, scratch) = (Requests::new(), Scratch::UNMAPPED);
+        Self { requests, scratch, roots: Table::new(), size_to_free: 0, stackless_stub: None }
     }
 
     /// Gets the plan's memory, and tells Memcheck what it must know before any plan.
     pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<()> {
+        self.requests.supply(cpu)?;
         if self.scratch.is_mapped() {
             return Some(());
-        }
-        self.requests.reserve(CAPACITY)?;
-        // An address left behind in a request would hide that object's leak. But the search skips
-        // undefined words, and these stay so, because they are only written on the real CPU.
-        for slot in 0..self.requests.spare() {
-            let words =
-                self.requests.as_ptr().wrapping_add(slot) as usize + offset_of!(Planned, words);
-            tell(Tool::Memcheck, codes::MAKE_MEM_UNDEFINED, [words, size_of::<Words>()]);
         }
         self.scratch = Scratch::map(cpu)?;
         let range = self.scratch.extent();
@@ -64,6 +52,7 @@ impl Plan {
         self.size_to_free = if self.scratch.is_quick_to_mark(cpu) { OVERSIZED } else { 0 };
         tell(Tool::Memcheck, codes::CREATE_MEMPOOL, [self.scratch.pool_address(EMPTY_POOL)]);
         // Memcheck does not search for leaks while no heap block is live, so keep one of no size.
+        self.roots.extend(&[range.lo, self.scratch.work_area(0).lo])?;
         tell(Tool::Memcheck, codes::MALLOCLIKE_BLOCK, [range.lo]);
         Some(())
     }
@@ -73,24 +62,8 @@ impl Plan {
     }
 
     #[inline(always)]
-    pub(super) fn has_room(&self) -> bool {
-        self.requests.spare() >= STEP
-    }
-
-    #[inline(always)]
-    pub(crate) fn clear(&mut self) {
-        self.requests.truncate(0);
-    }
-
-    #[inline(always)]
-    pub(crate) fn requests(&mut self) -> &mut [Planned] {
-        &mut self.requests
-    }
-
-    #[inline(always)]
     fn push<const N: usize>(&mut self, stub: RequestStub, code: usize, arguments: [usize; N]) {
-        let words = words(code, arguments);
-        self.requests.push(Planned { stub, answer: ptr::null_mut(), words });
+        self.requests.push(stub, words(code, arguments), ptr::null_mut());
     }
 
     #[inline(always)]
@@ -124,6 +97,14 @@ impl Plan {
         if !extent.is_empty() {
             self.push(stub, code, [extent.lo, extent.len()]);
         }
+    }
+
+    pub(super) fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool) {
+        let code = match is_unchecked {
+            true => codes::DISABLE_ADDR_ERROR_REPORTING_IN_RANGE,
+            false => codes::ENABLE_ADDR_ERROR_REPORTING_IN_RANGE,
+        };
+        self.push_stackless(code, [extent.lo, extent.len()]);
     }
 
     pub(super) fn create_pool(&mut self, pool: Id, red_zone: u16) {
@@ -187,6 +168,8 @@ impl Plan {
             Mistake::ObjectOverlaps => Builtin::ObjectOverlaps,
             Mistake::OutsideRegions => Builtin::OutsideRegions,
             Mistake::RangeCutsObject => Builtin::RangeCutsObject,
+            Mistake::RangeSpansRegions => Builtin::RangeSpansRegions,
+            Mistake::RegionWasFreed => Builtin::RegionWasFreed,
             Mistake::RegionOverlaps => Builtin::RegionOverlaps,
             Mistake::NoRegion => Builtin::NoRegion,
         };
@@ -201,7 +184,7 @@ impl Plan {
 
     pub(super) fn create_block(&mut self, body: Extent, text: *const c_char, handle: *mut usize) {
         let words = words(codes::CREATE_BLOCK, [body.lo, body.len(), text as usize]);
-        self.requests.push(Planned { stub: sys::stub(Builtin::Object), answer: handle, words });
+        self.requests.push(sys::stub(Builtin::Object), words, handle);
     }
 
     pub(super) fn discard_block(&mut self, handle: usize) {

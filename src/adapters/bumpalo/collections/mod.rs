@@ -11,12 +11,14 @@ use super::Bump;
 /// A collection that can be made in an arena from an iterator.
 pub trait FromIteratorIn<'bump, Item> {
     /// Makes it.
+    #[track_caller]
     fn from_iter_in(items: impl IntoIterator<Item = Item>, bump: &'bump Bump) -> Self;
 }
 
 /// [`Iterator::collect`], into an arena.
 pub trait CollectIn: Iterator + Sized {
     /// Collects the items into a collection in `bump`.
+    #[track_caller]
     fn collect_in<'bump, C: FromIteratorIn<'bump, Self::Item>>(self, bump: &'bump Bump) -> C {
         C::from_iter_in(self, bump)
     }
@@ -25,12 +27,14 @@ pub trait CollectIn: Iterator + Sized {
 impl<I: Iterator> CollectIn for I {}
 
 impl<'bump, T> FromIteratorIn<'bump, T> for Vec<'bump, T> {
+    #[track_caller]
     fn from_iter_in(items: impl IntoIterator<Item = T>, bump: &'bump Bump) -> Self {
         Self::from_iter_in(items, bump)
     }
 }
 
 impl<'bump> FromIteratorIn<'bump, char> for String<'bump> {
+    #[track_caller]
     fn from_iter_in(items: impl IntoIterator<Item = char>, bump: &'bump Bump) -> Self {
         Self::from_iter_in(items, bump)
     }
@@ -39,6 +43,7 @@ impl<'bump> FromIteratorIn<'bump, char> for String<'bump> {
 impl<'bump, T, E, C: FromIteratorIn<'bump, T>> FromIteratorIn<'bump, Result<T, E>>
     for Result<C, E>
 {
+    #[track_caller]
     fn from_iter_in(items: impl IntoIterator<Item = Result<T, E>>, bump: &'bump Bump) -> Self {
         let mut failure = None;
         let items = items.into_iter().map_while(|item| item.map_err(|it| failure = Some(it)).ok());

@@ -17,19 +17,22 @@ pub struct String<'bump>(
 
 impl<'bump> String<'bump> {
     /// An empty string in `bump`.
+    #[track_caller]
     pub fn new_in(bump: &'bump Bump) -> Self {
         Self::with_capacity_in(0, bump)
     }
 
     /// An empty string in `bump`, with room for `capacity` bytes.
+    #[track_caller]
     pub fn with_capacity_in(capacity: usize, bump: &'bump Bump) -> Self {
         Self(Vec(allocator_api2::vec::Vec::with_capacity_in(
             capacity,
-            Named(bump, Name::of::<str>()),
+            Named::new(bump, Name::of::<str>()),
         )))
     }
 
     /// A copy of `text` in `bump`.
+    #[track_caller]
     pub fn from_str_in(text: &str, bump: &'bump Bump) -> Self {
         let mut string = Self::with_capacity_in(text.len(), bump);
         string.push_str(text);
@@ -37,6 +40,7 @@ impl<'bump> String<'bump> {
     }
 
     /// A string of `characters` in `bump`.
+    #[track_caller]
     pub fn from_iter_in(characters: impl IntoIterator<Item = char>, bump: &'bump Bump) -> Self {
         let mut string = Self::new_in(bump);
         string.extend(characters);

@@ -14,16 +14,19 @@ pub struct Vec<'bump, T>(pub(super) vec::Vec<T, Named<'bump>>);
 
 impl<'bump, T> Vec<'bump, T> {
     /// An empty vector in `bump`.
+    #[track_caller]
     pub fn new_in(bump: &'bump Bump) -> Self {
         Self::with_capacity_in(0, bump)
     }
 
     /// An empty vector in `bump`, with room for `capacity` items.
+    #[track_caller]
     pub fn with_capacity_in(capacity: usize, bump: &'bump Bump) -> Self {
-        Self(vec::Vec::with_capacity_in(capacity, Named(bump, Name::of::<[T]>())))
+        Self(vec::Vec::with_capacity_in(capacity, Named::new(bump, Name::of::<[T]>())))
     }
 
     /// A vector of `items` in `bump`.
+    #[track_caller]
     pub fn from_iter_in(items: impl IntoIterator<Item = T>, bump: &'bump Bump) -> Self {
         let mut vector = Self::new_in(bump);
         vector.extend(items);

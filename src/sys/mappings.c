@@ -1,0 +1,146 @@
+/* Wrappers for libc's mapping calls, which change Memcheck's marks. shim.rs declares the hook.
+ *
+ * Valgrind redirects a function to any symbol with a name of this form (`m_redir.c`), so there is
+ * no preload, and outside Valgrind none of this runs. A wrapper can be entered as soon as its
+ * library is mapped. So until there is a hook, it uses nothing that the loader must relocate. */
+#define _GNU_SOURCE
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/mman.h>
+
+#define GRINDMARK_DEFINES_WRAPPERS
+#include "header.h"
+
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4
+#endif
+
+/* Matches `MappingEvent` in mod.rs. */
+enum event { BEGIN, END, PROTECTED, REPLACED, PLACED_BY_KERNEL, UNMAPPED };
+
+typedef uintptr_t hook_function(uintptr_t event, uintptr_t start, uintptr_t len);
+
+/* It starts as 1, to lie in the mapped file, and not in the zeroed memory that is set up later. */
+#define NO_HOOK 1
+static volatile uintptr_t installed_hook = NO_HOOK;
+
+#ifdef CALL_ORIGINAL
+
+#define WRAPPER(tag, function) _vgw##tag##ZU_libcZdZa_##function
+
+/* Evaluates to the hook, which has been told that a call begins, or to null. */
+#define BEGIN_CALL() \
+    __extension__({ \
+        uintptr_t address = installed_hook; \
+        if (address != NO_HOOK) ((hook_function *)address)(BEGIN, 0, 0); \
+        address == NO_HOOK ? NULL : (hook_function *)address; \
+    })
+
+static inline __attribute__((always_inline)) uintptr_t
+protect(ORIGINAL original, uintptr_t start, uintptr_t len, uintptr_t access, uintptr_t key) {
+    hook_function *hook = BEGIN_CALL();
+    uintptr_t result;
+    CALL_ORIGINAL(result, original, start, len, access, key, 0, 0, 0, 0);
+    if (hook) {
+        if ((int)result == 0 && (int)access != PROT_NONE) hook(PROTECTED, start, len);
+        hook(END, 0, 0);
+    }
+    return result;
+}
+
+/* The last three words hold the offset, however the C convention lays out one of 64 bits. */
+static inline __attribute__((always_inline)) uintptr_t
+map(ORIGINAL original, uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_t flags,
+    uintptr_t file, uintptr_t a, uintptr_t b, uintptr_t c) {
+    hook_function *hook = BEGIN_CALL();
+    uintptr_t start;
+    CALL_ORIGINAL(start, original, hint, len, access, flags, file, a, b, c);
+    if (hook) {
+        if ((void *)start != MAP_FAILED) hook(start == hint ? REPLACED : PLACED_BY_KERNEL, start, len);
+        hook(END, 0, 0);
+    }
+    return start;
+}
+
+/* The digits put a wrapper in a class of its own, so Valgrind takes that of a second copy of this
+ * library for an equal, and keeps the first without a warning. */
+uintptr_t WRAPPER(77010, mprotect)(uintptr_t start, uintptr_t len, uintptr_t access) {
+    ORIGINAL original;
+    GET_ORIGINAL(original);
+    return protect(original, start, len, access, 0);
+}
+
+uintptr_t WRAPPER(77020, pkey_mprotect)(uintptr_t start, uintptr_t len, uintptr_t access, uintptr_t key) {
+    ORIGINAL original;
+    GET_ORIGINAL(original);
+    return protect(original, start, len, access, key);
+}
+
+uintptr_t WRAPPER(77030, mmap)(uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_t flags,
+                               uintptr_t file, uintptr_t offset) {
+    ORIGINAL original;
+    GET_ORIGINAL(original);
+    return map(original, hint, len, access, flags, file, offset, 0, 0);
+}
+
+#if UINTPTR_MAX == UINT32_MAX
+/* With 64-bit addresses, this is another name for mmap. */
+uintptr_t WRAPPER(77040, mmap64)(uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_t flags,
+                                 uintptr_t file, uintptr_t a, uintptr_t b, uintptr_t c) {
+    ORIGINAL original;
+    GET_ORIGINAL(original);
+    return map(original, hint, len, access, flags, file, a, b, c);
+}
+#endif
+
+uintptr_t WRAPPER(77050, munmap)(uintptr_t start, uintptr_t len) {
+    ORIGINAL original;
+    GET_ORIGINAL(original);
+    hook_function *hook = BEGIN_CALL();
+    uintptr_t result;
+    CALL_ORIGINAL(result, original, start, len, 0, 0, 0, 0, 0, 0);
+    if (hook) {
+        if ((int)result == 0) hook(UNMAPPED, start, len);
+        hook(END, 0, 0);
+    }
+    return result;
+}
+
+uintptr_t WRAPPER(77060, mremap)(uintptr_t old, uintptr_t old_len, uintptr_t len, uintptr_t flags,
+                                 uintptr_t target) {
+    ORIGINAL original;
+    GET_ORIGINAL(original);
+    hook_function *hook = BEGIN_CALL();
+    uintptr_t start;
+    CALL_ORIGINAL(start, original, old, old_len, len, flags, target, 0, 0, 0);
+    if (!hook) return start;
+    if (start == old && len > old_len) {
+        hook(REPLACED, old + old_len, len - old_len);
+    } else if (start == old) {
+        hook(UNMAPPED, old + len, old_len - len);
+    } else if ((void *)start != MAP_FAILED) {
+        hook((int)flags & MREMAP_DONTUNMAP ? REPLACED : UNMAPPED, old, old_len);
+        hook((int)flags & MREMAP_FIXED ? REPLACED : PLACED_BY_KERNEL, start, len);
+    }
+    hook(END, 0, 0);
+    return start;
+}
+
+/* Nothing calls a wrapper, so the linker would drop it without a use such as this. */
+#define KEEP(wrapper) __asm__ volatile("" : : "r"(wrapper))
+
+#endif
+
+void grindmark_watch_mappings(hook_function *hook) {
+#ifdef CALL_ORIGINAL
+    KEEP(WRAPPER(77010, mprotect));
+    KEEP(WRAPPER(77020, pkey_mprotect));
+    KEEP(WRAPPER(77030, mmap));
+#if UINTPTR_MAX == UINT32_MAX
+    KEEP(WRAPPER(77040, mmap64));
+#endif
+    KEEP(WRAPPER(77050, munmap));
+    KEEP(WRAPPER(77060, mremap));
+#endif
+    installed_hook = (uintptr_t)hook;
+}

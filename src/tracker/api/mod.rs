@@ -1,0 +1,113 @@
+//! The tracker's public methods. Each only builds an operation, and hands it to the driver.
+
+mod moves;
+mod objects;
+mod openings;
+mod regions;
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::driver::State;
+use super::ledger::Op;
+use crate::sys::{self, Slot};
+
+/// Tells Memcheck about an allocator's objects, so that it checks them and names them.
+///
+/// | The address is in | The report gives |
+/// |---|---|
+/// | a live object, or its red zone | name, size, offset, and the stack of its birth, also after moves |
+/// | a dead object whose bytes are not yet reused | name, size, offset, how it died, the stack there, and the line of its birth |
+/// | a leaked object, or undefined bytes under `--track-origins` | name, and the stack of its birth |
+///
+/// It never names a neighbour or an earlier occupant. The allocator's own mistakes, such as a
+/// double free, an overlap or an unknown pointer, become Memcheck errors with a stack.
+///
+/// No method reads or writes the allocator's memory, so all are safe with any address. They do
+/// nothing outside Memcheck, and never call the global allocator. Any thread may call them, also
+/// from a signal handler, and none waits for long for a thread that has been stopped.
+///
+/// ```
+/// use grindmark::{Name, Tracker, Unreachable};
+///
+/// let mut heap = vec![0u64; 512];
+/// let (from_space, to_space) = (heap.as_mut_ptr(), heap.as_mut_ptr().wrapping_add(256));
+///
+/// let tracker = Tracker::new();
+/// tracker.add_region_with(from_space.cast(), 2048, Unreachable::Garbage);
+/// tracker.add_region_with(to_space.cast(), 2048, Unreachable::Garbage);
+///
+/// tracker.alloc(from_space.cast(), 16, Name::from_static("Pair"));
+/// tracker.relocate(from_space.cast(), to_space.cast(), || unsafe {
+///     from_space.copy_to(to_space, 2);
+/// });
+/// tracker.reset_region(from_space.cast());
+///
+/// drop(tracker); // before the heap
+/// ```
+#[derive(Debug)]
+pub struct Tracker(Slot<State>);
+
+impl Tracker {
+    /// A tracker with no regions, whose objects have no red zones.
+    ///
+    /// ```
+    /// static TRACKER: grindmark::Tracker = grindmark::Tracker::new();
+    /// ```
+    #[inline(always)]
+    #[must_use]
+    pub const fn new() -> Self {
+        Self::with_red_zone(0)
+    }
+
+    /// A tracker whose objects each own `bytes` more on both sides, which are off limits. Without
+    /// them, an overrun into a live neighbour goes unseen.
+    ///
+    /// The allocator sets those bytes aside, as the example of [`red_zone`](Self::red_zone) shows.
+    #[inline(always)]
+    #[must_use]
+    pub const fn with_red_zone(bytes: u16) -> Self {
+        Self(Slot::new(State { owner: AtomicU32::new(0), red_zone: bytes }))
+    }
+
+    /// How many bytes to leave before each object, and again after it. 0 outside Memcheck.
+    ///
+    /// ```
+    /// # let (mut top, size) = (0, 24);
+    /// let tracker = grindmark::Tracker::with_red_zone(16);
+    /// let at = top + tracker.red_zone();
+    /// top = at + size + tracker.red_zone();
+    /// assert_eq!(top, if grindmark::memcheck::is_running() { 56 } else { 24 });
+    /// ```
+    #[inline(always)]
+    #[must_use]
+    pub fn red_zone(&self) -> usize {
+        self.active().map_or(0, |state| state.red_zone as usize)
+    }
+
+    /// Its state, under Memcheck.
+    #[inline(always)]
+    fn active(&self) -> Option<&State> {
+        match self.0.get() {
+            Some(state) if sys::under_memcheck() => Some(state),
+            _ => None,
+        }
+    }
+}
+
+impl Default for Tracker {
+    #[inline(always)]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for Tracker {
+    /// Hands every region back.
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.get().is_some_and(|state| state.owner.load(Relaxed) != 0) {
+            perform!(self, Op::RemoveOwner);
+        }
+    }
+}

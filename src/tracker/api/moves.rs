@@ -1,0 +1,139 @@
+//! The methods that move an object, or change its size.
+
+use super::Tracker;
+use crate::sys;
+use crate::tracker::ledger;
+use crate::tracker::pairs::Move;
+
+impl Tracker {
+    /// Moves the object at `from` to `to`. `copy` does the copying, with both places open, and
+    /// is always called. The name, the birth and which bytes are defined go with the object.
+    ///
+    /// The two places may overlap. `to` may be in another region, whose leak policy then applies,
+    /// or in another tracker with the same red zone, which then owns the object.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// let to = start.wrapping_add(2048);
+    /// tracker.relocate(start, to, || unsafe { start.copy_to(to, 24) });
+    /// ```
+    #[doc(alias = "promote", alias = "VALGRIND_MEMPOOL_CHANGE")]
+    #[inline(always)]
+    pub fn relocate<R>(&self, from: *const u8, to: *const u8, copy: impl FnOnce() -> R) -> R {
+        self.moving(from, to, None, copy)
+    }
+
+    /// [`relocate`](Self::relocate), to a new size. Afterwards the bytes past the old size are
+    /// undefined, so fill them after the call, not in `copy`.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// let to = start.wrapping_add(2048);
+    /// tracker.reallocate(start, to, 64, || unsafe { start.copy_to(to, 24) });
+    /// ```
+    #[doc(alias = "realloc")]
+    #[inline(always)]
+    pub fn reallocate<R>(
+        &self,
+        from: *const u8,
+        to: *const u8,
+        new_size: usize,
+        copy: impl FnOnce() -> R,
+    ) -> R {
+        self.moving(from, to, Some(new_size), copy)
+    }
+
+    /// Grows or shrinks an object where it stands. New bytes are undefined.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// tracker.resize(start, 32); // it still fits its cell
+    /// ```
+    #[inline(always)]
+    pub fn resize(&self, at: *const u8, new_size: usize) {
+        self.moving(at, at, Some(new_size), || ());
+    }
+
+    /// The first half of [`relocate`](Self::relocate), for a copy that needs more than a closure
+    /// can borrow. Both places are open until [`end_move`](Self::end_move).
+    ///
+    /// ```
+    /// # use grindmark::Tracker;
+    /// struct Heap {
+    ///     tracker: Tracker,
+    ///     bytes_copied: usize,
+    /// }
+    ///
+    /// impl Heap {
+    ///     unsafe fn evacuate(&mut self, from: *mut u8, to: *mut u8, size: usize) {
+    ///         let moving = self.tracker.begin_move(from, to);
+    ///         unsafe { self.copy(from, to, size) };
+    ///         self.tracker.end_move(moving);
+    ///     }
+    ///
+    ///     unsafe fn copy(&mut self, from: *mut u8, to: *mut u8, size: usize) {
+    ///         unsafe { from.copy_to(to, size) };
+    ///         self.bytes_copied += size;
+    ///     }
+    /// }
+    /// ```
+    #[inline(always)]
+    pub fn begin_move(&self, from: *const u8, to: *const u8) -> Move {
+        Move::begin(self.0.get(), ledger::Move::new(from as usize, to as usize, None))
+    }
+
+    /// The first half of [`reallocate`](Self::reallocate). [`end_move`](Self::end_move) is the other.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// let to = start.wrapping_add(2048);
+    /// let moving = tracker.begin_reallocate(start, to, 64);
+    /// unsafe { start.copy_to(to, 24) };
+    /// tracker.end_move(moving);
+    /// ```
+    #[inline(always)]
+    pub fn begin_reallocate(&self, from: *const u8, to: *const u8, new_size: usize) -> Move {
+        Move::begin(self.0.get(), ledger::Move::new(from as usize, to as usize, Some(new_size)))
+    }
+
+    /// Ends a move: the old place is now a dead object. Its bytes close, except those that
+    /// [`expose`](Self::expose) or an [access](Self::access) has opened. See
+    /// [`begin_move`](Self::begin_move) for an example.
+    #[inline(always)]
+    pub fn end_move(&self, moving: Move) {
+        moving.end();
+    }
+
+    #[inline(always)]
+    fn moving<R>(
+        &self,
+        from: *const u8,
+        to: *const u8,
+        size: Option<usize>,
+        copy: impl FnOnce() -> R,
+    ) -> R {
+        if !sys::under_memcheck() {
+            return copy();
+        }
+        let moving = Move::begin(self.0.get(), ledger::Move::new(from as usize, to as usize, size));
+        let result = copy();
+        moving.end();
+        result
+    }
+}

@@ -1,0 +1,195 @@
+//! Owners, the ledger's word for trackers, and what is done to all of one's regions.
+
+use super::entry::Entry;
+use super::{Extent, Handle, Ledger, Mistake, Observer, Pause, Step, Unreachable};
+use crate::names::LabelId;
+use crate::support::cpu::RealCpu;
+use crate::support::store::{Id, NONE};
+
+#[derive(Clone, Copy)]
+pub(super) struct Owner {
+    /// 0 once it is removed.
+    pub(super) serial: u64,
+    /// The head of the list of its regions.
+    pub(super) first_region: Id,
+    /// Regions of no size are not recorded. If it has had one, this is the latest one's policy.
+    pub(super) empty_region: Option<Unreachable>,
+    /// How many accesses to all of its regions are in progress.
+    pub(super) accesses: u32,
+    /// Whether its mistakes go unreported.
+    pub(super) is_excused: bool,
+}
+
+/// One live object, as a census sees it.
+pub(crate) struct LiveObject {
+    pub(crate) label: LabelId,
+    pub(crate) size: usize,
+    /// Whether [`Op::ReportLeaks`](super::Op::ReportLeaks) would report it.
+    pub(crate) would_leak: bool,
+}
+
+impl<O: Observer> Ledger<O> {
+    pub(super) fn add_owner(&mut self) -> Result<Id, Pause> {
+        if !self.owners.has_room() {
+            return Err(Pause::Supply);
+        }
+        let (serial, empty_region) = (self.next_serial(), None);
+        let owner =
+            Owner { serial, first_region: NONE, empty_region, accesses: 0, is_excused: false };
+        Ok(self.owners.add(owner))
+    }
+
+    pub(super) fn remove_owner(&mut self) -> Step {
+        while self.owners[self.owner].first_region != NONE {
+            self.remove_region(self.owners[self.owner].first_region)?;
+        }
+        self.owners[self.owner].serial = 0;
+        self.owners.remove(self.owner);
+        Ok(())
+    }
+
+    /// Calls `act` on the operation's region, the tracker's that starts at `start`.
+    pub(super) fn with_region(
+        &mut self,
+        start: usize,
+        act: impl FnOnce(&mut Self, Id) -> Step,
+    ) -> Step {
+        match self.region_starting_at(start) {
+            Some(region) => return act(self, region),
+            None if self.owners[self.owner].empty_region.is_some() => {}
+            None => self.mistake(Mistake::NoRegion, start),
+        }
+        Ok(())
+    }
+
+    /// Calls `act` on each of the tracker's regions, with a fresh `Progress` for each.
+    pub(super) fn each_own_region(&mut self, act: impl Fn(&mut Self, Id) -> Step) -> Step {
+        if self.progress.region == NONE {
+            self.progress.region = self.owners[self.owner].first_region;
+        }
+        while self.progress.region != NONE {
+            self.room()?;
+            act(self, self.progress.region)?;
+            // A region that `act` has removed still knows its successor.
+            self.progress.go_to(self.regions[self.progress.region].next);
+        }
+        Ok(())
+    }
+
+    pub(super) fn enlist(&mut self, id: Id, owner: Id) {
+        let next = core::mem::replace(&mut self.owners[owner].first_region, id);
+        let region = &mut self.regions[id];
+        (region.owner, region.previous, region.next) = (owner, NONE, next);
+        if next != NONE {
+            self.regions[next].previous = id;
+        }
+    }
+
+    pub(super) fn delist(&mut self, id: Id) {
+        let region = &self.regions[id];
+        let (owner, previous, next) = (region.owner, region.previous, region.next);
+        match previous {
+            NONE => self.owners[owner].first_region = next,
+            _ => self.regions[previous].next = next,
+        }
+        if next != NONE {
+            self.regions[next].previous = previous;
+        }
+    }
+
+    pub(super) fn give_region(&mut self, id: Id, new_owner: Id) -> Step {
+        let was_unchecked = self.is_unchecked(id);
+        self.delist(id);
+        self.enlist(id, new_owner);
+        if self.is_unchecked(id) != was_unchecked {
+            self.observer.set_unchecked(self.regions[id].extent, !was_unchecked);
+        }
+        Ok(())
+    }
+
+    /// Begins (1) or ends (-1) an access to all of an owner's regions. It takes a time that depends
+    /// on the number of regions, and not on what is in them.
+    pub(super) fn count_access_to_all(&mut self, owner: Handle, change: i32) -> Step {
+        if owner.id == NONE || self.owners[owner.id].serial != owner.serial {
+            return Ok(());
+        }
+        self.owner = owner.id;
+        if self.progress.region == NONE {
+            let accesses = &mut self.owners[owner.id].accesses;
+            let before = *accesses;
+            *accesses = before.saturating_add_signed(change);
+            if (before == 0) == (*accesses == 0) {
+                return Ok(());
+            }
+        }
+        self.each_own_region(Self::announce_checking)
+    }
+
+    fn announce_checking(&mut self, id: Id) -> Step {
+        let (extent, is_unchecked) = (self.regions[id].extent, self.is_unchecked(id));
+        if !core::mem::replace(&mut self.progress.has_begun, true) {
+            self.observer.set_unchecked(extent, is_unchecked);
+            self.progress.nested = id;
+        }
+        let others_are_accessed =
+            || (1..=self.owners.highest()).any(|it| self.owners[it].accesses > 0);
+        if is_unchecked || self.regions[id].nested.is_empty() || !others_are_accessed() {
+            return Ok(());
+        }
+        // That has also ended the accesses of the trackers whose regions are nested in this one.
+        while let Some(nested) = self.next_region_in(extent, self.progress.nested) {
+            self.room()?;
+            if self.owners[self.regions[nested].owner].accesses > 0 {
+                self.observer.set_unchecked(self.regions[nested].extent, true);
+            }
+            self.progress.nested = nested;
+        }
+        Ok(())
+    }
+
+    /// Whether its owner, or the owner of a region around it, is accessing all of its regions.
+    pub(super) fn is_unchecked(&self, mut region: Id) -> bool {
+        while region != NONE && self.owners[self.regions[region].owner].accesses == 0 {
+            region = self.regions[region].parent;
+        }
+        region != NONE
+    }
+
+    pub(super) fn report_leaks(&mut self, region: Id) -> Step {
+        while let Some(id) = self.index.first_in(self.regions[region].live, self.rest(Extent::ALL))
+        {
+            self.room()?;
+            if self.would_leak(region, &self.index.entries[id]) {
+                self.observer.report_leak(&self.object(region, id))?;
+                self.index.entries[id].is_reported = true;
+            }
+            self.progress.object_cursor = self.index.entries[id].extent.hi;
+        }
+        Ok(())
+    }
+
+    fn would_leak(&self, region: Id, entry: &Entry) -> bool {
+        entry.is_live()
+            && !entry.is_reported
+            && self.regions[region].unreachable == Unreachable::Leak
+    }
+
+    pub(crate) fn each_live_object(
+        &self,
+        _: RealCpu<'_>,
+        owner: Id,
+        mut visit: impl FnMut(LiveObject),
+    ) {
+        let mut region = if owner == NONE { NONE } else { self.owners[owner].first_region };
+        while region != NONE {
+            for id in self.index.all_in(self.regions[region].live, Extent::ALL) {
+                let entry = &self.index.entries[id];
+                if entry.is_live() {
+                    let would_leak = self.would_leak(region, entry);
+                    visit(LiveObject { label: entry.label, size: entry.body().len(), would_leak });
+                }
+            }
+            region = self.regions[region].next;
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Handing a region, or its end, back to the program as plain memory.
+
+use super::index::Map;
+use super::openings::Reasons;
+use super::regions::Region;
+use super::{Extent, Ledger, Mark, Mistake, Observer, Step};
+use crate::support::store::{Id, NONE};
+
+impl<O: Observer> Ledger<O> {
+    /// Removes the nested regions that overlap `extent`. If this succeeds, there is room for one
+    /// more step.
+    #[inline(always)]
+    pub(super) fn remove_nested(&mut self, region: Id, extent: Extent) -> Step {
+        while let Some(entry) = self.index.first_in(self.regions[region].nested, extent) {
+            self.remove_region(self.index.entries[entry].value)?;
+        }
+        self.room()
+    }
+
+    /// Removes a region, after those that are nested in it.
+    pub(super) fn remove_region(&mut self, id: Id) -> Step {
+        loop {
+            let mut innermost = id;
+            while let Some(entry) = self.index.first_in(self.regions[innermost].nested, Extent::ALL)
+            {
+                innermost = self.index.entries[entry].value;
+            }
+            self.hand_back(innermost, self.regions[innermost].extent)?;
+            self.forget_region(innermost);
+            if innermost == id {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Forgets all that is in `part`, which runs to the region's end and has no nested region, and
+    /// makes it plain memory. Memory that has been freed or unmapped keeps the marks that it has.
+    /// If this succeeds, there is room for one more step.
+    pub(super) fn hand_back(&mut self, id: Id, part: Extent) -> Step {
+        if self.regions[id].handing_back.is_none() {
+            self.start_handing_back(id, part)?;
+        }
+        let maps: [fn(&mut Region) -> &mut Map; 3] =
+            [|it| &mut it.live, |it| &mut it.dead, |it| &mut it.empty];
+        // An object of no size may be at the region's very end.
+        let doomed = Extent { hi: usize::MAX, ..part };
+        for map in maps {
+            while let Some(entry) = self.index.first_in(*map(&mut self.regions[id]), doomed) {
+                self.room()?;
+                self.withdraw(id, entry);
+                self.index.delete(map(&mut self.regions[id]), entry);
+            }
+        }
+        while let Some((cursor, plain)) = self.regions[id].handing_back.filter(|it| it.0 < part.hi)
+        {
+            self.room()?;
+            let (run, reasons) = self.first_run(id, part.from(cursor));
+            if !self.regions[id].health.is_freed && !reasons.is_unmapped() {
+                self.observer.mark(plain, run);
+            }
+            self.set_run(id, run, Reasons::NONE);
+            self.regions[id].handing_back = Some((run.hi, plain));
+        }
+        self.room()?;
+        self.regions[id].handing_back = None;
+        self.announce_vacancy(id);
+        if self.is_unchecked(id) && !self.is_unchecked(self.regions[id].parent) {
+            self.observer.set_unchecked(part, false);
+        }
+        Ok(())
+    }
+
+    fn start_handing_back(&mut self, id: Id, part: Extent) -> Step {
+        self.room()?;
+        self.inspect(id, 0)?;
+        let Region { extent, live, dead, plain, health, .. } = self.regions[id];
+        let unmapped = self.first_unmapped(id, part);
+        // A heap that shrinks may unmap its end first.
+        if let Some(at) = unmapped.filter(|_| part == extent) {
+            self.mistake(Mistake::RegionWasFreed, at);
+        }
+        if !health.is_freed && unmapped.is_none() {
+            self.condemn(id, live, part);
+            self.condemn(id, dead, part);
+        }
+        // The program may go on to read what its objects hold.
+        let plain = if self.index.first_in(live, part).is_some() { Mark::Defined } else { plain };
+        self.regions[id].handing_back = Some((part.lo, plain));
+        Ok(())
+    }
+
+    fn forget_region(&mut self, id: Id) {
+        let Region { entry, parent, host, .. } = self.regions[id];
+        self.delist(id);
+        self.observer.set_vacant(entry, None);
+        let mut siblings = self.nested_in(parent);
+        self.index.delete(&mut siblings, entry);
+        self.set_nested_in(parent, siblings);
+        if host != NONE && self.index.first_in(siblings, self.index.entries[host].extent).is_none()
+        {
+            self.set_host(parent, host, false);
+        }
+        self.regions[id].serial = 0;
+        self.regions.remove(id);
+        self.recent_region.set(NONE);
+    }
+}

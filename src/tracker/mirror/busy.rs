@@ -1,0 +1,65 @@
+//! Decides when a region is busy enough to give up some descriptions for speed.
+//!
+//! Removing one chunk takes ten times as long as making it, while a whole pool goes almost free.
+//! A region that is swept again and again can't remove whole pools if a few chunks hold them:
+//!
+//! - An object that moved away is still in the pool of those that were born beside it. So an
+//!   object that leaves a busy region gets a new chunk, whose stack is of the move.
+//! - Dead objects' bytes are handed out again one at a time. So when the allocator is working its
+//!   way through a busy region, the next pool of dead objects is destroyed as it comes to it.
+
+use core::ffi::CStr;
+
+use crate::support::cpu::SimulatedCpu;
+use crate::support::store::Id;
+use crate::support::table::Table;
+use crate::sys::os;
+use crate::tools::valgrind;
+
+/// How many such chunks a region removes one by one, unless `GRINDMARK_BUSY_AFTER` says otherwise.
+const DEFAULT_LIMIT: u64 = 50_000;
+
+pub(super) struct Busy {
+    /// By region: how many chunks it has removed one by one, or will, that the rules above would
+    /// have saved.
+    removals: Table<u64, true>,
+    /// `None` until the environment has been read.
+    limit: Option<u64>,
+}
+
+impl Busy {
+    pub(super) const fn new() -> Self {
+        Self { removals: Table::new(), limit: None }
+    }
+
+    pub(super) fn supply(&mut self, _: SimulatedCpu<'_>, highest_region: usize) -> Option<()> {
+        self.limit.get_or_insert_with(|| {
+            os::with_env(c"GRINDMARK_BUSY_AFTER", parse).unwrap_or(DEFAULT_LIMIT)
+        });
+        self.removals.reserve(highest_region + 1 - self.removals.len())
+    }
+
+    pub(super) fn add_region(&mut self, region: Id) {
+        *self.removals.entry(region as usize) = 0;
+    }
+
+    #[inline(always)]
+    pub(super) fn count_removals(&mut self, region: Id, count: u16) {
+        self.removals[region as usize] += count as u64;
+    }
+
+    #[inline(always)]
+    pub(super) fn is_busy(&self, region: Id) -> bool {
+        matches!(self.limit, Some(limit) if self.removals[region as usize] >= limit)
+    }
+}
+
+fn parse(value: &CStr) -> u64 {
+    match value.to_str().unwrap_or("").trim() {
+        "never" => u64::MAX,
+        number => number.parse().unwrap_or_else(|_| {
+            valgrind::print("grindmark: GRINDMARK_BUSY_AFTER is neither a number nor \"never\", and is ignored.");
+            DEFAULT_LIMIT
+        }),
+    }
+}

@@ -1,0 +1,144 @@
+//! Asks Memcheck about a region's memory: what it is part of, and whether it is as the ledger says.
+
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::ledger::{Backing, Extent, Findings, Inspection, Memory};
+use crate::Span;
+use crate::support::once::Once;
+use crate::support::procfs;
+use crate::sys::{self, os};
+use crate::tools::memcheck::{self, Check};
+use crate::tools::valgrind;
+
+/// How far below a region the start of its heap block is looked for. It covers a header, and
+/// alignment to a huge page.
+const FARTHEST_BLOCK_START: usize = (4 << 20) + 4096;
+/// A region this close above the caller's frame may be on its stack.
+const LARGEST_STACK: usize = 8 << 20;
+
+// How many calls that change marks have begun and ended. While the two differ, bytes may be open
+// that are about to be closed again.
+pub(super) static MAPPING_CALLS_BEGUN: AtomicUsize = AtomicUsize::new(0);
+pub(super) static MAPPING_CALLS_ENDED: AtomicUsize = AtomicUsize::new(0);
+
+/// Finds out what `extent` is part of, and whether the bytes of `fresh` in it are undefined.
+/// `known` gives what is already known of an address.
+pub(super) fn survey(
+    extent: Extent,
+    fresh: Extent,
+    known: impl Fn(usize) -> Option<Backing>,
+) -> Memory {
+    let is_undefined = |at| validity(at) == Some(0xff);
+    let was_undefined = !fresh.is_empty() && is_undefined(fresh.lo) && is_undefined(fresh.hi - 1);
+    Memory { extent, was_undefined, backing: backing(extent, known) }
+}
+
+fn backing(extent: Extent, known: impl Fn(usize) -> Option<Backing>) -> Backing {
+    let block_from = |start| {
+        let block = Extent::new(start, heap_block_size(start));
+        (!block.is_empty() && block.contains(extent)).then_some(Backing::HeapBlock(block))
+    };
+    let as_known = |at| match known(at)? {
+        Backing::HeapBlock(block) => block_from(block.lo),
+        Backing::Other(searched) => Some(Backing::Other(searched.hull(extent))),
+        Backing::Stack => Some(Backing::Stack),
+    };
+    if let Some(backing) = block_from(extent.lo).or_else(|| as_known(extent.lo)) {
+        return backing;
+    }
+    // Memcheck keeps bytes that are off limits below each heap block. So the accessible bytes below
+    // the region end at its block's start, or at another region in the same block.
+    let floor = lowest_accessible_below(extent.lo);
+    if let Some(block @ Backing::HeapBlock(_)) =
+        block_from(floor).or_else(|| as_known(floor.checked_sub(1)?))
+    {
+        return block;
+    }
+    let frame = (&raw const floor) as usize;
+    match extent.lo.checked_sub(frame) {
+        Some(..LARGEST_STACK) if floor <= frame || known(floor - 1) == Some(Backing::Stack) => {
+            Backing::Stack
+        }
+        _ => Backing::Other(Extent { lo: floor, ..extent }),
+    }
+}
+
+/// The lowest address from which every byte up to `end` is accessible, as far as it is looked for.
+fn lowest_accessible_below(end: usize) -> usize {
+    if end < 4096 || validity(end - 1).is_none() {
+        return end;
+    }
+    // A jump out of a signal handler would leave this thread's errors turned off.
+    let _uninterrupted = os::Uninterrupted::new();
+    let _no_errors = valgrind::disable_errors();
+    let (mut floor, mut step, mut has_overshot) = (end, 64, false);
+    while step > 0 && end - floor < FARTHEST_BLOCK_START {
+        let below = Span::new(floor.saturating_sub(step) as *const u8, step);
+        if memcheck::check_addressable(below) == Ok(Check::Passed) {
+            floor -= step;
+        } else {
+            has_overshot = true;
+        }
+        step = if has_overshot { step / 2 } else { (step * 2).min(1 << 20) };
+    }
+    floor
+}
+
+pub(super) fn inspect(beliefs: &Inspection) -> Findings {
+    let Inspection { heap_block, closed_bytes, only_if_in_use } = beliefs;
+    if !heap_block.is_empty() && heap_block_size(heap_block.lo) < heap_block.len() {
+        let counts = *only_if_in_use == 0 || validity(*only_if_in_use).is_some();
+        return if counts { Findings::BlockWasFreed } else { Findings::AsExpected };
+    }
+    let ended = MAPPING_CALLS_ENDED.load(Relaxed);
+    let mut bytes = closed_bytes.iter().copied().take_while(|&byte| byte != 0);
+    match bytes.find(|&byte| validity(byte).is_some()) {
+        Some(byte) if MAPPING_CALLS_BEGUN.load(Relaxed) == ended => Findings::Opened(byte),
+        _ => Findings::AsExpected,
+    }
+}
+
+/// Says it once, as a program that does this does it again and again.
+pub(super) fn say_opened(at: usize) {
+    static SAID: AtomicUsize = AtomicUsize::new(0);
+    if sys::count(&SAID) == 0 {
+        valgrind::print(format_args!(
+            "grindmark: not checked: the dead memory at {at:#x} was made accessible without the \
+             tracker's knowledge, so bugs there may have been missed. Put raw mmap and mprotect \
+             system calls inside Tracker::remap, keep the program's symbols, and remove a region \
+             before its memory is reused."
+        ));
+    }
+}
+
+/// A byte's validity bits, or `None` if it is off limits. Memcheck reports nothing.
+fn validity(at: usize) -> Option<u8> {
+    let mut bits = [0];
+    memcheck::get_validity(at as *const u8, &mut bits).ok().map(|()| bits[0])
+}
+
+/// The size of the live heap block that starts at `start`. 0 if there is none, or if there is no
+/// safe way to ask.
+fn heap_block_size(start: usize) -> usize {
+    static CAN_ASK: Once = Once::new();
+    if CAN_ASK.get(|| is_in_glibc(os::usable_size_code()).then_some(0)).is_none() {
+        return 0;
+    }
+    // SAFETY: Memcheck always replaces the shared glibc's function, by a look-up in its own table.
+    unsafe { os::usable_size(start) }
+}
+
+/// `dladdr` would say, but it takes the loader's lock, and the caller may hold an allocator's.
+fn is_in_glibc(code: usize) -> bool {
+    let holds_code = |line: &[u8]| addresses(line).filter(|range| range.contains(&code));
+    procfs::find_mapping(b"/libc.so.6\n", holds_code).is_some()
+}
+
+/// Reads the start of `04a00000-04b55000 r-xp …`.
+fn addresses(line: &[u8]) -> Option<Range<usize>> {
+    let mut fields = line.split(|byte| matches!(byte, b'-' | b' '));
+    let mut hex = || usize::from_str_radix(core::str::from_utf8(fields.next()?).ok()?, 16).ok();
+    Some(hex()?..hex()?)
+}
