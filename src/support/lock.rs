@@ -25,10 +25,10 @@ static IS_FORKING: AtomicBool = AtomicBool::new(false);
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// How many times a thread waits for another that may be waiting for it. It is about 10 ms.
-pub(crate) const PATIENCE: u32 = 50;
+pub(crate) const PATIENCE: usize = 50;
 /// After this many waits, about a minute, the holder is taken to have left by a `siglongjmp` out
 /// of a fault's handler, the one kind of signal that is not blocked.
-const GIVE_UP_AFTER: u32 = 200_000;
+const GIVE_UP_AFTER: usize = 200_000;
 
 /// Whether a thread may use the shared state now.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub(crate) fn entry(_: RealCpu<'_>, thread: usize) -> Entry {
 }
 
 /// Lets the lock's holder run. `attempts` is how often the caller has waited so far.
-pub(crate) fn wait(attempts: u32) {
+pub(crate) fn wait(attempts: usize) {
     let is_held = || HOLDER.load(Acquire) != 0;
     if is_held() && HOLDERS_PROCESS.load(Relaxed) != os::process_id() {
         stop(

@@ -209,7 +209,7 @@ impl Drop for Uninterrupted {
 }
 
 /// Lets another thread run. After a few `attempts` it sleeps, as Valgrind's scheduler is not fair.
-pub(crate) fn wait(attempts: u32) {
+pub(crate) fn wait(attempts: usize) {
     let _errno = KeepErrno::new();
     // SAFETY: neither call has a precondition.
     unsafe { if attempts < 4 { libc::sched_yield() } else { libc::usleep(200) } };

@@ -133,7 +133,7 @@ pub(crate) mod os {
         }
     }
 
-    pub(crate) fn wait(_attempts: u32) {}
+    pub(crate) fn wait(_attempts: usize) {}
 
     pub(crate) fn around_fork(_before: extern "C" fn(), _after: extern "C" fn()) {}
 

@@ -49,7 +49,7 @@ struct Task<'a> {
 #[cold]
 #[inline(never)]
 pub(super) fn perform(owner: &AtomicU32, op: &mut Op) {
-    drive(owner, op, Caller::default());
+    drive(owner, op, None);
 }
 
 /// [`perform`] for an allocation. It takes registers, to add little code to an allocator's fast path.
@@ -64,7 +64,7 @@ pub(super) fn alloc(
     birth: Birth,
 ) {
     let (body, red_zone) = (Span::new(at, size), state.red_zone);
-    drive(&state.owner, &mut Op::Alloc { body, red_zone, name, site, birth }, Caller::default());
+    drive(&state.owner, &mut Op::Alloc { body, red_zone, name, site, birth }, None);
 }
 
 /// Reads the ledger, in one step. `None` if tracking has stopped.
@@ -76,10 +76,14 @@ pub(super) fn query<R>(mut read: impl FnMut(&Ledger<Mirror>, RealCpu<'_>) -> R) 
 /// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
 /// Memcheck makes each load, store and saved register here costly, so all that is rare is elsewhere.
 #[inline(always)]
-fn drive(owner: &AtomicU32, op: &mut Op, caller: Caller) {
+fn drive(owner: &AtomicU32, op: &mut Op, helping: Option<&Caller>) {
     if !sys::surely_memcheck() && !sys::under_memcheck() {
         return;
     }
+    let caller = match helping {
+        None => Caller::NEW,
+        Some(waiter) => waiter.helper(),
+    };
     let mut task =
         Task { job: Job::new(plan_on_real_cpu), owner, op, caller, blocked_signals: None };
     loop {
@@ -105,7 +109,8 @@ unsafe extern "C" fn plan_on_real_cpu(thread: usize, job: *mut Job) -> usize {
             let mut owner = task.owner.load(Relaxed);
             // SAFETY: entry is granted, and this is the only borrow.
             let turns = unsafe { TURNS.get(cpu) };
-            let orders = turns.step(cpu, thread, &mut task.caller, &mut owner, task.op);
+            let is_blocked = task.blocked_signals.is_some();
+            let orders = turns.step(cpu, thread, &mut task.caller, is_blocked, &mut owner, task.op);
             task.owner.store(owner, Relaxed);
             orders
         }
@@ -123,14 +128,13 @@ fn attend(task: &mut Task<'_>, verdict: usize) -> bool {
         lock::wait(task.caller.waits);
         task.caller.waits = task.caller.waits.saturating_add(1);
     } else if is(Verdict::Help) {
-        finish_interrupted_call(task.caller.helper());
+        finish_interrupted_call(&task.caller);
     } else if is(Verdict::Supply) {
         supply();
     } else if is(Verdict::Inspect) {
         inspect(task.caller);
     } else if is(Verdict::BlockSignals) {
         task.blocked_signals = Some(os::Uninterrupted::new());
-        task.caller.has_blocked_signals = true;
     }
     !is(Verdict::Refused)
 }
@@ -138,8 +142,8 @@ fn attend(task: &mut Task<'_>, verdict: usize) -> bool {
 /// In a report, the frames below this function are not those of the call that it finishes. The
 /// report crate knows it by its name, and drops them.
 #[inline(never)]
-fn finish_interrupted_call(helper: Caller) {
-    drive(&NO_OWNER, &mut Op::AddOwner, helper);
+fn finish_interrupted_call(waiter: &Caller) {
+    drive(&NO_OWNER, &mut Op::AddOwner, Some(waiter));
 }
 
 fn supply() {

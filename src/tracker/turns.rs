@@ -33,7 +33,8 @@ pub(super) enum Verdict {
 }
 
 /// What one thread knows of its call. It lives on that thread's stack, and no other touches it.
-#[derive(Clone, Copy, Default)]
+/// Its fields are whole words, as Memcheck is slow to follow a store to part of one.
+#[derive(Clone, Copy)]
 pub(super) struct Caller {
     /// The call's number, or 0 until it has begun.
     call: u64,
@@ -41,13 +42,14 @@ pub(super) struct Caller {
     round: u64,
     /// The round of someone else's that it is waiting for, and how often it has waited.
     awaited_round: u64,
-    pub(super) waits: u32,
-    pub(super) has_blocked_signals: bool,
+    pub(super) waits: usize,
     /// The call that it has waited too long for.
     stalled: u64,
 }
 
 impl Caller {
+    pub(super) const NEW: Self = Self { call: 0, round: 0, awaited_round: 0, waits: 0, stalled: 0 };
+
     /// A caller that takes over the call which this one has waited too long for.
     pub(super) fn helper(&self) -> Self {
         Self { call: self.stalled, round: 0, ..*self }
@@ -81,6 +83,7 @@ impl Turns {
         cpu: RealCpu<'_>,
         thread: usize,
         caller: &mut Caller,
+        has_blocked_signals: bool,
         owner: &mut Id,
         op: &mut Op,
     ) -> Orders {
@@ -90,7 +93,7 @@ impl Turns {
             return (None, Verdict::Done);
         }
         // The handle of a named block is stored after its request, and must not be lost in between.
-        if self.ledger.observer.labels.is_degraded() && !caller.has_blocked_signals {
+        if self.ledger.observer.labels.is_degraded() && !has_blocked_signals {
             return (None, Verdict::BlockSignals);
         }
         if is_over {

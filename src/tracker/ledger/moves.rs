@@ -71,9 +71,11 @@ impl<O: Observer> Ledger<O> {
 
         let to = self.object(target, id);
         let must_keep = !old.within(new).is_empty() || self.is_open(target, new);
-        self.observer.relocate(&from, &to, if must_keep { Marks::Keep } else { Marks::Replace });
-        for opened in to.body.outside(from.body) {
-            self.observer.mark_unwritten(to.label, opened);
+        let allowed = if must_keep { Marks::Keep } else { Marks::Replace };
+        if self.observer.relocate(&from, &to, allowed) == Marks::Keep {
+            for opened in to.body.outside(from.body) {
+                self.observer.mark_unwritten(to.label, opened);
+            }
         }
         for left in old.outside(new) {
             if !left.is_empty() {

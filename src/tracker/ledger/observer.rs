@@ -127,7 +127,7 @@ pub(crate) trait Observer {
     /// This operation will remove the object, and from now on its bytes may become off limits.
     fn condemn(&mut self, id: Id);
 
-    /// A sweep of about `count` objects begins, in the order of their addresses. 0 ends it.
+    /// A sweep of about `count` objects begins. 0 ends it.
     fn set_sweep(&mut self, count: usize);
 
     /// Changes no marks, except those of condemned objects.
@@ -138,8 +138,8 @@ pub(crate) trait Observer {
     fn reuse(&mut self, object: &Object, closed: Extent);
 
     /// The live object `from` is now `to`. With `Marks::Replace` the observer may replace the marks
-    /// of `to`, but need not.
-    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks);
+    /// of `to`. Returns whether it did.
+    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks;
 
     /// A live object has a new label. Changes no marks.
     fn rename(&mut self, object: &Object);

@@ -6,7 +6,8 @@
 //! - An object that moved away is still in the pool of those that were born beside it. So an
 //!   object that leaves a busy region gets a new chunk, whose stack is of the move.
 //! - Dead objects' bytes are handed out again one at a time. So when the allocator is working its
-//!   way through a busy region, the next pool of dead objects is destroyed as it comes to it.
+//!   way through a busy region, the pool of the next page's dead objects is destroyed as it comes
+//!   to that page.
 
 use core::ffi::CStr;
 
@@ -17,19 +18,21 @@ use crate::sys::os;
 use crate::tools::valgrind;
 
 /// How many such chunks a region removes one by one, unless `GRINDMARK_BUSY_AFTER` says otherwise.
-const DEFAULT_LIMIT: u64 = 50_000;
+const DEFAULT_LIMIT: u64 = 20_000;
 
 pub(super) struct Busy {
     /// By region: how many chunks it has removed one by one, or will, that the rules above would
     /// have saved.
     removals: Table<u64, true>,
+    /// The largest that any of those counts has been.
+    most_removals: u64,
     /// `None` until the environment has been read.
     limit: Option<u64>,
 }
 
 impl Busy {
     pub(super) const fn new() -> Self {
-        Self { removals: Table::new(), limit: None }
+        Self { removals: Table::new(), most_removals: 0, limit: None }
     }
 
     pub(super) fn supply(&mut self, _: SimulatedCpu<'_>, highest_region: usize) -> Option<()> {
@@ -46,6 +49,11 @@ impl Busy {
     #[inline(always)]
     pub(super) fn count_removals(&mut self, region: Id, count: u16) {
         self.removals[region as usize] += count as u64;
+        self.most_removals = self.most_removals.max(self.removals[region as usize]);
+    }
+
+    pub(super) fn is_any_busy(&self) -> bool {
+        self.limit.is_some_and(|limit| self.most_removals >= limit)
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@
 mod blocks;
 mod busy;
 mod lost;
+mod parking;
 mod plan;
 mod pools;
 mod requests;
@@ -16,7 +17,7 @@ mod scratch;
 use super::ledger::{Capacity, Extent, Mark, Marks, Mistake, Object, Observer, Pause, Step};
 use crate::names::{Fate, LabelId, LabelKey, Labels, Name, Naming, Site};
 use crate::support::cpu::SimulatedCpu;
-use crate::support::store::{Id, NONE, Store};
+use crate::support::store::{Id, NONE};
 use crate::support::table::Table;
 use blocks::Blocks;
 use busy::Busy;
@@ -24,7 +25,7 @@ use lost::Lost;
 use plan::{Plan, chunk_size};
 use pools::{Class, Pools};
 
-/// A sweep of this many objects gets pools of its own for them.
+/// A sweep of this many objects puts them in pools by page.
 const LARGE_SWEEP: usize = 256;
 
 /// What Memcheck has for one object.
@@ -44,14 +45,11 @@ pub(super) struct Mirror {
     chunks: Table<Chunk, true>,
     /// By id: an address for the leak search to find, or 0. The search can't see the other tables.
     roots: Table<usize>,
-    /// Gives out the numbers of parking spots.
-    parking: Store<u8>,
     pools: Pools,
     blocks: Blocks,
     lost: Lost,
     busy: Busy,
-    /// How many objects the sweep in progress has, and the pool of the last that died in it.
-    sweep: (usize, Id),
+    is_in_large_sweep: bool,
     pub(super) labels: Labels,
     /// The label that an operation has paused for.
     wanted_label: Option<LabelKey>,
@@ -65,12 +63,11 @@ impl Mirror {
         Self {
             chunks: Table::new(),
             roots: Table::new(),
-            parking: Store::new(),
             pools: Pools::new(),
             blocks: Blocks::new(),
             lost: Lost::new(),
             busy: Busy::new(),
-            sweep: (0, NONE),
+            is_in_large_sweep: false,
             labels: Labels::new(),
             wanted_label: None,
             plan: Plan::new(),
@@ -87,14 +84,16 @@ impl Mirror {
         Ok(label)
     }
 
-    fn pick_pool(&mut self, object: &Object, fate: Fate, marks: Marks) -> Id {
-        let Object { region, body, red_zone, .. } = *object;
+    fn pick_pool(&mut self, object: &Object, fate: Fate) -> Id {
+        let Object { region, red_zone, .. } = *object;
         let is_live = matches!(fate, Fate::Live | Fate::LiveInNewChunk);
-        if !is_live && self.sweep.0 >= LARGE_SWEEP && matches!(marks, Marks::Replace) {
-            self.sweep.1 = self.pools.join_sweep(&mut self.plan, self.sweep.1, body, red_zone);
-            return self.sweep.1;
+        let is_busy = self.busy.is_busy(region);
+        if !is_live && (self.is_in_large_sweep || is_busy && matches!(fate, Fate::Moved)) {
+            return self.pools.join_page(&mut self.plan, object);
         }
-        let has_own_pools = is_live && self.busy.is_busy(region);
+        // A new chunk in a shared pool would hold the very pool that its object has just left.
+        let has_own_pools =
+            is_live && is_busy || matches!(fate, Fate::LiveInNewChunk) && self.busy.is_any_busy();
         let region = if has_own_pools { region } else { NONE };
         self.pools.join(&mut self.plan, Class { is_live, red_zone, region })
     }
@@ -135,13 +134,13 @@ impl Mirror {
         if !chunk.is_parked {
             return (chunk, object.body.lo);
         }
-        self.parking.remove(self.plan.scratch.parking_number(root));
+        self.pools.parking.release(self.plan.scratch.parking_number(root));
         (chunk, root)
     }
 
     /// Chunks can't lie inside another, so a host's waits in the scratch range, with no size.
     fn park(&mut self, id: Id) -> Extent {
-        let spot = self.plan.scratch.parking_spot(self.parking.add(0));
+        let spot = self.plan.scratch.parking_spot(self.pools.parking.take(self.plan.scratch, NONE));
         (self.chunks[id as usize].is_parked, self.roots[id as usize]) = (true, spot.lo);
         spot
     }
@@ -150,11 +149,7 @@ impl Mirror {
 impl Observer for Mirror {
     #[inline(always)]
     fn room(&self) -> Step {
-        if self.pools.has_room() && self.parking.has_room() {
-            self.plan.requests.room()
-        } else {
-            Err(Pause::Supply)
-        }
+        if self.pools.has_room() { self.plan.requests.room() } else { Err(Pause::Supply) }
     }
 
     fn supply(&mut self, cpu: SimulatedCpu<'_>, capacity: Capacity) -> Option<()> {
@@ -164,7 +159,6 @@ impl Observer for Mirror {
         self.busy.supply(cpu, capacity.regions)?;
         self.chunks.reserve(capacity.entries + 1 - self.chunks.len())?;
         self.roots.reserve(capacity.entries + 1 - self.roots.len())?;
-        self.parking.supply(cpu)?;
         self.pools.supply(cpu)?;
         if let Some(key) = self.wanted_label.take().filter(|key| self.labels.find(key).is_none()) {
             self.labels.add(cpu, key)?;
@@ -221,7 +215,7 @@ impl Observer for Mirror {
 
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks) {
         let (body, naming) = (object.body, self.labels.naming(object.label, fate));
-        let pool = self.pick_pool(object, fate, marks);
+        let pool = self.pick_pool(object, fate);
         *self.chunks.entry(object.id as usize) = Chunk { pool, ..Chunk::default() };
         match marks {
             Marks::Keep => self.plan.add_chunk_unmarked(naming.stub, pool, body),
@@ -245,7 +239,7 @@ impl Observer for Mirror {
     }
 
     fn set_sweep(&mut self, count: usize) {
-        self.sweep = (count, NONE);
+        self.is_in_large_sweep = count >= LARGE_SWEEP;
     }
 
     fn remove(&mut self, object: &Object) {
@@ -256,7 +250,7 @@ impl Observer for Mirror {
         if self.pools.still_holds_chunks(&mut self.plan, pool) {
             self.plan.remove_chunk(pool, at);
             let is_counted = !object.can_leak && self.pools.has_moved_member(pool);
-            if self.sweep.0 >= LARGE_SWEEP && !is_counted || self.pools.is_from_a_sweep(pool) {
+            if self.is_in_large_sweep && !is_counted || self.pools.is_a_page_pool(pool) {
                 self.busy.count_removals(object.region, 1);
             }
         }
@@ -272,11 +266,15 @@ impl Observer for Mirror {
         self.remove(object);
     }
 
-    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) {
+    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks {
         let pool = self.chunks[to.id as usize].pool;
         if pool == NONE || matches!(marks, Marks::Replace) && self.busy.is_busy(from.region) {
-            self.remove(from);
-            return self.add(to, Fate::LiveInNewChunk, marks);
+            let (_, at) = self.take_chunk(from);
+            if pool != NONE {
+                self.pools.leave_parked(&mut self.plan, pool, at);
+            }
+            self.add(to, Fate::LiveInNewChunk, marks);
+            return marks;
         }
         // In a nursery the neighbours are sure to be swept, so their cost is counted in advance.
         if !from.can_leak {
@@ -286,6 +284,7 @@ impl Observer for Mirror {
         self.keep_reachable(to, true);
         self.plan.move_chunk(pool, from.body.lo, to.body);
         self.add_block(to, self.labels.naming(to.label, Fate::Live));
+        Marks::Keep
     }
 
     /// A chunk's stack can't be changed, so the object gets a new chunk.
@@ -295,7 +294,7 @@ impl Observer for Mirror {
         if !is_host {
             return self.add(object, Fate::LiveInNewChunk, Marks::Keep);
         }
-        let pool = self.pick_pool(object, Fate::LiveInNewChunk, Marks::Keep);
+        let pool = self.pick_pool(object, Fate::LiveInNewChunk);
         self.chunks[object.id as usize].pool = pool;
         let spot = self.park(object.id);
         self.plan.add_chunk(

@@ -119,7 +119,7 @@ impl Plan {
 
     /// The chunk becomes undefined, and its red zones off limits.
     pub(super) fn add_chunk(&mut self, stub: RequestStub, pool: Id, body: Extent) {
-        self.allow_chunk_at(body.lo);
+        self.allow_chunk_at(body);
         let pool = self.scratch.pool_address(pool);
         self.push(stub, codes::MEMPOOL_ALLOC, [pool, body.lo, chunk_size(body)]);
     }
@@ -134,7 +134,7 @@ impl Plan {
     /// Changes no marks. It is slow, as Memcheck sorts the pool twice (`MC_(mempool_change)` in
     /// `mc_malloc_wrappers.c`).
     pub(super) fn move_chunk(&mut self, pool: Id, from: usize, to: Extent) {
-        self.allow_chunk_at(to.lo);
+        self.allow_chunk_at(to);
         let pool = self.scratch.pool_address(pool);
         self.push_stackless(codes::MEMPOOL_CHANGE, [pool, from, to.lo, chunk_size(to)]);
     }
@@ -155,8 +155,12 @@ impl Plan {
     }
 
     #[inline(always)]
-    fn allow_chunk_at(&mut self, at: usize) {
-        if let Some(option) = unaligned::option_needed_for(at) {
+    fn allow_chunk_at(&mut self, chunk: Extent) {
+        // Nothing can point into the middle of a chunk that has no size.
+        if chunk.is_empty() {
+            return;
+        }
+        if let Some(option) = unaligned::option_needed_for(chunk.lo) {
             self.push_stackless(codes::CLO_CHANGE, [option.as_ptr() as usize]);
         }
     }

@@ -3,13 +3,20 @@
 //! Moving or removing one chunk makes Memcheck sort its pool, so pools are small. Destroying a pool
 //! removes all of its chunks for the price of one, so chunks that will go together share a pool.
 
+use super::parking::Parking;
 use super::plan::Plan;
 use crate::support::cpu::SimulatedCpu;
 use crate::support::store::{Id, NONE, Store};
-use crate::tracker::ledger::Extent;
+use crate::support::table::Table;
+use crate::tracker::ledger::{Extent, Object};
 
 /// An empty pool takes 6 KB of Valgrind's memory.
 const CAPACITY: u16 = 48;
+/// While a busy region is collected, its live pools and its page pools exist side by side.
+const BUSY_CAPACITY: u16 = 64;
+const PAGE_CAPACITY: u16 = 96;
+const PAGE: usize = 4096;
+const BUCKETS: usize = 1 << 17;
 
 /// What the chunks of a pool have in common.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,19 +31,21 @@ pub(super) struct Class {
 enum Place {
     /// It belongs to the class with this number. If it has room, it is on that class's stack.
     InClass { class: Id, is_stacked: bool, below: Id },
-    /// It holds neighbouring objects that died in one large sweep, and takes no others.
-    InSweep(Swept),
+    /// It holds objects that died in a collection, and that start in one page.
+    InPage(PagePool),
 }
 
 #[derive(Clone, Copy)]
-struct Swept {
+struct PagePool {
+    page: usize,
+    region: Id,
     red_zone: u16,
     /// Holds all of its objects and their red zones.
     extent: Extent,
-    /// The pools of the same sweep just below it and just above it, while they last.
-    neighbours: [Id; 2],
-    /// Whether the bytes of a neighbouring pool have all been handed out again.
+    /// Whether the bytes of a neighbouring pool's objects have all been handed out again.
     is_next_for_reuse: bool,
+    /// The next pool in its bucket of `Pools::pages`.
+    next: Id,
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +55,8 @@ struct Pool {
     members: u16,
     /// How many of those the current operation is about to remove.
     condemned: u16,
+    /// The list of spots where the chunks of former members are parked, and its length.
+    parked: (Id, u16),
     /// Whether a member has moved since Memcheck was given the pool.
     has_moved_member: bool,
     /// Whether Memcheck has it. If not, its members have no chunks.
@@ -56,25 +67,36 @@ pub(super) struct Pools {
     pools: Store<Pool>,
     /// Each with the top of its stack of pools that had room when they were pushed.
     classes: Store<(Class, Id)>,
+    /// A hash table by page number, of lists of page pools.
+    pages: Table<Id, true>,
+    pub(super) parking: Parking,
 }
 
 impl Pools {
     pub(super) const fn new() -> Self {
-        Self { pools: Store::new(), classes: Store::new() }
+        Self {
+            pools: Store::new(),
+            classes: Store::new(),
+            pages: Table::new(),
+            parking: Parking::new(),
+        }
     }
 
     #[inline(always)]
     pub(super) fn has_room(&self) -> bool {
-        self.pools.has_room() && self.classes.has_room()
+        self.pools.has_room() && self.classes.has_room() && self.parking.has_room()
     }
 
     pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<()> {
+        self.parking.supply(cpu)?;
+        self.pages.reserve(BUCKETS - self.pages.len())?;
         self.pools.supply(cpu).and(self.classes.supply(cpu)).map(drop)
     }
 
     /// Picks the pool for a new chunk.
     pub(super) fn join(&mut self, plan: &mut Plan, wanted: Class) -> Id {
         let class = self.number_of(wanted);
+        let capacity = if wanted.region == NONE { CAPACITY } else { BUSY_CAPACITY };
         loop {
             let id = self.classes[class].1;
             if id == NONE {
@@ -83,6 +105,7 @@ impl Pools {
                     place,
                     members: 0,
                     condemned: 0,
+                    parked: (NONE, 0),
                     has_moved_member: false,
                     exists: false,
                 });
@@ -93,7 +116,7 @@ impl Pools {
                 plan.create_pool(id, wanted.red_zone);
                 (pool.exists, pool.has_moved_member) = (true, false);
             }
-            if pool.exists && pool.members < CAPACITY {
+            if pool.exists && pool.members + pool.parked.1 < capacity {
                 pool.members += 1;
                 return id;
             }
@@ -111,45 +134,83 @@ impl Pools {
         if id == NONE { self.classes.add((class, NONE)) } else { id }
     }
 
-    /// Picks the pool for the next dead object of a large sweep. `last` is the previous one's.
-    pub(super) fn join_sweep(
-        &mut self,
-        plan: &mut Plan,
-        last: Id,
-        body: Extent,
-        red_zone: u16,
-    ) -> Id {
-        let extent = body.grown(red_zone as usize);
-        if last != NONE {
-            if let Pool { place: Place::InSweep(swept), members: members @ ..CAPACITY, .. } =
-                &mut self.pools[last]
+    /// Picks the pool for a dead object by its address, so that the pool's objects are reused together.
+    pub(super) fn join_page(&mut self, plan: &mut Plan, object: &Object) -> Id {
+        let Object { region, red_zone, body, .. } = *object;
+        let (page, extent) = (body.lo / PAGE, body.grown(red_zone as usize));
+        // The first use fills the table.
+        self.pages.entry(BUCKETS - 1);
+        let first = self.pages[page % BUCKETS];
+        let mut id = first;
+        while id != NONE {
+            let Pool { place: Place::InPage(it), members, exists, .. } = &mut self.pools[id] else {
+                break;
+            };
+            if it.page == page
+                && it.region == region
+                && it.red_zone == red_zone
+                && *exists
+                && *members < PAGE_CAPACITY
             {
-                if swept.red_zone == red_zone {
-                    (swept.extent.hi, *members) = (extent.hi, *members + 1);
-                    return last;
-                }
+                (it.extent, it.is_next_for_reuse, *members) =
+                    (it.extent.hull(extent), false, *members + 1);
+                return id;
             }
+            id = it.next;
         }
-        let swept = Swept { red_zone, extent, neighbours: [last, NONE], is_next_for_reuse: false };
+        let place = Place::InPage(PagePool {
+            page,
+            region,
+            red_zone,
+            extent,
+            is_next_for_reuse: false,
+            next: first,
+        });
         let id = self.pools.add(Pool {
-            place: Place::InSweep(swept),
+            place,
             members: 1,
             condemned: 0,
+            parked: (NONE, 0),
             has_moved_member: false,
             exists: true,
         });
+        self.pages[page % BUCKETS] = id;
         plan.create_pool(id, red_zone);
-        if let Some(below) = self.swept(last) {
-            below.neighbours[1] = id;
-        }
         id
     }
 
-    fn swept(&mut self, id: Id) -> Option<&mut Swept> {
+    fn page_pool(&mut self, id: Id) -> Option<&mut PagePool> {
         match (id != NONE).then(|| &mut self.pools[id].place) {
-            Some(Place::InSweep(swept)) => Some(swept),
+            Some(Place::InPage(pool)) => Some(pool),
             _ => None,
         }
+    }
+
+    /// Forgets an empty pool. The allocator is taken to be on its way to the pages beside it.
+    fn remove_page_pool(&mut self, id: Id, PagePool { page, next, .. }: PagePool) {
+        if self.pages[page % BUCKETS] == id {
+            self.pages[page % BUCKETS] = next;
+        }
+        for beside in page - 1..=page + 1 {
+            let mut other = self.pages[beside % BUCKETS];
+            while let Some(pool) = self.page_pool(other) {
+                pool.is_next_for_reuse |= pool.page == beside;
+                if pool.next == id {
+                    pool.next = next;
+                }
+                other = pool.next;
+            }
+        }
+        self.pools.remove(id);
+    }
+
+    /// A member leaves, and its chunk, which is at `at`, is parked until the pool is destroyed.
+    pub(super) fn leave_parked(&mut self, plan: &mut Plan, id: Id, at: usize) {
+        let (list, len) = self.pools[id].parked;
+        let spot = self.parking.take(plan.scratch, list);
+        self.pools[id].parked = (spot, len + 1);
+        plan.move_chunk(id, at, plan.scratch.parking_spot(spot));
+        self.leave(plan, id, false);
     }
 
     /// Notes that a member moves away from the others. Returns how many of them, for that reason,
@@ -164,14 +225,14 @@ impl Pools {
         self.pools[id].has_moved_member
     }
 
-    pub(super) fn is_from_a_sweep(&self, id: Id) -> bool {
-        matches!(self.pools[id].place, Place::InSweep(_))
+    pub(super) fn is_a_page_pool(&self, id: Id) -> bool {
+        matches!(self.pools[id].place, Place::InPage(_))
     }
 
-    /// Destroys a sweep's pool if the allocator is working its way through the sweep's memory and
-    /// has just come to it. All of its objects must lie in `closed`.
+    /// Destroys a page's pool if the allocator is working its way through the pages and has just
+    /// come to this one. All of its objects must lie in `closed`.
     pub(super) fn destroy_if_next_for_reuse(&mut self, plan: &mut Plan, id: Id, closed: Extent) {
-        if self.swept(id).is_some_and(|it| it.is_next_for_reuse && closed.contains(it.extent)) {
+        if self.page_pool(id).is_some_and(|it| it.is_next_for_reuse && closed.contains(it.extent)) {
             self.destroy(plan, id);
         }
     }
@@ -179,6 +240,7 @@ impl Pools {
     fn destroy(&mut self, plan: &mut Plan, id: Id) {
         if core::mem::replace(&mut self.pools[id].exists, false) {
             plan.destroy_pool(id);
+            self.parking.release(core::mem::take(&mut self.pools[id].parked).0);
         }
     }
 
@@ -193,7 +255,7 @@ impl Pools {
     #[inline(always)]
     pub(super) fn still_holds_chunks(&mut self, plan: &mut Plan, id: Id) -> bool {
         let pool = &self.pools[id];
-        if pool.condemned == pool.members && pool.members > 1 {
+        if pool.condemned == pool.members && pool.members + pool.parked.1 > 1 {
             self.destroy(plan, id);
         }
         self.pools[id].exists
@@ -203,22 +265,17 @@ impl Pools {
     pub(super) fn leave(&mut self, plan: &mut Plan, id: Id, was_condemned: bool) {
         let pool = &mut self.pools[id];
         (pool.members, pool.condemned) = (pool.members - 1, pool.condemned - was_condemned as u16);
-        match &mut pool.place {
-            Place::InClass { class, is_stacked: is_stacked @ false, below } => {
-                (*is_stacked, *below) = (true, core::mem::replace(&mut self.classes[*class].1, id));
-            }
+        if let Place::InClass { class, is_stacked: is_stacked @ false, below } = &mut pool.place {
+            (*is_stacked, *below) = (true, core::mem::replace(&mut self.classes[*class].1, id));
+        }
+        match pool.place {
             _ if pool.members > 0 => {}
             // The pool on top is kept, or one object's life could cost a pool's.
-            &mut Place::InClass { class, .. } if self.classes[class].1 == id => {}
+            Place::InClass { class, .. } if self.classes[class].1 == id && pool.parked.1 == 0 => {}
             Place::InClass { .. } => self.destroy(plan, id),
-            &mut Place::InSweep(Swept { neighbours, .. }) => {
+            Place::InPage(page_pool) => {
                 self.destroy(plan, id);
-                self.pools.remove(id);
-                for (side, neighbour) in neighbours.into_iter().enumerate() {
-                    if let Some(swept) = self.swept(neighbour) {
-                        (swept.neighbours[1 - side], swept.is_next_for_reuse) = (NONE, true);
-                    }
-                }
+                self.remove_page_pool(id, page_pool);
             }
         }
     }

@@ -1,8 +1,8 @@
 //! A range of addresses that we reserve and never touch, where chunks can be out of the way.
 //!
 //! ```text
-//! | pool identifiers | work area: one chunk at a time | parking spots: the chunks of hosts |
-//! 0                  16 MB                            40 MB                            64 MB
+//! | pool identifiers | work area: one chunk at a time | parking spots |
+//! 0                  4 MB                             24 MB       64 MB
 //! ```
 
 use core::time::Duration;
@@ -14,8 +14,8 @@ use crate::support::store::Id;
 use crate::sys::{Protection, codes, os};
 use crate::tracker::ledger::Extent;
 
-const WORK_AREA: usize = 16 << 20;
-const PARKING: usize = 40 << 20;
+const WORK_AREA: usize = 4 << 20;
+const PARKING: usize = 24 << 20;
 const SIZE: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
@@ -24,6 +24,7 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
+    pub(super) const PARKING_SPOTS: usize = SIZE - PARKING;
     pub(super) const UNMAPPED: Self = Self { start: 0 };
 
     pub(super) fn map(_: SimulatedCpu<'_>) -> Option<Self> {
@@ -33,14 +34,14 @@ impl Scratch {
     /// Whether Memcheck closes a large range in next to no time. It does unless it tracks origins,
     /// which it clears byte by byte. No request tells, but the times differ a thousandfold.
     pub(super) fn is_quick_to_mark(self, _: SimulatedCpu<'_>) -> bool {
-        const LIMIT: Duration = Duration::from_micros(100);
-        let range = self.work_area(4 << 20);
-        // The first round includes translating this code.
-        (0..4).any(|_| {
+        /// Out of line, so that only its first call includes the time to translate it.
+        #[inline(never)]
+        fn time_to_close(range: Extent) -> Duration {
             let start = os::now();
             tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [range.lo, range.len()]);
-            os::now().saturating_sub(start) < LIMIT
-        })
+            os::now().saturating_sub(start)
+        }
+        (0..6).any(|_| time_to_close(self.work_area(4 << 20)) < Duration::from_micros(200))
     }
 
     pub(super) fn is_mapped(self) -> bool {
@@ -65,10 +66,10 @@ impl Scratch {
 
     /// A place for a chunk of no size.
     pub(super) fn parking_spot(self, number: Id) -> Extent {
-        Extent::new(self.start + PARKING + number as usize * 8, 0)
+        Extent::new(self.start + PARKING + number as usize, 0)
     }
 
     pub(super) fn parking_number(self, spot: usize) -> Id {
-        ((spot - self.start - PARKING) / 8) as Id
+        (spot - self.start - PARKING) as Id
     }
 }
