@@ -1,5 +1,7 @@
 //! The bumpalo drop-in, and the wrapper for allocator-api2.
 
+mod common;
+
 use allocator_api2::alloc::Global;
 use allocator_api2::{boxed, vec};
 use grindmark::bumpalo::collections::{CollectIn, String, Vec};
@@ -124,4 +126,27 @@ fn the_wrapper_finds_bugs_that_an_arena_hides() {
     let [overrun, stale] = log.expect();
     overrun.has(&["0 bytes after a block of size 20 ", ": Token (born "]);
     stale.has(&["0 bytes inside a block of size 20 ", ": Token (freed; "]);
+}
+
+#[test]
+fn blocks_are_born_at_the_line_that_made_their_collection_or_allocator() {
+    use grindmark::bumpalo::{self, collections::CollectIn};
+    let log = memcheck(|| {
+        let bump = bumpalo::Bump::new(); // born: 0
+        let tracked = Tracked::new(allocator_api2::alloc::Global, Name::new("Block")); // born: 1
+        let mut grown = bumpalo::collections::Vec::new_in(&bump); // born: 2
+        grown.extend([1u8; 100]);
+        let text = bumpalo::format!(in &bump, "{}", 12); // born: 3
+        let listed = bumpalo::vec![in &bump; 1u8, 2]; // born: 4
+        let collected: bumpalo::collections::Vec<u8> = (0..9).collect_in(&bump); // born: 5
+        let in_bump = allocator_api2::boxed::Box::new_in(1u8, &bump);
+        let in_tracked = allocator_api2::boxed::Box::new_in(1u8, &tracked);
+        let starts =
+            [&*in_bump, &*in_tracked, &grown[0], &text.as_bytes()[0], &listed[0], &collected[0]];
+        starts.into_iter().for_each(|start| common::describe(start));
+    });
+    for (number, record) in log.descriptions::<6>().iter().enumerate() {
+        let line = testkit::line_of("tests/adapters.rs", &format!("// born: {number}"));
+        record.has(&[&format!("(born at tests/{line})")]);
+    }
 }

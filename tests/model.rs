@@ -1,18 +1,30 @@
 //! Random histories on dense regions. Whatever Memcheck says of an address must match a model.
 //!
-//! `MODEL_SEED` picks another history.
+//! Two threads run at once, each on a model of its own, and swap their models now and then.
+//! `MODEL_SEED` picks other histories.
+
+mod common;
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
 use std::hint::black_box;
+use std::sync::{Barrier, Mutex, RwLock};
+use std::thread;
 
 use grindmark::memcheck::{self, LeakReport};
-use grindmark::{Name, Tracker, Unreachable, valgrind};
+use grindmark::{Access, Name, Tracker, Unreachable, valgrind};
 use testkit::Run;
 
-const REGION: usize = 6000;
-const STEPS: usize = 4000;
-const PROBES: usize = 700;
+const PAGE: usize = 4096;
+/// The most that a region grows to. Each model has two, side by side.
+const REGION: usize = 2 * PAGE;
+/// Enough for both models, at any alignment.
+const MEMORY: usize = 4 * REGION + PAGE;
+const SWAPS: usize = 8;
+const STEPS_BETWEEN_SWAPS: usize = 400;
+const STEPS_BETWEEN_PROBES: usize = 5;
+
+/// Steps share it. A leak search or a description holds it alone.
+static QUIET: RwLock<()> = RwLock::new(());
 
 #[derive(Clone)]
 struct Object {
@@ -26,11 +38,23 @@ struct Object {
     written: usize,
 }
 
+#[derive(Clone, Copy)]
+struct Setting {
+    /// Whether the memory is a mapping of its own, which can be replaced.
+    is_mapping: bool,
+    /// Whether its regions are busy from the start, and so may give up descriptions.
+    is_busy: bool,
+}
+
 struct Model {
+    /// Each with the range that it opens. First, so that they end before the tracker does.
+    windows: Vec<(Access, usize, usize)>,
     tracker: Tracker,
+    setting: Setting,
     names: Vec<Name>,
     random: fastrand::Rng,
-    regions: [usize; 2],
+    /// Each one's start and end.
+    regions: [(usize, usize); 2],
     objects: BTreeMap<usize, Object>,
 }
 
@@ -52,6 +76,23 @@ fn pointer(address: usize) -> *const u8 {
 }
 
 impl Model {
+    fn new(start: usize, red_zone: u16, setting: Setting) -> Self {
+        let seed = std::env::var("MODEL_SEED").map_or(1, |seed| seed.parse().unwrap());
+        let model = Self {
+            windows: Vec::new(),
+            tracker: Tracker::with_red_zone(red_zone),
+            setting,
+            names: (0..20).map(|number| Name::new(&format!("Class{number}"))).collect(),
+            random: fastrand::Rng::with_seed(seed * 100 + u64::from(red_zone)),
+            regions: [(start, start + REGION), (start + REGION, start + REGION + PAGE)],
+            objects: BTreeMap::new(),
+        };
+        for (lo, hi) in model.regions {
+            model.tracker.add_region_with(pointer(lo), hi - lo, Unreachable::Garbage);
+        }
+        model
+    }
+
     fn act(&mut self, mut act: impl FnMut(&Tracker)) -> &'static str {
         let (name, actor) = ACTORS[self.random.usize(..ACTORS.len())];
         actor(&mut || act(&self.tracker));
@@ -69,8 +110,13 @@ impl Model {
         self.objects[&at].fate.is_none()
     }
 
+    fn is_in_a_region(&self, lo: usize, hi: usize) -> bool {
+        self.regions.iter().any(|&(start, end)| start <= lo && hi <= end)
+    }
+
     fn any_address(&mut self) -> usize {
-        self.regions[self.random.usize(..2)] + self.random.usize(..REGION)
+        let (lo, hi) = self.regions[self.random.usize(..2)];
+        self.random.usize(lo..hi)
     }
 
     fn any_live(&mut self) -> Option<usize> {
@@ -83,12 +129,12 @@ impl Model {
         let zone = self.tracker.red_zone();
         for _ in 0..20 {
             let (lo, hi) = (at - zone, at + size + zone);
-            self.regions.iter().find(|&&start| start <= lo && hi <= start + REGION)?;
+            self.is_in_a_region(lo, hi).then_some(())?;
             let under = self.overlapping(lo, hi);
             match under.iter().find(|&&it| self.is_live(it) && Some(it) != mover) {
                 Some(blocker) => at = blocker + self.objects[blocker].size + 2 * zone,
                 None => {
-                    self.objects.retain(|it, _| !under.contains(it));
+                    under.iter().for_each(|it| _ = self.objects.remove(it));
                     return Some(at);
                 }
             }
@@ -102,8 +148,17 @@ impl Model {
         let label = self.names[name];
         let by = self.act(|tracker| tracker.alloc(pointer(at), size, label));
         let written = self.random.usize(..=size);
-        testkit::fill(pointer(at), written);
+        // SAFETY: the object is inside its region.
+        unsafe { (at as *mut u8).write_bytes(7, written) };
         self.objects.insert(at, Object { size, name, fate: None, by, written });
+    }
+
+    fn rename(&mut self, at: usize) {
+        let old = self.objects[&at].clone();
+        let name = (old.name + self.random.usize(1..self.names.len())) % self.names.len();
+        let label = self.names[name];
+        let by = self.act(|tracker| tracker.rename(pointer(at), label));
+        self.objects.insert(at, Object { name, by, ..old });
     }
 
     fn relocate(&mut self, from: usize) {
@@ -118,10 +173,14 @@ impl Model {
             true => tracker.relocate(pointer(from), pointer(to), copy),
             false => tracker.reallocate(pointer(from), pointer(to), size, copy),
         });
+        let mut moved = Object { size, written: old.written.min(size), ..old };
         if to + size + 2 * zone <= from || from + old.size + 2 * zone <= to {
             self.objects.insert(from, Object { fate: Some("moved"), by, ..old });
+            if self.setting.is_busy && !self.is_open(to - zone, to + size + zone) {
+                moved.by = by;
+            }
         }
-        self.objects.insert(to, Object { size, written: old.written.min(size), ..old });
+        self.objects.insert(to, moved);
     }
 
     fn kill(&mut self, lo: usize, hi: usize, fate: &'static str, act: impl FnMut(&Tracker)) {
@@ -131,48 +190,95 @@ impl Model {
         }
     }
 
+    fn is_open(&self, lo: usize, hi: usize) -> bool {
+        self.windows.iter().any(|&(_, start, end)| start < hi && lo < end)
+    }
+
+    fn open_or_close_a_window(&mut self, lo: usize) {
+        let hi = lo + self.random.usize(1..1200);
+        if self.windows.len() > self.random.usize(..4) {
+            let (access, ..) = self.windows.swap_remove(self.random.usize(..self.windows.len()));
+            self.tracker.end_access(access);
+        } else if self.is_in_a_region(lo, hi) {
+            self.windows.push((self.tracker.begin_access(pointer(lo), hi - lo), lo, hi));
+        }
+    }
+
+    /// Takes a page's access away and gives it back, or maps a whole region anew.
+    fn change_protection(&mut self, near: usize) {
+        let (page, access) = ((near & !(PAGE - 1)) as *mut _, libc::PROT_READ | libc::PROT_WRITE);
+        if self.setting.is_mapping && self.random.u8(..4) == 0 {
+            let (start, flags) =
+                (self.regions[0].0, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED);
+            // SAFETY: the pages are the model's own.
+            unsafe { libc::mmap(start as *mut _, REGION, access, flags, -1, 0) };
+            self.objects.range_mut(start..start + REGION).for_each(|(_, it)| it.written = it.size);
+        } else {
+            // SAFETY: as above.
+            let statuses =
+                [libc::PROT_NONE, access].map(|it| unsafe { libc::mprotect(page, PAGE, it) });
+            assert_eq!(statuses, [0, 0]);
+        }
+    }
+
+    fn resize_a_region(&mut self) {
+        let which = self.random.usize(..2);
+        let ((start, end), zone) = (self.regions[which], self.tracker.red_zone());
+        let new_end = start + self.random.usize(PAGE..=REGION);
+        if new_end < end {
+            let lost = self.overlapping(new_end, end);
+            if lost.iter().any(|&at| self.is_live(at) && at - zone < new_end)
+                || self.is_open(new_end, end)
+            {
+                return;
+            }
+            lost.iter().for_each(|at| _ = self.objects.remove(at));
+        }
+        self.tracker.resize_region(pointer(start), new_end - start);
+        self.regions[which].1 = new_end;
+    }
+
     fn step(&mut self) {
-        let (choice, near, start) = (self.random.u32(..1000), self.any_address(), self.regions[1]);
+        let (choice, near, (start, end)) =
+            (self.random.u32(..1000), self.any_address(), self.regions[1]);
+        if choice >= 997 {
+            // A search aborts Valgrind if any two chunks overlap.
+            let _alone = QUIET.write();
+            return assert_eq!(memcheck::search_leaks(LeakReport::Summary).unwrap().lost.blocks, 0);
+        }
+        let _shared = QUIET.read();
         match (choice, self.any_live()) {
             (0, _) => self.kill(0, usize::MAX, "reset", Tracker::reset),
-            (1..4, _) => {
-                self.kill(start, start + REGION, "reset", |it| it.reset_region(pointer(start)))
-            }
+            (1..4, _) => self.kill(start, end, "reset", |it| it.reset_region(pointer(start))),
             (4..20, Some(first)) => {
                 let (&last, object) = self.objects.range(..first + 300).next_back().unwrap();
                 let len = last + object.size - first;
-                if self.regions.iter().any(|&it| it <= first && first + len <= it + REGION) {
+                if self.is_in_a_region(first, first + len) {
                     self.kill(first, first + len, "freed", |it| it.free_range(pointer(first), len));
                 }
             }
-            (20..220, Some(at)) => self.kill(at, at + 1, "freed", |it| it.free(pointer(at))),
-            (220..440, Some(at)) => self.relocate(at),
-            // A search aborts Valgrind if any two chunks overlap.
-            (440..443, _) => assert_eq!(search().lost.blocks, 0),
+            (20..180, Some(at)) => self.kill(at, at + 1, "freed", |it| it.free(pointer(at))),
+            (180..380, Some(at)) => self.relocate(at),
+            (380..420, Some(at)) => self.rename(at),
+            (420..460, _) => self.open_or_close_a_window(near),
+            (460..480, _) => self.change_protection(near),
+            (480..490, _) => self.resize_a_region(),
             _ => {
                 let size =
-                    if choice < 460 { self.random.usize(1..700) } else { self.random.usize(1..90) };
+                    if choice < 510 { self.random.usize(1..700) } else { self.random.usize(1..90) };
                 self.alloc(near, size);
             }
         }
     }
 
-    /// Makes the regions busy, which changes how the tracker removes chunks.
-    fn churn(&mut self) {
-        let zone = self.tracker.red_zone();
-        for start in self.regions.map(|start| start + 1000) {
-            for round in 0..400 {
-                let mut at = start + zone + round % 7;
-                while at < start + 3000 {
-                    let size = self.random.usize(1..40);
-                    self.tracker.alloc(pointer(at), size, Name::from_static("Churn"));
-                    at += size + 2 * zone + size % 3;
-                }
-                self.tracker.reset();
-            }
-            self.alloc(start, 3200);
+    /// Fills the first region with small objects and resets it, which makes one large sweep.
+    fn collect_a_full_region(&mut self) {
+        let _shared = QUIET.read();
+        let (start, end) = self.regions[0];
+        for _ in 0..2 {
+            (start + 8..end).step_by(20).for_each(|near| self.alloc(near, 4));
+            self.kill(start, end, "reset", |it| it.reset_region(pointer(start)));
         }
-        self.kill(0, usize::MAX, "reset", Tracker::reset);
     }
 
     /// Prints what the model expects of an address, then has Memcheck describe it.
@@ -182,9 +288,11 @@ impl Model {
             self.overlapping(address, address + 1).pop().map(|at| (at, &self.objects[&at]));
         let live =
             object.filter(|(at, it)| it.fate.is_none() && (*at..at + it.size).contains(&address));
+        let is_open = self.is_open(address, address + 1);
         let mut bits = [0];
         let state = memcheck::get_validity(pointer(address), &mut bits).ok().map(|()| bits == [0]);
-        assert_eq!(state, live.map(|(at, it)| address - at < it.written), "at {address:#x}");
+        let expected = live.map(|(at, it)| address - at < it.written).or(is_open.then_some(true));
+        assert_eq!(state, expected, "at {address:#x}");
 
         let expected = object.map_or("nothing".into(), |(at, Object { size, name, fate, by, .. })| {
             let place = match address.checked_sub(at) {
@@ -192,66 +300,67 @@ impl Model {
                 Some(offset) if offset >= *size => format!("{} bytes after", offset - size),
                 Some(offset) => format!("{offset} bytes inside"),
             };
+            let may_be_nameless = self.setting.is_busy && matches!(fate, Some("moved" | "reset"));
+            let doubt = if may_be_nameless { "perhaps " } else { "" };
             let fate = fate.map_or(String::new(), |fate| format!("{fate}; "));
-            format!("is {place} a block of size {size} |: Class{name} ({fate}born at tests/model.rs|{by} ")
+            format!("{doubt}is {place} a block of size {size} |: Class{name} ({fate}born at tests/model.rs|{by} ")
         });
         describe(address, &expected);
     }
 }
 
-fn search() -> memcheck::Leaks {
-    memcheck::search_leaks(LeakReport::Summary).unwrap()
-}
-
 fn describe(address: usize, expected: &str) {
+    let _alone = QUIET.write();
     valgrind::print(format_args!("EXPECT {expected}"));
-    let command = CString::new(format!("v.info location {address:#x}")).unwrap();
-    // SAFETY: the command only prints.
-    assert_eq!(unsafe { valgrind::monitor_command(&command) }, Ok(true));
+    common::describe(pointer(address));
 }
 
-fn history(memory: *const u8, red_zone: u16, is_busy: bool) {
-    let seed = std::env::var("MODEL_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let mut model = Model {
-        tracker: Tracker::with_red_zone(red_zone),
-        names: (0..40).map(|number| Name::new(&format!("Class{number}"))).collect(),
-        random: fastrand::Rng::with_seed(seed * 100 + u64::from(red_zone) + u64::from(is_busy)),
-        regions: [memory as usize, memory as usize + REGION],
-        objects: BTreeMap::new(),
-    };
-    for start in model.regions {
-        model.tracker.add_region_with(pointer(start), REGION, Unreachable::Garbage);
-    }
-    if is_busy {
-        model.churn();
-    }
-    for step in 0..STEPS {
-        model.step();
-        if step * PROBES / STEPS != (step + 1) * PROBES / STEPS {
-            model.probe();
+fn histories(memory: *const u8, setting: Setting) {
+    let start = (memory as usize).next_multiple_of(PAGE);
+    let models = [(start, 0), (start + 2 * REGION, 8)]
+        .map(|(at, zone)| Mutex::new(Model::new(at, zone, setting)));
+    let swap = Barrier::new(2);
+    let run = |thread: usize| {
+        for turn in 0..SWAPS {
+            swap.wait();
+
+            let mut model = models[(thread + turn) % 2].lock().unwrap();
+            if setting.is_busy && turn % 4 == 0 {
+                model.collect_a_full_region();
+            }
+            for step in 0..STEPS_BETWEEN_SWAPS {
+                model.step();
+                if step % STEPS_BETWEEN_PROBES == 0 {
+                    model.probe();
+                }
+            }
         }
-    }
-    drop(model);
-    for offset in (0..2 * REGION).step_by(400) {
-        describe(memory as usize + offset, "nothing");
-    }
-    testkit::fill(memory, 2 * REGION);
+    };
+    // A thread that fails would leave the other at the barrier.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(1);
+    }));
+    thread::scope(|scope| (0..2).for_each(|thread| _ = scope.spawn(move || run(thread))));
+    drop(models);
+    (start..start + 4 * REGION).step_by(1000).for_each(|address| describe(address, "nothing"));
+    testkit::fill(pointer(start), 4 * REGION);
 }
 
-/// Runs three histories, one after another in the same memory.
-fn check(memory: impl FnOnce(&dyn Fn(*const u8))) {
-    let log = Run::new(&["--num-callers=8"]).closure(|| {
-        memory(&|memory| {
-            history(memory, 0, false);
-            history(memory, 0, true);
-            history(memory, 8, true);
-        });
-    });
+#[track_caller]
+fn check(setting: Setting, memory: impl FnOnce(&dyn Fn(*const u8))) {
+    let run = Run::new(&["--num-callers=8", "--fair-sched=yes"]);
+    let run = run.env("GRINDMARK_BUSY_AFTER", if setting.is_busy { "0" } else { "never" });
+    let log = run.closure(|| memory(&|memory| histories(memory, setting)));
     log.assert_clean();
 
     let mut seen = BTreeMap::<&str, usize>::new();
     for probe in log.text.split("EXPECT ").skip(1) {
-        let (expected, said) = probe.split_once('\n').unwrap();
+        let (mut expected, said) = probe.split_once('\n').unwrap();
+        if let Some(if_named) = expected.strip_prefix("perhaps ") {
+            expected = if said.contains("born at") { if_named } else { "nothing" };
+        }
         let record = testkit::Record(said.replace(',', ""));
         if expected == "nothing" {
             record.lacks("born at");
@@ -261,31 +370,39 @@ fn check(memory: impl FnOnce(&dyn Fn(*const u8))) {
         for kind in ["nothing", " (born", "freed", "reset", "moved", "before", "after"] {
             *seen.entry(kind).or_default() += usize::from(expected.contains(kind));
         }
+        *seen.entry("renamed").or_default() += usize::from(said.contains("or renamed here"));
     }
-    assert!(log.text.matches("EXPECT ").count() > 3 * PROBES);
+    assert!(
+        log.text.matches("EXPECT ").count()
+            > 2 * SWAPS * STEPS_BETWEEN_SWAPS / STEPS_BETWEEN_PROBES
+    );
     assert!(seen.values().all(|&count| count >= 20), "too few probes of some kind: {seen:?}");
 }
 
+const PLAIN: Setting = Setting { is_mapping: false, is_busy: false };
+
 #[test]
 fn in_a_region_from_malloc() {
-    check(|run| run(testkit::heap(2 * REGION)));
+    check(PLAIN, |run| run(testkit::heap(MEMORY)));
 }
 
 #[test]
 fn in_a_region_from_mmap() {
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
-    // SAFETY: a new mapping.
-    let memory = unsafe { libc::mmap(std::ptr::null_mut(), 2 * REGION, access, flags, -1, 0) };
-    check(|run| run(memory.cast()));
+    check(Setting { is_mapping: true, ..PLAIN }, |run| run(common::mapped(MEMORY)));
+}
+
+#[test]
+fn in_a_busy_region() {
+    check(Setting { is_mapping: true, is_busy: true }, |run| run(common::mapped(MEMORY)));
 }
 
 #[test]
 fn in_a_static() {
-    static mut MEMORY: [u8; 2 * REGION] = [0; 2 * REGION];
-    check(|run| run((&raw mut MEMORY).cast()));
+    static mut MEMORY_IN_A_STATIC: [u8; MEMORY] = [0; MEMORY];
+    check(PLAIN, |run| run((&raw mut MEMORY_IN_A_STATIC).cast()));
 }
 
 #[test]
 fn on_the_stack() {
-    check(|run| run(black_box(&mut [0u8; 2 * REGION]).as_mut_ptr()));
+    check(PLAIN, |run| run(black_box(&mut [0u8; MEMORY]).as_mut_ptr()));
 }

@@ -20,7 +20,7 @@ fn arena(tracker: Tracker) -> (Tracker, impl Fn(usize) -> *const u8) {
 
 #[inline(never)]
 fn give_birth(tracker: &Tracker, at: *const u8, size: usize) {
-    tracker.alloc(at, size, A);
+    tracker.alloc(at, size, A); // the birth
     black_box(());
 }
 
@@ -173,7 +173,7 @@ fn no_argument_makes_it_panic_or_valgrind_abort() {
             let len = *random.choice(&[0, 1, 8, 24, 100, 300, 1024]).unwrap();
             let size = if random.u8(..30) == 0 { usize::MAX } else { len };
             let tracker = &trackers[random.usize(..2)];
-            match random.u8(..20) {
+            match random.u8(..22) {
                 0 | 1 => tracker.add_region_with(a, len, Unreachable::Garbage),
                 2 => tracker.remove_region(a),
                 3 => tracker.give_region(a, &trackers[0]),
@@ -188,6 +188,8 @@ fn no_argument_makes_it_panic_or_valgrind_abort() {
                 12 => tracker.adopt(a, size, B),
                 13 if random.u8(..50) == 0 => drop(memcheck::search_leaks(LeakReport::Summary)),
                 14 => tracker.relocate(a, b, || tracker.remove_region(a)),
+                15 => tracker.resize_region(a, len),
+                16 => tracker.access_all(|| tracker.rename(a, B)),
                 _ => tracker.alloc(a, size, A),
             }
         }
@@ -372,6 +374,93 @@ fn a_census_follows_regions_between_trackers() {
         let rows: Vec<_> = census.iter().map(|(name, it)| (name, it.blocks, it.bytes)).collect();
         assert_eq!(rows, [("Apple", 5, 71), ("Birch", 1, 9)]);
         fill(at(200), 9);
+    })
+    .assert_clean();
+}
+
+#[test]
+fn a_renamed_object_keeps_its_bytes_and_its_line_of_birth() {
+    let log = memcheck(|| {
+        let (tracker, at) = arena(Tracker::new());
+        give_birth(&tracker, at(0), 32);
+        fill(at(0), 8);
+        tracker.rename(at(0), B);
+        assert_eq!(tracker.census().unwrap().get("Birch").bytes, 32);
+        branch_on(at(7));
+        branch_on(at(8));
+        tracker.free(at(0));
+        read(at(0));
+        tracker.rename(at(0), A);
+
+        // A host can be renamed too.
+        let inner = Tracker::new();
+        tracker.alloc(at(64), 64, A);
+        inner.add_region(at(64), 64);
+        inner.alloc(at(64), 8, A);
+        tracker.rename(at(64), B);
+        memcheck::search_leaks(LeakReport::Summary).unwrap();
+        drop(inner);
+        describe(at(64));
+    });
+    let [undefined, dead, mistake] = log.expect();
+    undefined.has(&["Conditional jump"]);
+    let birth = testkit::line_of("tests/tracker.rs", concat!("// the ", "birth"));
+    dead.has(&[&format!(": Birch (freed; born at tests/{birth})")]);
+    mistake.has(&["no_live_object_starts_here"]);
+    log.descriptions::<1>()[0].has(&["block of size 64 ", ": Birch (born at"]);
+}
+
+#[test]
+fn a_place_of_birth_can_be_given_at_run_time() {
+    let log = memcheck(|| {
+        let (tracker, at) = arena(Tracker::new());
+        let table = Name::new("Table").born_at("script.lua", 12).with_parts(&[("array", 8..16)]);
+        tracker.alloc(at(0), 16, table);
+        tracker.alloc(at(16), 16, A.born_at("a (b); c.lua", 0));
+        tracker.alloc(at(32), 16, A.born_at("other.lua", u32::MAX));
+        tracker.rename(at(32), B);
+        tracker.reset();
+        [at(0), at(16), at(32)].into_iter().for_each(describe);
+    });
+    let [table, awkward, renamed] = log.descriptions();
+    table.has(&[": Table (reset; born at script.lua:12; parts array 8..16)"]);
+    awkward.has(&[r": Apple (reset; born at a \u{28}b\u{29}\u{3b} c.lua:0)"]);
+    renamed.has(&[": Birch (reset; born at other.lua:4294967295)"]);
+}
+
+#[test]
+fn what_is_live_when_a_pool_goes_can_be_reported_as_leaks() {
+    let log = memcheck(|| {
+        let ((tracker, at), nursery) = (arena(Tracker::new()), heap(64));
+        tracker.add_region_with(nursery, 64, Unreachable::Garbage);
+        tracker.alloc(nursery, 8, B);
+        (0..3).for_each(|slot| give_birth(&tracker, at(64 * slot), 40));
+        tracker.alloc(at(1024), 9, B);
+        tracker.free(at(64));
+        assert_eq!((tracker.report_leaks(), tracker.report_leaks()), (Ok(3), Ok(0)));
+        // They are still live.
+        fill(at(0), 40);
+        tracker.relocate(at(0), at(512), copy(at(0), at(512), 40));
+    });
+    let [birch, apples] = log.expect();
+    birch.has(&["9 bytes in 1 blocks are definitely lost", ": Birch (born at"]);
+    apples.has(&["80 bytes in 2 blocks are definitely lost", ": Apple (born at", "give_birth"]);
+    assert!(Tracker::new().report_leaks().is_err());
+}
+
+#[test]
+fn names_compare_by_text_and_a_census_iterates() {
+    memcheck(|| {
+        let names = std::collections::HashSet::from([A, B, Name::new("Apple"), A.born_at("x", 1)]);
+        assert_eq!((names.len(), format!("{A:>6}")), (2, " Apple".into()));
+
+        let (tracker, at) = arena(Tracker::new());
+        tracker.alloc(at(0), 8, B);
+        tracker.alloc(at(8), 16, A);
+        let census = tracker.census().unwrap();
+        let borrowed: Vec<_> = (&census).into_iter().map(|(name, it)| (name, it.bytes)).collect();
+        assert_eq!(borrowed, [("Apple", 16), ("Birch", 8)]);
+        assert_eq!(census.into_iter().len(), 2);
     })
     .assert_clean();
 }

@@ -29,6 +29,11 @@ pub(crate) struct LabelId(u32);
 impl LabelId {
     pub(crate) const FIRST: Self = Self(0);
 
+    #[cfg(all(test, grindmark_shim))]
+    pub(crate) fn numbered(number: usize) -> Self {
+        Self(number as u32)
+    }
+
     pub(crate) fn number(self) -> usize {
         self.0 as usize
     }

@@ -57,11 +57,11 @@ fn backing(extent: Extent, known: impl Fn(usize) -> Option<Backing>) -> Backing 
         return block;
     }
     let frame = (&raw const floor) as usize;
-    match extent.lo.checked_sub(frame) {
-        Some(..LARGEST_STACK) if floor <= frame || known(floor - 1) == Some(Backing::Stack) => {
-            Backing::Stack
-        }
-        _ => Backing::Other(Extent { lo: floor, ..extent }),
+    // libc keeps a thread's descriptor at the top of its stack, except for the main thread.
+    let stack_end = Some(os::thread_handle()).filter(|&top| top > frame).unwrap_or(usize::MAX);
+    match (frame..stack_end.min(frame.saturating_add(LARGEST_STACK))).contains(&extent.lo) {
+        true => Backing::Stack,
+        false => Backing::Other(Extent { lo: floor, ..extent }),
     }
 }
 

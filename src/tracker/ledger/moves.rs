@@ -102,6 +102,7 @@ impl<O: Observer> Ledger<O> {
                 self.add_dead(region, id, Fate::Moved);
             } else {
                 self.index.entries.remove(id);
+                self.define_if_open(region, left);
             }
         }
         // If the places overlap, the new object's red zones may have been part of the old body.
@@ -115,6 +116,9 @@ impl<O: Observer> Ledger<O> {
             let old_size = old.len().saturating_sub(2 * red_zone);
             self.observer.mark_unwritten(label, body.from(body.lo.saturating_add(old_size)));
             if red_zone > 0 {
+                for zone in new.outside(body) {
+                    self.define_if_open(region, zone.within(old));
+                }
                 self.close_at_end(region, new);
             }
         }

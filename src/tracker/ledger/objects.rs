@@ -169,13 +169,17 @@ impl<O: Observer> Ledger<O> {
         self.index.entries[id].kind = Kind::Dead;
         self.index.link(&mut self.regions[region].dead, id);
         let object = self.object(region, id);
-        if !self.is_open(region, extent) {
-            return self.observer.add(&object, fate, Marks::Replace);
-        }
-        self.observer.add(&object, fate, Marks::Keep);
-        // The bytes that stay open count as defined, and the caller closes the others.
-        if self.first_unmapped(region, extent).is_none() {
-            self.observer.mark(Mark::Defined, object.body);
+        let marks = if self.is_open(region, extent) { Marks::Keep } else { Marks::Replace };
+        self.observer.add(&object, fate, marks);
+        self.define_if_open(region, object.body);
+    }
+
+    /// For bytes that an object has just left. Those that stay open count as defined, and the caller
+    /// closes the others.
+    #[inline(always)]
+    pub(super) fn define_if_open(&mut self, region: Id, extent: Extent) {
+        if self.is_open(region, extent) && self.first_unmapped(region, extent).is_none() {
+            self.observer.mark(Mark::Defined, extent);
         }
     }
 

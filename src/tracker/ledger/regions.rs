@@ -329,7 +329,8 @@ impl<O: Observer> Ledger<O> {
     }
 }
 
-/// No real memory is at either end of the address space.
+/// No real memory is at either end of the address space. A chunk near the top would make the leak
+/// search wrap around, and never end (`lc_scan_memory` in `mc_leakcheck.c`).
 fn can_be_memory(extent: Extent) -> bool {
-    extent.lo >= 4096 && extent.hi != usize::MAX
+    extent.lo >= 4096 && extent.hi <= usize::MAX - (1 << 17)
 }

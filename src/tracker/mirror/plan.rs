@@ -137,6 +137,7 @@ impl Plan {
         self.allow_chunk_at(to);
         let pool = self.scratch.pool_address(pool);
         self.push_stackless(codes::MEMPOOL_CHANGE, [pool, from, to.lo, chunk_size(to)]);
+        self.requests.hold_until_made(from);
     }
 
     /// Removes one chunk, and changes no marks.

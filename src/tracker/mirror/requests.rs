@@ -65,6 +65,13 @@ impl Requests {
         self.len += 1;
     }
 
+    /// Keeps `address` reachable until the last request has been made, in case another thread
+    /// searches for leaks before then.
+    #[inline(always)]
+    pub(super) fn hold_until_made(&mut self, address: usize) {
+        self.slots[self.len - 1].request.is_pending = address;
+    }
+
     /// Whether the thread that was given the plan has come to its end.
     #[inline(always)]
     pub(crate) fn are_made(&self, _: RealCpu<'_>) -> bool {
@@ -98,7 +105,9 @@ impl Requests {
         let (old, end) = old.split_at_mut(take(&mut self.len));
         end[0].request.is_pending = verdict;
         for slot in old.iter_mut().filter(|slot| slot.request.is_pending != 0) {
-            self.push(slot.stub, slot.request.words, slot.answer);
+            self.slots[self.len] = *slot;
+            self.len += 1;
+            slot.request.is_pending = 0;
             (slot.request.words, slot.answer) =
                 (words(codes::RUNNING_ON_VALGRIND, []), ptr::null_mut());
         }

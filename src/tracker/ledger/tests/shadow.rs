@@ -1,0 +1,193 @@
+//! An observer that keeps a mark for each byte, as Memcheck does, and checks the ledger's promises.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::string::ToString;
+use std::vec;
+use std::vec::Vec;
+
+use crate::names::{Fate, LabelId, Name, Site};
+use crate::support::cpu::SimulatedCpu;
+use crate::support::store::Id;
+use crate::tracker::ledger::{
+    Capacity, Extent, Findings, Inspection, Mark, Marks, Mistake, Object, Observer, Pause, Step,
+};
+
+/// The ledger never touches its regions, so these addresses need not be mapped.
+pub(super) const BASE: usize = 0x10_0000;
+pub(super) const SIZE: usize = 2048;
+
+pub(super) struct Shadow {
+    /// By offset from `BASE`.
+    pub(super) marks: Vec<Mark>,
+    pub(super) unchecked: Vec<bool>,
+    /// Which bytes have been off limits, if only for a moment, since the test last cleared this.
+    pub(super) was_closed: Vec<bool>,
+    pub(super) objects: BTreeMap<Id, (Object, Fate)>,
+    pub(super) names: Vec<std::string::String>,
+    pub(super) mistakes: Vec<Mistake>,
+    pub(super) openings_found: usize,
+    /// Since the last pause, and in all.
+    pub(super) events: usize,
+    pub(super) total_events: usize,
+    events_per_round: usize,
+    hosts: BTreeSet<Id>,
+}
+
+fn offsets(extent: Extent) -> core::ops::Range<usize> {
+    if extent.is_empty() { 0..0 } else { extent.lo - BASE..extent.hi - BASE }
+}
+
+impl Shadow {
+    pub(super) fn new(events_per_round: usize) -> Self {
+        Self {
+            marks: vec![Mark::Defined; SIZE],
+            unchecked: vec![false; SIZE],
+            was_closed: vec![false; SIZE],
+            objects: BTreeMap::new(),
+            names: Vec::new(),
+            mistakes: Vec::new(),
+            openings_found: 0,
+            events: 0,
+            total_events: 0,
+            events_per_round,
+            hosts: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn inspect(&mut self, beliefs: &Inspection, is_freed: bool) -> Findings {
+        let is_open = |&&at: &&usize| at != 0 && self.marks[at - BASE] != Mark::NoAccess;
+        match beliefs.closed_bytes.iter().find(is_open) {
+            _ if is_freed => Findings::BlockWasFreed,
+            None => Findings::AsExpected,
+            Some(&at) => {
+                self.openings_found += 1;
+                Findings::Opened(at)
+            }
+        }
+    }
+
+    fn count(&mut self) {
+        (self.events, self.total_events) = (self.events + 1, self.total_events + 1);
+        assert!(self.events < self.events_per_round + 16, "one step has too many events");
+    }
+
+    fn set(&mut self, mark: Mark, extent: Extent) {
+        self.marks[offsets(extent)].fill(mark);
+        if mark == Mark::NoAccess {
+            self.was_closed[offsets(extent)].fill(true);
+        }
+    }
+
+    fn place(&mut self, object: &Object, fate: Fate, marks: Marks) {
+        self.count();
+        for (other, _) in self.objects.values().filter(|(it, _)| !self.hosts.contains(&it.id)) {
+            assert!(other.body.within(object.body).is_empty(), "{object:?} overlaps {other:?}");
+        }
+        assert!(self.objects.insert(object.id, (*object, fate)).is_none());
+        if marks == Marks::Replace {
+            self.set(Mark::NoAccess, object.body.grown(object.red_zone.into()));
+            self.set(Mark::Undefined, object.body);
+        }
+    }
+}
+
+impl Observer for Shadow {
+    fn room(&self) -> Step {
+        if self.events < self.events_per_round { Ok(()) } else { Err(Pause::Flush) }
+    }
+
+    fn supply(&mut self, _: SimulatedCpu<'_>, _: Capacity) -> Option<()> {
+        Some(())
+    }
+
+    fn label(&mut self, name: Name, _: Site) -> Result<LabelId, Pause> {
+        self.relabel(LabelId::FIRST, name)
+    }
+
+    /// A new name makes the operation pause, as it does in the mirror.
+    fn relabel(&mut self, _: LabelId, name: Name) -> Result<LabelId, Pause> {
+        let known = self.names.iter().position(|it| *it == name.to_string());
+        known.map(LabelId::numbered).ok_or_else(|| {
+            self.names.push(name.to_string());
+            Pause::Supply
+        })
+    }
+
+    fn mistake(&mut self, mistake: Mistake, _: usize) {
+        self.count();
+        self.mistakes.push(mistake);
+    }
+
+    fn mark(&mut self, mark: Mark, extent: Extent) {
+        self.count();
+        self.set(mark, extent);
+    }
+
+    fn mark_unwritten(&mut self, _: LabelId, extent: Extent) {
+        self.mark(Mark::Undefined, extent);
+    }
+
+    fn mark_parts_unwritten(&mut self, _: &Object) {}
+
+    fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool) {
+        self.count();
+        self.unchecked[offsets(extent)].fill(is_unchecked);
+    }
+
+    fn add_region(&mut self, _: Id) {}
+
+    fn set_vacant(&mut self, _: Id, _: Option<usize>) {}
+
+    fn add(&mut self, object: &Object, fate: Fate, marks: Marks) {
+        self.place(object, fate, marks);
+    }
+
+    /// It closes all that it may, so that a wrong permission shows.
+    fn condemn(&mut self, id: Id) {
+        let (object, _) = self.objects[&id];
+        self.set(Mark::NoAccess, object.body.grown(object.red_zone.into()));
+    }
+
+    fn set_sweep(&mut self, _: usize) {}
+
+    fn remove(&mut self, object: &Object) {
+        self.count();
+        assert_eq!(self.objects.remove(&object.id).unwrap().0.body, object.body);
+    }
+
+    fn reuse(&mut self, object: &Object, closed: Extent) {
+        let dead = self
+            .objects
+            .values()
+            .filter(|(it, fate)| *fate != Fate::Live && it.region == object.region);
+        let extents: Vec<_> = dead.map(|(it, _)| it.body.grown(it.red_zone.into())).collect();
+        extents
+            .into_iter()
+            .filter(|&it| closed.contains(it))
+            .for_each(|it| self.set(Mark::NoAccess, it));
+        self.remove(object);
+    }
+
+    fn relocate(&mut self, from: &Object, to: &Object, allowed: Marks) -> Marks {
+        let marks = if to.body.lo % 2 == 0 { allowed } else { Marks::Keep };
+        self.remove(from);
+        self.place(to, Fate::Live, marks);
+        marks
+    }
+
+    fn rename(&mut self, object: &Object) {
+        self.objects.get_mut(&object.id).unwrap().0.label = object.label;
+    }
+
+    fn set_host(&mut self, object: &Object, is_host: bool) {
+        assert!(if is_host { self.hosts.insert(object.id) } else { self.hosts.remove(&object.id) });
+    }
+
+    fn report_leak(&mut self, _: &Object) -> Step {
+        Ok(())
+    }
+
+    fn exit(&mut self) -> Step {
+        Ok(())
+    }
+}
