@@ -109,7 +109,8 @@ fn each_way_to_decommit_and_commit_again_keeps_the_dead_closed() {
 fn a_mapping_that_shrinks_and_grows_in_place_keeps_the_dead_closed() {
     const LARGE: usize = 1 << 26;
     let log = memcheck(|| {
-        let (tracker, start) = (Tracker::new(), mapped(LARGE));
+        // Valgrind can't grow a mapping that it has joined to a neighbour with the same access.
+        let (tracker, start) = (Tracker::new(), map_at(std::ptr::null(), LARGE, PROT_READ, 0));
         tracker.add_region(start, LARGE);
         tracker.alloc(start.wrapping_add(LARGE - 16), 16, OBJECT);
         tracker.reset();

@@ -66,7 +66,11 @@ fn against_malloc(profile: &str, way: &str, sizes: &str, live: usize, cycles: us
         let turn = life(profile, way, sizes, live, cycles);
         ours = if turn.0 < ours.0 { turn } else { ours };
     }
-    let memory = if way == "mapped" { "`mmap`" } else { "the heap" };
+    let memory = match way {
+        "mapped" => "`mmap`",
+        "freed" => "the heap, freed one by one",
+        _ => "the heap",
+    };
     row(
         &format!(
             "A named object's life over malloc and free: {live} live, {sizes} sizes, on {memory}, {profile}"
@@ -95,6 +99,16 @@ pub fn lives() {
         );
     }
     against_malloc("debug", "tracker", "mixed", 100_000, 10);
+    against_malloc("release", "freed", "mixed", 100_000, 4);
+
+    let [few, many, window] = numbers(&mut valgrind(own("access", "release")))[..] else {
+        unreachable!()
+    };
+    row(
+        "`access_all` among 100,000 objects, over the same among 100",
+        format!("{:.2}x", many / few),
+        format!("{many:.1} µs, {few:.1} µs; `access` on the 100,000, {:.0} ms", window / 1e3),
+    );
 
     let vm = vm("valgrind");
     let each = |rounds: &str| {

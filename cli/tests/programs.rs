@@ -133,3 +133,18 @@ fn named_parts_are_said() {
     ran.is(99, &["uninit-condition", "invalid-read"]).says("value(s), from Pair.car");
     ran.says("Pair.cdr, 16 bytes inside Pair (24 bytes), which was reset");
 }
+
+#[test]
+fn a_renamed_objects_stack_is_not_called_its_birth() {
+    let ran = grind("run -p planted -- renamed");
+    ran.is(99, &["invalid-read"]).says("0 bytes after Closure (8 bytes)\n");
+    ran.says("note: born here").says("script.lua:12").says("note: last moved or renamed here");
+}
+
+#[test]
+fn a_region_that_was_opened_unseen_or_freed_first_is_not_clean() {
+    grind("run -p planted -- raw-commit").is(98, &[]).says("Tracker::remap");
+    let ran = grind("run -p planted -- freed-first");
+    assert_eq!(ran.json["findings"].as_array().unwrap().len(), 1);
+    ran.says("a region's memory was freed before its tracker handed it back");
+}

@@ -20,6 +20,9 @@ pub fn read(input: impl Read, suppressions: &[Rule]) -> Report {
     collector.finish(suppressions)
 }
 
+/// How the library's messages start when a tracker could not check all that it was told of.
+const UNCHECKED: [&str; 2] = ["grindmark: not checked: ", "grindmark: out of memory"];
+
 struct Merged {
     finding: Finding,
     records: u64,
@@ -69,6 +72,9 @@ impl Collector {
                 self.report.add_problem(error);
             }
             Event::Problem(problem) => self.report.add_problem(problem),
+            Event::Message { text, .. } if UNCHECKED.iter().any(|it| text.starts_with(it)) => {
+                self.report.add_problem(text);
+            }
             Event::Stored(report) => self.report = *report,
             Event::Killed { .. }
             | Event::Message { .. }

@@ -1,6 +1,7 @@
-//! Under Memcheck: `lives malloc|tracker|mapped|blocks LIVE CYCLES mixed|equal` prints the
+//! Under Memcheck: `lives malloc|tracker|mapped|freed|blocks LIVE CYCLES mixed|equal` prints the
 //! nanoseconds of an object's whole life, and the bytes of memory for each object that is tracked at
-//! once. `mapped` is the tracker on memory that is not from the heap.
+//! once. `mapped` is the tracker on memory that is not from the heap, and `freed` frees each object
+//! on its own.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -63,6 +64,7 @@ fn main() {
             "blocks" => {
                 handles.iter().for_each(|&block| _ = valgrind_requests::memcheck::discard(block))
             }
+            "freed" => handles.iter().for_each(|&at| tracker.free(at as _)),
             _ => {
                 let mut to = survivors;
                 tracker.reset_region(survivors);
