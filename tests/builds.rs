@@ -57,6 +57,13 @@ fn with_no_valgrind_header_it_still_annotates() {
 
     let log = Run::new(&[]).program(target.join("debug/bump_loop"), &[]);
     log.expect::<1>()[0].has(&["8 bytes inside a block of size 16 ", ": Object (reset; "]);
+
+    // Our header has its own way to wrap libc's mapping calls.
+    let mut build = cargo("build", &target);
+    build.env("VALGRIND_INCLUDE", &target).env("CPATH", target.join("trap"));
+    succeed(build.current_dir(root().join("tests/fixtures/platform")));
+    let log = Run::new(&[]).program(target.join("debug/platform"), &[]);
+    assert!(log.stdout == "5 errors\n" && !log.text.contains("not checked"), "{}", log.text);
 }
 
 #[test]

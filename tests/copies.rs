@@ -92,3 +92,18 @@ fn so_is_one_over_what_an_unloaded_copy_has_left_behind() {
     log.expect::<0>();
     log.assert_has(NOT_CHECKED);
 }
+
+#[test]
+fn the_plugin_hears_of_mapping_calls_though_the_host_has_no_region() {
+    let log = run(|plugin, _, page| {
+        (plugin.track)(page);
+        // SAFETY: the page is the test's own, and the library is not used after it is closed.
+        unsafe {
+            libc::mprotect(page as *mut _, 4096, libc::PROT_READ);
+            read(page.wrapping_add(128));
+            libc::dlclose(plugin.handle);
+        }
+        mapped(4096);
+    });
+    log.expect::<1>()[0].has(&[": OfThePlugin (freed; "]);
+}

@@ -6,15 +6,20 @@ use std::hint::black_box;
 
 use common::mapped;
 use grindmark::{Name, Tracker, Unreachable};
-use testkit::{memcheck, read};
+use testkit::{Run, read};
 
 const OBJECT: Name = Name::from_static("Object");
 
 /// Frees a small and a large block, runs `work`, and asserts that reads of both are still found.
 #[track_caller]
 fn stale_reads_are_found_after(work: impl FnOnce(&Tracker, *const u8)) {
+    stale_reads_are_found_in(Run::new(&[]), work);
+}
+
+#[track_caller]
+fn stale_reads_are_found_in(run: Run, work: impl FnOnce(&Tracker, *const u8)) {
     const SIZES: [usize; 2] = [200, 2_000_000];
-    let log = memcheck(|| {
+    let log = run.closure(|| {
         let (tracker, start) = (Tracker::new(), mapped(1 << 26));
         tracker.add_region_with(start, 1 << 26, Unreachable::Garbage);
         let blocks = SIZES.map(|size| black_box(vec![1u8; size]));
@@ -75,4 +80,21 @@ fn collecting_more_than_the_queue_holds() {
             tracker.reset();
         }
     });
+}
+
+#[test]
+fn with_a_larger_queue_or_with_origins() {
+    let option = "--freelist-vol=100000000";
+    for run in [
+        Run::new(&[option]),
+        Run::new(&[]).env("VALGRIND_OPTS", option),
+        Run::new(&["--track-origins=yes"]),
+    ] {
+        stale_reads_are_found_in(run, |tracker, start| {
+            for _ in 0..100 {
+                tracker.alloc(start, 1 << 18, OBJECT);
+                tracker.free(start);
+            }
+        });
+    }
 }

@@ -40,7 +40,7 @@ fn handle(signal: i32, handler: extern "C" fn(i32)) {
 /// Calls of every length, with new names too. A lost or a repeated request would be an error.
 fn mutate(start: usize, round: usize) {
     let at = |slot: usize| (start + 16 * slot) as *const u8;
-    let count = if round.is_multiple_of(8) { 600 } else { 3 };
+    let count = if round % 8 == 0 { 600 } else { 3 };
     let name = Name::from_static("Cell").born_at("script", (round % 40) as u32);
     for slot in 0..count {
         TRACKER.alloc(at(slot), 16, name);

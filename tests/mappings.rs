@@ -315,3 +315,20 @@ fn a_heap_grows_and_shrinks_in_place() {
     grown.has(&["Invalid read"]);
     across.has(&["grindmark_error_range_spans_two_regions"]);
 }
+
+#[test]
+fn threads_may_map_and_unmap_regions_at_each_others_addresses() {
+    let log = testkit::Run::new(&["--fair-sched=yes"]).closure(|| {
+        let work = || {
+            for _ in 0..4000 {
+                let (tracker, start) = (Tracker::new(), mapped(PAGE));
+                tracker.add_region(start, PAGE);
+                tracker.alloc(start, 8, OBJECT);
+                drop(tracker);
+                unmap(start, PAGE);
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
+    });
+    log.assert_clean();
+}

@@ -153,3 +153,9 @@ fn access_to_all_opens_only_the_trackers_regions_and_only_meanwhile() {
     dead.has(&[": Object (freed; "]);
     in_added.has(&["block of size 64 alloc'd"]);
 }
+
+#[test]
+fn an_access_to_all_that_never_ends_is_not_passed_over() {
+    let log = memcheck(|| std::mem::forget(arena(64).0.begin_access_all()));
+    log.assert_has("grindmark: not checked: an access_all was never ended");
+}

@@ -13,6 +13,20 @@ fn logs() -> [Vec<u8>; 3] {
 }
 
 #[test]
+fn a_log_in_which_a_tracker_could_not_check_is_not_clean() {
+    let problems = |message: &str| {
+        let log = format!(
+            "==7== Memcheck, a memory error detector\n**7** grindmark: {message}\n\
+             ==7== ERROR SUMMARY: 0 errors from 0 contexts (suppressed: 0 from 0)\n"
+        );
+        read(log.as_bytes(), &[]).problems.len()
+    };
+    let messages =
+        ["not checked: a region was opened", "out of memory", "the cap on names is reached"];
+    assert_eq!(messages.map(problems), [1, 1, 0]);
+}
+
+#[test]
 fn a_cut_log_is_incomplete_and_keeps_what_was_read() {
     let mut random = fastrand::Rng::with_seed(5);
     for log in logs() {

@@ -15,11 +15,22 @@ pub(crate) fn install(hook: MappingHook) {
     sys::watch_mappings(hook);
 }
 
+/// Called before this copy of the library is unloaded.
+pub(crate) fn leave() {
+    if let Some(hook) = hook() {
+        sys::reclaim_hook(hook);
+    }
+}
+
+#[inline(always)]
+fn hook() -> Option<MappingHook> {
+    // SAFETY: only `install` stores a pointer, and it is a `MappingHook`.
+    unsafe { core::mem::transmute::<*mut (), Option<MappingHook>>(HOOK.load(Relaxed)) }
+}
+
 #[inline(always)]
 pub(crate) fn notify(event: MappingEvent, memory: Span) {
-    if sys::under_memcheck() && !HOOK.load(Relaxed).is_null() {
-        // SAFETY: only `install` stores a pointer, and it is a `MappingHook`.
-        let hook = unsafe { core::mem::transmute::<*mut (), MappingHook>(HOOK.load(Relaxed)) };
+    if let Some(hook) = if sys::under_memcheck() { hook() } else { None } {
         hook(event as usize, memory.start, memory.len);
     }
 }

@@ -18,7 +18,9 @@
 
 #define ORIGINAL OrigFn
 #define GET_ORIGINAL VALGRIND_GET_ORIG_FN
-#if UINTPTR_MAX == UINT32_MAX
+#if !defined(VALGRIND_GET_ORIG_FN)
+/* This valgrind.h has only the trap, so there are no wrappers. */
+#elif UINTPTR_MAX == UINT32_MAX
 #define CALL_ORIGINAL CALL_FN_W_8W
 #else
 #define CALL_ORIGINAL(result, original, a, b, c, d, e, f, g, h) \

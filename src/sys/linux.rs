@@ -90,6 +90,9 @@ pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) 
     // used only here.
     unsafe {
         let file = libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+        if file < 0 {
+            return None;
+        }
         let result = loop {
             match usize::try_from(libc::read(file, buffer.as_mut_ptr().cast(), buffer.len())) {
                 Ok(0) => break Some(()),
@@ -97,9 +100,7 @@ pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) 
                 _ => break None,
             }
         };
-        if file >= 0 {
-            libc::close(file);
-        }
+        libc::close(file);
         result
     }
 }

@@ -4,6 +4,7 @@
  * no preload, and outside Valgrind none of this runs. A wrapper can be entered as soon as its
  * library is mapped. So until there is a hook, it uses nothing that the loader must relocate. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -23,6 +24,18 @@ typedef uintptr_t hook_function(uintptr_t event, uintptr_t start, uintptr_t len)
 /* It starts as 1, to lie in the mapped file, and not in the zeroed memory that is set up later. */
 #define NO_HOOK 1
 static volatile uintptr_t installed_hook = NO_HOOK;
+
+/* Valgrind uses the wrappers of the first copy of this library that it loaded, which may never
+ * install a hook. So another copy lends it one, by an mprotect of no bytes with these flags. */
+#define LEND_HOOK 0x10000000
+#define RECLAIM_HOOK 0x20000000
+static volatile int has_borrowed_hook;
+
+static void call_wrapper(hook_function *hook, int request) {
+    int error = errno;
+    mprotect((void *)(uintptr_t)hook, 0, request);
+    errno = error;
+}
 
 #ifdef CALL_ORIGINAL
 
@@ -67,6 +80,14 @@ map(ORIGINAL original, uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_
 uintptr_t WRAPPER(77010, mprotect)(uintptr_t start, uintptr_t len, uintptr_t access) {
     ORIGINAL original;
     GET_ORIGINAL(original);
+    if (len == 0 && (int)access == LEND_HOOK) {
+        if (installed_hook == NO_HOOK) installed_hook = start, has_borrowed_hook = 1;
+        return 0;
+    }
+    if (len == 0 && (int)access == RECLAIM_HOOK) {
+        if (has_borrowed_hook && installed_hook == start) installed_hook = NO_HOOK;
+        return 0;
+    }
     return protect(original, start, len, access, 0);
 }
 
@@ -98,9 +119,11 @@ uintptr_t WRAPPER(77050, munmap)(uintptr_t start, uintptr_t len) {
     GET_ORIGINAL(original);
     hook_function *hook = BEGIN_CALL();
     uintptr_t result;
+    /* Afterwards would be too late: another thread may already have a region at these addresses. */
+    if (hook) hook(UNMAPPED, start, len);
     CALL_ORIGINAL(result, original, start, len, 0, 0, 0, 0, 0, 0);
     if (hook) {
-        if ((int)result == 0) hook(UNMAPPED, start, len);
+        if ((int)result != 0) hook(REPLACED, start, len);
         hook(END, 0, 0);
     }
     return result;
@@ -112,14 +135,16 @@ uintptr_t WRAPPER(77060, mremap)(uintptr_t old, uintptr_t old_len, uintptr_t len
     GET_ORIGINAL(original);
     hook_function *hook = BEGIN_CALL();
     uintptr_t start;
+    /* As in munmap. Whatever turns out to stay is announced again. */
+    if (hook) hook(UNMAPPED, old, old_len);
     CALL_ORIGINAL(start, original, old, old_len, len, flags, target, 0, 0, 0);
     if (!hook) return start;
-    if (start == old && len > old_len) {
-        hook(REPLACED, old + old_len, len - old_len);
+    if ((void *)start == MAP_FAILED) {
+        hook(REPLACED, old, old_len);
     } else if (start == old) {
-        hook(UNMAPPED, old + len, old_len - len);
-    } else if ((void *)start != MAP_FAILED) {
-        hook((int)flags & MREMAP_DONTUNMAP ? REPLACED : UNMAPPED, old, old_len);
+        hook(REPLACED, old, len);
+    } else {
+        if ((int)flags & MREMAP_DONTUNMAP) hook(REPLACED, old, old_len);
         hook((int)flags & MREMAP_FIXED ? REPLACED : PLACED_BY_KERNEL, start, len);
     }
     hook(END, 0, 0);
@@ -143,4 +168,10 @@ void grindmark_watch_mappings(hook_function *hook) {
     KEEP(WRAPPER(77060, mremap));
 #endif
     installed_hook = (uintptr_t)hook;
+    has_borrowed_hook = 0;
+    call_wrapper(hook, LEND_HOOK);
+}
+
+void grindmark_reclaim_hook(hook_function *hook) {
+    call_wrapper(hook, RECLAIM_HOOK);
 }

@@ -59,6 +59,8 @@ pub(crate) fn stub(_builtin: Builtin) -> RequestStub {
 
 pub(crate) fn watch_mappings(_hook: MappingHook) {}
 
+pub(crate) fn reclaim_hook(_hook: MappingHook) {}
+
 pub(crate) fn replace_if(_word: &AtomicUsize, _old: usize, _new: usize) -> bool {
     true
 }

@@ -14,6 +14,7 @@ unsafe extern "C" {
     fn grindmark_print(code: usize, format: *const c_char, ...) -> usize;
     fn grindmark_run(call_code: usize, job: *mut Job) -> usize;
     fn grindmark_watch_mappings(hook: MappingHook);
+    fn grindmark_reclaim_hook(hook: MappingHook);
 }
 
 /// Declares the shim's stubs, and defines [`stub`] to pick one.
@@ -141,6 +142,12 @@ pub(crate) unsafe fn run(job: *mut Job) -> usize {
 pub(crate) fn watch_mappings(hook: MappingHook) {
     // SAFETY: the function only stores the pointer.
     unsafe { grindmark_watch_mappings(hook) }
+}
+
+/// Takes `hook` back from another copy's wrappers, before this copy is unloaded.
+pub(crate) fn reclaim_hook(hook: MappingHook) {
+    // SAFETY: the function only compares the pointer.
+    unsafe { grindmark_reclaim_hook(hook) }
 }
 
 /// Stores `new` if `word` holds `old`, and returns whether it did.

@@ -56,9 +56,28 @@ pub(super) fn set_up() {
 
 /// Runs at exit, and when the library that holds this copy is unloaded.
 extern "C" fn finish() {
+    warn_of_endless_access();
     driver::perform(&NO_OWNER, &mut Op::Exit);
+    watch::leave();
     if driver::query(|ledger, cpu| copies::leave(ledger.regions_in_use(cpu))).is_none() {
         copies::leave([Extent { lo: 1, ..Extent::ALL }].into_iter());
+    }
+}
+
+/// An access to all of a tracker's regions that is never ended turns their checks off for good.
+fn warn_of_endless_access() {
+    let counts = || driver::query(|ledger, cpu| ledger.accesses_to_all(cpu)).unwrap_or_default();
+    let (begun, ended) = counts();
+    // Another thread may simply be in its allocator now.
+    let goes_on = |attempt| {
+        os::wait(attempt);
+        counts().1 > ended
+    };
+    if begun > ended && !(0..10 * lock::PATIENCE).any(goes_on) {
+        valgrind::print(
+            "grindmark: not checked: an access_all was never ended, so the uses of that tracker's \
+             dead memory have gone unreported since it began. Don't leave it by a jump or a fork.",
+        );
     }
 }
 
@@ -95,7 +114,7 @@ extern "C" fn follow(event: usize, start: usize, len: usize) -> usize {
     0
 }
 
-/// The kernel rounds lengths up to whole pages, and so also the place where a mapping's tail starts.
+/// The kernel rounds lengths up to whole pages. A call with an unaligned start fails.
 fn pages_of(bytes: Extent) -> Extent {
     let page = os::page_size();
     let [lo, hi] =

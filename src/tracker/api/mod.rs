@@ -18,6 +18,7 @@ use crate::sys::{self, Slot};
 /// |---|---|
 /// | a live object, or its red zone | name, size, offset, and the stack of its birth, also after moves |
 /// | a dead object whose bytes are not yet reused | name, size, offset, how it died, the stack there, and the line of its birth |
+/// | no object, as after an overrun with no red zone | no name: Memcheck describes the region's own memory |
 /// | a leaked object, or undefined bytes under `--track-origins` | name, and the stack of its birth |
 ///
 /// It never names a neighbour or an earlier occupant. The allocator's own mistakes, such as a

@@ -77,7 +77,8 @@ impl Tracker {
     /// [`report_leaks`](Self::report_leaks).
     ///
     /// It is plain memory again: undefined if it came so and holds no live object, else defined.
-    /// Memory that has already been freed or unmapped stays off limits, and is reported.
+    /// Memory that has already been freed or unmapped stays off limits, and Memcheck reports an error
+    /// whose top frame is `grindmark_error_region_was_freed_before_it_was_removed`.
     ///
     /// ```
     /// # use grindmark::{Name, Tracker};

@@ -14,7 +14,10 @@ pub(super) enum Kind {
     /// A dead object whose bytes have not been handed out again.
     Dead,
     /// Objects of no size, `value` of them at one address.
-    Empty,
+    Empty {
+        /// Whether the latest came after a live object that starts there too.
+        is_newer: bool,
+    },
     /// The region numbered `value`.
     Region,
     /// Bytes that the ledger must not close, for the reasons in `value`.

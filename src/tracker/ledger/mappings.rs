@@ -3,6 +3,8 @@
 //! Memcheck makes every byte accessible that `mprotect` or `mmap` does (`mc_new_mem_mprotect` and
 //! `mc_new_mem_mmap` in `mc_main.c`). That is right for live objects, so only the gaps are closed.
 
+use core::iter::successors;
+
 use super::{Extent, Ledger, Mapping, Observer, Step};
 use crate::support::store::{Id, NONE};
 
@@ -17,13 +19,32 @@ impl<O: Observer> Ledger<O> {
             self.progress.go_to(self.next_region_in(extent, region).unwrap_or(NONE));
         }
         self.progress.has_begun = true;
+        // Removing them reports that their memory was unmapped first.
         if mapping == Mapping::Reassigned {
-            // Removing them reports that their memory was unmapped first.
-            while let Some(region) = self.next_region_in(extent, NONE) {
+            while let Some(region) = self.first_released(extent) {
                 self.remove_region(region)?;
             }
         }
         Ok(())
+    }
+
+    fn first_released(&self, extent: Extent) -> Option<Id> {
+        let mut regions =
+            successors(self.next_region_in(extent, NONE), |&it| self.next_region_in(extent, it));
+        regions.find(|&id| {
+            self.regions[id].handing_back.is_some() || self.unmapped_while_in_use(id).is_some()
+        })
+    }
+
+    /// Where the region was unmapped, if that was all of it or took a live object. A heap may unmap
+    /// a part that it has no more use for.
+    pub(super) fn unmapped_while_in_use(&self, id: Id) -> Option<usize> {
+        let region = &self.regions[id];
+        let is_gone = self.unmapped_in(id, Extent::ALL).map(Extent::len).sum::<usize>()
+            == region.extent.len();
+        let mut runs = self.unmapped_in(id, Extent::ALL);
+        runs.find(|&run| is_gone || self.index.first_in(region.live, run).is_some())
+            .map(|run| run.lo)
     }
 
     fn follow_in(&mut self, region: Id, extent: Extent, mapping: Mapping) -> Step {
@@ -33,8 +54,15 @@ impl<O: Observer> Ledger<O> {
                 self.change_runs(region, extent, |reasons| reasons.unmapped(false))?;
                 self.close_gaps(region, extent)
             }
-            Mapping::Unmapped | Mapping::Reassigned => {
-                self.change_runs(region, extent, |reasons| reasons.unmapped(true))
+            Mapping::Unmapped => self.change_runs(region, extent, |reasons| reasons.unmapped(true)),
+            Mapping::Reassigned => {
+                // The new owner's bytes must not be described as our dead objects.
+                while let Some(id) = self.index.first_in(self.regions[region].dead, extent) {
+                    self.room()?;
+                    self.withdraw(region, id);
+                    self.index.delete(&mut self.regions[region].dead, id);
+                }
+                self.follow_in(region, extent, Mapping::Unmapped)
             }
             Mapping::OpenedByHand => self.expose_gaps(region, extent, None),
         }

@@ -101,6 +101,8 @@ pub(super) struct Ledger<O> {
     owners: Store<Owner>,
     /// How many moves have begun and not ended.
     moves: usize,
+    /// How many accesses to all of a tracker's regions have begun, and how many have ended.
+    accesses_to_all: (u64, u64),
     /// The latest [`Handle`]'s serial number.
     serial: u64,
     /// The tracker whose operation is in progress.
@@ -122,6 +124,7 @@ impl<O: Observer> Ledger<O> {
             recent_backings: [Backing::Stack; 4],
             owners: Store::new(),
             moves: 0,
+            accesses_to_all: (0, 0),
             serial: 0,
             owner: NONE,
             progress: Progress::START,
@@ -143,6 +146,7 @@ impl<O: Observer> Ledger<O> {
         match op {
             Op::BeginMove(moving) => self.measure_move(moving),
             Op::BeginAccess(access) => self.locate_access(access),
+            Op::EndAccess(Access::All { .. }) => self.accesses_to_all.1 += 1,
             _ => {}
         }
         Ok(self.owner)

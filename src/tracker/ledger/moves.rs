@@ -44,10 +44,14 @@ impl<O: Observer> Ledger<O> {
             self.add_empty(moving.to, red_zone, label);
             return Ok(());
         }
-        self.remove_nested(source, old)?;
-
         let new = moving.new;
-        let own_region = self.region_around(Some(self.owner), new);
+        // A host that changes its size in place keeps the regions that still fit in it.
+        let stays = new.lo == old.lo && self.regions[source].extent.contains(new);
+        let left = if stays { old.from(new.shrunk(red_zone as usize).hi) } else { old };
+        self.remove_nested(source, left)?;
+
+        let own_region =
+            if stays { Some(source) } else { self.region_around(Some(self.owner), new) };
         let Some(target) = own_region.or_else(|| self.region_around(None, new)) else {
             self.report_no_region(new, moving.to);
             return Ok(());

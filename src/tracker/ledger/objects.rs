@@ -129,7 +129,12 @@ impl<O: Observer> Ledger<O> {
     }
 
     pub(super) fn rename(&mut self, at: usize, name: Name) -> Step {
-        if let Some((_, id)) = self.find_empty(at) {
+        // If an object of no size shares the address with another, the one born last is meant.
+        let is_meant = |&(_, id): &(Id, Id)| {
+            self.index.entries[id].kind == Kind::Empty { is_newer: true }
+                || self.find_live(at).is_none()
+        };
+        if let Some((_, id)) = self.find_empty(at).filter(is_meant) {
             self.index.entries[id].label =
                 self.observer.relabel(self.index.entries[id].label, name)?;
         } else if let Some((region, id)) = self.find_or_report(at) {
@@ -178,7 +183,7 @@ impl<O: Observer> Ledger<O> {
     /// closes the others.
     #[inline(always)]
     pub(super) fn define_if_open(&mut self, region: Id, extent: Extent) {
-        if self.is_open(region, extent) && self.first_unmapped(region, extent).is_none() {
+        if self.is_open(region, extent) && self.unmapped_in(region, extent).next().is_none() {
             self.observer.mark(Mark::Defined, extent);
         }
     }
@@ -215,12 +220,13 @@ impl<O: Observer> Ledger<O> {
     /// Objects of no size are only counted, as any number of them can share an address.
     pub(super) fn add_empty(&mut self, at: usize, red_zone: u16, label: LabelId) {
         let Some(region) = self.region_of_empty(at) else { return };
+        let kind = Kind::Empty { is_newer: self.find_live(at).is_some() };
         let empties = &mut self.regions[region].empty;
         let known = self.index.at(*empties, at);
-        let id = known.unwrap_or_else(|| {
-            self.index.add(empties, Entry::new(Kind::Empty, Extent::new(at, 1)))
-        });
+        let id =
+            known.unwrap_or_else(|| self.index.add(empties, Entry::new(kind, Extent::new(at, 1))));
         let entry = &mut self.index.entries[id];
+        entry.kind = kind;
         (entry.value, entry.red_zone, entry.label) =
             (entry.value.saturating_add(1), red_zone, label);
     }

@@ -76,11 +76,11 @@ impl<O: Observer> Ledger<O> {
         Extent { lo: below.map_or(0, |id| self.index.entries[id].extent.hi), hi: above.hi }
     }
 
-    /// The lowest address in `extent` that has been unmapped.
-    pub(super) fn first_unmapped(&self, region: Id, extent: Extent) -> Option<usize> {
+    /// The runs that overlap `extent` and have been unmapped.
+    pub(super) fn unmapped_in(&self, region: Id, extent: Extent) -> impl Iterator<Item = Extent> {
         let runs = self.index.all_in(self.regions[region].openings, extent);
-        let mut runs = runs.map(|id| &self.index.entries[id]);
-        runs.find(|run| Reasons(run.value).is_unmapped()).map(|run| run.extent.within(extent).lo)
+        let runs = runs.map(|id| &self.index.entries[id]);
+        runs.filter(|run| Reasons(run.value).is_unmapped()).map(|run| run.extent)
     }
 
     /// The start of `extent`, as far as its reasons are the same.

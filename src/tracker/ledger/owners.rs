@@ -125,6 +125,11 @@ impl<O: Observer> Ledger<O> {
         self.each_own_region(Self::announce_checking)
     }
 
+    /// How many have begun in all, and how many have ended.
+    pub(crate) fn accesses_to_all(&self, _: RealCpu<'_>) -> (u64, u64) {
+        self.accesses_to_all
+    }
+
     fn announce_checking(&mut self, id: Id) -> Step {
         let (extent, is_unchecked) = (self.regions[id].extent, self.is_unchecked(id));
         if !core::mem::replace(&mut self.progress.has_begun, true) {

@@ -206,7 +206,12 @@ impl<O: Observer> Ledger<O> {
                 used: Extent::EMPTY,
                 latest: 0,
                 placed: 0,
-                due_at: 0,
+                // A region for one small block is common, and is inspected when it is removed.
+                due_at: if extent.len() < 4096 && matches!(backing, Backing::HeapBlock(_)) {
+                    1
+                } else {
+                    0
+                },
                 is_freed: false,
                 is_open: false,
                 has_stray_bytes: false,

@@ -40,12 +40,14 @@ impl<O: Observer> Ledger<O> {
         if self.regions[id].handing_back.is_none() {
             self.start_handing_back(id, part)?;
         }
-        let maps: [fn(&mut Region) -> &mut Map; 3] =
-            [|it| &mut it.live, |it| &mut it.dead, |it| &mut it.empty];
-        // An object of no size may be at the region's very end.
-        let doomed = Extent { hi: usize::MAX, ..part };
-        for map in maps {
-            while let Some(entry) = self.index.first_in(*map(&mut self.regions[id]), doomed) {
+        // An object of no size may be at a region's very end, be that the old end or the new one.
+        let shrinks = part != self.regions[id].extent;
+        let empties = Extent { lo: part.lo + shrinks as usize, hi: usize::MAX };
+        type Pick = fn(&mut Region) -> &mut Map;
+        let maps: [(Pick, Extent); 3] =
+            [(|it| &mut it.live, part), (|it| &mut it.dead, part), (|it| &mut it.empty, empties)];
+        for (map, range) in maps {
+            while let Some(entry) = self.index.first_in(*map(&mut self.regions[id]), range) {
                 self.room()?;
                 self.withdraw(id, entry);
                 self.index.delete(map(&mut self.regions[id]), entry);
@@ -74,12 +76,10 @@ impl<O: Observer> Ledger<O> {
         self.room()?;
         self.inspect(id, 0)?;
         let Region { extent, live, dead, plain, health, .. } = self.regions[id];
-        let unmapped = self.first_unmapped(id, part);
-        // A heap that shrinks may unmap its end first.
-        if let Some(at) = unmapped.filter(|_| part == extent) {
+        if let Some(at) = self.unmapped_while_in_use(id).filter(|_| part == extent) {
             self.mistake(Mistake::RegionWasFreed, at);
         }
-        if !health.is_freed && unmapped.is_none() {
+        if !health.is_freed {
             self.condemn(id, live, part);
             self.condemn(id, dead, part);
         }

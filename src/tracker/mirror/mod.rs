@@ -11,6 +11,7 @@ mod lost;
 mod parking;
 mod plan;
 mod pools;
+mod queue;
 mod requests;
 mod scratch;
 
@@ -267,7 +268,11 @@ impl Observer for Mirror {
     }
 
     fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks {
-        let pool = self.chunks[to.id as usize].pool;
+        let Chunk { pool, is_parked, .. } = self.chunks[to.id as usize];
+        if is_parked {
+            // A host only ever changes its size, which its chunk gets when it comes back.
+            return Marks::Keep;
+        }
         if pool == NONE || matches!(marks, Marks::Replace) && self.busy.is_busy(from.region) {
             let (_, at) = self.take_chunk(from);
             if pool != NONE {

@@ -7,6 +7,7 @@
 use core::ffi::c_char;
 use core::ptr;
 
+use super::queue;
 use super::requests::Requests;
 use super::scratch::Scratch;
 use crate::Tool;
@@ -17,8 +18,6 @@ use crate::support::table::Table;
 use crate::sys::{self, Builtin, RequestStub, codes};
 use crate::tracker::ledger::{Extent, Mark, Mistake};
 
-/// One byte more than Memcheck's queue of freed blocks holds, unless `--freelist-vol` is given.
-const OVERSIZED: usize = 20_000_001;
 /// A pool that stays empty. Freeing a chunk of it is an error.
 const EMPTY_POOL: Id = 0;
 
@@ -49,7 +48,9 @@ impl Plan {
         self.scratch = Scratch::map(cpu)?;
         let range = self.scratch.extent();
         tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [range.lo, range.len()]);
-        self.size_to_free = if self.scratch.is_quick_to_mark(cpu) { OVERSIZED } else { 0 };
+        if self.scratch.is_quick_to_mark(cpu) && !queue::may_be_enlarged(cpu) {
+            self.size_to_free = queue::DEFAULT_VOLUME + 1;
+        }
         tell(Tool::Memcheck, codes::CREATE_MEMPOOL, [self.scratch.pool_address(EMPTY_POOL)]);
         // Memcheck does not search for leaks while no heap block is live, so keep one of no size.
         self.roots.extend(&[range.lo, self.scratch.work_area(0).lo])?;
@@ -147,8 +148,9 @@ impl Plan {
     /// So it is moved away, and made larger than the whole queue. Memcheck releases such a block
     /// before any other (`add_to_freed_queue` in `mc_malloc_wrappers.c`).
     ///
-    /// Where marking that many bytes is slow, the chunk gets no size instead. It then pushes
-    /// nothing out either, but its record takes memory until the program's own frees age it.
+    /// Where the queue is larger, or marking that many bytes is slow, the chunk gets no size instead.
+    /// It then pushes nothing out either, but its record takes memory until the program's own frees
+    /// age it.
     pub(super) fn remove_chunk(&mut self, pool: Id, at: usize) {
         let elsewhere = self.scratch.work_area(self.size_to_free);
         self.move_chunk(pool, at, elsewhere);

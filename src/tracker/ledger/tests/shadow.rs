@@ -169,6 +169,10 @@ impl Observer for Shadow {
     }
 
     fn relocate(&mut self, from: &Object, to: &Object, allowed: Marks) -> Marks {
+        if self.hosts.contains(&to.id) {
+            self.objects.insert(to.id, (*to, Fate::Live));
+            return Marks::Keep;
+        }
         let marks = if to.body.lo % 2 == 0 { allowed } else { Marks::Keep };
         self.remove(from);
         self.place(to, Fate::Live, marks);

@@ -1,0 +1,39 @@
+//! Finds out whether Memcheck's queue of freed blocks has been made larger than its default.
+
+use core::ffi::CStr;
+
+use crate::support::cpu::SimulatedCpu;
+use crate::support::procfs;
+use crate::support::table::Table;
+use crate::sys::os;
+
+pub(super) const DEFAULT_VOLUME: usize = 20_000_000;
+
+/// No request tells, so this looks wherever Valgrind takes options from.
+pub(super) fn may_be_enlarged(_: SimulatedCpu<'_>) -> bool {
+    let in_file = |path: &CStr| procfs::read(path).is_some_and(|options| enlarges(&options));
+    let in_home = |home: &CStr| {
+        let mut path = Table::<u8>::new();
+        path.extend(home.to_bytes())?;
+        path.extend(b"/.valgrindrc\0")?;
+        Some(in_file(CStr::from_bytes_with_nul(&path).ok()?))
+    };
+    // Valgrind answers for /proc/self/cmdline with the program's own, and lets this one through.
+    in_file(c"/proc/thread-self/cmdline")
+        || os::with_env(c"VALGRIND_OPTS", |options| enlarges(options.to_bytes())) == Some(true)
+        || in_file(c".valgrindrc")
+        || os::with_env(c"HOME", in_home).flatten() == Some(true)
+}
+
+fn enlarges(mut options: &[u8]) -> bool {
+    while let Some(rest) = procfs::find(options, b"freelist-vol=") {
+        let value =
+            rest.split(|&byte| byte == 0 || byte.is_ascii_whitespace()).next().unwrap_or(rest);
+        let volume = core::str::from_utf8(value).ok().and_then(|it| it.parse::<usize>().ok());
+        if volume.is_none_or(|volume| volume > DEFAULT_VOLUME) {
+            return true;
+        }
+        options = rest;
+    }
+    false
+}
