@@ -27,7 +27,7 @@ pub enum Event {
         /// How many more times.
         more: u64,
     },
-    /// A client request's message, in XML.
+    /// A client request's message. Of a text log's messages, only grindmark's own are passed on.
     #[non_exhaustive]
     Message {
         /// Valgrind's number for the thread.

@@ -122,6 +122,9 @@ impl Text {
 
         if voice == Voice::Client {
             process.close(sink)?;
+            if line.starts_with("grindmark: ") {
+                sink(Event::Message { thread: None, text: line.into() })?;
+            }
         } else if let Some(summary) = line.trim_start().strip_prefix("ERROR SUMMARY:") {
             process.finish(sink)?;
             if !std::mem::replace(&mut process.has_ended, true) {
