@@ -51,6 +51,8 @@ pub(super) struct Mirror {
     lost: Lost,
     busy: Busy,
     is_in_large_sweep: bool,
+    /// How many large sweeps have begun.
+    large_sweeps: u64,
     pub(super) labels: Labels,
     /// The label that an operation has paused for.
     wanted_label: Option<LabelKey>,
@@ -69,6 +71,7 @@ impl Mirror {
             lost: Lost::new(),
             busy: Busy::new(),
             is_in_large_sweep: false,
+            large_sweeps: 0,
             labels: Labels::new(),
             wanted_label: None,
             plan: Plan::new(),
@@ -90,7 +93,8 @@ impl Mirror {
         let is_live = matches!(fate, Fate::Live | Fate::LiveInNewChunk);
         let is_busy = self.busy.is_busy(region);
         if !is_live && (self.is_in_large_sweep || is_busy && matches!(fate, Fate::Moved)) {
-            return self.pools.join_page(&mut self.plan, object);
+            let sweep = if self.is_in_large_sweep { self.large_sweeps } else { 0 };
+            return self.pools.join_page(&mut self.plan, object, sweep);
         }
         // A new chunk in a shared pool would hold the very pool that its object has just left.
         let has_own_pools =
@@ -241,6 +245,7 @@ impl Observer for Mirror {
 
     fn set_sweep(&mut self, count: usize) {
         self.is_in_large_sweep = count >= LARGE_SWEEP;
+        self.large_sweeps += self.is_in_large_sweep as u64;
     }
 
     fn remove(&mut self, object: &Object) {

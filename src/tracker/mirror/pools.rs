@@ -40,6 +40,9 @@ struct PagePool {
     page: usize,
     region: Id,
     red_zone: u16,
+    /// The sweep that has put objects in it, or 0 while it has only those that moved away. Another
+    /// sweep may be of memory that is not reused at the same time.
+    sweep: u64,
     /// Holds all of its objects and their red zones.
     extent: Extent,
     /// Whether the bytes of a neighbouring pool's objects have all been handed out again.
@@ -135,7 +138,8 @@ impl Pools {
     }
 
     /// Picks the pool for a dead object by its address, so that the pool's objects are reused together.
-    pub(super) fn join_page(&mut self, plan: &mut Plan, object: &Object) -> Id {
+    /// `sweep` is 0 for an object that has moved away.
+    pub(super) fn join_page(&mut self, plan: &mut Plan, object: &Object, sweep: u64) -> Id {
         let Object { region, red_zone, body, .. } = *object;
         let (page, extent) = (body.lo / PAGE, body.grown(red_zone as usize));
         // The first use fills the table.
@@ -149,11 +153,13 @@ impl Pools {
             if it.page == page
                 && it.region == region
                 && it.red_zone == red_zone
+                && (it.sweep == 0 || it.sweep == sweep)
                 && *exists
                 && *members < PAGE_CAPACITY
             {
                 (it.extent, it.is_next_for_reuse, *members) =
                     (it.extent.hull(extent), false, *members + 1);
+                it.sweep = sweep;
                 return id;
             }
             id = it.next;
@@ -163,6 +169,7 @@ impl Pools {
             region,
             red_zone,
             extent,
+            sweep,
             is_next_for_reuse: false,
             next: first,
         });

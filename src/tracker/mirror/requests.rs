@@ -20,7 +20,7 @@ use crate::sys::{self, Builtin, Planned, Protection, Request, RequestStub, Words
 use crate::tracker::ledger::{Pause, Step};
 
 /// How many slots one plan may take.
-const PLAN: usize = 1024;
+const PLAN: usize = 512;
 /// How many requests one step of the ledger may add, at the most.
 const STEP: usize = 128;
 const SLOTS_IN_A_MAPPING: usize = 3 * PLAN;
