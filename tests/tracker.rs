@@ -434,7 +434,8 @@ fn what_is_live_when_a_pool_goes_can_be_reported_as_leaks() {
         let ((tracker, at), nursery) = (arena(Tracker::new()), heap(64));
         tracker.add_region_with(nursery, 64, Unreachable::Garbage);
         tracker.alloc(nursery, 8, B);
-        (0..3).for_each(|slot| give_birth(&tracker, at(64 * slot), 40));
+        // Unrolled, the loop would give each its own stack.
+        (0..black_box(3)).for_each(|slot| give_birth(&tracker, at(64 * slot), 40));
         tracker.alloc(at(1024), 9, B);
         tracker.free(at(64));
         assert_eq!((tracker.report_leaks(), tracker.report_leaks()), (Ok(3), Ok(0)));
