@@ -127,8 +127,8 @@ pub(crate) trait Observer {
     /// This operation will remove the object, and from now on its bytes may become off limits.
     fn condemn(&mut self, id: Id);
 
-    /// A sweep of about `count` objects begins. 0 ends it.
-    fn set_sweep(&mut self, count: usize);
+    /// A sweep of about `count` objects in `range` begins. 0 ends it.
+    fn set_sweep(&mut self, count: usize, range: Extent);
 
     /// Changes no marks, except those of condemned objects.
     fn remove(&mut self, object: &Object);

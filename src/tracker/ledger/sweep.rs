@@ -34,7 +34,7 @@ impl<O: Observer> Ledger<O> {
                 self.end_exposure(region, range)?;
             }
             let count = self.condemn(region, self.regions[region].live, range);
-            self.observer.set_sweep(count);
+            self.observer.set_sweep(count, range);
             let empties = if is_whole { Extent::ALL } else { range };
             while let Some(id) = self.index.first_in(self.regions[region].empty, empties) {
                 self.index.delete(&mut self.regions[region].empty, id);
@@ -53,7 +53,7 @@ impl<O: Observer> Ledger<O> {
             }
             self.progress.object_cursor = end;
         }
-        self.observer.set_sweep(0);
+        self.observer.set_sweep(0, range);
 
         self.close_gaps(region, range.within(self.regions[region].touched))?;
         if is_whole {

@@ -53,6 +53,7 @@ pub(super) struct Mirror {
     is_in_large_sweep: bool,
     /// How many large sweeps have begun.
     large_sweeps: u64,
+    swept_range: Extent,
     pub(super) labels: Labels,
     /// The label that an operation has paused for.
     wanted_label: Option<LabelKey>,
@@ -72,6 +73,7 @@ impl Mirror {
             busy: Busy::new(),
             is_in_large_sweep: false,
             large_sweeps: 0,
+            swept_range: Extent::EMPTY,
             labels: Labels::new(),
             wanted_label: None,
             plan: Plan::new(),
@@ -94,7 +96,7 @@ impl Mirror {
         let is_busy = self.busy.is_busy(region);
         if !is_live && (self.is_in_large_sweep || is_busy && matches!(fate, Fate::Moved)) {
             let sweep = if self.is_in_large_sweep { self.large_sweeps } else { 0 };
-            return self.pools.join_page(&mut self.plan, object, sweep);
+            return self.pools.join_page(&mut self.plan, object, sweep, self.swept_range);
         }
         // A new chunk in a shared pool would hold the very pool that its object has just left.
         let has_own_pools =
@@ -243,7 +245,8 @@ impl Observer for Mirror {
         }
     }
 
-    fn set_sweep(&mut self, count: usize) {
+    fn set_sweep(&mut self, count: usize, range: Extent) {
+        self.swept_range = range;
         self.is_in_large_sweep = count >= LARGE_SWEEP;
         self.large_sweeps += self.is_in_large_sweep as u64;
     }

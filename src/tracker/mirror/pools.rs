@@ -138,8 +138,14 @@ impl Pools {
     }
 
     /// Picks the pool for a dead object by its address, so that the pool's objects are reused together.
-    /// `sweep` is 0 for an object that has moved away.
-    pub(super) fn join_page(&mut self, plan: &mut Plan, object: &Object, sweep: u64) -> Id {
+    /// `sweep` is 0 for an object that has moved away. A sweep joins those that are in `swept`.
+    pub(super) fn join_page(
+        &mut self,
+        plan: &mut Plan,
+        object: &Object,
+        sweep: u64,
+        swept: Extent,
+    ) -> Id {
         let Object { region, red_zone, body, .. } = *object;
         let (page, extent) = (body.lo / PAGE, body.grown(red_zone as usize));
         // The first use fills the table.
@@ -153,7 +159,7 @@ impl Pools {
             if it.page == page
                 && it.region == region
                 && it.red_zone == red_zone
-                && (it.sweep == 0 || it.sweep == sweep)
+                && (it.sweep == sweep || it.sweep == 0 && swept.contains(it.extent))
                 && *exists
                 && *members < PAGE_CAPACITY
             {

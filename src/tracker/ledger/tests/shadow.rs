@@ -148,7 +148,7 @@ impl Observer for Shadow {
         self.set(Mark::NoAccess, object.body.grown(object.red_zone.into()));
     }
 
-    fn set_sweep(&mut self, _: usize) {}
+    fn set_sweep(&mut self, _: usize, _: Extent) {}
 
     fn remove(&mut self, object: &Object) {
         self.count();
