@@ -24,15 +24,14 @@ pub(super) struct Busy {
     /// By region: how many chunks it has removed one by one, or will, that the rules above would
     /// have saved.
     removals: Table<u64, true>,
-    /// The largest that any of those counts has been.
-    most_removals: u64,
+    has_any_been_busy: bool,
     /// `None` until the environment has been read.
     limit: Option<u64>,
 }
 
 impl Busy {
     pub(super) const fn new() -> Self {
-        Self { removals: Table::new(), most_removals: 0, limit: None }
+        Self { removals: Table::new(), has_any_been_busy: false, limit: None }
     }
 
     pub(super) fn supply(&mut self, _: SimulatedCpu<'_>, highest_region: usize) -> Option<()> {
@@ -49,11 +48,11 @@ impl Busy {
     #[inline(always)]
     pub(super) fn count_removals(&mut self, region: Id, count: u16) {
         self.removals[region as usize] += count as u64;
-        self.most_removals = self.most_removals.max(self.removals[region as usize]);
+        self.has_any_been_busy |= self.is_busy(region);
     }
 
     pub(super) fn is_any_busy(&self) -> bool {
-        self.limit.is_some_and(|limit| self.most_removals >= limit)
+        self.has_any_been_busy || self.limit == Some(0)
     }
 
     #[inline(always)]

@@ -14,8 +14,10 @@ use crate::tracker::ledger::{Extent, Object};
 const CAPACITY: u16 = 48;
 /// While a busy region is collected, its live pools and its page pools exist side by side.
 const BUSY_CAPACITY: u16 = 64;
-const PAGE_CAPACITY: u16 = 96;
-const PAGE: usize = 4096;
+const PAGE_CAPACITY: u16 = 192;
+/// The length of the address ranges by which dead objects are put in pools. They are called pages
+/// here, whatever size the system's pages are.
+const PAGE: usize = 8192;
 const BUCKETS: usize = 1 << 17;
 
 /// What the chunks of a pool have in common.
