@@ -20,9 +20,6 @@ pub fn read(input: impl Read, suppressions: &[Rule]) -> Report {
     collector.finish(suppressions)
 }
 
-/// How the library's messages start when a tracker could not check all that it was told of.
-const UNCHECKED: [&str; 2] = ["grindmark: not checked: ", "grindmark: out of memory"];
-
 struct Merged {
     finding: Finding,
     records: u64,
@@ -66,17 +63,18 @@ impl Collector {
             }
             Event::UnhandledIoctl => self.ioctls += 1,
             Event::LargeRange => self.large_ranges += 1,
+            Event::UnknownInstruction(words) => self.report.add_note(format!(
+                "Valgrind does not know an instruction: \"{words}\". Build for an older CPU."
+            )),
             Event::Note(note) => self.report.add_note(note),
             Event::ToolError(error) => {
                 self.records += 1;
                 self.report.add_problem(error);
             }
             Event::Problem(problem) => self.report.add_problem(problem),
-            Event::Message { text, .. } if UNCHECKED.iter().any(|it| text.starts_with(it)) => {
-                self.report.add_problem(text);
-            }
             Event::Stored(report) => self.report = *report,
             Event::Killed { .. }
+            | Event::Started { .. }
             | Event::Message { .. }
             | Event::Suppressed { .. }
             | Event::StackOverflow => {}

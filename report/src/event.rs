@@ -17,6 +17,12 @@ pub enum Event {
         /// Valgrind's number for the thread, in XML.
         thread: Option<u32>,
     },
+    /// An XML log has named its program.
+    #[non_exhaustive]
+    Started {
+        /// The path that it was started by.
+        program: String,
+    },
     /// A record that the tool does not count as an error.
     Warning(Box<Finding>),
     /// A record has happened more often than it was shown.
@@ -61,6 +67,8 @@ pub enum Event {
     },
     /// Valgrind could not grow a thread's stack. Its XML shows only the `SIGSEGV` that follows.
     StackOverflow,
+    /// Valgrind has met an instruction that it does not know, and raises `SIGILL`. These are its words.
+    UnknownInstruction(String),
     /// Valgrind has warned of an ioctl that it has no description of.
     UnhandledIoctl,
     /// Valgrind has warned of a very large mapping.
@@ -69,10 +77,21 @@ pub enum Event {
     Note(String),
     /// The checking tool itself has failed. Its summary counts that as an error.
     ToolError(String),
-    /// The log lacks something, or contradicts itself.
+    /// The log lacks something or contradicts itself, or Valgrind or a tracker has given up.
     Problem(String),
     /// The input is a stored report.
     Stored(Box<Report>),
+}
+
+impl Event {
+    /// A client's message. Those in which a tracker says that it could not check are problems.
+    pub(crate) fn of_message(thread: Option<u32>, text: String) -> Self {
+        let starts = ["grindmark: not checked: ", "grindmark: out of memory"];
+        match starts.iter().any(|it| text.starts_with(it)) {
+            true => Self::Problem(text),
+            false => Self::Message { thread, text },
+        }
+    }
 }
 
 /// Why reading stopped early.

@@ -23,16 +23,20 @@ pub(crate) fn try_read(input: impl Read, sink: Sink<'_>) -> Result<(), Stop> {
         return read_stored(lines, sink);
     }
     let (mut valgrind, mut sanitizer) = (valgrind::Text::default(), sanitizer::Text::default());
-    let mut has_xml = false;
+    let mut xml: Option<valgrind::Document> = None;
     let mut read_all = || {
         while let Some(line) = lines.next()? {
             if valgrind.take(line, sink)? || sanitizer.take(line, sink)? {
                 continue;
             }
             if line.contains("<valgrindoutput>") {
-                has_xml = true;
                 lines.unread();
-                valgrind::read_xml(&mut lines, sink)?;
+                xml.insert(valgrind::Document::default()).read(&mut lines, sink)?;
+            } else if let Some(document) =
+                xml.as_mut().filter(|_| valgrind::Document::goes_on_with(line))
+            {
+                lines.unread();
+                document.resume(&mut lines, sink)?;
             }
         }
         Ok(())
@@ -40,7 +44,7 @@ pub(crate) fn try_read(input: impl Read, sink: Sink<'_>) -> Result<(), Stop> {
     let result = read_all().map_err(|stop: Stop| format!("reading stopped: {stop}"));
     let has_text = valgrind.finish(sink)? | sanitizer.finish(sink)?;
     result?;
-    match has_xml || has_text {
+    match xml.is_some() || has_text {
         true => Ok(()),
         false => {
             Err("nothing was checked: this has no output of Valgrind or compute-sanitizer".into())

@@ -153,14 +153,10 @@ fn unreadable(error: io::Error) -> Stop {
 }
 
 /// Only whole colour and cursor codes go. A stray escape in a name is text.
-fn push_without_colour(mut rest: &str, out: &mut String) {
-    while let Some(at) = memchr::memchr(0x1b, rest.as_bytes()) {
-        let code = rest[at + 1..].strip_prefix('[').map(|code| {
-            code.trim_start_matches(|it: char| it.is_ascii_digit() || ";:?".contains(it))
-        });
-        let after = code.and_then(|it| it.strip_prefix(|it: char| it.is_ascii_alphabetic()));
-        out.push_str(&rest[..at + usize::from(after.is_none())]);
-        rest = after.unwrap_or(&rest[at + 1..]);
+fn push_without_colour(text: &str, out: &mut String) {
+    // Most logs have none, and looking for one byte is many times quicker than parsing.
+    match text.contains('\x1b') {
+        true => out.push_str(&console::strip_ansi_codes(text)),
+        false => out.push_str(text),
     }
-    out.push_str(rest);
 }

@@ -43,13 +43,18 @@ fn helgrind_and_drd() {
     let program = compile(
         "#include <pthread.h>\nint shared; pthread_mutex_t lock;\nvoid *bug_race(void *it) { shared++; return it; }\n\
          int main(void) { pthread_t a; pthread_create(&a, 0, bug_race, 0); bug_race(0); pthread_join(a, 0); \
-         pthread_mutex_init(&lock, 0); pthread_mutex_unlock(&lock); }",
+         pthread_mutex_init(&lock, 0); pthread_mutex_unlock(&lock); \
+         static pthread_cond_t never_made; pthread_cond_destroy(&never_made); \
+         pthread_rwlock_t held; pthread_rwlock_init(&held, 0); pthread_rwlock_rdlock(&held); pthread_rwlock_destroy(&held); }",
     );
     for (tool, race) in [("--tool=helgrind", "race"), ("--tool=drd", "conflicting-access")] {
         let [text, xml] = [&[tool][..], &[tool, "--xml=yes", "--xml-fd=2"]]
             .map(|it| read(&valgrind(it, &program)[..], &[]));
         assert!(text.complete && xml.complete, "{text:#?}");
         assert_eq!(summary(&text), summary(&xml));
+        let headings =
+            text.findings.iter().flat_map(|it| &it.related).filter(|it| !it.stack.is_empty());
+        assert!(headings.into_iter().all(|it| !it.message.starts_with("Locks held")));
         assert!(
             summary(&text).contains(&(race.into(), Some("bug_race".into()), 1))
                 && text.findings.len() > 1

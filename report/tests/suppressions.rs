@@ -187,3 +187,26 @@ fn a_corpus_gives_its_indexs_counts() {
         }
     }
 }
+
+/// Each Valgrind reports those of these mistakes that it knows.
+#[test]
+fn a_generated_rule_hides_each_of_the_rarer_kinds() {
+    let program = compile(
+        "#include <stdlib.h>\n#include <unistd.h>\n#include <string.h>\n\
+         int main(void) { void *it; char text[9] = \"overlaps\"; strncpy(text, text + 1, 4);\n\
+         free(realloc(malloc(8), 0)); free(aligned_alloc(16, 0)); free(aligned_alloc(16, 5));\n\
+         posix_memalign(&it, 3, 8); malloc(-9); int file = dup(2); close(file); close(file); dup(file); dup(2); }",
+    );
+    let run = |rules: &str| {
+        let file = folder().join("rules.supp");
+        std::fs::write(&file, rules).unwrap();
+        let options = ["--track-fds=yes", &format!("--suppressions={}", file.display())];
+        let report = read(&valgrind(&[&XML[..], &options].concat(), &program)[..], &[]);
+        assert!(report.complete, "{rules}\n{report:#?}");
+        report.findings.into_iter().filter(|it| !it.stack.is_empty()).collect::<Vec<_>>()
+    };
+    let all = run("");
+    assert!(all.len() >= if testkit::valgrind_version() >= (3, 26) { 7 } else { 2 }, "{all:#?}");
+    let rules: String = suppress::generate(&all, |_| true).iter().map(Rule::to_string).collect();
+    assert_eq!(run(&rules), [], "{rules}");
+}

@@ -14,7 +14,7 @@ pub(super) const MEMCHECK: [&str; 29] = [
 pub(super) const CORE: [&str; 3] = ["FdBadClose", "FdNotClosed", "FdBadUse"];
 
 /// A finding's kind, and its tool and kind in a suppression.
-const PLAIN: [(&str, &str, &str); 24] = [
+const PLAIN: [(&str, &str, &str); 37] = [
     ("uninit-condition", "Memcheck", "Cond"),
     ("invalid-free", "Memcheck", "Free"),
     ("mismatched-free", "Memcheck", "Free"),
@@ -37,8 +37,21 @@ const PLAIN: [(&str, &str, &str); 24] = [
     ("unlock-bogus", "Helgrind", "UnlockBogus"),
     ("pth-apierror", "Helgrind", "PthAPIerror"),
     ("misc", "Helgrind", "Misc"),
+    ("dubious", "Helgrind", "Dubious"),
     ("conflicting-access", "drd", "ConflictingAccess"),
     ("mutex-err", "drd", "MutexErr"),
+    ("cond-err", "drd", "CondErr"),
+    ("cond-destr-err", "drd", "CondDestrErr"),
+    ("cond-race-err", "drd", "CondRaceErr"),
+    ("cond-wait-err", "drd", "CondWaitErr"),
+    ("semaphore-err", "drd", "SemaphoreErr"),
+    ("barrier-err", "drd", "BarrierErr"),
+    ("rwlock-err", "drd", "RwlockErr"),
+    ("holdtime-err", "drd", "HoldtimeErr"),
+    ("generic-err", "drd", "GenericErr"),
+    ("invalid-thread-id", "drd", "InvalidThreadId"),
+    ("unimp-hg-cl-req", "drd", "UnimpHgClReq"),
+    ("unimp-drd-cl-req", "drd", "UnimpDrdClReq"),
 ];
 
 /// The tool, kind and extra line of the rule that would suppress `finding`, if any could.
@@ -51,6 +64,9 @@ pub(super) fn of(finding: &Finding) -> Option<(&'static str, String, Option<Stri
         (sized("Addr")?, None)
     } else if message.starts_with("Jump to the invalid") {
         ("Jump".into(), None)
+    } else if finding.kind == "invalid-size" {
+        // Valgrind 3.26 changed both the words and the name.
+        (if message.starts_with("Unsafe") { "UnsafeZeroSize" } else { "BadSize" }.into(), None)
     } else if finding.kind == "uninit-value" {
         (sized("Value")?, None)
     } else if let Some(rest) = message.strip_prefix("Syscall param ") {

@@ -4,7 +4,7 @@ use crate::scan::{number, number_after};
 use crate::{Leak, LeakKind};
 
 /// Words at the start of a headline.
-const STARTS: [(&str, &str); 27] = [
+const STARTS: [(&str, &str); 26] = [
     ("Invalid read of size", "invalid-read"),
     ("Invalid write of size", "invalid-write"),
     ("Conditional jump or move", "uninit-condition"),
@@ -23,19 +23,18 @@ const STARTS: [(&str, &str); 27] = [
     ("Invalid size value", "invalid-size-and-alignment"),
     ("Open file descriptor", "fd-not-closed"),
     ("Open AF_", "fd-not-closed"),
+    ("Open pf-", "fd-not-closed"),
+    ("Unsafe allocation with size of zero", "invalid-size"),
     ("Possible data race", "race"),
     ("Conflicting load by", "conflicting-access"),
     ("Conflicting store by", "conflicting-access"),
     ("The object at address", "mutex-err"),
-    ("Mutex not locked", "mutex-err"),
-    ("Destroying locked mutex", "mutex-err"),
-    ("Recursive locking not", "mutex-err"),
-    ("Mutex still locked at", "mutex-err"),
+    ("Lock on ", "holdtime-err"),
     ("Probably a race condition", "cond-race-err"),
 ];
 
 /// Words in the rest of a headline that starts with the first.
-const WITHIN: [(&str, &str, &str); 10] = [
+const WITHIN: [(&str, &str, &str); 22] = [
     ("File descriptor ", "is already closed", "fd-bad-close"),
     ("File descriptor ", "", "fd-bad-use"),
     ("Mismatched ", "size value", "mismatched-allocate-deallocate-size"),
@@ -46,6 +45,19 @@ const WITHIN: [(&str, &str, &str); 10] = [
     ("Thread #", "currently held by", "unlock-foreign"),
     ("Thread #", "'s call to", "pth-apierror"),
     ("Thread #", ": ", "misc"),
+    ("", "() invalid size value", "invalid-size"),
+    // DRD's headlines end with the object that they are about.
+    ("", ": condition variable 0x", "cond-wait-err"),
+    ("", " locked by thread ", "cond-destr-err"),
+    ("", ": cond 0x", "cond-err"),
+    ("", ": mutex 0x", "mutex-err"),
+    ("", ": semaphore 0x", "semaphore-err"),
+    ("", ": barrier 0x", "barrier-err"),
+    ("", ": rwlock 0x", "rwlock-err"),
+    ("pthread_", ": invalid thread ID", "invalid-thread-id"),
+    ("The annotation macro", "helgrind.h", "unimp-hg-cl-req"),
+    ("The annotation macro", "drd.h", "unimp-drd-cl-req"),
+    ("", " contains unaddressable byte(s)", "core-mem-error"),
 ];
 
 const LEAKS: [(&str, &str); 4] = [

@@ -6,8 +6,9 @@ mod object;
 mod summary;
 mod text;
 mod text_line;
+mod trouble;
 mod xml;
 mod xml_repair;
 
 pub(crate) use text::Text;
-pub(crate) use xml::read_xml;
+pub(crate) use xml::Document;

@@ -1,11 +1,14 @@
 //! Reads from a record which address, block and named object it is about.
 
 use super::kinds;
+use crate::frame::demangle;
 use crate::scan::{first_hex, number};
 use crate::{Block, Finding, Frame};
 
 pub(super) fn describe(finding: &mut Finding) {
     finding.leak = kinds::leak(&finding.message);
+    finding.related.iter_mut().for_each(|related| demangle_words(&mut related.message));
+    demangle_words(&mut finding.message);
     drop_helpers_frames(&mut finding.stack);
     finding.related.iter_mut().for_each(|related| drop_helpers_frames(&mut related.stack));
     let mut block = Block::default();
@@ -29,6 +32,18 @@ pub(super) fn describe(finding: &mut Finding) {
     finding.block = Some(block).filter(|block| *block != Block::default());
     if is_near_null(finding) {
         finding.kind = "null-pointer".into();
+    }
+}
+
+/// With `--demangle=no`, the names of statics and of functions are mangled in descriptions too.
+fn demangle_words(text: &mut String) {
+    let is_in_symbol = |it: char| it.is_ascii_alphanumeric() || "_$.".contains(it);
+    if text.contains("_Z") || text.contains("_R") {
+        let words = text.split_inclusive(|it| !is_in_symbol(it)).map(|piece| {
+            let word = piece.trim_end_matches(|it| !is_in_symbol(it));
+            demangle(word).map_or(piece.into(), |name| name + &piece[word.len()..])
+        });
+        *text = words.collect();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Checks a process's records against its `ERROR SUMMARY`.
 
 use crate::LeakKind::{self, Definite, Indirect, Possible, Reachable};
-use crate::event::{Sink, Stop};
+use crate::event::{MOST_DISTINCT, Sink, Stop};
 use crate::scan::{number, number_after};
 use crate::{Event, Finding};
 
@@ -21,6 +21,10 @@ const LEAK_KINDS: [&[LeakKind]; 7] = [
 pub(super) struct Tally {
     errors: u64,
     leaks: [u64; 4],
+    /// The descriptors that were open at exit. Only the summary tells whether they are errors.
+    descriptors: Vec<Finding>,
+    /// What the last leak summary says is definitely lost.
+    pub(super) lost_bytes: u64,
 }
 
 impl Tally {
@@ -31,14 +35,30 @@ impl Tally {
         }
     }
 
-    pub(super) fn has_definite_leaks(&self) -> bool {
-        self.leaks[Definite as usize] > 0
+    pub(super) fn hold_descriptor(&mut self, finding: Finding) -> Result<(), Stop> {
+        self.descriptors.push(finding);
+        match self.descriptors.len() > MOST_DISTINCT {
+            true => Err(format!("there are more than {MOST_DISTINCT} open descriptors")),
+            false => Ok(()),
+        }
+    }
+
+    /// Passes on the descriptors, as errors or as warnings.
+    pub(super) fn release_descriptors(
+        &mut self,
+        is_error: impl Fn(&Finding) -> bool,
+        sink: Sink<'_>,
+    ) -> Result<(), Stop> {
+        self.descriptors.drain(..).map(Box::new).try_for_each(|finding| match is_error(&finding) {
+            true => sink(Event::Record { finding, thread: None }),
+            false => sink(Event::Warning(finding)),
+        })
     }
 
     /// `summary` is what follows `ERROR SUMMARY:`. A forked child's also counts what its parent
     /// had shown, which is at most `inherited`.
     pub(super) fn check(
-        &self,
+        &mut self,
         pid: u64,
         summary: &str,
         inherited: u64,
@@ -51,16 +71,31 @@ impl Tally {
         let shown = |kinds: &[LeakKind]| {
             self.errors + kinds.iter().map(|&kind| self.leaks[kind as usize]).sum::<u64>()
         };
+        // Open descriptors are errors from Valgrind 3.23 on. An inherited one has no stack.
+        let opened = self.descriptors.iter().filter(|it| !it.stack.is_empty()).count() as u64;
+        let all = self.descriptors.len() as u64;
         let fitting = |slack: u64| {
-            LEAK_KINDS.into_iter().find(|it| (shown(it)..=shown(it) + slack).contains(&contexts))
+            let mut guesses =
+                LEAK_KINDS.into_iter().flat_map(|it| [(it, all), (it, opened), (it, 0)]);
+            guesses
+                .find(|(it, more)| (0..=slack).contains(&contexts.wrapping_sub(shown(it) + more)))
         };
-        let leak_kinds = fitting(0).or_else(|| fitting(inherited));
+        let (leak_kinds, descriptors) = fitting(0).or_else(|| fitting(inherited)).unzip();
         if leak_kinds.is_none() {
             sink(Event::Problem(format!(
                 "process {pid}'s summary counts {contexts} distinct errors, but the log shows {}",
                 shown(LEAK_KINDS[0])
             )))?;
         }
+        if self.lost_bytes > 0 && self.leaks[Definite as usize] == 0 {
+            sink(Event::Problem(format!(
+                "process {pid} definitely lost {} bytes, but the log does not show where: run it \
+                 again with --leak-check=full",
+                self.lost_bytes
+            )))?;
+        }
+        let counted = descriptors.unwrap_or(opened);
+        self.release_descriptors(|it| counted == all || counted > 0 && !it.stack.is_empty(), sink)?;
         sink(Event::End {
             errors: Some(errors),
             leak_kinds: leak_kinds.unwrap_or(LEAK_KINDS[2]).into(),

@@ -8,18 +8,20 @@ use std::collections::BTreeMap;
 use super::crash::{self, Latest};
 use super::summary::Tally;
 use super::text_line::{self, Voice};
+use super::trouble::Trouble;
 use super::{kinds, object};
 use crate::event::{MOST_DISTINCT, Sink, Stop, grow};
 use crate::scan::{first_hex, number, number_after};
 use crate::{Event, Finding};
 
 /// Lines that go on with the open record though they are not indented, or follow a blank line.
-const CONTINUATIONS: [&str; 14] = [
+const CONTINUATIONS: [&str; 15] = [
     "Address 0x",
     "Block was alloc'd",
     "Uninitialised value was",
     "Locks held:",
     "This conflicts with",
+    "Conflicting wait call",
     "Observed (incorrect)",
     "followed by a later",
     "Required order",
@@ -32,7 +34,8 @@ const CONTINUATIONS: [&str; 14] = [
 ];
 
 /// Lines that may have frames under them, and are no errors.
-const NOT_ERRORS: [&str; 8] = [
+const NOT_ERRORS: [&str; 9] = [
+    "Acquired at:",
     "Warning",
     "WARNING",
     "Thread ",
@@ -43,17 +46,6 @@ const NOT_ERRORS: [&str; 8] = [
     "Mempool chunk",
 ];
 
-/// What Valgrind prints, with or without a process number, when it gives up.
-const FATAL: [&str; 7] = [
-    "the 'impossible' happened",
-    "): Assertion '",
-    "valgrind: Fatal error",
-    "Valgrind's memory management: out of memory",
-    "FATAL: ",
-    "I'm not reporting any more",
-    "VALGRIND INTERNAL ERROR",
-];
-
 #[derive(Default)]
 pub(crate) struct Text {
     /// The processes whose logs have not ended.
@@ -61,6 +53,7 @@ pub(crate) struct Text {
     /// The process that ended last. `-v` repeats its records, and its summary.
     ended: Option<(u64, Process)>,
     records: u64,
+    trouble: Trouble,
     has_lines: bool,
     has_overflowed: bool,
 }
@@ -75,6 +68,7 @@ struct Process {
     thread: Option<String>,
     latest: Latest,
     tally: Tally,
+    minor_version: u64,
     has_banner: bool,
     has_ended: bool,
 }
@@ -93,13 +87,14 @@ impl Text {
     pub(crate) fn take(&mut self, line: &str, sink: Sink<'_>) -> Result<bool, Stop> {
         let Some((voice, pid, line)) = text_line::split(line) else {
             self.has_overflowed |= line.ends_with("has overflowed its stack");
-            let is_valgrinds = ["valgrind: ", "Memcheck: "].iter().any(|it| line.contains(it));
-            if is_valgrinds && is_fatal(line) {
-                self.has_lines = true;
-                sink(Event::Problem(format!("Valgrind stopped: {}", line.trim())))?;
-            }
+            self.trouble.take(line, false, sink)?;
             return Ok(false);
         };
+        // Frames are most of a log, and the frames of Valgrind's own crash are not the reason for it.
+        let is_frame = line.starts_with("   at 0x") || line.starts_with("   by 0x");
+        if !is_frame && voice != Voice::Client && self.trouble.take(line, true, sink)? {
+            return Ok(true);
+        }
         if voice == Voice::Verbose {
             return verbose(line, sink).map(|()| true);
         }
@@ -123,10 +118,11 @@ impl Text {
         if voice == Voice::Client {
             process.close(sink)?;
             if line.starts_with("grindmark: ") {
-                sink(Event::Message { thread: None, text: line.into() })?;
+                sink(Event::of_message(None, line.into()))?;
             }
         } else if let Some(summary) = line.trim_start().strip_prefix("ERROR SUMMARY:") {
-            process.finish(sink)?;
+            process.close(sink)?;
+            process.latest.flush(sink)?;
             if !std::mem::replace(&mut process.has_ended, true) {
                 let inherited = if process.has_banner { 0 } else { self.records };
                 process.tally.check(pid, summary, inherited, sink)?;
@@ -142,6 +138,7 @@ impl Text {
 
     /// Returns whether there was any line of Valgrind's.
     pub(crate) fn finish(&mut self, sink: Sink<'_>) -> Result<bool, Stop> {
+        self.trouble.finish(sink)?;
         self.ended.take().map_or(Ok(()), |(_, mut process)| process.finish(sink))?;
         self.running.values_mut().try_for_each(|process| process.finish(sink))?;
         if let Some(pid) = self.running.keys().next() {
@@ -154,18 +151,11 @@ impl Text {
                  -q left the summary out"
             )))?;
         }
-        Ok(self.has_lines)
+        Ok(self.has_lines || self.trouble.has_stopped)
     }
-}
-
-fn is_fatal(line: &str) -> bool {
-    FATAL.iter().any(|words| line.contains(words))
 }
 
 fn verbose(line: &str, sink: Sink<'_>) -> Result<(), Stop> {
-    if line.starts_with("VALGRIND INTERNAL ERROR") {
-        return sink(Event::Problem(format!("Valgrind stopped: {line}")));
-    }
     // `used_suppression:   12 NAME FILE:LINE`, and for leaks ` suppressed: …` after that.
     let used = line.strip_prefix("used_suppression:").and_then(|it| {
         let (count, rest) = it.trim_start().split_once(' ')?;
@@ -201,7 +191,15 @@ impl Process {
             Some(open) if words.is_empty() => open.takes_frames = false,
             Some(open) if is_continuation || is_indented && open.takes_frames => {
                 grow(&mut open.lines)?;
-                open.finding.add_related(words);
+                match open.finding.related.last_mut() {
+                    // Helgrind puts this between a conflict's heading and its stack.
+                    Some(conflict)
+                        if words.starts_with("Locks held") && conflict.stack.is_empty() =>
+                    {
+                        conflict.message += &format!(" (l{})", &words[1..]);
+                    }
+                    _ => open.finding.add_related(words),
+                }
                 (open.takes_frames, open.in_own_stack) = (true, false);
             }
             _ if words.is_empty() || is_continuation => {}
@@ -220,7 +218,8 @@ impl Process {
         sink: Sink<'_>,
     ) -> Result<(), Stop> {
         if let Some(kind) = kinds::of_headline(line) {
-            self.begin(Finding::new(kind, line));
+            let is_dubious = self.minor_version >= 25 && line.contains(": dubious: ");
+            self.begin(Finding::new(if is_dubious { "dubious" } else { kind }, line));
         } else if line.starts_with("Process terminating with default action") {
             let signal = line.split(['(', ')']).nth(1).unwrap_or("a signal");
             self.begin(crash::new(signal));
@@ -235,20 +234,16 @@ impl Process {
         } else if line.starts_with("Stack overflow in thread") {
             self.latest.has_overflowed = true;
             sink(Event::StackOverflow)?;
-        } else if is_fatal(line) {
-            sink(Event::Problem(format!("Valgrind stopped: {line}")))?;
         } else if line.contains(" errors in context ") {
             self.repeats = number(line);
         } else if let Some(thread) =
             line.strip_prefix("Thread ").and_then(|it| it.strip_suffix(':'))
         {
             self.thread = thread.split_once(' ').map(|(_, name)| name.into());
-        } else if number_after(line, "definitely lost: ").is_some_and(|it| it > 0)
-            && !self.tally.has_definite_leaks()
-        {
-            sink(Event::Note(format!(
-                "the log has no stacks for its leaks ({line}): use --leak-check=full"
-            )))?;
+        } else if line.starts_with("definitely lost: ") || line.starts_with("All heap blocks") {
+            self.tally.lost_bytes = number_after(line, "lost: ").unwrap_or(0);
+        } else if let Some(version) = line.strip_prefix("Using Valgrind-3.") {
+            self.minor_version = number(version).unwrap_or(0);
         } else if !is_indented && !NOT_ERRORS.iter().any(|it| line.starts_with(it)) {
             self.candidate = Some(line.into());
         }
@@ -283,12 +278,16 @@ impl Process {
             // Rust's tests run in threads of their own names, but newer Valgrinds see 15 bytes.
             finding.test = self.thread.clone().filter(|it| it.contains("::") && it.len() != 15);
         }
+        if finding.kind == "fd-not-closed" {
+            return self.tally.hold_descriptor(finding);
+        }
         self.tally.count(&finding);
         self.latest.record(finding, None, sink)
     }
 
     fn finish(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
         self.close(sink)?;
-        self.latest.flush(sink)
+        self.latest.flush(sink)?;
+        self.tally.release_descriptors(|it| !it.stack.is_empty(), sink)
     }
 }

@@ -15,41 +15,8 @@ use crate::{Event, Finding, Frame, LeakKind};
 
 const DEEPEST: usize = 32;
 
-/// Reads from a line with `<valgrindoutput>` to the end of that document.
-pub(crate) fn read_xml(lines: &mut Lines<'_>, sink: Sink<'_>) -> Result<(), Stop> {
-    let mut reader = Reader::from_reader(Repaired::new(lines));
-    let config = reader.config_mut();
-    (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) =
-        (false, true, true);
-    let (mut document, mut buffer) = (Document::default(), Vec::new());
-    let result = loop {
-        buffer.clear();
-        let step = match reader.read_event_into(&mut buffer) {
-            Ok(Xml::Start(tag)) if tag.name().as_ref() == "frame" => document
-                .open("frame")
-                .and_then(|()| reader.get_mut().take_fields(|tag, text| document.field(tag, text))),
-            Ok(Xml::Start(tag)) => document.open(tag.name().as_ref()),
-            Ok(Xml::End(tag)) => document.close(tag.name().as_ref(), sink),
-            Ok(Xml::Text(text)) => document.text(&text),
-            Ok(Xml::GeneralRef(name)) => {
-                let entity = format!("&{};", &*name);
-                document
-                    .text(&quick_xml::escape::unescape(&entity).unwrap_or(entity.as_str().into()))
-            }
-            Ok(Xml::Eof) => break Ok(()),
-            Ok(_) => Ok(()),
-            Err(error) => break sink(Event::Problem(format!("the XML is malformed: {error}"))),
-        };
-        if step.is_err() {
-            break step;
-        }
-    };
-    document.finish(sink)?;
-    reader.into_inner().stop.map_or(result, Err)
-}
-
 #[derive(Default)]
-struct Document {
+pub(crate) struct Document {
     depth: usize,
     text: String,
     /// The error or signal that is being read.
@@ -75,6 +42,52 @@ struct Document {
 }
 
 impl Document {
+    /// Whether `line`, which follows the end tag, is more of this document. A forked child that
+    /// shares its parent's log writes an end tag of its own, and the parent then goes on.
+    pub(crate) fn goes_on_with(line: &str) -> bool {
+        ["<error>", "<fatal_signal>", "<status>", "<clientmsg>"].iter().any(|it| line.contains(it))
+    }
+
+    /// Reads what a process wrote after another's end tag, up to its own.
+    pub(crate) fn resume(&mut self, lines: &mut Lines<'_>, sink: Sink<'_>) -> Result<(), Stop> {
+        (self.depth, self.started, self.has_run) = (1, self.finished + 1, false);
+        self.read(lines, sink)
+    }
+
+    /// Reads from a line with `<valgrindoutput>` to the end of that document.
+    pub(crate) fn read(&mut self, lines: &mut Lines<'_>, sink: Sink<'_>) -> Result<(), Stop> {
+        let mut reader = Reader::from_reader(Repaired::new(lines));
+        let config = reader.config_mut();
+        (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) =
+            (false, true, true);
+        let mut buffer = Vec::new();
+        let result = loop {
+            buffer.clear();
+            let step = match reader.read_event_into(&mut buffer) {
+                Ok(Xml::Start(tag)) if tag.name().as_ref() == "frame" => self
+                    .open("frame")
+                    .and_then(|()| reader.get_mut().take_fields(|tag, text| self.field(tag, text))),
+                Ok(Xml::Start(tag)) => self.open(tag.name().as_ref()),
+                Ok(Xml::End(tag)) => self.close(tag.name().as_ref(), sink),
+                Ok(Xml::Text(text)) => self.text(&text),
+                Ok(Xml::GeneralRef(name)) => {
+                    let entity = format!("&{};", &*name);
+                    self.text(
+                        &quick_xml::escape::unescape(&entity).unwrap_or(entity.as_str().into()),
+                    )
+                }
+                Ok(Xml::Eof) => break Ok(()),
+                Ok(_) => Ok(()),
+                Err(error) => break sink(Event::Problem(format!("the XML is malformed: {error}"))),
+            };
+            if step.is_err() {
+                break step;
+            }
+        };
+        self.finish(sink)?;
+        reader.into_inner().stop.map_or(result, Err)
+    }
+
     fn open(&mut self, tag: &str) -> Result<(), Stop> {
         self.text.clear();
         self.depth += 1;
@@ -183,9 +196,12 @@ impl Document {
             }
             "clientmsg" => {
                 self.latest.flush(sink)?;
-                sink(Event::Message { thread: self.thread, text: std::mem::take(&mut self.name) })?;
+                sink(Event::of_message(self.thread, std::mem::take(&mut self.name)))?;
             }
             "pair" => self.end_pair(sink)?,
+            // The first is Valgrind itself.
+            "exe" => self.name = text.trim().into(),
+            "argv" => sink(Event::Started { program: std::mem::take(&mut self.name) })?,
             "arg" => {
                 let kinds = text.trim().strip_prefix("--errors-for-leak-kinds=");
                 self.leak_kinds = kinds.and_then(LeakKind::parse_set).or(self.leak_kinds.take());
