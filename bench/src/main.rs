@@ -4,16 +4,14 @@ mod library;
 mod measure;
 mod suites;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("native", library::native),
     ("lives", library::lives),
     ("suites", suites::usual),
     ("build", library::cold_builds),
     ("readers", suites::readers),
-    ("large", || {
-        library::large();
-        suites::large();
-    }),
+    ("large-suites", suites::large),
+    ("large-heap", library::large),
 ];
 
 fn main() {

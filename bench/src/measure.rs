@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, fs};
 
@@ -28,8 +28,12 @@ pub fn command(folder: &Path, line: &str) -> Command {
 }
 
 pub fn valgrind(program: impl AsRef<OsStr>) -> Command {
+    valgrind_with(&[], program)
+}
+
+pub fn valgrind_with(options: &[&str], program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(env::var_os("VALGRIND").unwrap_or("valgrind".into()));
-    command.arg("-q").arg(program).env("RUST_BACKTRACE", "0");
+    command.arg("-q").args(options).arg(program).env("RUST_BACKTRACE", "0");
     command
 }
 
@@ -43,6 +47,18 @@ pub fn output(command: &mut Command, status: i32) -> String {
         String::from_utf8_lossy(&output.stderr)
     );
     String::from_utf8_lossy(&output.stdout).into()
+}
+
+/// The peak memory of the largest of the command's processes. It must exit with `status`.
+#[expect(clippy::zombie_processes, reason = "`wait4` waits for it")]
+pub fn peak_megabytes(command: &mut Command, status: i32) -> f64 {
+    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    // SAFETY: zeros are a valid `rusage`.
+    let (mut ending, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: both pointers are to live values.
+    unsafe { libc::wait4(child.id() as i32, &mut ending, 0, &mut usage) };
+    assert_eq!(libc::WEXITSTATUS(ending), status, "{command:?}");
+    usage.ru_maxrss as f64 / 1024.0
 }
 
 pub fn numbers(command: &mut Command) -> Vec<f64> {

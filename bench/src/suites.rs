@@ -1,9 +1,10 @@
 //! The costs of `cargo grind`.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::measure::{command, output, package, race, row, valgrind, work};
+use crate::measure::{command, output, package, peak_megabytes, race, row, valgrind_with, work};
 
 const BUGS: [&str; 5] = [
     "let stale = it.as_ptr(); drop(it); black_box(unsafe { *stale });",
@@ -13,11 +14,18 @@ const BUGS: [&str; 5] = [
     "unsafe { *it.as_ptr().cast_mut().sub(1) = 0 };",
 ];
 
-/// `binaries` files of quick tests, of which `bugs` have one each, spread evenly.
-fn suite(name: &str, binaries: usize, tests: usize, bugs: usize) -> PathBuf {
+const LEAK: &str = BUGS[2];
+const FAILURE: &str = "assert!(it.is_empty());";
+
+/// `binaries` files of quick tests. `count` of them, spread evenly, have one of `bugs` in turn.
+fn suite(name: &str, binaries: usize, tests: usize, count: usize, bugs: &[&str]) -> PathBuf {
     let test = |number: usize| {
-        let step = tests / bugs.max(1);
-        let bug = if bugs > 0 && number % step == step / 2 { BUGS[number / step % 5] } else { "" };
+        let step = tests / count.max(1);
+        let bug = if count > 0 && number % step == step / 2 {
+            bugs[number / step % bugs.len()]
+        } else {
+            ""
+        };
         format!("#[test] fn test_{number:04}() {{ let it = work({number}); {bug} }}\n")
     };
     let file = |binary: usize| {
@@ -34,7 +42,7 @@ fn run(folder: &Path, line: &str, status: i32) {
     output(&mut command(folder, line), status);
 }
 
-fn plainly(folder: &Path) -> impl Fn() {
+fn plainly(folder: &Path, options: &'static [&str], status: i32) -> impl Fn() + use<> {
     let built =
         output(&mut command(folder, "cargo test --tests --no-run --message-format=json"), 0);
     let binaries: Vec<String> = built
@@ -42,13 +50,15 @@ fn plainly(folder: &Path) -> impl Fn() {
         .skip(1)
         .map(|it| it.split('"').next().unwrap().into())
         .collect();
-    move || binaries.iter().for_each(|binary| drop(output(&mut valgrind(binary), 0)))
+    move || {
+        binaries.iter().for_each(|binary| drop(output(&mut valgrind_with(options, binary), status)))
+    }
 }
 
 fn clean(what: &str, folder: &Path, rounds: usize) {
     let [ours, plain, peer] = race(
         rounds,
-        [&|| run(folder, "cargo grind test --tests", 0), &plainly(folder), &|| {
+        [&|| run(folder, "cargo grind test --tests", 0), &plainly(folder, &[], 0), &|| {
             // Its status says nothing here: it fails on the harness's own possibly lost block.
             drop(command(folder, "cargo valgrind test --tests --no-fail-fast").output());
         }],
@@ -60,10 +70,22 @@ fn clean(what: &str, folder: &Path, rounds: usize) {
     );
 }
 
+/// `status` is that of the tests themselves.
+fn with_findings(what: &str, folder: &Path, status: i32, rounds: usize) {
+    let peak = Cell::new(0.0);
+    let ours = || peak.set(peak_megabytes(&mut command(folder, "cargo grind test --tests"), 99));
+    let [ours, plain] = race(rounds, [&ours, &plainly(folder, &["--leak-check=full"], status)]);
+    row(
+        &format!("`cargo grind test` over plain Valgrind with --leak-check=full: {what}"),
+        format!("{:.2}x", ours / plain),
+        format!("{ours:.2} s and {:.0} MB, plain {plain:.2} s", peak.get()),
+    );
+}
+
 pub fn usual() {
-    let (one, with_bugs) = (suite("one", 1, 200, 0), suite("bugs", 1, 200, 5));
-    clean("200 tests in 4 binaries", &suite("four", 4, 200, 0), 3);
-    clean("200 tests in 1 binary", &one, 3);
+    clean("200 tests in 4 binaries", &suite("four", 4, 200, 0, &[]), 3);
+    clean("200 tests in 1 binary", &suite("one", 1, 200, 0, &[]), 5);
+    with_findings("200 tests, 5 with findings", &suite("bugs", 1, 200, 5, &BUGS), 0, 5);
 
     let slab = PathBuf::from(env::var_os("SLAB").expect("scripts/bench sets SLAB"));
     run(&slab, "cargo test --test slab --no-run", 0);
@@ -79,25 +101,18 @@ pub fn usual() {
         format!("{:.1}x faster", each / ours),
         format!("{ours:.2} s, {each:.1} s"),
     );
-
-    let [dirty, clean] = race(
-        3,
-        [&|| run(&with_bugs, "cargo grind test", 99), &|| run(&one, "cargo grind test", 0)],
-    );
-    row(
-        "200 quick tests, 5 with findings, over the same suite clean",
-        format!("{:.2}x", dirty / clean),
-        format!("{dirty:.2} s, {clean:.2} s"),
-    );
 }
 
 pub fn large() {
-    clean("5,000 tests in 1 binary", &suite("large", 1, 5000, 0), 1);
+    clean("5,000 tests in 1 binary", &suite("large", 1, 5000, 0, &[]), 2);
+    let some = suite("some", 1, 5000, 100, &[LEAK, FAILURE]);
+    with_findings("5,000 tests, of which 50 leak and 50 fail", &some, 101, 2);
+    with_findings("5,000 tests that all leak", &suite("all", 1, 5000, 5000, &[LEAK]), 0, 2);
 }
 
 /// Reads 500 MB of each format, made by repeating the records of a short log.
 pub fn readers() {
-    let folder = suite("log", 1, 5, 5);
+    let folder = suite("log", 1, 5, 5, &BUGS);
     let built =
         output(&mut command(&folder, "cargo test --tests --no-run --message-format=json"), 0);
     let binary = built.split("\"executable\":\"").nth(1).unwrap().split('"').next().unwrap();

@@ -1,13 +1,16 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroIsize, NonZeroUsize};
 use std::path::PathBuf;
+use std::str::FromStr;
+use std::thread;
 
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
 
 use crate::check::Partition;
 use crate::emit::Emit;
+use crate::passed::{self, Passed};
 use crate::settings::Settings;
 
 const STATUSES: &str = "\
@@ -39,8 +42,8 @@ pub enum Command {
         #[command(flatten)]
         check: Check,
         /// How many test binaries to run at once, and Cargo's own -j [default: the CPUs]
-        #[arg(short, long, value_name = "N")]
-        jobs: Option<NonZeroUsize>,
+        #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+        jobs: Option<Jobs>,
         /// Runs share M of N of the tests: M/N or hash:M/N by name, count:M/N in turn
         #[arg(long, value_name = "M/N")]
         partition: Option<Partition>,
@@ -128,17 +131,38 @@ pub struct Output {
     /// Also writes json, junit, sarif or github, to PATH or to standard output
     #[arg(long, value_name = "FORMAT[=PATH]")]
     pub emit: Vec<Emit>,
-    /// Shows every frame, and every finding
+    /// Shows every frame, and each finding on its own
     #[arg(long)]
     pub full: bool,
 }
 
-/// The arguments that are not ours.
-#[derive(Clone, Default)]
-pub struct Passed {
-    pub cargo: Vec<OsString>,
-    /// What follows `--`.
-    pub program: Vec<OsString>,
+/// `-j` as Cargo takes it: a count, how many CPUs to leave as a negative number, or `default`.
+#[derive(Clone, Copy, Default)]
+pub struct Jobs(pub Option<NonZeroIsize>);
+
+impl FromStr for Jobs {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "default" => Ok(Self(None)),
+            _ => text
+                .parse()
+                .map(|it| Self(Some(it)))
+                .map_err(|_| "expected `default`, or a number other than 0"),
+        }
+    }
+}
+
+impl Jobs {
+    pub fn count(self) -> NonZeroUsize {
+        let cpus = thread::available_parallelism().map_or(1, usize::from);
+        let count = match self.0.map_or(0, isize::from) {
+            given @ 1.. => given.unsigned_abs(),
+            left => cpus.saturating_add_signed(left),
+        };
+        NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN)
+    }
 }
 
 /// Exits with a message if the usage is wrong.
@@ -156,7 +180,7 @@ pub fn parse() -> Cli {
     cli
 }
 
-/// Cargo's options may stand among ours, and new ones must work, so ours are picked out.
+/// Leaves only our own words.
 fn take_passed(words: &mut Vec<OsString>) -> Passed {
     let mut cli = Cli::command();
     cli.build();
@@ -166,34 +190,11 @@ fn take_passed(words: &mut Vec<OsString>) -> Passed {
     let at = (1..words.len())
         .find(|&at| !is_color(at))
         .filter(|&at| words[at] == "test" || words[at] == "run");
-    let (mut passed, Some(at)) = (Passed::default(), at) else { return Passed::default() };
-    let Some(subcommand) = cli.find_subcommand(&words[at]) else { return passed };
-
-    let mut rest = words.split_off(at + 1).into_iter();
-    while let Some(word) = rest.next() {
-        let text = word.to_string_lossy().into_owned();
-        if text == "--" {
-            passed.program.extend(rest.by_ref());
-            break;
-        }
-        let long = text.strip_prefix("--").map(|it| it.split('=').next().unwrap_or(it));
-        let short = text.strip_prefix('-').and_then(|it| it.chars().next());
-        let is_ours = |it: &&clap::Arg| {
-            if long.is_some() {
-                it.get_long() == long
-            } else {
-                short.is_some() && it.get_short() == short
-            }
-        };
-        let Some(option) = subcommand.get_arguments().find(is_ours) else {
-            passed.cargo.push(word);
-            continue;
-        };
-        words.push(word);
-        let has_value = if long.is_some() { text.contains('=') } else { text.len() > 2 };
-        if option.get_action().takes_values() && !has_value {
-            words.extend(rest.next());
-        }
-    }
+    let Some((at, subcommand)) = at.and_then(|at| Some((at, cli.find_subcommand(&words[at])?)))
+    else {
+        return Passed::default();
+    };
+    let (ours, passed) = passed::split(subcommand, words.split_off(at + 1));
+    words.extend(ours);
     passed
 }

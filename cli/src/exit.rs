@@ -7,13 +7,11 @@
 //! | 98 | nothing, or not everything, could be checked |
 //! | 2 | wrong usage |
 //! | other | no findings, and the build, the tests or the program failed: its own status |
+//!
+//! A run's status comes from its account, in `findings/account.rs`.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-
-use grindmark_report::Report;
-
-use crate::render;
 
 pub const CLEAN: u8 = 0;
 pub const FINDINGS: u8 = 99;
@@ -21,15 +19,6 @@ pub const UNCHECKED: u8 = 98;
 pub const USAGE: u8 = 2;
 /// What libtest and Cargo exit with when a test fails.
 pub const TESTS_FAILED: u8 = 101;
-
-/// `own` is the status of the build, the tests or the program.
-pub fn of_run(report: &Report, own: u8) -> u8 {
-    match (report.findings.is_empty(), report.complete) {
-        (false, _) => FINDINGS,
-        (_, false) => UNCHECKED,
-        _ => own,
-    }
-}
 
 /// As a shell gives it.
 pub fn of_process(status: ExitStatus) -> u8 {
@@ -52,11 +41,6 @@ impl Error {
 
     pub fn unchecked(message: impl Into<String>) -> Self {
         Self { message: message.into(), status: UNCHECKED }
-    }
-
-    pub fn show(self) -> u8 {
-        render::say_error(&self.message);
-        self.status
     }
 }
 

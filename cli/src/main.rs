@@ -6,13 +6,19 @@ mod check;
 mod commands;
 mod emit;
 mod exit;
+mod findings;
 mod interrupt;
+mod passed;
 mod project;
 mod render;
 mod settings;
 mod suppressions;
 
 fn main() -> std::process::ExitCode {
-    let result = cargo::runner::serve_if_asked().unwrap_or_else(|| commands::run(args::parse()));
-    result.unwrap_or_else(exit::Error::show).into()
+    let result = cargo::stand_in::serve_if_asked().unwrap_or_else(|| commands::run(args::parse()));
+    let status = result.unwrap_or_else(|error| {
+        render::say_error(&error.message);
+        error.status
+    });
+    status.into()
 }

@@ -25,6 +25,10 @@ pub struct Settings {
     /// How long a test or a program may run; 0 is no limit [default: 600 for a test]
     #[arg(long, value_name = "SECONDS")]
     pub timeout: Option<u32>,
+    /// How long one binary's tests may run again to place findings; 0 is never
+    /// [default: twice their first run, and at least 60]
+    #[arg(long, value_name = "SECONDS")]
+    pub rerun_budget: Option<u32>,
     /// The Valgrind to run [default: $VALGRIND, or valgrind]
     #[arg(long, value_name = "PATH")]
     pub valgrind: Option<PathBuf>,
@@ -48,6 +52,7 @@ impl Settings {
             leak_kinds: inner.leak_kinds.clone().or(self.leak_kinds.clone()),
             track_origins: self.track_origins || inner.track_origins,
             timeout: inner.timeout.or(self.timeout),
+            rerun_budget: inner.rerun_budget.or(self.rerun_budget),
             valgrind: inner.valgrind.clone().or(self.valgrind.clone()),
             tool: inner.tool.clone().or(self.tool.clone()),
             valgrind_args: [&self.valgrind_args[..], &inner.valgrind_args].concat(),
@@ -69,6 +74,11 @@ impl Settings {
     pub fn time_limit(&self, is_test: bool) -> Option<Duration> {
         let seconds = self.timeout.unwrap_or(if is_test { 600 } else { 0 });
         (seconds > 0).then(|| Duration::from_secs(seconds.into()))
+    }
+
+    pub fn rerun_budget(&self, first_run: Duration) -> Duration {
+        let default = (2 * first_run).max(Duration::from_secs(60));
+        self.rerun_budget.map_or(default, |seconds| Duration::from_secs(seconds.into()))
     }
 
     /// The options that give these settings.

@@ -61,6 +61,30 @@ pub fn rules(set: &Path) -> Result<Vec<Rule>> {
     })
 }
 
+/// The rule as Valgrind 3.`minor` takes it. A kind that it does not know would make it refuse the
+/// whole file, and it never reports such an error, so that rule is left out.
+pub fn for_version(rule: &Rule, minor: u32) -> Option<Rule> {
+    let mut rule = rule.clone();
+    if rule.kind == "UnsafeZeroSize" && minor < 26 {
+        rule.kind = "BadSize".into();
+    }
+    let since = match rule.kind.as_str() {
+        "ReallocZero" => 21,
+        "BadAlign" | "BadSize" | "SizeMismatch" | "AlignMismatch" => 22,
+        "FdBadClose" | "FdNotClosed" => 23,
+        "FdBadUse" | "Dubious" => 25,
+        _ => 0,
+    };
+    (minor >= since).then_some(rule)
+}
+
+/// Whether the rule looks below the four frames by which Valgrind merges errors. An error that it
+/// hides then absorbs later ones that it does not match.
+pub fn can_absorb_others(rule: &Rule) -> bool {
+    let named = rule.frames.iter().rposition(|it| it != "...").map_or(0, |last| last + 1);
+    rule.kind != "Leak" && (named > 4 || rule.frames[..named].iter().any(|it| it == "..."))
+}
+
 pub fn all_rules(sets: &[PathBuf]) -> Result<Vec<Rule>> {
     Ok(sets.iter().map(|set| rules(set)).collect::<Result<Vec<_>>>()?.concat())
 }

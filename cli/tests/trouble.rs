@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use common::{Ran, folder, grind, grind_with};
+use rustix::process::{Pid, Signal, kill_process};
 
 const OVERRUN: &str =
     "#[test] fn overruns() { let mut it = vec![0u8; 4]; unsafe { *it.as_mut_ptr().add(4) = 1 } }";
@@ -154,8 +155,7 @@ fn ctrl_c_keeps_the_findings_and_leaves_nothing() {
         assert!(start.elapsed() < Duration::from_secs(300), "the program never got to its hang");
         std::thread::sleep(Duration::from_millis(50));
     }
-    // SAFETY: `kill` has no precondition.
-    unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     let ran = Ran::new(&child.wait_with_output().unwrap(), &json);
     ran.is(99, &["invalid-write"]).says("interrupted");
     assert!(!is_sleeping("1234.5") && ran.json["complete"] == false);

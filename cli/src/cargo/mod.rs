@@ -1,144 +1,201 @@
 //! Has Cargo build, and learns from it exactly how it would run each executable.
 //!
-//! `cargo test` or `cargo run` is run for real, with this program as its runner. The runner
-//! writes down the command, folder and environment that it was given, and we run them afterwards.
+//! `cargo test` or `cargo run` is run for real, with this program as its runner and as its rustdoc.
+//! Each writes down the command, folder and environment that it was given, and we run them afterwards.
 
 pub mod options;
-pub mod runner;
+pub mod rustdoc;
+pub mod stand_in;
 
-mod doctests;
-mod profile;
+mod debug_info;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Duration;
-use std::{env, process};
+use std::sync::OnceLock;
+use std::time::Instant;
+use std::{env, thread};
 
 use cargo_metadata::{Artifact, Message};
-use grindmark_report::Test;
+use tempfile::TempDir;
 
 use crate::check::{Invocation, Supervised};
 use crate::exit::{self, Doing, Error, Result};
+use crate::findings::account::{Account, Evidence, Subject};
+use crate::interrupt;
 use crate::project::Project;
+use debug_info::{Overrides, Remedy};
 use options::Options;
+use stand_in::{Role, Spool};
+
+const OTHER_RUNNER: &str = "Cargo ran an executable itself, outside Valgrind, as a runner in its \
+    configuration won over ours. Remove that runner, or give --target on the command line.";
 
 /// What Cargo built, and would have run.
 pub struct Built {
-    pub status: u8,
-    is_built: bool,
     pub runs: Vec<Run>,
-    /// Rustdoc has run these itself, outside Valgrind.
-    pub doctests: Vec<Test>,
+    /// How it would have run rustdoc, for each package's doctests.
+    pub rustdocs: Vec<Invocation>,
+    /// Every executable, also those that only tests start.
+    pub executables: Vec<PathBuf>,
     pub has_grindmark_off: bool,
-    /// How many of the executables that it built are of a kind to be run.
-    pub executables: usize,
+    /// Has an entry for what Cargo ran without us.
+    pub account: Account,
+    pub notes: Vec<String>,
+    _spool: TempDir,
 }
 
 pub struct Run {
     pub invocation: Invocation,
     pub artifact: Option<Artifact>,
-    pub doctest: Option<String>,
 }
 
-pub const OTHER_RUNNER: &str = "Cargo ran the executables itself, outside Valgrind: its \
-    configuration has a runner for the target. Give --target on the command line.";
-
-impl Built {
-    pub fn require_success(&self) -> Result<()> {
-        match (self.is_built, self.status) {
-            _ if crate::interrupt::has_come() => {
-                Err(Error::unchecked("interrupted before anything was checked"))
-            }
-            (true, _) => Ok(()),
-            (false, 1) => Err(Error::usage("Cargo refused its arguments, so nothing was checked")),
-            (false, status) => Err(Error {
-                message: "the build failed, so nothing was checked".into(),
-                status: status.max(1),
-            }),
-        }
-    }
-}
-
-impl Run {
-    pub fn package_folder(&self) -> PathBuf {
-        self.invocation
-            .variable("CARGO_MANIFEST_DIR")
-            .map_or(self.invocation.folder.clone(), Into::into)
-    }
+pub fn package_folder(invocation: &Invocation) -> PathBuf {
+    invocation.variable("CARGO_MANIFEST_DIR").map_or(invocation.folder.clone(), Into::into)
 }
 
 pub fn command() -> Command {
     Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// `spool` is an empty folder, which must outlive the runs. `limit` is for each doctest.
-pub fn build(
-    subcommand: &str,
-    project: &Project,
-    options: &Options,
-    program_arguments: &[OsString],
-    spool: &Path,
-    limit: Option<Duration>,
-) -> Result<Built> {
-    let output = spool.join(runner::CARGO_OUTPUT);
-    let mut cargo = command();
-    cargo.args([subcommand, "--message-format=json-render-diagnostics"]);
-    cargo.args(profile::line_numbers(subcommand, project, options));
-    runner::install(&mut cargo, spool, options, limit);
-    cargo.args(options.for_cargo());
-    if subcommand == "test" && !options.has("--no-fail-fast") {
-        cargo.arg("--no-fail-fast");
-    }
-    cargo.arg("--").args(program_arguments);
-    cargo.stdin(Stdio::null()).stdout(
-        File::options().append(true).create(true).open(&output).doing("write a temporary file")?,
-    );
-    let mut cargo = Supervised::spawn(&mut cargo, false).doing("run cargo")?;
-    let status = cargo.wait(|| None).status;
-    if crate::interrupt::has_come() {
-        cargo.sweep();
-    }
+pub struct Build<'a> {
+    /// `test` or `run`.
+    pub subcommand: &'a str,
+    pub project: &'a Project,
+    pub options: &'a Options,
+    /// What follows the options.
+    pub rest: &'a [OsString],
+}
 
-    let output = fs::read(output).doing("read Cargo's output")?;
-    let (mut artifacts, mut text) = (HashMap::<PathBuf, Artifact>::new(), String::new());
-    let (mut is_built, mut has_grindmark_off) = (false, false);
-    for message in Message::parse_stream(String::from_utf8_lossy(&output).as_bytes()).flatten() {
-        match message {
-            Message::CompilerArtifact(artifact) => {
-                let is_off = !artifact.features.iter().any(|it| it == "valgrind");
-                has_grindmark_off |=
-                    artifact.target.name == "grindmark" && artifact.target.is_lib() && is_off;
-                let path = artifact.executable.as_ref().and_then(|path| path.canonicalize().ok());
-                artifacts.extend(path.map(|path| (path, artifact)));
+/// What Cargo said in one invocation.
+#[derive(Default)]
+struct Said {
+    artifacts: Vec<Artifact>,
+    is_built: bool,
+}
+
+impl Build<'_> {
+    /// Builds as the user has configured. If that gives no line numbers, it builds again with them.
+    pub fn run(&self, announce: &dyn Fn(&str)) -> Result<Built> {
+        let mut overrides = Overrides::new(self.subcommand, self.project, self.options);
+        loop {
+            let folder = crate::check::scratch_folder()?;
+            let mut spool = Spool::new(folder.path());
+            let (said, status, remedy) = self.ask_cargo(&overrides, &mut spool)?;
+            if interrupt::has_come() {
+                return Err(Error::unchecked("interrupted before anything was checked"));
             }
-            Message::BuildFinished(finished) => is_built = finished.success,
-            Message::TextLine(line) => text += &(line + "\n"),
-            _ => {}
+            let at_end = || overrides.remedy_for_all(&said.artifacts).filter(|_| said.is_built);
+            if let Some(remedy) = remedy.or_else(at_end) {
+                announce(overrides.add(remedy));
+                continue;
+            }
+            return match (said.is_built, status) {
+                (true, _) => self.collect(said.artifacts, status, &spool, &overrides, folder),
+                (false, 1) => {
+                    Err(Error::usage("Cargo refused its arguments, so nothing was checked"))
+                }
+                (false, _) => Err(Error {
+                    message: "the build failed, so nothing was checked".into(),
+                    status: status.max(1),
+                }),
+            };
         }
     }
 
-    let executables =
-        artifacts.values().filter(|it| it.profile.test || subcommand == "run").count();
-    let runs = runner::recorded(spool)?.into_iter().map(|(invocation, doctest)| {
-        let artifact =
-            invocation.program.canonicalize().ok().and_then(|it| artifacts.get(&it).cloned());
-        Run { invocation, artifact, doctest }
-    });
-    let (runs, doctests) = (runs.collect(), doctests::results(&text));
-    Ok(Built {
-        status: exit::of_process(status),
-        is_built,
-        runs,
-        doctests,
-        has_grindmark_off,
-        executables,
-    })
-}
+    /// Cargo is stopped as soon as it has built something that needs a remedy.
+    fn ask_cargo(
+        &self,
+        overrides: &Overrides<'_>,
+        spool: &mut Spool,
+    ) -> Result<(Said, u8, Option<Remedy>)> {
+        let mut cargo = command();
+        cargo.args([self.subcommand, "--message-format=json-render-diagnostics"]);
+        if self.subcommand == "test" && !self.options.has("--no-fail-fast") {
+            cargo.arg("--no-fail-fast");
+        }
+        spool.stand_in_for_cargos_tools(&mut cargo, self.options)?;
+        cargo.args(self.options.for_cargo());
+        overrides.apply(&mut cargo, spool)?;
+        cargo.args(self.rest).stdin(Stdio::null()).stdout(Stdio::piped());
 
-/// A path to this program that has no space in it, which a runner's variable could not hold.
-fn own_path() -> String {
-    format!("/proc/{}/exe", process::id())
+        let mut cargo = Supervised::spawn(&mut cargo, false).doing("run cargo")?;
+        let (output, remedy) = (cargo.take_stdout(), OnceLock::new());
+        let listen = || {
+            let mut said = Said::default();
+            let lines = output
+                .into_iter()
+                .flat_map(|it| BufReader::new(it).split(b'\n').map_while(|it| it.ok()));
+            for message in lines.filter_map(|line| serde_json::from_slice(&line).ok()) {
+                match message {
+                    Message::CompilerArtifact(artifact) => {
+                        overrides
+                            .remedy_for(&artifact)
+                            .into_iter()
+                            .for_each(|it| _ = remedy.set(it));
+                        said.artifacts.push(artifact);
+                    }
+                    Message::BuildFinished(finished) => said.is_built = finished.success,
+                    _ => {}
+                }
+            }
+            said
+        };
+        let (said, status) = thread::scope(|scope| {
+            let (listener, start) = (scope.spawn(listen), Instant::now());
+            let ending = cargo.wait(|| remedy.get().map(|_| start));
+            if ending.cut.is_some() {
+                cargo.sweep();
+            }
+            (listener.join().unwrap_or_default(), exit::of_process(ending.status))
+        });
+        Ok((said, status, remedy.into_inner()))
+    }
+
+    fn collect(
+        &self,
+        artifacts: Vec<Artifact>,
+        status: u8,
+        spool: &Spool,
+        overrides: &Overrides<'_>,
+        folder: TempDir,
+    ) -> Result<Built> {
+        let is_grindmark = |it: &&Artifact| it.target.name == "grindmark" && it.target.is_lib();
+        let has_grindmark_off = artifacts
+            .iter()
+            .filter(is_grindmark)
+            .any(|it| !it.features.iter().any(|it| it == "valgrind"));
+        let notes = artifacts.iter().filter_map(|it| overrides.note_for(it)).collect();
+        let with_path = |it: Artifact| Some((it.executable.as_ref()?.canonicalize().ok()?, it));
+        let mut artifacts: HashMap<PathBuf, Artifact> =
+            artifacts.into_iter().filter_map(with_path).collect();
+        let executables = artifacts.keys().cloned().collect();
+
+        let (mut runs, mut rustdocs) = (Vec::new(), Vec::new());
+        for (role, invocation) in spool.recorded()? {
+            match role {
+                Role::Rustdoc => rustdocs.push(invocation),
+                _ => {
+                    let artifact =
+                        invocation.program.canonicalize().ok().and_then(|it| artifacts.remove(&it));
+                    runs.push(Run { invocation, artifact });
+                }
+            }
+        }
+        let mut account = Account::default();
+        let is_missed = match self.subcommand {
+            "run" => runs.is_empty(),
+            _ => artifacts.values().any(|it| it.profile.test),
+        };
+        // It may also have failed after the build, as when it could not choose a runner.
+        let evidence = if is_missed {
+            Evidence::Lacking(OTHER_RUNNER.into())
+        } else {
+            Evidence::NotMeantToRun(status)
+        };
+        account.add(Subject::Whole("cargo".into()), evidence);
+        Ok(Built { runs, rustdocs, executables, has_grindmark_off, account, notes, _spool: folder })
+    }
 }

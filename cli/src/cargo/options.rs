@@ -26,13 +26,24 @@ impl Options {
         })
     }
 
-    /// All but the message format, which is ours to choose.
+    /// All but the message format and runners, which are ours to choose.
     pub fn for_cargo(&self) -> impl Iterator<Item = &OsString> {
-        let is_format = |at: usize| {
-            self.0[at].as_bytes().starts_with(b"--message-format")
-                || at > 0 && self.0[at - 1] == "--message-format"
+        let is_runner = |setting: &[u8]| {
+            let table = String::from_utf8_lossy(setting).parse::<toml::Table>().unwrap_or_default();
+            let targets = table.get("target").and_then(toml::Value::as_table);
+            targets.is_some_and(|it| it.values().any(|it| it.get("runner").is_some()))
         };
-        self.0.iter().enumerate().filter(move |(at, _)| !is_format(*at)).map(|(_, word)| word)
+        let word = |at: usize| self.0.get(at).map_or(&[][..], |it| it.as_bytes());
+        let is_dropped_pair = move |at: usize| {
+            word(at) == b"--message-format" || word(at) == b"--config" && is_runner(word(at + 1))
+        };
+        let is_dropped = move |at: usize| {
+            is_dropped_pair(at)
+                || at > 0 && is_dropped_pair(at - 1)
+                || word(at).starts_with(b"--message-format=")
+                || word(at).strip_prefix(b"--config=").is_some_and(is_runner)
+        };
+        self.0.iter().enumerate().filter(move |(at, _)| !is_dropped(*at)).map(|(_, word)| word)
     }
 
     /// The arguments that would build the same code again.

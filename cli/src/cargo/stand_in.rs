@@ -1,109 +1,212 @@
-//! This program as Cargo's runner: it writes down what it was asked to run.
+//! This program in the place of Cargo's and rustdoc's tools.
 //!
-//! Rustdoc needs a doctest's real result and then deletes it, so a doctest is also kept and run.
+//! As a runner or as rustdoc, it writes down in a spool folder what it was asked to run, and says
+//! that all went well. As a wrapper of rustc, it adds the flags for line numbers.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::process::{self, Command};
+use std::time::SystemTime;
 use std::{env, fs};
 
+use serde::{Deserialize, Serialize};
+
 use super::options::Options;
-use super::{doctests, own_path};
 use crate::check::{Binary, Invocation};
 use crate::exit::{self, Doing, Result};
 
-pub const CARGO_OUTPUT: &str = "cargo-output";
+/// The file in the spool that takes rustdoc's output.
+pub const RUSTDOC_OUTPUT: &str = "rustdoc-output";
+/// The first argument of the runner of executables, and of that of doctests.
+const RUNNER: &str = "queue-for-cargo-grind";
+const DOCTEST_RUNNER: &str = "queue-doctest-for-cargo-grind";
 
-const SPOOL: &str = "GRIND_RUNNER_SPOOL";
-const LIMIT: &str = "GRIND_RUNNER_LIMIT";
-const MERGED_PROGRAM: &str = "GRIND_RUNNER_MERGED";
-const VERB: &str = "queue-for-cargo-grind";
-/// A merged doctest binary starts the program named here once for each test, with its number.
-const RUSTDOC_PROGRAM: &str = "RUSTDOC_DOCTEST_BIN_PATH";
-const RUSTDOC_NUMBER: &str = "RUSTDOC_DOCTEST_RUN_NB_TEST";
+const SPOOL: &str = "GRIND_STAND_IN_SPOOL";
+const REAL_RUSTDOC: &str = "GRIND_STAND_IN_RUSTDOC";
+/// The user's own wrapper of rustc, or nothing.
+const REAL_WRAPPER: &str = "GRIND_STAND_IN_WRAPPER";
+/// The binary of merged doctests whose child this is.
+const MERGED: &str = "GRIND_STAND_IN_MERGED";
+/// Such a binary starts the program that this names once for each test.
+const MERGED_CHILD: &str = "RUSTDOC_DOCTEST_BIN_PATH";
 
-type Record = (Invocation, Option<String>);
-
-pub fn install(cargo: &mut Command, spool: &Path, options: &Options, limit: Option<Duration>) {
-    // A runner for a named target wins over one for a `cfg`, so the user's must be outdone.
-    let mut targets: Vec<OsString> = options.values("--target").map(Into::into).collect();
-    targets
-        .extend(env::var_os("CARGO_BUILD_TARGET").into_iter().chain([env!("GRIND_HOST").into()]));
-    for target in targets {
-        let target = target.to_string_lossy().to_uppercase().replace(['-', '.'], "_");
-        cargo.env(format!("CARGO_TARGET_{target}_RUNNER"), format!("{} {VERB}", own_path()));
-    }
-    cargo.arg(format!("--config=target.'cfg(all())'.runner='{} {VERB}'", own_path()));
-    cargo.env(SPOOL, spool).env(LIMIT, limit.unwrap_or_default().as_secs().to_string());
+#[derive(Serialize, Deserialize)]
+pub enum Role {
+    Runner,
+    Rustdoc,
+    /// With how many bytes rustdoc had printed, which says which doctest it is.
+    Doctest(u64),
 }
 
-/// `None` unless this process was started as the runner.
+/// A folder for what the stand-ins write down.
+pub struct Spool {
+    folder: PathBuf,
+    /// The variables that were set for them, which the programs must not see.
+    variables: Vec<OsString>,
+}
+
+/// A path to this program that has no space in it, which a runner's variable could not hold.
+fn own_path() -> String {
+    format!("/proc/{}/exe", process::id())
+}
+
+impl Spool {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.into(), variables: vec![MERGED.into()] }
+    }
+
+    pub fn set(
+        &mut self,
+        command: &mut Command,
+        name: impl AsRef<OsStr>,
+        value: impl AsRef<OsStr>,
+    ) {
+        self.variables.push(name.as_ref().into());
+        command.env(name, value);
+    }
+
+    pub fn stand_in_for_cargos_tools(
+        &mut self,
+        cargo: &mut Command,
+        options: &Options,
+    ) -> Result<()> {
+        self.set(cargo, SPOOL, self.folder.clone());
+        // A variable for a named target wins over the runners in the user's files.
+        let mut targets: Vec<OsString> = options.values("--target").map(Into::into).collect();
+        targets.extend(
+            env::var_os("CARGO_BUILD_TARGET").into_iter().chain([env!("GRIND_HOST").into()]),
+        );
+        for target in targets {
+            let target = target.to_string_lossy().to_uppercase().replace(['-', '.'], "_");
+            self.set(
+                cargo,
+                format!("CARGO_TARGET_{target}_RUNNER"),
+                format!("{} {RUNNER}", own_path()),
+            );
+        }
+        // For a target that only those files name. The key is one that they will not have too.
+        cargo.arg(format!(
+            "--config=target.'cfg(not(cargo_grind))'.runner='{} {RUNNER}'",
+            own_path()
+        ));
+
+        let real = ["RUSTDOC", "CARGO_BUILD_RUSTDOC"].iter().find_map(env::var_os);
+        let link = self.folder.join("rustdoc");
+        std::os::unix::fs::symlink(own_path(), &link).doing("write a temporary file")?;
+        self.set(cargo, REAL_RUSTDOC, real.unwrap_or("rustdoc".into()));
+        self.set(cargo, "RUSTDOC", link);
+        Ok(())
+    }
+
+    pub fn stand_in_for_rustc(&mut self, cargo: &mut Command) -> Result<()> {
+        const WRAPPER: &str = "RUSTC_WORKSPACE_WRAPPER";
+        self.set(cargo, REAL_WRAPPER, env::var_os(WRAPPER).unwrap_or_default());
+        // Cargo keeps what is built with a wrapper apart by its path, so this one must not vary.
+        self.set(cargo, WRAPPER, env::current_exe().doing("find cargo-grind")?);
+        Ok(())
+    }
+
+    /// `option` is this rustdoc's name for a runner.
+    pub fn stand_in_for_doctests(&mut self, rustdoc: &mut Command, option: &str) {
+        self.set(rustdoc, SPOOL, self.folder.clone());
+        rustdoc.args([option, &own_path(), &format!("{option}-arg"), DOCTEST_RUNNER]);
+    }
+
+    /// What was written down, in order, with the environment as it would have been without us.
+    pub fn recorded(&self) -> Result<Vec<(Role, Invocation)>> {
+        let entries = fs::read_dir(&self.folder).doing("read the temporary folder")?.flatten();
+        let mut paths: Vec<_> = entries
+            .map(|it| it.path())
+            .filter(|it| it.extension().is_some_and(|it| it == "json"))
+            .collect();
+        paths.sort();
+        let read = |path: &PathBuf| {
+            let json = fs::read(path).doing("read a temporary file")?;
+            let (role, mut invocation): (Role, Invocation) =
+                serde_json::from_slice(&json).doing("read a temporary file")?;
+            invocation.environment.retain(|(name, _)| !self.variables.contains(name));
+            invocation
+                .environment
+                .extend(env::vars_os().filter(|(name, _)| self.variables.contains(name)));
+            Ok((role, invocation))
+        };
+        paths.iter().map(read).collect()
+    }
+}
+
+/// `None` unless this process was started as a stand-in.
 pub fn serve_if_asked() -> Option<Result<u8>> {
     let spool = PathBuf::from(env::var_os(SPOOL)?);
-    let mut words = env::args_os().skip(1);
-    let program = match env::var_os(MERGED_PROGRAM) {
-        Some(program) => program,
-        None => words.next().filter(|word| word == VERB).and(words.next())?,
-    };
-    Some(serve(&spool, program.into(), words.collect()))
+    let words: Vec<OsString> = env::args_os().collect();
+    let (name, words) = words.split_first()?;
+    Some(match (words, env::var_os(MERGED), env::var_os(REAL_WRAPPER)) {
+        (_, Some(merged), _) => queue_doctest(&spool, &merged, words),
+        ([verb, program, rest @ ..], ..) if verb == RUNNER => {
+            queue(&spool, Role::Runner, &Path::new(".").join(program), rest)
+        }
+        ([verb, program, rest @ ..], ..) if verb == DOCTEST_RUNNER => {
+            serve_rustdoc(&spool, program, rest)
+        }
+        _ if Path::new(name).ends_with("rustdoc") => {
+            let real = PathBuf::from(env::var_os(REAL_RUSTDOC)?);
+            match words.iter().any(|it| it == "--test") {
+                true => queue(&spool, Role::Rustdoc, &real, words),
+                false => Err(Command::new(real).args(words).exec()).doing("run rustdoc"),
+            }
+        }
+        ([rustc, rest @ ..], _, Some(wrapper)) => {
+            let mut command = Command::new(if wrapper.is_empty() { rustc } else { &wrapper });
+            command.args((!wrapper.is_empty()).then_some(rustc)).args(rest);
+            let flags = ["-Cdebuginfo=1", "-Cstrip=none", "-Csplit-debuginfo=off"];
+            Err(command.args(flags).exec()).doing("run rustc")
+        }
+        _ => return None,
+    })
 }
 
-fn serve(spool: &Path, program: PathBuf, arguments: Vec<OsString>) -> Result<u8> {
-    let is_ours = |name: &OsString, value: &OsString| {
-        name.to_string_lossy().starts_with("GRIND_RUNNER_")
-            || value.to_string_lossy().ends_with(VERB)
-    };
-    let environment = env::vars_os().filter(|(name, value)| !is_ours(name, value)).collect();
-    let folder = env::current_dir().doing("find the current folder")?;
-    let mut invocation =
-        Invocation { program: folder.join(&program), arguments, environment, folder };
-    if program.file_name().is_none_or(|name| name != "rust_out") {
-        return record(spool, &(invocation, None)).map(|()| exit::CLEAN);
+/// A binary of merged doctests is only a harness. It runs, and starts us for each of its tests.
+fn serve_rustdoc(spool: &Path, program: &OsStr, arguments: &[OsString]) -> Result<u8> {
+    let binary = Binary::inspect(program.as_ref());
+    if !binary.is_libtest || !binary.is_merged_doctests {
+        return queue_doctest(spool, program, arguments);
     }
+    let own = env::current_exe().doing("find cargo-grind")?;
+    // Rust 1.85 names the program in an argument.
+    let arguments = arguments.iter().map(|it| if it == program { own.as_os_str() } else { it });
+    let mut harness = Command::new(program);
+    Err(harness.args(arguments).env(MERGED_CHILD, &own).env(MERGED, program).exec())
+        .doing("run the doctests' harness")
+}
 
-    let mut doctest = invocation.command(&program);
-    doctest.args(&invocation.arguments);
-    if env::var_os(RUSTDOC_NUMBER).is_none() && Binary::inspect(&program).is_libtest {
-        let runner = env::current_exe().doing("find cargo-grind")?;
-        doctest.envs(env::vars_os()).env(RUSTDOC_PROGRAM, runner).env(MERGED_PROGRAM, &program);
-    } else {
-        let output = fs::read(spool.join(CARGO_OUTPUT)).doing("read rustdoc's output")?;
-        let name =
-            doctests::running(&String::from_utf8_lossy(&output)).unwrap_or("doctest").to_owned();
-        invocation.program = spool.join(stamp()).with_extension("doctest");
-        fs::hard_link(&program, &invocation.program)
-            .or_else(|_| fs::copy(&program, &invocation.program).map(drop))
-            .doing("keep a doctest")?;
-        record(spool, &(invocation, Some(name)))?;
-        // SAFETY: `alarm` has no precondition. The alarm outlasts the exec, and ends a hang.
-        unsafe { libc::alarm(env::var(LIMIT).ok().and_then(|it| it.parse().ok()).unwrap_or(0)) };
-    }
-    Err(doctest.exec()).doing("run a doctest")
+/// Rustdoc deletes a doctest once it has its result, so it is kept under another name.
+fn queue_doctest(spool: &Path, program: &OsStr, arguments: &[OsString]) -> Result<u8> {
+    let printed = fs::metadata(spool.join(RUSTDOC_OUTPUT)).doing("read rustdoc's output")?.len();
+    let folder = spool.join(stamp());
+    let kept = folder.join("doctest");
+    fs::create_dir(&folder)
+        .and_then(|()| {
+            fs::hard_link(program, &kept).or_else(|_| fs::copy(program, &kept).map(drop))
+        })
+        .doing("keep a doctest")?;
+    queue(spool, Role::Doctest(printed), &kept, arguments)
+}
+
+fn queue(spool: &Path, role: Role, program: &Path, arguments: &[OsString]) -> Result<u8> {
+    let folder = env::current_dir().doing("find the current folder")?;
+    // A bare name is left to be found on PATH.
+    let is_bare = program.components().count() == 1;
+    let program =
+        if is_bare { program.into() } else { folder.join(program).components().collect() };
+    let environment = env::vars_os().filter(|(name, _)| name != MERGED_CHILD).collect();
+    let invocation = Invocation { program, arguments: arguments.into(), environment, folder };
+    let json = serde_json::to_vec(&(role, invocation)).doing("write down a command")?;
+    fs::write(spool.join(stamp()).with_extension("json"), json).doing("write a temporary file")?;
+    Ok(exit::CLEAN)
 }
 
 /// A name that sorts by time.
 fn stamp() -> String {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    format!("{:030}-{}", time.as_nanos(), std::process::id())
-}
-
-fn record(spool: &Path, record: &Record) -> Result<()> {
-    let json = serde_json::to_vec(record).doing("write down a command")?;
-    fs::write(spool.join(stamp()).with_extension("json"), json).doing("write a temporary file")
-}
-
-/// What the runner was asked to run, in order, each with its name if it is a doctest.
-pub fn recorded(spool: &Path) -> Result<Vec<Record>> {
-    let entries =
-        fs::read_dir(spool).doing("read the temporary folder")?.flatten().map(|it| it.path());
-    let mut paths: Vec<_> =
-        entries.filter(|path| path.extension().is_some_and(|it| it == "json")).collect();
-    paths.sort();
-    let read = |path: &PathBuf| {
-        serde_json::from_slice(&fs::read(path).doing("read a temporary file")?)
-            .doing("read a temporary file")
-    };
-    paths.iter().map(read).collect()
+    format!("{:030}-{}", time.as_nanos(), process::id())
 }

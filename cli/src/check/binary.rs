@@ -3,8 +3,12 @@
 use std::fs::File;
 use std::path::Path;
 
+use memchr::memmem;
+use memmap2::Mmap;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
-use object::{Endianness, elf};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, elf};
+
+use super::hook;
 
 /// Allocators that get their memory from the kernel, each with text that only it contains.
 const ALLOCATORS: [(&str, &str); 4] = [
@@ -14,68 +18,83 @@ const ALLOCATORS: [(&str, &str); 4] = [
     ("tcmalloc", "TCMALLOC_"),
 ];
 
-pub const BLIND_REMEDY: &str =
-    "Wrap it in `grindmark::Global`, or use the system's allocator in this build.";
-
 #[derive(Clone, Copy, Default)]
 pub struct Binary {
     pub is_libtest: bool,
+    /// Whether rustdoc has put many doctests in it.
+    pub is_merged_doctests: bool,
     /// Whether the hook, which is built for this machine, can be loaded into it.
     pub takes_hook: bool,
-    is_static: bool,
-    allocator: Option<&'static str>,
+    pub is_static: bool,
+    pub uses_io_uring: bool,
+    /// A known allocator that is in it, and not wrapped in `grindmark::Global`.
+    pub allocator: Option<&'static str>,
+    /// The offsets of the functions that allocate and free, if it has a `#[global_allocator]`.
+    pub global_allocator: Option<[u64; 2]>,
+}
+
+fn map(path: &Path) -> Option<Mmap> {
+    // SAFETY: the mapping is only read. A rebuild replaces the file, and does not change it.
+    File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
 }
 
 impl Binary {
     /// A script, or a file that can't be read, has nothing special about it.
     pub fn inspect(path: &Path) -> Self {
-        let plain = Self { takes_hook: true, ..Self::default() };
-        // SAFETY: the mapping is only read. A rebuild replaces the file, and does not change it.
-        let Ok(bytes) = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) })
-        else {
-            return plain;
+        let read = |bytes: Mmap| {
+            Self::read::<elf::FileHeader64<Endianness>>(&bytes)
+                .or_else(|| Self::read::<elf::FileHeader32<Endianness>>(&bytes))
         };
-        let layout = read::<elf::FileHeader64<Endianness>>(&bytes)
-            .or_else(|| read::<elf::FileHeader32<Endianness>>(&bytes));
-        let Some((is_static, loaded)) = layout else { return plain };
+        map(path).and_then(read).unwrap_or(Self { takes_hook: true, ..Self::default() })
+    }
 
+    fn read<Header: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Option<Self> {
+        let file = ElfFile::<Header>::parse(bytes).ok()?;
+        let (segments, endian) = (file.elf_program_headers(), file.endian());
+        let is_static = segments.iter().all(|it| it.p_type(endian) != elf::PT_INTERP);
         let has = |text: &str| {
-            loaded.iter().any(|part| memchr::memmem::find(part, text.as_bytes()).is_some())
+            let loaded = segments.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
+            let mut parts = loaded.filter_map(|it| it.data(endian, bytes).ok());
+            parts.any(|part| memmem::find(part, text.as_bytes()).is_some())
+        };
+        let address_of = |name: &str| {
+            let mut defined = file.symbols().filter(|it| it.is_definition());
+            let symbol =
+                defined.find(|it| it.name_bytes().is_ok_and(|it| it.ends_with(name.as_bytes())));
+            symbol.map(|it| it.address())
+        };
+        // The linker drops the default allocator's function if nothing calls it.
+        let global_allocator = match address_of("__rdl_alloc") {
+            Some(_) => None,
+            None => address_of("__rust_alloc").zip(address_of("__rust_dealloc")).map(Into::into),
         };
         let is_wrapped = has("grindmark::Global is in use");
         // The class, the byte order and the machine.
         let kind = |elf: &[u8]| [4, 5, 18, 19].map(|at| elf[at]);
-        Self {
+        Some(Self {
             is_libtest: has("RUST_TEST_SHUFFLE_SEED"),
-            takes_hook: !is_static && kind(&bytes) == kind(super::checker::HOOK),
+            is_merged_doctests: has("RUSTDOC_DOCTEST_BIN_PATH") || has("*doctest-bin-path"),
+            takes_hook: !is_static && kind(bytes) == kind(hook::LIBRARY),
             is_static,
+            uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
-        }
-    }
-
-    /// Why there is no point in running it under Memcheck, if so.
-    pub fn refusal(self, name: &str) -> Option<String> {
-        self.is_static.then(|| {
-            format!(
-                "{name} is linked statically, so Memcheck can't see its heap. Build it for a -gnu \
-             target, or with `-C target-feature=-crt-static`."
-            )
+            global_allocator,
         })
     }
 
-    /// Why Memcheck will miss errors in its heap, if its bytes show that.
-    pub fn blindness(self, name: &str) -> Option<String> {
-        self.allocator.map(|it| {
-            format!("{name} has {it} in it, whose blocks Memcheck can't see. {BLIND_REMEDY}")
-        })
+    /// Whether the executable holds debug information for the crate whose root file is `source`.
+    pub fn has_lines_for(path: &Path, source: &Path) -> bool {
+        let Some(bytes) = map(path) else { return true };
+        let Ok(file) = object::File::parse(&*bytes) else { return true };
+        let Some(strings) = file.section_by_name(".debug_str") else { return false };
+        let Ok(strings) = strings.compressed_data().and_then(|it| it.decompress()) else {
+            return true;
+        };
+        // rustc calls each unit of code `ROOT_FILE/@/NAME`. Split information has names of files.
+        let has_unit = memmem::find_iter(&strings, "/@/").any(|end| {
+            let start = memchr::memrchr(0, &strings[..end]).map_or(0, |at| at + 1);
+            str::from_utf8(&strings[start..end]).is_ok_and(|root| source.ends_with(root))
+        });
+        has_unit && memmem::find(&strings, b".rcgu.dwo\0").is_none()
     }
-}
-
-/// Whether it has no loader, and the segments that are not written to.
-fn read<Header: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Option<(bool, Vec<&[u8]>)> {
-    let file = ElfFile::<Header>::parse(bytes).ok()?;
-    let (segments, endian) = (file.elf_program_headers(), file.endian());
-    let loaded = segments.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
-    let is_static = segments.iter().all(|it| it.p_type(endian) != elf::PT_INTERP);
-    Some((is_static, loaded.filter_map(|it| it.data(endian, bytes).ok()).collect()))
 }

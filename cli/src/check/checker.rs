@@ -1,29 +1,26 @@
-//! The checker's command line, and one pass of a program under it.
+//! Valgrind or compute-sanitizer, set up for one package.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{self, Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, io};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::{env, fs};
 
 use grindmark_report::LeakKind;
+use grindmark_report::suppress::Rule;
 use tempfile::TempDir;
 
-use super::process::{Ending, Supervised};
-use super::{Binary, Invocation, logs};
+use super::Invocation;
+use super::hook::Hook;
 use crate::exit::{Doing, Error, Result};
 use crate::project::Project;
 use crate::settings::Settings;
 use crate::suppressions::{self, SHIPPED};
 
-pub const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const SANITIZER: &str = "compute-sanitizer";
-/// Kinds of rule that make a Valgrind before 3.22 refuse the whole file.
-const NEWER_KINDS: [&str; 6] =
-    ["ReallocZero", "BadAlign", "BadSize", "UnsafeZeroSize", "SizeMismatch", "AlignMismatch"];
+/// Without it Valgrind also takes options from `VALGRIND_OPTS` and `.valgrindrc` files.
+const ONLY_OUR_OPTIONS: &str = "--command-line-only=yes";
 
 pub fn scratch_folder() -> Result<TempDir> {
     let within = std::path::absolute(env::temp_dir()).unwrap_or_default();
@@ -31,103 +28,94 @@ pub fn scratch_folder() -> Result<TempDir> {
     folder.doing(format_args!("make a folder in {} (TMPDIR picks another place)", within.display()))
 }
 
-/// Valgrind or compute-sanitizer, set up for one package.
 pub struct Checker {
     pub settings: Settings,
-    program: PathBuf,
-    arguments: Vec<OsString>,
-    scratch: TempDir,
-    /// In memory: `LD_PRELOAD` can't hold a path with a space, and folders can be `noexec`.
-    hook: File,
-}
-
-/// When the hook searches for leaks in a test harness.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Search {
-    AfterEach,
-    Thriftily,
-}
-
-#[derive(Clone, Copy)]
-pub struct Pass {
-    /// `None` unless the program is a test harness.
-    pub search: Option<Search>,
-    pub origins: bool,
-    /// Whether its output goes to files, and it has no input.
-    pub captures: bool,
-    pub limit: Option<Duration>,
-}
-
-/// A pass that has ended. Its logs are in `folder`.
-pub struct Finished {
-    pub folder: TempDir,
-    pub process: u32,
-    pub ending: Ending,
-    pub seconds: f64,
+    /// The executables that Cargo built. None of them may run outside Valgrind unnoticed.
+    pub built: Vec<PathBuf>,
+    pub(super) program: PathBuf,
+    pub(super) arguments: Vec<OsString>,
+    /// The user's suppressions.
+    pub(super) rules: Vec<Rule>,
+    pub(super) scratch: TempDir,
+    pub(super) hook: Hook,
+    /// For each executable whose allocator has been tried: whether Memcheck sees its blocks.
+    pub(super) probed: Mutex<HashMap<PathBuf, bool>>,
 }
 
 impl Checker {
     pub fn new(settings: Settings, project: &Project) -> Result<Self> {
-        let mut rules = suppressions::all_rules(&settings.suppressions)?;
-        let (scratch, hook) = (scratch_folder()?, hook_in_memory().doing("load the hook")?);
         let default = || {
             env::var_os("VALGRIND").filter(|it| !it.is_empty()).unwrap_or("valgrind".into()).into()
         };
-        let program = settings.valgrind.clone().unwrap_or_else(default);
-        let mut checker = Self { settings, program, arguments: Vec::new(), scratch, hook };
-
-        if let Some(rest) = checker.settings.tool().strip_prefix(SANITIZER) {
-            checker.arguments =
-                vec![format!("--tool={}", rest.strip_prefix(':').unwrap_or("memcheck")).into()];
-            checker.arguments.push("--target-processes=all".into());
-            checker.program = SANITIZER.into();
-            checker.version("Put the CUDA toolkit's bin folder on PATH.")?;
-        } else {
-            let version = checker.version(
-                "Install it (`apt install valgrind`), or give its path with --valgrind.",
-            )?;
-            let minor: u32 =
-                version.split('.').nth(1).and_then(|it| it.parse().ok()).unwrap_or(u32::MAX);
-            rules.retain(|rule| {
-                minor >= 22 || rule.tools != "core" && !NEWER_KINDS.contains(&&*rule.kind)
-            });
-            let defaults =
-                SHIPPED.iter().filter(|set| set.is_default).map(|set| set.text.to_owned());
-            let file = checker.scratch.path().join("all.supp");
-            fs::write(
-                &file,
-                defaults.chain(rules.iter().map(ToString::to_string)).collect::<String>(),
-            )
-            .doing("write a temporary file")?;
-            checker.arguments = checker.valgrind_arguments(&file, project);
-        }
+        let mut checker = Self {
+            rules: suppressions::all_rules(&settings.suppressions)?,
+            scratch: scratch_folder()?,
+            hook: Hook::write(project.target.as_deref())?,
+            program: settings.valgrind.clone().unwrap_or_else(default),
+            arguments: Vec::new(),
+            built: Vec::new(),
+            probed: Mutex::default(),
+            settings,
+        };
+        checker.arguments = match checker.settings.tool().strip_prefix(SANITIZER) {
+            Some(rest) => {
+                let tool = rest.strip_prefix(':').unwrap_or("memcheck").to_owned();
+                checker.program = SANITIZER.into();
+                checker.sanitizer_arguments(&tool)?
+            }
+            None => checker.valgrind_arguments(project)?,
+        };
         checker.arguments.extend(checker.settings.valgrind_args.iter().map(Into::into));
         Ok(checker)
     }
 
-    fn version(&self, remedy: &str) -> Result<String> {
-        let name = self.program.display();
-        let output = Command::new(&self.program).arg("--version").stdin(Stdio::null()).output();
-        match output {
+    fn version(&self, options: &[&str], remedy: &str) -> Result<String> {
+        let (name, mut command) = (self.program.display(), Command::new(&self.program));
+        match command.args(options).arg("--version").stdin(Stdio::null()).output() {
             Ok(output) if output.status.success() => {
                 Ok(String::from_utf8_lossy(&output.stdout).into())
             }
             Ok(output) => Err(Error::unchecked(format!(
-                "`{name} --version` failed: {}",
+                "`{name} --version` failed ({})\n{}",
+                output.status,
                 String::from_utf8_lossy(&output.stderr).trim()
             ))),
             Err(error) => Err(Error::unchecked(format!("can't run {name}: {error}\n{remedy}"))),
         }
     }
 
-    fn valgrind_arguments(&self, suppressions: &Path, project: &Project) -> Vec<OsString> {
+    fn sanitizer_arguments(&self, tool: &str) -> Result<Vec<OsString>> {
+        self.version(&[], "Put the CUDA toolkit's bin folder on PATH.")?;
+        let mut words = vec![format!("--tool={tool}").into(), "--target-processes=all".into()];
+        let wants_leaks = tool == "memcheck" && !self.leak_kinds().is_empty();
+        words.extend(wants_leaks.then(|| "--leak-check=full".into()));
+        Ok(words)
+    }
+
+    fn valgrind_arguments(&self, project: &Project) -> Result<Vec<OsString>> {
+        let remedy = "Install it (`apt install valgrind`), or give its path with --valgrind.";
+        let version = self.version(&[ONLY_OUR_OPTIONS], remedy)?;
+        let minor = version.split('.').nth(1).and_then(|it| it.parse().ok()).unwrap_or(u32::MAX);
+        let shipped = SHIPPED.iter().filter(|set| set.is_default).map(|set| set.text.to_owned());
+        let rules = self.rules.iter().filter_map(|rule| suppressions::for_version(rule, minor));
+        let file = self.scratch.path().join("all.supp");
+        fs::write(&file, shipped.chain(rules.map(|it| it.to_string())).collect::<String>())
+            .doing("write a temporary file")?;
+
         let mut words = vec![
+            ONLY_OUR_OPTIONS.into(),
             format!("--tool={}", self.settings.tool()),
             format!("--trace-children-skip={}", system_programs(project)),
         ];
         words.extend(
-            ["--trace-children=yes", "--vgdb=no", "--num-callers=50", "--keep-debuginfo=yes"]
-                .map(Into::into),
+            [
+                "--trace-children=yes",
+                "--vgdb=no",
+                "--num-callers=50",
+                "--keep-debuginfo=yes",
+                "--max-threads=2000",
+            ]
+            .map(Into::into),
         );
         if self.has_xml() {
             // Mangled names are what suppressions match, and we demangle Rust better.
@@ -142,7 +130,8 @@ impl Checker {
                 format!("--errors-for-leak-kinds={kinds}"),
             ]);
         }
-        words.into_iter().map(Into::into).chain([joined("--suppressions=", suppressions)]).collect()
+        let suppressions = ["--suppressions=".as_ref(), file.as_os_str()].into_iter().collect();
+        Ok(words.into_iter().map(Into::into).chain([suppressions]).collect())
     }
 
     fn leak_kinds(&self) -> &[LeakKind] {
@@ -153,109 +142,40 @@ impl Checker {
         self.settings.tool() == "memcheck"
     }
 
-    pub fn is_sanitizer(&self) -> bool {
+    pub(super) fn is_sanitizer(&self) -> bool {
         self.settings.tool().starts_with(SANITIZER)
     }
 
     /// Whether it is one of Valgrind's tools that find errors.
-    pub fn has_xml(&self) -> bool {
+    pub(super) fn has_xml(&self) -> bool {
         ["memcheck", "helgrind", "drd"].contains(&self.settings.tool())
     }
 
-    /// Runs one pass. `on_progress` is told how many more tests have ended.
-    pub fn run(
-        &self,
-        invocation: &Invocation,
-        binary: Binary,
-        pass: Pass,
-        on_progress: &dyn Fn(u64),
-    ) -> Result<Finished> {
-        let folder = tempfile::tempdir_in(&self.scratch).doing("make a temporary folder")?;
-        let mut command = self.command(invocation, binary, pass, folder.path());
-        if pass.captures {
-            let file = |name: &str| {
-                File::options()
-                    .append(true)
-                    .create(true)
-                    .open(folder.path().join(name))
-                    .doing("write a temporary file")
-            };
-            command.stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?);
-        }
-
-        let start = Instant::now();
-        let mut child = Supervised::spawn(&mut command, !pass.captures)
-            .doing(format_args!("run {}", self.program.display()))?;
-        let (progress, mut ended, mut since) = (folder.path().join("progress"), 0, start);
-        let ending = child.wait(|| {
-            let now_ended = fs::metadata(&progress).map_or(0, |file| file.len());
-            if now_ended > ended {
-                on_progress(now_ended - ended);
-                (ended, since) = (now_ended, Instant::now());
-            }
-            pass.limit.map(|limit| since + limit)
-        });
-        let seconds = start.elapsed().as_secs_f64();
-        child.wait_for_others(|| {
-            logs::files(folder.path()).into_iter().map(|file| file.process).collect()
-        });
-        if pass.captures || ending.cut.is_some() {
-            child.sweep();
-        }
-        Ok(Finished { folder, process: child.id(), ending, seconds })
+    pub(super) fn searches_for_leaks(&self) -> bool {
+        self.is_memcheck() && !self.leak_kinds().is_empty()
     }
 
-    fn command(&self, invocation: &Invocation, binary: Binary, pass: Pass, logs: &Path) -> Command {
-        let mut command = invocation.command(&self.program);
-        command.args(&self.arguments);
-        let log = |option: &str, name: &str| {
-            format!("{option}={}/{name}", logs.to_string_lossy().replace('%', "%%"))
+    /// Whether the user has chosen which children are checked.
+    pub(super) fn has_own_rule_for_children(&self) -> bool {
+        self.settings.valgrind_args.iter().any(|it| it.starts_with("--trace-children"))
+    }
+
+    /// A note for each source of options that plain Valgrind would have read.
+    pub(super) fn options_set_aside(&self, invocation: &Invocation) -> Vec<String> {
+        let folders =
+            invocation.variable("HOME").map(Path::new).into_iter().chain([&*invocation.folder]);
+        let files = folders.map(|it| it.join(".valgrindrc")).filter(|it| it.is_file());
+        let variable = invocation.variable("VALGRIND_OPTS").filter(|it| !it.is_empty());
+        let sources = variable.map(|_| "VALGRIND_OPTS".into()).into_iter().chain(files);
+        let note = |source: PathBuf| {
+            format!(
+                "{} was set aside. Give Valgrind's options with --valgrind-arg, or the setting \
+                 `valgrind-args`.",
+                source.display()
+            )
         };
-        if self.is_sanitizer() {
-            command.arg(log("--log-file", "0.log"));
-        } else {
-            // A forked child opens an XML log of its own only if it opens no text log of its own.
-            let name = if self.has_xml() { "0.log" } else { "%p.log" };
-            command.args([log("--log-file", name), "--error-exitcode=0".into()]);
-            command.args(
-                (self.is_memcheck() && (pass.origins || self.settings.track_origins))
-                    .then_some("--track-origins=yes"),
-            );
-        }
-        if self.has_xml() {
-            command.arg(log("--xml-file", "%p.xml"));
-        }
-        if self.has_xml() && binary.takes_hook {
-            let mut preload =
-                OsString::from(format!("/proc/{}/fd/{}", process::id(), self.hook.as_raw_fd()));
-            invocation
-                .variable("LD_PRELOAD")
-                .into_iter()
-                .for_each(|theirs| preload.push(joined(":", theirs)));
-            command.env("LD_PRELOAD", preload).env("GRIND_LOGS", logs).env_remove("GRIND_SEARCH");
-        }
-        if let Some(search) = pass.search {
-            let often = if search == Search::AfterEach { "each" } else { "thrifty" };
-            command.env("GRIND_SEARCH", if self.is_memcheck() { often } else { "never" });
-        }
-        command.arg(&invocation.program).args(&invocation.arguments);
-        command
+        sources.filter(|_| !self.is_sanitizer()).map(note).collect()
     }
-}
-
-fn joined(prefix: &str, rest: impl AsRef<OsStr>) -> OsString {
-    [prefix.as_ref(), rest.as_ref()].into_iter().collect()
-}
-
-fn hook_in_memory() -> io::Result<File> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"grind-hook".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, and no one else's.
-    let mut file = unsafe { File::from_raw_fd(descriptor) };
-    file.write_all(HOOK).map(|()| file)
 }
 
 /// Patterns for the programs that are run outside Valgrind: those that the project did not build.

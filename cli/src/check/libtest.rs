@@ -1,22 +1,30 @@
-//! The arguments and output of Rust's test harness.
+//! The arguments and results of Rust's test harness.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::Stdio;
+
+use grindmark_report::Outcome;
 
 use super::Invocation;
 use crate::exit::{self, Doing, Error, Result};
 
 /// What the hook and the reading of rustdoc's output depend on.
-pub const ONE_AT_A_TIME: [&str; 3] = ["--test-threads=1", "--format=pretty", "--color=never"];
+const ONE_AT_A_TIME: [&str; 3] = ["--test-threads=1", "--format=pretty", "--color=never"];
+const TAKE_VALUES: [&str; 7] =
+    ["--test-threads", "--format", "--color", "--skip", "--logfile", "--shuffle-seed", "-Z"];
 
 /// A harness's arguments, sorted by what they do.
 #[derive(Default)]
 pub struct Arguments {
-    /// Filters, `--skip` and `--exact`.
-    pub selection: Vec<OsString>,
-    /// Such as `--ignored`. Those about threads and printing are left out.
+    /// The texts that a test's name must match.
+    pub filters: Vec<OsString>,
+    /// `--skip` and `--exact`.
+    pub narrowing: Vec<OsString>,
+    /// Such as `--ignored`. Those about threads, order and printing are left out.
     pub options: Vec<OsString>,
+    pub logfile: Option<OsString>,
     pub shows_output: bool,
+    pub shuffles: bool,
     /// Whether it will print something and run nothing.
     pub only_prints: bool,
 }
@@ -26,75 +34,111 @@ impl Arguments {
         let (mut parsed, mut words) = (Self::default(), words.iter().cloned());
         while let Some(word) = words.next() {
             let text = word.to_string_lossy().into_owned();
-            let name = text.split('=').next().unwrap_or(&text);
-            let takes_value = [
-                "--test-threads",
-                "--format",
-                "--color",
-                "--skip",
-                "--logfile",
-                "--shuffle-seed",
-                "-Z",
-            ];
-            let value = takes_value.contains(&&*text).then(|| words.next()).flatten();
-            let whole = [word].into_iter().chain(value);
+            let (name, joined) =
+                text.split_once('=').map_or((&*text, None), |it| (it.0, Some(it.1)));
+            let value = TAKE_VALUES.contains(&&*text).then(|| words.next()).flatten();
+            let whole = [word].into_iter().chain(value.clone());
             match name {
+                "--" => parsed.filters.extend(words.by_ref()),
                 "--test-threads" | "--format" | "--color" | "-q" | "--quiet" => {}
                 "--nocapture" | "--no-capture" | "--show-output" => parsed.shows_output = true,
+                "--shuffle" | "--shuffle-seed" => parsed.shuffles = true,
+                "--logfile" => parsed.logfile = value.or(joined.map(Into::into)),
                 "--list" | "--help" | "-h" => parsed.only_prints = true,
-                "--skip" | "--exact" => parsed.selection.extend(whole),
+                "--skip" | "--exact" => parsed.narrowing.extend(whole),
                 _ if name.starts_with('-') => parsed.options.extend(whole),
-                _ => parsed.selection.extend(whole),
+                _ => parsed.filters.extend(whole),
             }
         }
         parsed
     }
 
-    /// To run the selected tests one at a time.
-    pub fn in_turn(&self) -> Vec<OsString> {
-        self.selection
-            .iter()
-            .chain(&self.options)
-            .cloned()
-            .chain(ONE_AT_A_TIME.map(Into::into))
-            .collect()
+    /// The words that select tests by name, if any do.
+    pub fn selection(&self) -> Option<String> {
+        let words = self.filters.iter().chain(&self.narrowing).filter(|it| *it != "--exact");
+        let words: Vec<_> = words.map(|it| it.to_string_lossy()).collect();
+        (!words.is_empty()).then(|| words.join(" "))
     }
 
-    /// To run `tests` one at a time, printing straight to the process's own output.
-    pub fn for_just(&self, tests: &[String]) -> Vec<OsString> {
-        let ours = ONE_AT_A_TIME.into_iter().chain(["--nocapture", "--exact", "--"]);
-        self.options
-            .iter()
-            .cloned()
-            .chain(ours.chain(tests.iter().map(String::as_str)).map(Into::into))
-            .collect()
+    /// Where the harness is to write its results.
+    pub fn results_file(&self) -> &OsStr {
+        self.logfile.as_deref().unwrap_or("/dev/null".as_ref())
+    }
+
+    /// To run the selected tests one at a time.
+    pub fn in_turn(&self) -> Vec<OsString> {
+        let ours = ONE_AT_A_TIME.map(Into::into);
+        [&self.filters[..], &self.narrowing, &self.options, &ours].concat()
+    }
+
+    /// To run just `tests`, or else all that are selected. They run one at a time, and print
+    /// straight to the process's own output.
+    pub fn for_checking(&self, tests: Option<&[&str]>, has_hook: bool) -> Vec<OsString> {
+        let mut words = self.options.clone();
+        words.extend(ONE_AT_A_TIME.into_iter().chain(["--nocapture"]).map(Into::into));
+        if has_hook {
+            words.extend(["--logfile".into(), self.results_file().into()]);
+        }
+        match tests {
+            Some(tests) => words.extend(["--exact", "--"].iter().chain(tests).map(Into::into)),
+            None => words.extend([&self.narrowing[..], &["--".into()], &self.filters].concat()),
+        }
+        words
     }
 }
 
-/// The tests that `invocation` would run or ignore. Listing them runs none, so it needs no Valgrind.
-pub fn list(invocation: &Invocation) -> Result<Vec<String>> {
-    let arguments = Arguments::parse(&invocation.arguments);
-    let mut command = invocation.command(&invocation.program);
-    command.args(["--list", "--format=terse"]).args(&arguments.options).args(&arguments.selection);
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .doing(format_args!("run {}", invocation.program.display()))?;
+/// The tests that `arguments` would run or ignore. Listing them runs none, so it needs no Valgrind.
+pub fn list(invocation: &Invocation, arguments: &Arguments) -> Result<Vec<String>> {
+    let (program, mut command) =
+        (invocation.program.display(), invocation.command(&invocation.program));
+    command.args(["--list", "--format=terse"]).args(&arguments.options).args(&arguments.narrowing);
+    command.arg("--").args(&arguments.filters).stdin(Stdio::null());
+    let output = command.output().doing(format_args!("run {program}"))?;
     if !output.status.success() {
-        let message =
-            String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ").to_owned();
-        let message = format!("{} can't list its tests: {message}", invocation.program.display());
+        let why = String::from_utf8_lossy(&output.stderr);
+        let message = format!(
+            "{program} can't list its tests ({})\n{}",
+            output.status,
+            why.trim().trim_start_matches("error: ")
+        );
         return Err(Error { message, status: exit::of_process(output.status) });
     }
     let name = |line: &str| {
         line.strip_suffix(": test").or(line.strip_suffix(": benchmark")).map(String::from)
     };
-    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(name).collect())
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.lines().filter_map(name).collect())
 }
 
-/// What the harness says about a failed test at the end of its `output`.
-pub fn failure_note<'a>(output: &'a str, test: &str) -> Option<&'a str> {
-    let (_, note) = output.split_once(&format!("---- {test} stdout ----\n"))?;
-    let end = ["\n---- ", "\nfailures:\n"].iter().filter_map(|it| note.find(it)).min();
-    Some(note[..end.unwrap_or(note.len())].trim())
+/// The tests that `arguments` would leave out as ignored.
+pub fn list_ignored(invocation: &Invocation, arguments: &Arguments) -> Vec<String> {
+    if arguments.options.iter().any(|it| it == "--ignored" || it == "--include-ignored") {
+        return Vec::new();
+    }
+    list(invocation, &Arguments::parse(&["--ignored".into()])).unwrap_or_default()
+}
+
+/// Reads a line of the `--logfile`: `ok NAME`, `failed: WHY NAME` and the like. Returns the outcome
+/// and why, if it is about `test`.
+pub fn read_result<'a>(line: &'a str, test: &str) -> Option<(Outcome, &'a str)> {
+    let result = line.strip_suffix(test)?.strip_suffix(' ')?;
+    let why = result.split_once(": ").map_or("", |(_, why)| why);
+    match result {
+        _ if result.starts_with("failed") => Some((Outcome::Failed, why)),
+        _ if result.starts_with("ignored") => Some((Outcome::Ignored, "")),
+        _ => (result == "ok" || result.contains("ns/iter")).then_some((Outcome::Passed, "")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_in_a_result_is_only_text() {
+        assert_eq!(read_result("ok a::b", "a::b"), Some((Outcome::Passed, "")));
+        assert_eq!(read_result("failed: x\nok a::b", "a::b"), Some((Outcome::Failed, "x\nok")));
+        assert_eq!(read_result("ignored: failed a::b", "a::b"), Some((Outcome::Ignored, "")));
+        assert_eq!(read_result("ok a::b", "b"), None);
+    }
 }

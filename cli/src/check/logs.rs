@@ -1,40 +1,47 @@
-//! The files that a pass leaves: an XML log and a text log for each program of each process.
+//! The files that a pass leaves: an XML log for each program of each process, and text logs.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use grindmark_report::{Event, read_events};
 
+/// Where the hook moves the logs of the children that it has named.
+pub const SEEN: &str = "seen";
+
+/// They sort by process, and then in the order that they were written.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogFile {
     pub process: u32,
-    /// The hook puts a time in a log's name, so a process's last log sorts last.
+    /// False for the log that a child writes between its fork and its exec.
+    pub is_of_new_program: bool,
+    /// The hook puts a time in it.
+    name: String,
     pub path: PathBuf,
 }
 
 impl LogFile {
     pub fn is_xml(&self) -> bool {
-        self.path.extension().is_some_and(|it| it == "xml")
+        self.name.ends_with(".xml")
     }
 
-    pub fn events(&self) -> Vec<Event> {
-        let mut events = Vec::new();
+    pub fn read(&self, mut each: impl FnMut(Event)) {
         match File::open(&self.path) {
-            Ok(file) => read_events(file, |event| events.push(event)),
-            Err(error) => {
-                events.push(Event::Problem(format!("can't read Valgrind's log: {error}")))
-            }
+            Ok(file) => read_events(file, each),
+            Err(error) => each(Event::Problem(format!("can't read Valgrind's log: {error}"))),
         }
-        events
     }
 }
 
 pub fn files(folder: &Path) -> Vec<LogFile> {
     let file = |path: PathBuf| {
-        let process = path.file_name()?.to_str()?.split('.').next()?.parse().ok()?;
-        Some(LogFile { process, path })
+        let name = path.file_name()?.to_str()?.to_owned();
+        let (process, rest) = name.split_once('.')?;
+        // The second number is Valgrind's `%n`, which a forked child has already used once.
+        let (process, is_of_new_program) = (process.parse().ok()?, !rest.starts_with("2."));
+        Some(LogFile { process, is_of_new_program, name, path })
     };
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = [folder, &folder.join(SEEN)].map(fs::read_dir);
+    let entries = folders.into_iter().flatten().flatten().flatten();
     let mut files: Vec<_> = entries.filter_map(|entry| file(entry.path())).collect();
     files.sort();
     files

@@ -1,10 +1,12 @@
 //! Running executables under a checker.
 //!
 //! ```text
-//! suite     a test binary: which passes to make, and which test each finding is put on
-//! program   anything else: one pass
-//!   checker   the command line for a pass          process   time limits, and ending processes
-//!   trace     what the logs of a pass say          binary    what an executable can hide
+//! suite, reruns     a test binary: its first passes, and those that place findings
+//! program           anything else: one pass
+//!   observed          what a pass has shown: trace reads a process's log, children the others'
+//!   heap              whether Memcheck can see an executable's heap
+//!     pass              one process under the checker, with the hook
+//!       checker           the settings, and the checker's own options
 //! ```
 
 pub mod libtest;
@@ -13,10 +15,20 @@ pub mod suite;
 
 mod binary;
 mod checker;
+mod children;
+mod heap;
+mod hook;
 mod logs;
+mod marks;
+mod observed;
+mod output;
 mod partition;
+mod pass;
 mod process;
+mod reruns;
+mod sanitizer;
 mod trace;
+mod workers;
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -25,10 +37,13 @@ use std::process::Command;
 use grindmark_report::Report;
 use serde::{Deserialize, Serialize};
 
+use crate::findings::account::{Account, Evidence, Subject};
 pub use binary::Binary;
 pub use checker::{Checker, scratch_folder};
+pub use output::Printed;
 pub use partition::Partition;
 pub use process::Supervised;
+pub use workers::Workers;
 
 /// How to start a program.
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,22 +66,43 @@ impl Invocation {
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
     }
+
+    /// The program's file name.
+    pub fn name(&self) -> String {
+        self.program.file_name().unwrap_or_default().to_string_lossy().into()
+    }
 }
 
-/// What came of checking one executable.
+/// What came of checking some executables.
 #[derive(Default)]
 pub struct Checked {
     pub report: Report,
-    /// Its own exit status.
-    pub status: u8,
-    /// What its tests printed, to each stream, where that was kept.
-    pub printed: [Vec<u8>; 2],
+    pub account: Account,
+    /// What their tests printed, if that is to be shown.
+    pub printed: Printed,
 }
 
 impl Checked {
-    pub fn failed(problem: impl Into<String>) -> Self {
+    /// For something that could not be checked at all.
+    pub fn failed(name: &str, reason: impl Into<String>) -> Self {
         let mut checked = Self::default();
-        checked.report.add_problem(problem);
+        checked.account.add(Subject::Whole(name.into()), Evidence::Lacking(reason.into()));
         checked
     }
+
+    /// Adds all of `other` but what it printed.
+    pub fn append(&mut self, other: Self) {
+        self.report.append(other.report);
+        self.account.append(other.account);
+    }
 }
+
+/// What a user who waits should be told.
+pub enum Update {
+    /// This many more tests have ended.
+    Ended(u64),
+    /// This many tests will run again, as the sentence says.
+    Rerun(u64, String),
+}
+
+pub type Watcher<'a> = &'a (dyn Fn(Update) + Sync);

@@ -1,16 +1,22 @@
 //! A child process, with a time limit, that leaves nothing running behind it.
 
 use std::io::{self, IsTerminal};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStdout, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
+
+use grindmark_report::Outcome;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use crate::interrupt;
 
 const POLL: Duration = Duration::from_millis(4);
 /// How long Valgrind gets to finish its log once it has been told to stop.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// The status of a process that can no longer be waited for, as if it had been killed.
+const LOST: i32 = 9;
 
 pub struct Supervised {
     child: Child,
@@ -21,6 +27,20 @@ pub struct Supervised {
 pub enum Cut {
     TimedOut,
     Interrupted,
+}
+
+impl Cut {
+    pub fn outcome(self) -> Outcome {
+        if self == Self::TimedOut { Outcome::TimedOut } else { Outcome::NotRun }
+    }
+
+    /// Why `name` was not checked to its end.
+    pub fn reason(self, name: &str) -> String {
+        match self {
+            Self::TimedOut => format!("{name} was stopped at the time limit (--timeout raises it)"),
+            Self::Interrupted => interrupt::REASON.into(),
+        }
+    }
 }
 
 pub struct Ending {
@@ -39,16 +59,11 @@ impl Supervised {
         }
         let prepare = || {
             // Valgrind fails if it may have about a billion descriptors, as some containers allow.
-            const MOST: libc::rlim_t = 1 << 20;
-            let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-            // SAFETY: these system calls are given valid pointers and values.
-            unsafe {
-                if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_max > MOST {
-                    limit = libc::rlimit { rlim_cur: limit.rlim_cur.min(MOST), rlim_max: MOST };
-                    libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-                }
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            }
+            let capped = |limit: Option<u64>| Some(limit.unwrap_or(u64::MAX).min(1 << 20));
+            let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
+            let limit = Rlimit { current: capped(current), maximum: capped(maximum) };
+            let _ = process::setrlimit(Resource::Nofile, limit);
+            let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
             Ok(())
         };
         // SAFETY: `prepare` only makes system calls, which is safe between fork and exec.
@@ -59,12 +74,17 @@ impl Supervised {
         self.child.id()
     }
 
+    pub fn take_stdout(&mut self) -> Option<ChildStdout> {
+        self.child.stdout.take()
+    }
+
     /// Waits for the process. `deadline` is asked over and over, and may move.
     pub fn wait(&mut self, mut deadline: impl FnMut() -> Option<Instant>) -> Ending {
         let mut cut: Option<(Cut, Instant)> = None;
         loop {
             let is_late = deadline().is_some_and(|deadline| Instant::now() > deadline);
-            if let Some(status) = self.child.try_wait().unwrap_or(Some(ExitStatus::default())) {
+            if let Some(status) = self.child.try_wait().unwrap_or(Some(ExitStatus::from_raw(LOST)))
+            {
                 let cut =
                     cut.map(|(cut, _)| cut).or(interrupt::has_come().then_some(Cut::Interrupted));
                 return Ending { status, cut };
@@ -75,43 +95,45 @@ impl Supervised {
                         if is_late { Cut::TimedOut } else { Cut::Interrupted },
                         Instant::now(),
                     ));
-                    self.signal(libc::SIGTERM);
+                    self.signal(Signal::TERM);
                 }
-                Some((_, since)) if since.elapsed() > GRACE => self.signal(libc::SIGKILL),
+                Some((_, since)) if since.elapsed() > GRACE => self.signal(Signal::KILL),
                 _ => {}
             }
             thread::sleep(POLL);
         }
     }
 
-    /// Gives the checked processes that outlive it a while to end, then ends them.
-    pub fn wait_for_others(&self, others: impl Fn() -> Vec<u32>) {
+    /// Gives the checked processes that outlive it a while to end, then ends them. Returns those.
+    pub fn wait_for_others(&self, others: impl Fn() -> Vec<u32>) -> Vec<u32> {
         let running = || others().into_iter().filter(|&it| is_running(it)).collect::<Vec<_>>();
-        for signal in [libc::SIGTERM, libc::SIGKILL] {
+        let mut stopped = Vec::new();
+        for signal in [Signal::TERM, Signal::KILL] {
             let (start, is_patient) =
-                (Instant::now(), || signal == libc::SIGKILL || !interrupt::has_come());
+                (Instant::now(), || signal == Signal::KILL || !interrupt::has_come());
             while !running().is_empty() && start.elapsed() < GRACE && is_patient() {
                 thread::sleep(POLL * 5);
             }
-            running().into_iter().for_each(|process| send(process as i32, signal));
+            for other in running() {
+                let _ = Pid::from_raw(other as i32).map(|it| process::kill_process(it, signal));
+                stopped.push(other);
+            }
         }
+        stopped
     }
 
-    fn signal(&self, signal: i32) {
-        send(if self.has_own_group { -(self.id() as i32) } else { self.id() as i32 }, signal);
+    fn signal(&self, signal: Signal) {
+        let send =
+            if self.has_own_group { process::kill_process_group } else { process::kill_process };
+        let _ = send(Pid::from_child(&self.child), signal);
     }
 
     /// Ends whatever is left in its group.
     pub fn sweep(&self) {
         if self.has_own_group {
-            self.signal(libc::SIGKILL);
+            self.signal(Signal::KILL);
         }
     }
-}
-
-fn send(process: i32, signal: i32) {
-    // SAFETY: `kill` has no precondition.
-    unsafe { libc::kill(process, signal) };
 }
 
 /// Whether it is still under Valgrind. It may have gone on to a program that is not checked.

@@ -1,140 +1,211 @@
 //! Checks a program as a whole.
 
-use std::fs::File;
-use std::io::Write;
+use std::fs;
 
-use grindmark_report::{Finding, Outcome, Test};
+use grindmark_report::{Outcome, Test};
 
-use super::checker::{Finished, Pass};
-use super::process::Cut;
-use super::trace::Trace;
-use super::{Binary, Checked, Checker, Invocation, logs};
-use crate::exit::{self, Result};
+use super::observed::Observed;
+use super::output::{Output, WHOLE};
+use super::pass::{Finished, Pass};
+use super::{Binary, Checked, Checker, Invocation, Update, Watcher, heap, logs, sanitizer};
+use crate::exit::{self, Doing, Error, Result};
+use crate::findings::account::{Evidence, Subject};
+use crate::findings::lacks_origin;
+use crate::findings::placing::is_same_place;
+use crate::interrupt;
+
+/// A program that is one test.
+#[derive(Clone, Copy, Default)]
+pub struct AsTest<'a> {
+    pub name: &'a str,
+    /// Whether it passes by failing, as a `should_panic` doctest does.
+    pub should_fail: bool,
+    /// A doctest never runs twice, so it tracks origins from the start.
+    pub is_doctest: bool,
+    /// Whether its output is kept from the terminal, unless it fails.
+    pub captures: bool,
+    /// Whether what was captured is shown all the same.
+    pub shows_output: bool,
+}
+
+/// One pass of a program.
+struct Ran {
+    checked: Checked,
+    status: u8,
+    evidence: Evidence,
+    finished: Finished,
+}
 
 /// A program that is run for its own sake: once, with our input and output.
 pub fn run(checker: &Checker, invocation: &Invocation) -> Checked {
-    let pass = Pass {
-        search: None,
-        origins: false,
-        captures: false,
-        limit: checker.settings.time_limit(false),
-    };
-    check(checker, invocation, pass)
-        .map_or_else(|error| Checked::failed(error.message), |(checked, _)| checked)
+    let (name, limit) = (invocation.name(), checker.settings.time_limit(false));
+    match check(checker, invocation, &name, Pass { limit, ..Pass::default() }) {
+        Ok(Ran { mut checked, evidence, finished, .. }) => {
+            checked.account.add(Subject::Whole(name), evidence);
+            checked.printed.add(&output_of(&finished));
+            checked
+        }
+        Err(error) => Checked::failed(&name, error.message),
+    }
 }
 
-/// A program that is one test. It is run again if that can find an uninitialised value's origin.
-pub fn test(checker: &Checker, invocation: &Invocation, name: &str, captures: bool) -> Checked {
-    let pass =
-        Pass { search: None, origins: false, captures, limit: checker.settings.time_limit(true) };
-    let (mut checked, finished) = match check(checker, invocation, pass) {
-        Ok(result) => result,
-        Err(error) => return Checked::failed(error.message),
-    };
-    let findings = &mut checked.report.findings;
-    if findings.iter().any(lacks_origin)
-        && finished.ending.cut.is_none()
-        && !checker.settings.track_origins
-        && let Ok((again, _)) =
-            check(checker, invocation, Pass { origins: true, captures: true, ..pass })
-    {
-        merge(findings, again.report.findings);
-    }
-    findings.iter_mut().for_each(|finding| finding.test = Some(name.into()));
-
+/// It runs again if that can find an uninitialised value's origin.
+pub fn test(
+    checker: &Checker,
+    invocation: &Invocation,
+    it: AsTest<'_>,
+    watch: Watcher<'_>,
+) -> Checked {
     let mut test = Test::default();
-    (test.name, test.seconds) = (name.into(), Some(finished.seconds));
+    test.name = it.name.into();
+    let limit = checker.settings.time_limit(true);
+    let pass =
+        Pass { captures: it.captures, tracks_origins: it.is_doctest, limit, ..Pass::default() };
+    let Ran { mut checked, status, evidence, finished } =
+        match check(checker, invocation, it.name, pass) {
+            Ok(ran) => ran,
+            Err(error) => {
+                let mut checked = Checked::default();
+                checked
+                    .account
+                    .add(Subject::Test(it.name.into()), Evidence::Lacking(error.message));
+                checked.report.tests.push(test);
+                return checked;
+            }
+        };
+    watch(Update::Ended(1));
+
+    let findings = &mut checked.report.findings;
+    let allowance = checker.settings.rerun_budget(finished.time);
+    let has_origins = it.is_doctest || checker.settings.track_origins;
+    if findings.iter().any(lacks_origin)
+        && !has_origins
+        && finished.ending.cut.is_none()
+        && !allowance.is_zero()
+    {
+        watch(Update::Rerun(
+            1,
+            format!("running {} again, for the origins of uninitialised values", it.name),
+        ));
+        let again =
+            Pass { tracks_origins: true, captures: true, allowance: Some(allowance), ..pass };
+        for better in check(checker, invocation, it.name, again)
+            .into_iter()
+            .flat_map(|it| it.checked.report.findings)
+        {
+            let same =
+                findings.iter_mut().find(|it| lacks_origin(it) && is_same_place(it, &better));
+            same.into_iter().for_each(|same| *same = better.clone());
+        }
+        watch(Update::Ended(1));
+    }
+    findings.iter_mut().for_each(|finding| finding.test = Some(it.name.into()));
+
+    test.seconds = Some(finished.time.as_secs_f64());
     test.outcome = match finished.ending.cut {
-        Some(cut) => outcome_of(cut),
-        None if checked.status == 0 => Outcome::Passed,
+        Some(cut) => cut.outcome(),
+        None if (status != 0) == it.should_fail => Outcome::Passed,
         None => Outcome::Failed,
     };
-    test.output = (test.outcome != Outcome::Passed && captures)
-        .then(|| String::from_utf8_lossy(&checked.printed.concat()).into());
+    if test.outcome != Outcome::Passed && it.captures {
+        let why = if it.should_fail && status == 0 {
+            "It should have panicked, and did not.\n"
+        } else {
+            ""
+        };
+        test.output = Some(output_of(&finished).text() + why);
+    }
+    if it.shows_output || !it.captures {
+        checked.printed.add(&output_of(&finished));
+    }
+    // Cargo's status for a doctest that fails is the harness's, whatever the doctest's own was.
+    let harness_status =
+        if test.outcome == Outcome::Passed { exit::CLEAN } else { exit::TESTS_FAILED };
+    let evidence = match evidence {
+        Evidence::Checked(_) if it.is_doctest => Evidence::Checked(harness_status),
+        Evidence::NoCudaCall(_) if it.is_doctest => Evidence::NoCudaCall(harness_status),
+        other => other,
+    };
+    checked.account.add(Subject::Test(it.name.into()), evidence);
     checked.report.tests.push(test);
     checked
 }
 
-pub(super) fn outcome_of(cut: Cut) -> Outcome {
-    if cut == Cut::TimedOut { Outcome::TimedOut } else { Outcome::NotRun }
+fn output_of(finished: &Finished) -> Output {
+    Output::new(finished.folder.path(), [WHOLE; 2], &[WHOLE])
 }
 
-pub fn lacks_origin(finding: &Finding) -> bool {
-    finding.message.to_lowercase().contains("uninitialised")
-        && !finding
-            .related
-            .iter()
-            .any(|it| it.message.starts_with("Uninitialised value was created"))
-}
-
-/// Adds a later pass's findings to `findings`, in place of those that they repeat.
-pub(super) fn merge(findings: &mut Vec<Finding>, later: Vec<Finding>) {
-    findings.retain(|old| !later.iter().any(|new| is_same_place(old, new)));
-    findings.splice(0..0, later);
-}
-
-pub(super) fn is_same_place(a: &Finding, b: &Finding) -> bool {
-    let code = |it: &Finding| {
-        it.stack.iter().filter(|it| !it.is_object_name()).map(|it| it.address).collect::<Vec<_>>()
-    };
-    a.kind == b.kind && code(a) == code(b)
-}
-
-/// The finding for errors that Valgrind counted, but merged into a record from elsewhere.
-pub(super) fn repeated_error() -> Finding {
-    let message = "Valgrind counted an error here that it did not show, as it had shown one at the same place before";
-    Finding::new("repeated-error", message)
-}
-
-fn check(checker: &Checker, invocation: &Invocation, pass: Pass) -> Result<(Checked, Finished)> {
+fn check(checker: &Checker, invocation: &Invocation, name: &str, pass: Pass<'_>) -> Result<Ran> {
     let binary = Binary::inspect(&invocation.program);
-    let name = invocation.program.file_name().unwrap_or_default().to_string_lossy();
-    if let Some(refusal) = binary.refusal(&name).filter(|_| checker.is_memcheck()) {
-        return Err(exit::Error::unchecked(refusal));
+    if interrupt::has_come() {
+        return Err(Error::unchecked(interrupt::REASON));
     }
-    let finished = checker.run(invocation, binary, pass, &|_| ())?;
-    let mut trace = Trace::read(&finished);
-    let mut checked =
-        Checked { status: exit::of_process(finished.ending.status), ..Checked::default() };
-    let report = &mut checked.report;
+    if let Some(refusal) = heap::refusal(checker, &invocation.name(), binary) {
+        return Err(Error::unchecked(refusal));
+    }
+    let mut ran = match checker.has_xml() {
+        true => under_error_tool(checker, invocation, binary, pass)?,
+        false => under_other_tool(checker, pass.run(checker, invocation, binary, &|_| ())?)?,
+    };
+    if let Some(cut) = ran.finished.ending.cut {
+        ran.evidence = Evidence::Lacking(cut.reason(name));
+    }
+    checker
+        .options_set_aside(invocation)
+        .into_iter()
+        .for_each(|it| ran.checked.report.add_note(it));
+    Ok(ran)
+}
 
-    if checker.has_xml() {
-        *report = std::mem::take(&mut trace.report);
-        report.findings.extend(trace.leaks.drain(..).map(|(leak, _)| leak));
-        report.findings.extend((trace.hidden_errors > 0).then(repeated_error));
-        binary
-            .blindness(&name)
-            .into_iter()
-            .filter(|_| checker.is_memcheck())
-            .for_each(|it| report.add_problem(it));
-        if let Some(signal) = trace.signal.as_ref().filter(|_| finished.ending.cut.is_none()) {
-            report.add_note(format!("{signal} ended {name}, so its leaks were not looked for"));
-        }
-    } else {
-        for file in logs::files(finished.folder.path()) {
-            match File::open(&file.path) {
-                Ok(log) if checker.is_sanitizer() => {
-                    report.append(grindmark_report::read(log, &[]))
-                }
-                _ => trace.messages += &std::fs::read_to_string(&file.path).unwrap_or_default(),
-            }
-        }
-        if logs::files(finished.folder.path()).is_empty() {
-            report.add_problem(format!(
-                "nothing was checked: {} wrote no log",
-                checker.settings.tool()
-            ));
-        }
+fn under_error_tool(
+    checker: &Checker,
+    invocation: &Invocation,
+    binary: Binary,
+    pass: Pass<'_>,
+) -> Result<Ran> {
+    let observed = Observed::run(pass, checker, invocation, binary, &|_| ())?;
+    let status = observed.status();
+    let Observed { finished, trace, children, gap } = observed;
+    let mut report = trace.report;
+    report
+        .findings
+        .extend(trace.sightings.into_iter().filter(|it| !it.is_doubtful).map(|it| it.finding));
+    if let Some(signal) =
+        trace.signal.filter(|_| finished.ending.cut.is_none() && checker.searches_for_leaks())
+    {
+        report.add_note(format!(
+            "{signal} ended {}, so its leaks were not looked for",
+            invocation.name()
+        ));
     }
-    if finished.ending.cut == Some(Cut::TimedOut) {
-        report.add_problem(format!("{name} was stopped at the time limit (--timeout raises it)"));
-    }
+    let gap = gap.or_else(|| heap::blindness(checker, invocation, binary, false));
+    let evidence = gap.map_or(Evidence::Checked(status), Evidence::Lacking);
+    Ok(Ran {
+        checked: Checked { report, account: children, ..Checked::default() },
+        status,
+        evidence,
+        finished,
+    })
+}
 
-    checked.printed = trace.output;
-    if pass.captures {
-        checked.printed[1].extend(trace.messages.bytes());
-    } else {
-        let _ = std::io::stderr().write_all(crate::render::printable(&trace.messages).as_bytes());
+fn under_other_tool(checker: &Checker, finished: Finished) -> Result<Ran> {
+    let (mut checked, status) = (Checked::default(), exit::of_process(finished.ending.status));
+    if checker.is_sanitizer() {
+        let (report, own_status, evidence) = sanitizer::read(&finished);
+        checked.report = report;
+        return Ok(Ran { checked, status: own_status.unwrap_or(status), evidence, finished });
     }
-    Ok((checked, finished))
+    // A profiler's log is for the user to read.
+    let files = logs::files(finished.folder.path());
+    let text: Vec<u8> =
+        files.iter().flat_map(|it| fs::read(&it.path).unwrap_or_default()).collect();
+    fs::write(finished.folder.path().join("messages"), text).doing("write a temporary file")?;
+    let evidence = match files.is_empty() {
+        true => Evidence::Lacking(format!(
+            "nothing was checked: {} wrote no log. Is that the name of one of Valgrind's tools?",
+            checker.settings.tool()
+        )),
+        false => Evidence::Checked(status),
+    };
+    Ok(Ran { checked, status, evidence, finished })
 }

@@ -1,283 +1,329 @@
-//! Checks a test binary in one process, and puts each finding on its test.
-//!
-//! A clean binary runs once. Tests run again only to answer what the first pass left open:
-//!
-//! | Question | Pass |
-//! |---|---|
-//! | the process ended early | the tests that are left |
-//! | a leak appeared between two searches | the tests between them, with a search after each |
-//! | an error was counted and not shown, is on another thread, or lacks its origin | that test alone |
+//! Checks a test binary in one process. If a test ends that process, the rest run in another.
 
-use grindmark_report::{Finding, Outcome, Test};
+use std::time::{Duration, Instant};
 
-use super::binary::BLIND_REMEDY;
-use super::checker::{Finished, Pass, Search};
+use grindmark_report::{Outcome, Test};
+
 use super::libtest::{self, Arguments};
-use super::process::Cut;
-use super::program::{self, is_same_place, lacks_origin, merge};
-use super::trace::{Span, Trace};
-use super::{Binary, Checked, Checker, Invocation};
+use super::observed::Observed;
+use super::output::Output;
+use super::pass::Pass;
+use super::program::{self, AsTest};
+use super::reruns::Reruns;
+use super::trace::Span;
+use super::{Binary, Checked, Checker, Invocation, Update, Watcher, Workers, heap};
 use crate::exit::{self, Error, Result};
+use crate::findings::account::{EntryId, Evidence, Subject};
+use crate::findings::placing::{Placing, Purpose, Rerun, Sighting, Source, TestId};
 use crate::interrupt;
 
 /// How many bytes of names one command line gets.
 const MOST_NAME_BYTES: usize = 200_000;
 
-struct Suite<'a> {
-    checker: &'a Checker,
-    invocation: &'a Invocation,
-    binary: Binary,
-    arguments: Arguments,
+pub struct Suite<'a> {
+    pub checker: &'a Checker,
+    pub invocation: &'a Invocation,
+    pub binary: Binary,
+    /// The tests to run, in the harness's order.
+    pub names: &'a [String],
+    /// Whether those are all that the invocation's arguments select.
+    pub is_whole_selection: bool,
+    pub workers: &'a Workers,
+    pub watch: Watcher<'a>,
+}
+
+/// What the first passes have shown so far.
+#[derive(Default)]
+struct Progress {
     checked: Checked,
-}
-
-/// `on_progress` is told how many more of `tests` have ended.
-pub fn run(
-    checker: &Checker,
-    invocation: &Invocation,
-    binary: Binary,
-    tests: &[String],
-    on_progress: &dyn Fn(u64),
-) -> Checked {
-    let arguments = Arguments::parse(&invocation.arguments);
-    let mut suite = Suite { checker, invocation, binary, arguments, checked: Checked::default() };
-    let mut rest = tests;
-    let mut result = binary
-        .refusal(&suite.name())
-        .filter(|_| checker.is_memcheck())
-        .map_or(Ok(()), |it| Err(Error::unchecked(it)));
-    while result.is_ok() && !rest.is_empty() && !interrupt::has_come() {
-        result = suite.run_some(rest, on_progress).map(|ran| rest = &rest[ran..]);
-    }
-    result.unwrap_or_else(|error| suite.checked.report.add_problem(error.message));
-    suite.checked.report.tests.extend(rest.iter().map(|name| named(name)));
-    suite.checked
-}
-
-fn named(name: &str) -> Test {
-    let mut test = Test::default();
-    test.name = name.into();
-    test
+    /// By test.
+    entries: Vec<EntryId>,
+    placing: Placing,
+    /// Why Memcheck can't see the heap, if so.
+    blindness: Option<String>,
 }
 
 impl Suite<'_> {
-    fn name(&self) -> String {
-        self.invocation.program.file_name().unwrap_or_default().to_string_lossy().into()
+    /// To be called from one of `workers`.
+    pub fn run(&self) -> Checked {
+        let arguments = Arguments::parse(&self.invocation.arguments);
+        let refusal = heap::refusal(self.checker, &self.invocation.name(), self.binary);
+        if refusal.is_none() && !(self.binary.takes_hook && self.checker.has_xml()) {
+            return self.run_each_in_a_process(&arguments);
+        }
+        let (mut progress, start) = (Progress::default(), Instant::now());
+        for name in self.names {
+            let mut test = Test::default();
+            test.name.clone_from(name);
+            progress.checked.report.tests.push(test);
+            progress.entries.push(progress.checked.account.open(Subject::Test(name.clone())));
+        }
+        let result = refusal.map_or_else(
+            || self.run_all(&arguments, &mut progress),
+            |it| Err(Error::unchecked(it)),
+        );
+        let Progress { mut checked, mut placing, .. } = progress;
+        result.unwrap_or_else(|error| checked.account.explain_the_rest(&error.message));
+
+        let reruns = Reruns {
+            names: self.names,
+            has_origins: self.checker.settings.track_origins,
+            budget: self.checker.settings.rerun_budget(start.elapsed()),
+            workers: self.workers,
+            watch: self.watch,
+        };
+        let shortage = reruns.run(&mut placing, |rerun, left| self.rerun(&arguments, rerun, left));
+        let order = arguments.shuffles.then(|| "the tests ran in the order of their list".into());
+        let notes = shortage
+            .into_iter()
+            .chain(order)
+            .chain(self.checker.options_set_aside(self.invocation));
+        notes.for_each(|note| checked.report.add_note(note));
+        for (test, mut finding) in placing.finish() {
+            finding.test = test.map(|test| self.names[test].clone());
+            checked.report.findings.push(finding);
+        }
+        checked
     }
 
-    fn invocation_for(&self, tests: &[String]) -> Invocation {
-        let mut invocation =
-            Invocation { arguments: self.arguments.for_just(tests), ..self.invocation.clone() };
+    /// For a tool or a binary that the hook can't serve.
+    fn run_each_in_a_process(&self, arguments: &Arguments) -> Checked {
+        let mut total = Checked::default();
+        let ignored = libtest::list_ignored(self.invocation, arguments);
+        for name in self.names {
+            if ignored.contains(name) {
+                let mut test = Test::default();
+                (test.name, test.outcome) = (name.clone(), Outcome::Ignored);
+                total.report.tests.push(test);
+                total.account.add(Subject::Test(name.clone()), Evidence::Ignored);
+                continue;
+            }
+            let invocation = self.invocation_with(arguments.for_checking(Some(&[name]), false));
+            let test = AsTest {
+                name,
+                captures: true,
+                shows_output: arguments.shows_output,
+                ..AsTest::default()
+            };
+            let mut checked = program::test(self.checker, &invocation, test, self.watch);
+            total.printed.append(&mut checked.printed);
+            total.append(checked);
+        }
+        total
+    }
+
+    fn invocation_with(&self, arguments: Vec<std::ffi::OsString>) -> Invocation {
+        let mut invocation = Invocation { arguments, ..self.invocation.clone() };
+        invocation
+            .environment
+            .retain(|(name, _)| !name.to_string_lossy().starts_with("RUST_TEST_SHUFFLE"));
         // The library's assertions look for this.
         invocation.environment.push(("RUST_TEST_THREADS".into(), "1".into()));
         invocation
     }
 
+    /// Runs as many of `tests` as fit on a command line. Returns the tests in the order that they
+    /// began, with what was seen.
     fn pass(
         &self,
-        tests: &[String],
-        search: Search,
-        origins: bool,
-        on_progress: &dyn Fn(u64),
-    ) -> Result<(Trace, Finished)> {
-        let pass = Pass {
-            search: Some(search),
-            origins,
-            captures: true,
-            limit: self.checker.settings.time_limit(true),
-        };
-        let finished =
-            self.checker.run(&self.invocation_for(tests), self.binary, pass, on_progress)?;
-        Ok((Trace::read(&finished), finished))
-    }
-
-    /// Runs tests from the front of `tests`. Returns how many, which is at least one.
-    fn run_some(&mut self, tests: &[String], on_progress: &dyn Fn(u64)) -> Result<usize> {
-        if !self.binary.takes_hook || !self.checker.has_xml() {
-            let checked =
-                program::test(self.checker, &self.invocation_for(&tests[..1]), &tests[0], true);
-            self.checked.report.append(checked.report);
-            self.fail_with(checked.status);
-            on_progress(1);
-            return Ok(1);
-        }
+        arguments: &Arguments,
+        tests: &[TestId],
+        pass: Pass<'_>,
+    ) -> Result<(Vec<TestId>, Observed)> {
         let mut bytes = 0;
-        let fitting = tests.iter().take_while(|name| {
+        let fits = |name: &&str| {
             bytes += name.len() + 9;
-            bytes < MOST_NAME_BYTES
-        });
-        let tests = &tests[..fitting.count().max(1)];
-        let (mut trace, finished) = self.pass(tests, Search::Thriftily, false, on_progress)?;
-        let status = exit::of_process(finished.ending.status);
-        self.checked.report.append(std::mem::take(&mut trace.report));
-        if trace.is_blind {
-            let name = self.name();
-            self.checked.report.add_problem(format!(
-                "{name} has a global allocator whose blocks Memcheck can't see. {BLIND_REMEDY}"
-            ));
-        }
-        if trace.tests.is_empty()
-            || trace.tests.iter().map(|it| &it.name).ne(tests.iter().take(trace.tests.len()))
-                && trace.tests.len() < tests.len()
-        {
-            let output = String::from_utf8_lossy(&trace.output[1]);
-            let why = if interrupt::has_come() { "it was interrupted" } else { output.trim() };
-            return Err(Error::unchecked(format!(
-                "{} did not get through its tests (status {status}): {why}",
-                self.name()
-            )));
-        }
-
-        for span in &trace.tests {
-            self.add_test(span, &trace, &finished);
-        }
-        if trace.tests.len() == tests.len() && trace.tests.iter().all(|it| it.outcome.is_some()) {
-            // It may have failed on its way out, with every test passed.
-            self.fail_with(status);
-        }
-        self.place_errors(&mut trace)?;
-        self.place_leaks(&mut trace)?;
-        Ok(trace.tests.len().min(tests.len()))
-    }
-
-    fn fail_with(&mut self, status: u8) {
-        if self.checked.status == exit::CLEAN {
-            self.checked.status = status;
-        }
-    }
-
-    fn add_test(&mut self, span: &Span, trace: &Trace, finished: &Finished) {
-        let mut test = named(&span.name);
-        let [stdout, stderr] = trace.printed_by(span);
-        let mut output = [stdout, stderr, span.messages.as_bytes()].concat();
-        let status = exit::of_process(finished.ending.status);
-        test.seconds = Some(span.seconds);
-        test.outcome = match (span.outcome, finished.ending.cut) {
-            (Some(outcome), _) => outcome,
-            (None, Some(cut)) => program::outcome_of(cut),
-            (None, None) => {
-                let how = trace.signal.clone().unwrap_or(format!("exit status {status}"));
-                output.extend(format!("The test ended its process, with {how}.\n").bytes());
-                self.fail_with(if trace.signal.is_some() { exit::TESTS_FAILED } else { status });
-                if status == 0 { Outcome::Passed } else { Outcome::Failed }
-            }
+            bytes < MOST_NAME_BYTES || bytes == name.len() + 9
         };
-        if span.outcome.is_none() && finished.ending.cut == Some(Cut::TimedOut) {
-            self.checked.report.add_problem(format!(
-                "{} was stopped at the time limit (--timeout raises it)",
-                span.name
-            ));
-        }
-        if span.outcome == Some(Outcome::Failed) {
-            self.fail_with(exit::TESTS_FAILED);
-            output.extend(
-                libtest::failure_note(&String::from_utf8_lossy(&trace.output[0]), &span.name)
-                    .unwrap_or("")
-                    .bytes(),
-            );
-        }
-        if !matches!(test.outcome, Outcome::Passed | Outcome::Ignored) {
-            test.output = Some(String::from_utf8_lossy(&output).into());
-        }
-        if self.arguments.shows_output {
-            self.checked.printed[0].extend(stdout);
-            self.checked.printed[1].extend([stderr, span.messages.as_bytes()].concat());
-        }
-        self.checked.report.tests.push(test);
-    }
+        let names: Vec<&str> =
+            tests.iter().map(|&test| &*self.names[test]).take_while(fits).collect();
+        // The harness compares each name that it is given with each test's, which is slow for many.
+        let is_whole = self.is_whole_selection && tests.len() == self.names.len();
+        let invocation =
+            self.invocation_with(arguments.for_checking((!is_whole).then_some(&names), true));
+        let limit = self.checker.settings.time_limit(true);
+        let pass =
+            Pass { results_file: Some(arguments.results_file()), captures: true, limit, ..pass };
+        let on_progress = |ended| (self.watch)(Update::Ended(ended));
+        let mut observed =
+            Observed::run(pass, self.checker, &invocation, self.binary, &on_progress)?;
 
-    fn add_findings(&mut self, findings: impl IntoIterator<Item = Finding>, test: Option<&str>) {
-        self.checked.report.findings.extend(findings.into_iter().map(|mut finding| {
-            finding.test = test.map(Into::into);
-            finding
-        }));
-    }
-
-    fn place_errors(&mut self, trace: &mut Trace) -> Result<()> {
-        let is_alone = trace.tests.len() == 1;
-        for span in &mut trace.tests {
-            let mut findings = std::mem::take(&mut span.findings);
-            // A thread with another name may be one that an earlier test left running.
-            let is_foreign = |finding: &Finding| {
-                !is_alone
-                    && finding.signal.is_none()
-                    && finding.thread.as_ref().is_none_or(|it| !span.name.starts_with(it))
+        let (mut ran, mut waiting) = (Vec::new(), std::collections::VecDeque::from(tests.to_vec()));
+        for span in &observed.trace.spans {
+            let is_about = |&test: &TestId| {
+                span.result
+                    .as_ref()
+                    .is_none_or(|it| libtest::read_result(it, &self.names[test]).is_some())
             };
-            let foreign: Vec<_> =
-                findings[..span.own_findings].iter().filter(|it| is_foreign(it)).cloned().collect();
-            let wants_origins =
-                findings.iter().any(lacks_origin) && !self.checker.settings.track_origins;
-            let was_cut = span.outcome.is_none() && trace.signal.as_deref() == Some("SIGTERM");
-
-            let mut is_hidden = span.may_repeat && span.outcome.is_some() && findings.is_empty();
-            if (span.may_repeat && !is_alone || wants_origins || !foreign.is_empty())
-                && !interrupt::has_come()
-                && !was_cut
-            {
-                let (alone, _) = self.pass(
-                    std::slice::from_ref(&span.name),
-                    Search::Thriftily,
-                    wants_origins || span.may_repeat,
-                    &|_| (),
-                )?;
-                let mut again: Vec<_> =
-                    alone.tests.into_iter().flat_map(|it| it.findings).collect();
-                again.extend(alone.report.findings);
-                let unplaced: Vec<_> = foreign
-                    .into_iter()
-                    .filter(|old| !again.iter().any(|new| is_same_place(old, new)))
-                    .collect();
-                findings.retain(|finding| !unplaced.contains(finding));
-                self.add_findings(unplaced, None);
-                is_hidden &= again.is_empty();
-                merge(&mut findings, again);
+            match waiting.iter().position(is_about).and_then(|at| waiting.remove(at)) {
+                Some(test) => ran.push(test),
+                None => break,
             }
-            findings.extend(is_hidden.then(program::repeated_error));
-            self.add_findings(findings, Some(&span.name));
+        }
+        observed.trace.sightings.iter_mut().for_each(|sighting| sighting.renumber(&ran));
+        Ok((ran, observed))
+    }
+
+    fn run_all(&self, arguments: &Arguments, progress: &mut Progress) -> Result<()> {
+        progress.blindness = heap::blindness(self.checker, self.invocation, self.binary, true);
+        let mut waiting: Vec<TestId> = (0..self.names.len()).collect();
+        while !waiting.is_empty() {
+            if interrupt::has_come() {
+                return Err(Error::unchecked(interrupt::REASON));
+            }
+            let (ran, observed) = self.pass(arguments, &waiting, Pass::default())?;
+            let mut settled = self.take_pass(arguments, progress, &ran, observed)?;
+            settled.sort_unstable();
+            waiting.retain(|test| settled.binary_search(test).is_err());
         }
         Ok(())
     }
 
-    fn place_leaks(&mut self, trace: &mut Trace) -> Result<()> {
-        let ran = |span: &&Span| span.outcome != Some(Outcome::Ignored);
-        // After a crash there is no search, so the tests since the last one have had none.
-        let mut suspects: Vec<usize> = (trace.searched..trace.tests.len())
-            .filter(|&at| trace.tests[at].outcome.is_some())
-            .collect();
-        let mut unplaced = Vec::new();
-        for (leak, window) in std::mem::take(&mut trace.leaks) {
-            match trace.tests[window.clone()].iter().filter(ran).collect::<Vec<_>>()[..] {
-                [only] => self.add_findings([leak], Some(&only.name)),
-                _ => {
-                    suspects.extend(window);
-                    unplaced.push(leak);
-                }
-            }
+    /// Returns the tests that need not run again, of which there is at least one.
+    fn take_pass(
+        &self,
+        arguments: &Arguments,
+        progress: &mut Progress,
+        ran: &[TestId],
+        mut observed: Observed,
+    ) -> Result<Vec<TestId>> {
+        let (name, status) = (self.invocation.name(), observed.status());
+        if observed.trace.heap_is_seen == Some(false) {
+            progress.blindness.get_or_insert_with(|| heap::unseen_allocator(&name));
         }
-        suspects.sort_unstable();
-        suspects.dedup();
-        let suspects: Vec<String> = suspects
-            .iter()
-            .map(|&at| &trace.tests[at])
-            .filter(ran)
-            .map(|it| it.name.clone())
-            .collect();
+        let gap = progress.blindness.clone().or(observed.gap.clone());
+        let (mut settled, mut finished, mut began) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, (&id, span)) in ran.iter().zip(&observed.trace.spans).enumerate() {
+            let (outcome, why, evidence) = self.verdict(id, span, &observed);
+            began.extend((outcome != Outcome::Ignored).then_some(id));
+            if span.result.is_none() && is_cut_short_by_another(id, span, &observed) {
+                progress.checked.account.add(Subject::Whole(name.clone()), evidence);
+                continue;
+            }
+            settled.push(id);
+            finished.extend((span.result.is_some() && outcome != Outcome::Ignored).then_some(id));
+            let lack = gap.clone().filter(|_| matches!(evidence, Evidence::Checked(_)));
+            progress
+                .checked
+                .account
+                .settle(progress.entries[id], lack.map_or(evidence, Evidence::Lacking));
 
-        let mut rest = &suspects[..];
-        while !rest.is_empty() && self.checker.is_memcheck() && !interrupt::has_come() {
-            let (again, _) = self.pass(rest, Search::AfterEach, false, &|_| ())?;
-            for (leak, window) in again.leaks {
-                let test = again.tests[window].last().map(|it| it.name.as_str());
-                let is_known =
-                    |it: &Finding| it.test.as_deref() == test && it.identity() == leak.identity();
-                unplaced.retain(|old| !is_same_place(old, &leak));
-                if !self.checked.report.findings.iter().any(is_known) {
-                    self.add_findings([leak], test);
-                }
+            let output = output_of(&observed, position);
+            let test = &mut progress.checked.report.tests[id];
+            (test.outcome, test.seconds) = (outcome, Some(span.seconds));
+            test.output = (!matches!(outcome, Outcome::Passed | Outcome::Ignored))
+                .then(|| output.text() + &why);
+            if arguments.shows_output {
+                progress.checked.printed.add(&output);
             }
-            rest = &rest[again.tests.len().clamp(1, rest.len())..];
         }
-        self.add_findings(unplaced, None);
-        Ok(())
+        progress.placing.add_pass(&began, &finished, std::mem::take(&mut observed.trace.sightings));
+        progress.checked.report.append(std::mem::take(&mut observed.trace.report));
+        progress.checked.account.append(std::mem::take(&mut observed.children));
+
+        if settled.is_empty() {
+            let cut = observed.finished.ending.cut.map(|it| it.reason(&name));
+            return Err(Error::unchecked(cut.or(observed.gap.clone()).unwrap_or_else(|| {
+                let printed = observed.whole_output().text().replace("warning: `--logfile` is deprecated", "");
+                let start = format!("{name} ended with status {status} before its first test. Run it with `cargo test` to see why.");
+                [&start, printed.trim()].join("\n").trim().into()
+            })));
+        }
+        if observed.trace.spans.iter().all(|it| it.result.is_some()) {
+            // It may have failed on its way out, with every test passed.
+            let cut = observed.finished.ending.cut.map(|it| it.reason(&name));
+            let evidence = cut.or(gap).map_or(Evidence::Checked(status), Evidence::Lacking);
+            progress.checked.account.add(Subject::Whole(name), evidence);
+        }
+        Ok(settled)
     }
+
+    /// A test's outcome, what to add to its output, and the evidence that its span is.
+    fn verdict(
+        &self,
+        test: TestId,
+        span: &Span,
+        observed: &Observed,
+    ) -> (Outcome, String, Evidence) {
+        let (name, status) = (&self.names[test], observed.status());
+        let result = span.result.as_ref().and_then(|it| libtest::read_result(it, name));
+        match (result, observed.finished.ending.cut, &observed.trace.signal) {
+            (Some((Outcome::Ignored, _)), ..) => {
+                (Outcome::Ignored, String::new(), Evidence::Ignored)
+            }
+            (Some((Outcome::Passed, _)), ..) => {
+                (Outcome::Passed, String::new(), Evidence::Checked(0))
+            }
+            (Some((outcome, why)), ..) => {
+                (outcome, why.into(), Evidence::Checked(exit::TESTS_FAILED))
+            }
+            (None, Some(cut), _) => {
+                (cut.outcome(), String::new(), Evidence::Lacking(cut.reason(name)))
+            }
+            (None, None, _) if observed.gap.is_some() => (
+                Outcome::NotRun,
+                String::new(),
+                Evidence::Lacking(observed.gap.clone().unwrap_or_default()),
+            ),
+            (None, None, Some(signal)) => {
+                let why = format!("The test ended its process, with {signal}.\n");
+                (Outcome::Failed, why, Evidence::Checked(exit::TESTS_FAILED))
+            }
+            (None, None, None) => {
+                let why = format!("The test ended its process, with exit status {status}.\n");
+                (
+                    if status == 0 { Outcome::Passed } else { Outcome::Failed },
+                    why,
+                    Evidence::Checked(status),
+                )
+            }
+        }
+    }
+
+    fn rerun(
+        &self,
+        arguments: &Arguments,
+        rerun: &Rerun,
+        allowance: Duration,
+    ) -> Option<Vec<Sighting>> {
+        let (mut waiting, mut sightings, start) = (&rerun.tests[..], Vec::new(), Instant::now());
+        while !waiting.is_empty() {
+            let pass = Pass {
+                searches_after_each_test: rerun.purpose == Purpose::Searches,
+                has_deep_stacks: rerun.purpose < Purpose::Alone,
+                tracks_origins: rerun.tracks_origins,
+                allowance: Some(allowance.checked_sub(start.elapsed())?),
+                ..Pass::default()
+            };
+            let (ran, observed) = self.pass(arguments, waiting, pass).ok()?;
+            if ran.is_empty() || observed.gap.is_some() || observed.finished.ending.cut.is_some() {
+                return None;
+            }
+            sightings.extend(observed.trace.sightings);
+            waiting = &waiting[ran.len()..];
+        }
+        Some(sightings)
+    }
+}
+
+/// Whether an earlier test's thread may have ended the process while this test ran. The test then
+/// gets a process in which it is the first.
+fn is_cut_short_by_another(test: TestId, span: &Span, observed: &Observed) -> bool {
+    let is_own_crash =
+        |it: &Sighting| it.finding.signal.is_some() && it.source == Source::OwnThread(test);
+    span.has_company
+        && observed.finished.ending.cut.is_none()
+        && observed.gap.is_none()
+        && !observed.trace.sightings.iter().any(is_own_crash)
+}
+
+/// What was printed from the start of a test's thread to the start of the next's.
+fn output_of(observed: &Observed, position: usize) -> Output {
+    let spans = &observed.trace.spans;
+    let printed = spans[position].printed_before.map_or([0..0, 0..0], |start| {
+        let end =
+            spans[position + 1..].iter().find_map(|it| it.printed_before).unwrap_or([u64::MAX; 2]);
+        [0, 1].map(|stream| start[stream]..end[stream])
+    });
+    Output::new(observed.finished.folder.path(), printed, &spans[position].messages)
 }

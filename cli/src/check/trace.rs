@@ -1,336 +1,372 @@
-//! What the logs of one pass say, test by test. `hook.c` lists the marks that divide them.
+//! What one XML log says, test by test. Tests are counted from 0, in the order that they ran.
 
 use std::collections::HashMap;
-use std::fs;
+use std::io::Write;
 use std::ops::Range;
 
-use grindmark_report::{Event, Finding, Outcome, Report};
+use grindmark_report::{Event, Finding, Report};
 
-use super::checker::Finished;
-use super::logs::{self, LogFile};
+use super::marks::{self, Mark, Thread};
+use crate::findings::placing::{Sighting, Source, repeated_error};
+
+/// A stack with no bottom is taken to be cut if it is longer than this, and else to end early.
+const LONG_STACK: usize = 24;
+const MAIN_THREAD: Option<u32> = Some(1);
 
 #[derive(Default)]
 pub struct Trace {
-    pub tests: Vec<Span>,
-    /// Leaks, each with the tests that had run since the search before the one that found it.
-    pub leaks: Vec<(Finding, Range<usize>)>,
-    /// How many of `tests` a leak search has covered.
-    pub searched: usize,
-    /// Has the problems and notes, and the findings that fall in no test.
+    pub program: String,
+    /// The tests that ended, and then the one that the process ended in, if any.
+    pub spans: Vec<Span>,
+    pub sightings: Vec<Sighting>,
+    /// The notes, a tracker's problems, and the suppressions' counts.
     pub report: Report,
+    /// What is wrong with the log itself.
+    pub defects: Vec<String>,
     pub signal: Option<String>,
-    pub is_blind: bool,
-    /// Client messages that fall in no test.
-    pub messages: String,
-    pub output: [Vec<u8>; 2],
-    /// Errors outside any test that were only counted, as they repeated an expected one.
-    pub hidden_errors: u64,
+    /// Whether the log has its end, which follows the last leak search.
+    pub is_whole: bool,
+    pub is_forked: bool,
+    pub ends_in_exec: bool,
+    pub heap_is_seen: Option<bool>,
+    pub may_merge: bool,
+    /// Where each child process's findings are from.
+    pub children: HashMap<u32, Source>,
+    /// The most blocks that a search has found of each leak, by its identity.
+    pub leaked: HashMap<u64, u64>,
 }
 
 /// One test's part of a pass.
 #[derive(Default)]
 pub struct Span {
-    pub name: String,
-    /// `None` if the process ended in it.
-    pub outcome: Option<Outcome>,
-    /// Its errors, and everything found in its child processes.
-    pub findings: Vec<Finding>,
-    /// How many of those, from the first, are of the harness's own process.
-    pub own_findings: usize,
-    /// Whether some of its errors may be hidden: Valgrind only counts one that it has seen before.
-    pub may_repeat: bool,
+    /// Its line in the harness's results. `None` if the process ended in it.
+    pub result: Option<String>,
     pub seconds: f64,
-    pub output: [Range<usize>; 2],
-    pub messages: String,
+    /// How much had been printed to each stream when its thread began.
+    pub printed_before: Option<[u64; 2]>,
+    /// Its parts of the file of client messages.
+    pub messages: Vec<Range<u64>>,
+    /// Whether threads or children of earlier tests were alive in it.
+    pub has_company: bool,
+    is_outlived: bool,
+    thread: Option<u32>,
+    began_at: Option<u64>,
 }
 
-/// The numbers in a begin or end mark.
+/// The errors from one test's end to the next's.
 #[derive(Clone, Copy, Default)]
-struct Mark {
-    sizes: [usize; 2],
-    errors: u64,
-    milliseconds: u64,
+struct Errors {
+    /// How many Valgrind counted. That is known only of a test that has ended.
+    counted: Option<u64>,
+    /// How many of those `causes_error` expected.
+    expected: u64,
+    /// How many are records of a leak search.
+    leaks: u64,
+    /// Whether Valgrind's counts for its records can't be told from those of other records.
+    is_inexact: bool,
 }
 
-#[derive(Default)]
-struct Reader {
+struct Record {
+    finding: Finding,
+    thread: Thread,
+    thread_number: Option<u32>,
+    /// How many tests had ended before it.
+    position: usize,
+    during: Option<usize>,
+    /// Whether it is no finding, as `causes_error` expects it.
+    is_expected: bool,
+    follows_signal: bool,
+}
+
+pub struct Reader<'a> {
+    token: &'a str,
+    /// Takes the client messages, which are not kept in memory.
+    messages: &'a mut Messages<dyn Write + 'a>,
     trace: Trace,
-    /// The begin mark of the test that is running.
-    begun: Option<Mark>,
-    /// Errors that the running test's records and expectations account for.
-    explained: u64,
-    has_earlier_errors: bool,
-    /// The threads that are inside `expect_error`.
+    /// The test that has not ended yet. It may not have begun.
+    current: Span,
+    /// By position. The last is `current`'s.
+    errors: Vec<Errors>,
+    errors_so_far: u64,
+    records: Vec<Record>,
+    by_identity: HashMap<u64, usize>,
+    /// The threads that are inside `causes_error`.
     expecting: Vec<Option<u32>>,
-    expected: HashMap<u64, u64>,
-    expected_errors: u64,
-    in_hooks_search: bool,
-    /// The most blocks seen so far of each leak, by identity.
-    leaked: HashMap<u64, u64>,
-    /// Leaks that the hook found, and that no search has shown since its last.
-    doubtful: Vec<u64>,
-    children: HashMap<u32, usize>,
-    has_ended: bool,
-    has_overflowed: bool,
+    is_searching: bool,
+    new_children: Vec<(u32, bool)>,
+    has_older_child: bool,
 }
 
-impl Trace {
-    pub fn read(finished: &Finished) -> Self {
-        let files = logs::files(finished.folder.path());
-        let is_there = files.iter().any(|file| file.process == finished.process);
-        // A wrapper script may have started Valgrind as its child.
-        let main = if is_there {
-            Some(finished.process)
-        } else {
-            files.iter().find(|file| file.is_xml()).map(|file| file.process)
-        };
-        let (own, others): (Vec<_>, Vec<_>) =
-            files.iter().partition(|file| Some(file.process) == main);
-
-        let mut reader = Reader::default();
-        reader.trace.output = ["stdout", "stderr"]
-            .map(|name| fs::read(finished.folder.path().join(name)).unwrap_or_default());
-        let mut problems = vec!["Valgrind did not start, or wrote no log".to_owned()];
-        for file in own.iter().filter(|file| file.is_xml()) {
-            // The log of a program that went on to exec another has no end.
-            problems = file.events().into_iter().filter_map(|event| reader.take(event)).collect();
-        }
-        reader.finish();
-        if finished.ending.cut.is_none() {
-            problems.into_iter().for_each(|problem| reader.trace.report.add_problem(problem));
-        }
-        for file in own.into_iter().filter(|file| !file.is_xml()).chain(others) {
-            reader.read_other(file, Some(file.process) == main);
-        }
-        reader.name_overflows();
-        reader.trace
-    }
-
-    pub fn printed_by(&self, test: &Span) -> [&[u8]; 2] {
-        [0, 1]
-            .map(|stream| self.output[stream].get(test.output[stream].clone()).unwrap_or_default())
-    }
+pub struct Messages<W: ?Sized> {
+    pub written: u64,
+    pub file: W,
 }
 
-impl Reader {
-    /// Returns the event's problem, if it is one.
-    fn take(&mut self, event: Event) -> Option<String> {
+impl<'a> Reader<'a> {
+    /// A forked child starts with its parent's leaks, which are `inherited`.
+    pub fn new(
+        token: &'a str,
+        messages: &'a mut Messages<dyn Write + 'a>,
+        inherited: HashMap<u64, u64>,
+    ) -> Self {
+        Self {
+            token,
+            messages,
+            trace: Trace { leaked: inherited, ..Trace::default() },
+            current: Span::default(),
+            errors: vec![Errors::default()],
+            errors_so_far: 0,
+            records: Vec::new(),
+            by_identity: HashMap::new(),
+            expecting: Vec::new(),
+            is_searching: false,
+            new_children: Vec::new(),
+            has_older_child: false,
+        }
+    }
+
+    pub fn take(&mut self, event: Event) {
         match event {
+            Event::Started { program, .. } => self.trace.program = program,
             Event::Record { finding, thread, .. } => self.record(*finding, thread),
-            Event::Message { text, thread, .. } => self.message(&text, thread),
-            Event::Repeats { identity, more, .. } => self.repeats(identity, more),
+            Event::Message { text, thread, .. } => match Mark::parse(&text, self.token) {
+                Some(mark) => self.mark(mark, thread),
+                None => self.message(&text, thread),
+            },
+            Event::Repeats { identity, more, .. } => {
+                let known = self.by_identity.get(&identity);
+                known.into_iter().for_each(|&at| self.records[at].finding.count += more);
+            }
             Event::Killed { signal, .. } => self.trace.signal = Some(signal),
             Event::Suppressed { rule, count, .. } => {
                 *self.trace.report.suppressed.entry(rule).or_default() += count
             }
-            Event::End { .. } => self.has_ended = true,
-            Event::Problem(problem) => return Some(problem),
+            Event::End { .. } => self.trace.is_whole = true,
+            Event::Problem(it) if it.starts_with("grindmark: ") => {
+                self.trace.report.add_problem(it)
+            }
+            Event::Problem(defect) => self.trace.defects.push(defect),
             _ => {}
         }
-        None
     }
 
-    fn running(&mut self) -> Option<&mut Span> {
-        self.trace.tests.last_mut().filter(|_| self.begun.is_some())
+    fn current_errors(&mut self) -> &mut Errors {
+        &mut self.errors[self.trace.spans.len()]
     }
 
-    fn record(&mut self, mut finding: Finding, thread: Option<u32>) {
-        self.explained += 1;
-        if is_inherited_file(&finding) {
-            return;
-        }
+    fn record(&mut self, mut finding: Finding, thread_number: Option<u32>) {
+        // The hook's frames are part of it, so each test's record has an identity of its own.
         let identity = finding.identity();
+        let known = self.by_identity.get(&identity).copied();
+        let thread = marks::take_frames(&mut finding);
+        let position = self.trace.spans.len();
+        let mut during = self.current.began_at.map(|_| position);
+        // With `--track-fds`, one with no stack is Valgrind's own log or our descriptor.
+        let is_inherited_file = finding.kind == "fd-not-closed" && finding.stack.is_empty();
+        let is_expected = is_inherited_file
+            || finding.leak.is_none()
+                && finding.signal.is_none()
+                && self.expecting.contains(&thread_number);
+
         if let Some(leak) = &mut finding.leak {
-            // What a crash leaves behind is no leak.
-            if self.trace.signal.is_some() {
+            self.current_errors().leaks += 1;
+            let before = self.trace.leaked.entry(identity).or_default();
+            if leak.blocks <= *before {
                 return;
             }
-            self.doubtful.retain(|it| *it != identity);
-            let known = self.leaked.entry(identity).or_default();
-            if leak.blocks > *known {
-                let added = leak.blocks - std::mem::replace(known, leak.blocks);
-                (leak.bytes, leak.blocks) =
-                    (leak.bytes / leak.blocks * added + leak.bytes % leak.blocks, added);
-                self.trace.leaks.push((finding, self.trace.searched..self.trace.tests.len()));
+            *before = leak.blocks;
+            during = position.checked_sub(1).filter(|_| self.is_searching);
+            if let Some(at) = known.filter(|_| !self.is_searching) {
+                self.records[at].finding = finding;
+                return;
             }
-            if self.in_hooks_search {
-                self.doubtful.push(identity);
+        } else if is_inherited_file {
+            self.current_errors().is_inexact = true;
+        } else if let Some(at) = known {
+            // A thread that outlives its test can make the same error in each of the later ones.
+            self.current_errors().is_inexact = true;
+            let known = &mut self.records[at];
+            if known.is_expected == is_expected && finding.signal.is_none() {
+                known.finding.count += 1;
+                return;
             }
-        } else if self.expecting.contains(&thread) && finding.signal.is_none() {
-            self.explained -= 1;
-            *self.expected.entry(identity).or_default() += 1;
-        } else if let Some(test) = self.running() {
-            test.findings.push(finding);
-        } else {
-            self.trace.report.findings.push(finding);
         }
+        self.by_identity.entry(identity).or_insert(self.records.len());
+        let follows_signal = self.trace.signal.is_some();
+        self.records.push(Record {
+            finding,
+            thread,
+            thread_number,
+            position,
+            during,
+            is_expected,
+            follows_signal,
+        });
     }
 
-    /// The counts at the end of the log. In a harness they are totals over all the tests.
-    fn repeats(&mut self, identity: u64, more: u64) {
-        if let Some(count) = self.expected.get_mut(&identity) {
-            *count += more;
-        } else if self.trace.tests.iter().filter(|test| test.may_repeat).count() == 0 {
-            let tests = self.trace.tests.iter_mut().flat_map(|test| &mut test.findings);
-            let finding =
-                tests.chain(&mut self.trace.report.findings).find(|it| it.identity() == identity);
-            finding.into_iter().for_each(|finding| finding.count += more);
+    fn mark(&mut self, mark: Mark, thread: Option<u32>) {
+        self.trace.ends_in_exec = mark == Mark::Exec;
+        match mark {
+            Mark::Begin { milliseconds, printed } => {
+                self.current.printed_before.get_or_insert(printed);
+                self.current.began_at.get_or_insert(milliseconds);
+                self.current.thread = self.current.thread.or(thread);
+            }
+            Mark::End { milliseconds, errors, helpers, outliving, result } => {
+                let (during, mut span) =
+                    (self.trace.spans.len(), std::mem::take(&mut self.current));
+                for (process, is_alive) in std::mem::take(&mut self.new_children) {
+                    let source = Source::Child { during, is_own: !is_alive && !span.has_company };
+                    self.trace.children.entry(process).or_insert(source);
+                    self.has_older_child |= is_alive;
+                }
+                span.seconds =
+                    span.began_at.map_or(0, |it| milliseconds.saturating_sub(it)) as f64 / 1e3;
+                (span.result, span.is_outlived) = (Some(result), outliving > 0);
+                let before = std::mem::replace(&mut self.errors_so_far, errors);
+                self.current_errors().counted = Some(errors.saturating_sub(before));
+                self.current.has_company = helpers > 0 || self.has_older_child;
+                self.trace.spans.push(span);
+                self.errors.push(Errors::default());
+            }
+            Mark::Child { process, is_alive } => self.new_children.push((process, is_alive)),
+            Mark::Search(is_searching) => self.is_searching = is_searching,
+            Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
+            Mark::Forked => self.trace.is_forked = true,
+            Mark::Merging => self.trace.may_merge = true,
+            Mark::Refused(size) => self.trace.report.add_note(format!(
+                "a mapping of {size} GiB failed. Valgrind has about 128 GiB of addresses for a \
+                 program and itself, so reserve less under it."
+            )),
+            Mark::Exec => {}
         }
     }
 
     fn message(&mut self, text: &str, thread: Option<u32>) {
-        let words: Vec<&str> = text.split(' ').collect();
-        let number = |at: usize| words.get(at).and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
-        let mark = Mark {
-            sizes: [number(1) as usize, number(2) as usize],
-            errors: number(3),
-            milliseconds: number(4),
-        };
-        match words[0] {
-            "grind:begin" => self.begin(words.get(5).unwrap_or(&""), mark),
-            "grind:end" => self.end(words.get(5).unwrap_or(&""), mark),
-            "grind:child" => {
-                _ = self
-                    .children
-                    .entry(number(1) as u32)
-                    .or_insert(self.trace.tests.len().saturating_sub(1))
-            }
-            "grind:search" => self.in_hooks_search = true,
-            "grind:searched" => {
-                (self.in_hooks_search, self.trace.searched) = (false, self.trace.tests.len())
-            }
-            "grind:blind" => self.trace.is_blind = true,
-            "grindmark:expecting" => self.expecting.push(thread),
-            "grindmark:expected" => {
-                self.expecting
-                    .iter()
-                    .position(|it| *it == thread)
-                    .into_iter()
-                    .for_each(|at| _ = self.expecting.remove(at));
-                self.explained += number(1);
-                self.expected_errors += number(1);
-            }
-            _ => self.client_message(text, self.begun.map(|_| self.trace.tests.len() - 1)),
-        }
-    }
-
-    fn client_message(&mut self, text: &str, test: Option<usize>) {
-        if ["grindmark: out of memory", "grindmark: not checked: "]
-            .iter()
-            .any(|it| text.starts_with(it))
-        {
-            self.trace.report.add_problem(text);
+        if text == "grindmark:expecting" {
+            self.expecting.push(thread);
+        } else if let Some(count) = text.strip_prefix("grindmark:expected ") {
+            let position = self.expecting.iter().position(|it| *it == thread);
+            position.into_iter().for_each(|at| _ = self.expecting.remove(at));
+            self.current_errors().expected += count.parse().unwrap_or(0);
         } else if text.starts_with("grindmark: ") {
             self.trace.report.add_note(text);
-        } else {
-            let test = test.and_then(|test| self.trace.tests.get_mut(test));
-            *test.map_or(&mut self.trace.messages, |test| &mut test.messages) +=
-                &format!("{text}\n");
-        }
-    }
-
-    fn begin(&mut self, hex: &str, mark: Mark) {
-        let bytes = hex
-            .as_bytes()
-            .chunks(2)
-            .filter_map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
-        let name = String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned();
-        let name = name.strip_suffix(" - should panic").unwrap_or(&name).trim_end().into();
-        let has_findings = self.trace.tests.last().is_some_and(|it| !it.findings.is_empty());
-        self.has_earlier_errors |= has_findings || !self.trace.report.findings.is_empty();
-        self.trace.tests.push(Span { name, ..Span::default() });
-        (self.begun, self.explained) = (Some(mark), 0);
-    }
-
-    fn end(&mut self, outcome: &str, mark: Mark) {
-        let (Some(begun), Some(test)) = (self.begun.take(), self.trace.tests.last_mut()) else {
-            return;
-        };
-        test.outcome = match outcome {
-            "ok" => Some(Outcome::Passed),
-            "ignored" => Some(Outcome::Ignored),
-            "FAILED" => Some(Outcome::Failed),
-            _ => None,
-        };
-        test.output = [0, 1].map(|stream| begun.sizes[stream]..mark.sizes[stream]);
-        test.seconds = mark.milliseconds.saturating_sub(begun.milliseconds) as f64 / 1e3;
-        test.own_findings = test.findings.len();
-        let is_unexplained = mark.errors.saturating_sub(begun.errors) > self.explained;
-        test.may_repeat = is_unexplained && (self.has_earlier_errors || !self.expected.is_empty());
-    }
-
-    fn finish(&mut self) {
-        if let Some(begun) = self.begun {
-            // No count was taken at its end, so any of its errors could have been a repeat.
-            let errors = if self.has_earlier_errors { u64::MAX } else { 0 };
-            self.end(
-                "",
-                Mark { sizes: [0, 1].map(|it| self.trace.output[it].len()), errors, ..begun },
-            );
-        }
-        self.trace.hidden_errors =
-            self.expected.values().sum::<u64>().saturating_sub(self.expected_errors);
-        if self.has_ended && self.trace.signal.is_none() {
-            self.trace.searched = self.trace.tests.len();
-            // What the hook found and the search at exit did not was only hidden for a while.
-            self.trace.leaks.retain(|(leak, _)| !self.doubtful.contains(&leak.identity()));
-        }
-    }
-
-    /// The text log says that a main thread's stack overflowed, and the XML only that it crashed.
-    fn name_overflows(&mut self) {
-        let in_tests = self.trace.tests.iter_mut().flat_map(|test| &mut test.findings);
-        for finding in
-            in_tests.chain(&mut self.trace.report.findings).filter(|_| self.has_overflowed)
-        {
-            if finding.signal.as_deref() == Some("SIGSEGV") && finding.kind != "null-pointer" {
-                (finding.kind, finding.message) =
-                    ("stack-overflow".into(), "Stack overflow".into());
-                finding.related.clear();
+        } else if writeln!(self.messages.file, "{text}").is_ok() {
+            let start = self.messages.written;
+            self.messages.written += text.len() as u64 + 1;
+            match self.current.messages.last_mut() {
+                Some(last) => last.end = self.messages.written,
+                None => self.current.messages.push(start..self.messages.written),
             }
         }
     }
 
-    /// Reads a child's XML, or any process's text log, where Valgrind writes when it gives up.
-    fn read_other(&mut self, file: &LogFile, is_main: bool) {
-        let unfinished = self
-            .trace
-            .tests
-            .last()
-            .filter(|it| it.outcome.is_none())
-            .map(|_| self.trace.tests.len() - 1);
-        let test = self.children.get(&file.process).copied().or(unfinished).filter(|_| !is_main);
-        let mut is_killed = false;
-        for event in file.events() {
-            match event {
-                Event::Record { finding, .. } if !is_inherited_file(&finding) => {
-                    // A forked child starts with its parent's leaks.
-                    let is_inherited = |blocks: u64| {
-                        self.leaked.get(&finding.identity()).is_some_and(|it| blocks <= *it)
-                    };
-                    if finding.leak.is_none_or(|leak| !is_killed && !is_inherited(leak.blocks)) {
-                        let test =
-                            test.or(unfinished).and_then(|test| self.trace.tests.get_mut(test));
-                        test.map_or(&mut self.trace.report.findings, |it| &mut it.findings)
-                            .push(*finding);
-                    }
+    pub fn finish(mut self) -> Trace {
+        let ended = self.trace.spans.len();
+        let hidden = self.hidden_errors();
+        if self.current.began_at.is_some() {
+            self.trace.spans.push(self.current);
+        }
+        let (mut trace, mut sightings) = (self.trace, Vec::new());
+        for mut record in self.records.into_iter().filter(|it| !it.is_expected) {
+            let source = trace.source_of(&record);
+            // What a crash leaves behind is no leak, unless it is of a test that had ended.
+            let is_after_crash = record.follows_signal && record.finding.leak.is_some();
+            let is_doubtful = match source {
+                _ if !is_after_crash => false,
+                Source::OwnThread(test) | Source::Helper { starter: test, .. } if test >= ended => {
+                    continue;
                 }
-                Event::StackOverflow => self.has_overflowed = true,
-                Event::Killed { .. } => is_killed = true,
-                Event::Message { text, .. } if !text.starts_with("grindmark:expect") => {
-                    self.client_message(&text, test)
-                }
-                Event::Suppressed { .. } => _ = self.take(event),
-                Event::Problem(problem) if problem.starts_with("Valgrind stopped") => {
-                    self.trace.report.add_problem(problem)
-                }
-                _ => {}
+                Source::OwnThread(_) | Source::Helper { outlives: false, .. } => false,
+                _ => true,
+            };
+            // A record that has absorbed later tests' errors has their count too.
+            let most = self.errors[record.position]
+                .counted
+                .filter(|_| !matches!(record.thread, Thread::Helper(_)));
+            // An access that faults is made again when a handler has declined it.
+            let most = if record.finding.signal.is_some() { Some(1) } else { most };
+            record.finding.count = record.finding.count.min(most.unwrap_or(u64::MAX)).max(1);
+            sightings.push(Sighting {
+                finding: record.finding,
+                source,
+                during: record.during,
+                is_doubtful,
+            });
+        }
+        for (position, count, has_earlier_record) in hidden {
+            let source = match trace.spans.get(position) {
+                Some(span) => Source::Count {
+                    during: position,
+                    is_own: !has_earlier_record && !span.has_company,
+                },
+                None => Source::NoTest,
+            };
+            sightings.push(Sighting {
+                finding: repeated_error(count),
+                source,
+                during: None,
+                is_doubtful: false,
+            });
+        }
+        trace.sightings = sightings;
+        trace
+    }
+
+    /// For each test in which Valgrind counted more errors than its records have: its position,
+    /// how many more, and whether a record of an earlier test may have absorbed them.
+    fn hidden_errors(&self) -> Vec<(usize, u64, bool)> {
+        let errors = || self.records.iter().filter(|it| it.finding.leak.is_none());
+        let mut shown = vec![0; self.errors.len()];
+        errors().filter(|it| !it.is_expected).for_each(|it| shown[it.position] += it.finding.count);
+        let absorbing = errors().filter(|it| it.finding.count > 1 || !self.trace.is_whole);
+        let Some(first) = absorbing.map(|it| it.position).min() else { return Vec::new() };
+
+        // The errors after the last test's end are what is left of the log's final counts.
+        let mut left: u64 = errors().map(|it| it.finding.count).sum();
+        let mut hidden = Vec::new();
+        for (position, (errors, shown)) in self.errors.iter().zip(shown).enumerate() {
+            let counted = errors.counted.map_or(left, |it| it.saturating_sub(errors.leaks));
+            left = left.saturating_sub(counted);
+            let count = counted.saturating_sub(errors.expected + shown);
+            if count > 0 && position >= first && !errors.is_inexact {
+                hidden.push((position, count, position > first));
             }
         }
+        hidden
     }
 }
 
-/// With `--track-fds`, these are Valgrind's own logs and our descriptors.
-fn is_inherited_file(finding: &Finding) -> bool {
-    finding.kind == "fd-not-closed" && finding.stack.is_empty()
+impl Trace {
+    fn source_of(&self, record: &Record) -> Source {
+        let running = self.spans.get(record.position).filter(|_| record.finding.leak.is_none());
+        // A benchmark has no thread of its own.
+        let is_running_thread = running.is_some_and(|span| match span.thread {
+            Some(_) => span.thread == record.thread_number && record.during.is_some(),
+            None => record.thread_number == MAIN_THREAD,
+        });
+        match record.thread {
+            Thread::Own(test) => Source::OwnThread(test),
+            Thread::Helper(starter) => {
+                let is_outlived = self.spans.get(starter).is_some_and(|it| it.is_outlived);
+                Source::Helper { starter, outlives: is_outlived && starter + 1 < self.spans.len() }
+            }
+            _ if is_running_thread => Source::OwnThread(record.position),
+            Thread::NoTest => Source::NoTest,
+            Thread::Unknown if record.finding.stack.len() > LONG_STACK => Source::CutStack,
+            Thread::Unknown => Source::Unknown,
+        }
+    }
+
+    /// Where a child's findings are from. One that the hook has not named came after the last end.
+    pub fn source_of_child(&self, process: u32) -> Source {
+        let last = self.spans.len().checked_sub(1).map(|during| {
+            let span = &self.spans[during];
+            Source::Child { during, is_own: span.result.is_none() && !span.has_company }
+        });
+        self.children.get(&process).copied().or(last).unwrap_or(Source::NoTest)
+    }
 }
+
+#[cfg(test)]
+mod tests;

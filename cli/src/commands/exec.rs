@@ -6,19 +6,24 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Ended, shell_line};
-use crate::args::Check;
+use super::{Ended, shell_line, show, watcher};
+use crate::args::{Check, Jobs};
 use crate::check::libtest::{self, Arguments};
-use crate::check::{Binary, Checker, Invocation, program, suite};
+use crate::check::program::{self, AsTest};
+use crate::check::suite::Suite;
+use crate::check::{Binary, Checker, Invocation, Update, Workers};
+use crate::emit;
 use crate::exit::{Doing, Error, Result};
 use crate::project::{Project, current_folder};
-use crate::render::Progress;
+use crate::render::{self, Progress};
 
 pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
     let given = PathBuf::from(words.remove(0));
-    let program = locate(&given).ok_or_else(|| {
+    let found = which::which(&given).map_err(|_| {
         Error::unchecked(format!("can't run {}: there is no such program", given.display()))
     })?;
+    // The program sees a path as it was given.
+    let program = if given.components().count() > 1 { given.clone() } else { found };
     let invocation = Invocation {
         program,
         arguments: words,
@@ -37,16 +42,31 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
     let checker = Checker::new(project.settings(&invocation.folder, &check.settings), &project)?;
     // A merged doctest binary has the harness in it, but does not take its arguments.
     let is_doctest = invocation.program.ends_with("rust_out");
+    let progress = |tests| Progress::new(tests, !emit::takes_stdout(&check.output.emit), false);
     let mut checked = if is_nextest {
         let name =
-            arguments.selection.iter().find(|it| *it != "--exact").map(|it| it.to_string_lossy());
-        program::test(&checker, &invocation, &name.unwrap_or(given.to_string_lossy()), false)
+            arguments.filters.first().map_or(given.to_string_lossy(), |it| it.to_string_lossy());
+        let announce = |update| {
+            if let Update::Rerun(_, sentence) = update {
+                render::say_note(&sentence);
+            }
+        };
+        program::test(&checker, &invocation, AsTest { name: &name, ..AsTest::default() }, &announce)
     } else if binary.is_libtest && !is_doctest {
-        let tests = libtest::list(&invocation)?;
-        let progress = Progress::new(tests.len(), &check.output.emit, false);
-        let checked =
-            suite::run(&checker, &invocation, binary, &tests, &|more| progress.advance(more));
-        progress.show(&given.to_string_lossy(), &checked);
+        let (names, workers) =
+            (&libtest::list(&invocation, &arguments)?, &Workers::new(Jobs::default().count()));
+        let (checker, invocation, progress) = (&checker, &invocation, progress(names.len()));
+        let watch = &watcher(&progress);
+        let suite =
+            Suite { checker, invocation, binary, names, is_whole_selection: true, workers, watch };
+        let mut checked = workers.map(&[suite], Suite::run).remove(0);
+        show(&progress, &given.to_string_lossy(), &mut checked);
+        // As Cargo's runner it sees one binary of many, and the filter may match in another.
+        if let Some(selection) =
+            arguments.selection().filter(|_| env::var_os("CARGO_MANIFEST_DIR").is_none())
+        {
+            checked.account.require_a_match_for(selection);
+        }
         checked
     } else {
         program::run(&checker, &invocation)
@@ -62,13 +82,4 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             finding.test.clone().map(|test| shell_line(start.chain(program).chain([test])));
     }
     Ok(Some(Ended { checked, root: project.root, keep_at: None }))
-}
-
-fn locate(program: &std::path::Path) -> Option<PathBuf> {
-    if program.components().count() > 1 {
-        return program.is_file().then(|| program.into());
-    }
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file())
 }

@@ -1,6 +1,7 @@
 //! One module for each subcommand, and the ending that they share.
 
 mod exec;
+mod jobs;
 mod report;
 mod run;
 mod supp;
@@ -13,8 +14,12 @@ use clap::{ColorChoice, CommandFactory};
 use grindmark_report::Report;
 
 use crate::args::{Cli, Command, Output};
-use crate::check::Checked;
+use crate::cargo::Built;
+use crate::check::{Checked, Checker, Update};
 use crate::exit::{self, Result};
+use crate::findings::account::{Account, Evidence, Subject};
+use crate::findings::frames;
+use crate::render::Progress;
 use crate::{emit, interrupt, render};
 
 const FEATURE_OFF: &str = "grindmark is built with its `valgrind` feature off, so Memcheck can't see \
@@ -30,14 +35,15 @@ pub fn run(cli: Cli) -> Result<u8> {
         || (cli.color != ColorChoice::Auto).then(|| format!("--color={}", cli.color).into());
     match cli.command {
         Command::Test { check, jobs, partition, mut passed } => {
-            passed
-                .cargo
-                .extend(color().into_iter().chain(jobs.map(|it| format!("--jobs={it}").into())));
-            checking(&check.output, || test::run(&check, jobs, partition, passed))
+            let count = jobs.map(|it| format!("--jobs={}", it.count()).into());
+            passed.options.extend(color().into_iter().chain(count));
+            checking(&check.output, || {
+                test::run(&check, jobs.unwrap_or_default(), partition, &passed)
+            })
         }
         Command::Run { check, mut passed } => {
-            passed.cargo.extend(color());
-            checking(&check.output, || run::run(&check, passed))
+            passed.options.extend(color());
+            checking(&check.output, || run::run(&check, &passed))
         }
         Command::Exec { check, program } => checking(&check.output, || exec::run(&check, program)),
         Command::Report { files, suppressions, output } => {
@@ -70,16 +76,18 @@ fn checking(output: &Output, command: impl FnOnce() -> Result<Option<Ended>>) ->
         Err(error) if error.status == exit::USAGE => return Err(error),
         Err(error) => {
             // CI must not find an earlier run's report, and take it for this one's.
-            emit::write_all(&output.emit, &Checked::failed(&error.message).report, Path::new(""));
+            let mut report = Report::default();
+            report.add_problem(&error.message);
+            emit::write_all(&output.emit, &report, Path::new(""));
             return Err(error);
         }
     };
-    let report = &mut ended.checked.report;
+    let Checked { report, account, printed } = &mut ended.checked;
+    render::print_output(printed.take(), !emit::takes_stdout(&output.emit));
     if interrupt::has_come() {
-        report.add_problem("interrupted: these are the findings so far");
+        account.add(Subject::Whole("the run".into()), Evidence::Lacking(interrupt::REASON.into()));
     }
-    let status =
-        conclude(report, &ended.root, output, ended.checked.status, &mut anstream::stderr());
+    let status = conclude(report, account, &ended.root, output, &mut anstream::stderr());
     ended.keep_at.into_iter().for_each(|path| emit::keep(report, &path));
     Ok(status)
 }
@@ -87,16 +95,40 @@ fn checking(output: &Output, command: impl FnOnce() -> Result<Option<Ended>>) ->
 /// Shows the report, writes it in each format, and returns the exit status.
 fn conclude(
     report: &mut Report,
+    account: &Account,
     root: &Path,
     output: &Output,
-    own_status: u8,
     to: &mut dyn io::Write,
 ) -> u8 {
-    render::make_paths_relative(report, root);
+    account.gaps().into_iter().for_each(|gap| report.add_problem(gap));
+    frames::make_paths_relative(report, root);
     // With no one left to read it, the status and the files still count.
     let _ = render::report(to, report, root, output.full);
     report.complete &= emit::write_all(&output.emit, report, root);
-    exit::of_run(report, own_status)
+    account.status(report)
+}
+
+/// The start of a run's account and report: what the build has shown.
+fn take_account(built: &mut Built, checker: &Checker) -> Checked {
+    let mut checked = Checked { account: std::mem::take(&mut built.account), ..Checked::default() };
+    built.notes.iter().for_each(|note| checked.report.add_note(note));
+    if built.has_grindmark_off && checker.is_memcheck() {
+        checked
+            .account
+            .add(Subject::Whole("grindmark".into()), Evidence::Lacking(FEATURE_OFF.into()));
+    }
+    checked
+}
+
+fn watcher(progress: &Progress) -> impl Fn(Update) + Sync {
+    |update| match update {
+        Update::Ended(tests) => progress.advance(tests),
+        Update::Rerun(tests, sentence) => progress.announce(tests, &sentence),
+    }
+}
+
+fn show(progress: &Progress, suite: &str, checked: &mut Checked) {
+    progress.show(suite, &checked.report, checked.printed.take());
 }
 
 /// Quotes `words` for a shell.

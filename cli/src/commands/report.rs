@@ -8,7 +8,8 @@ use grindmark_report::Report;
 use grindmark_report::suppress::Rule;
 
 use crate::args::Output;
-use crate::exit::{self, Result};
+use crate::exit::Result;
+use crate::findings::account::Account;
 use crate::project::current_folder;
 use crate::{emit, suppressions};
 
@@ -19,7 +20,8 @@ pub fn run(files: &[PathBuf], sets: &[PathBuf], output: &Output) -> Result<u8> {
     } else {
         Box::new(anstream::stdout())
     };
-    Ok(super::conclude(&mut report, &current_folder(), output, exit::CLEAN, &mut to))
+    // A log's own evidence is its end and its summary, and what it lacks is among the problems.
+    Ok(super::conclude(&mut report, &Account::default(), &current_folder(), output, &mut to))
 }
 
 /// Reads each log, and merges the findings that they share.

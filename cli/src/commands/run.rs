@@ -1,27 +1,35 @@
 //! `cargo grind run`.
 
-use super::{Ended, FEATURE_OFF};
-use crate::args::{Check, Passed};
-use crate::cargo::{self, options::Options};
-use crate::check::{Checker, program, scratch_folder};
-use crate::exit::{Error, Result};
+use super::Ended;
+use crate::args::Check;
+use crate::cargo::{self, Build, options::Options};
+use crate::check::{Checker, program};
+use crate::exit::Result;
+use crate::passed::Passed;
 use crate::project::{Project, current_folder};
+use crate::render;
 
-pub fn run(check: &Check, passed: Passed) -> Result<Option<Ended>> {
-    let options = Options(passed.cargo);
+pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
+    let options = Options(passed.options.clone());
     let project = Project::load(options.values("--manifest-path").last())?;
     // A missing Valgrind or a bad setting is said before the build, not after it.
-    Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
+    let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
+    // Cargo would print the program's arguments as they are, control characters and all.
+    let (rest, after) =
+        passed.rest.split_at(passed.rest.iter().take_while(|it| *it != "--").count());
+    let build = Build { subcommand: "run", project: &project, options: &options, rest };
+    let mut built = build.run(&render::say_note)?;
+    let mut total = super::take_account(&mut built, &here);
 
-    let spool = scratch_folder()?;
-    let mut built = cargo::build("run", &project, &options, &[], spool.path(), None)?;
-    built.require_success()?;
-    let run = built.runs.first_mut().ok_or_else(|| Error::unchecked(cargo::OTHER_RUNNER))?;
-    run.invocation.arguments.extend(passed.program);
-    let checker = Checker::new(project.settings(&run.package_folder(), &check.settings), &project)?;
-    let mut checked = program::run(&checker, &run.invocation);
-    if built.has_grindmark_off && checker.is_memcheck() {
-        checked.report.add_problem(FEATURE_OFF);
+    for run in &mut built.runs {
+        let arguments = &mut run.invocation.arguments;
+        arguments.extend_from_slice(&after[after.len().min(arguments.is_empty().into())..]);
+        let settings = project.settings(&cargo::package_folder(&run.invocation), &check.settings);
+        let mut checker = Checker::new(settings, &project)?;
+        checker.built.clone_from(&built.executables);
+        let mut checked = program::run(&checker, &run.invocation);
+        total.printed.append(&mut checked.printed);
+        total.append(checked);
     }
-    Ok(Some(Ended { checked, keep_at: project.last_report(), root: project.root }))
+    Ok(Some(Ended { checked: total, keep_at: project.last_report(), root: project.root }))
 }

@@ -11,6 +11,7 @@ use super::report::read_all;
 use crate::args::Supp;
 use crate::emit::to_stdout;
 use crate::exit::{self, Doing, Error, Result};
+use crate::findings::frames;
 use crate::project::Project;
 use crate::render::{self, printable};
 use crate::suppressions::{self, SHIPPED};
@@ -53,7 +54,8 @@ fn check(mut sets: Vec<PathBuf>, against: &[PathBuf]) -> Result<u8> {
     });
     let mut has_bad_file = false;
     for set in &sets {
-        let Ok(rules) = suppressions::rules(set).map_err(Error::show) else {
+        let Ok(rules) = suppressions::rules(set).inspect_err(|it| render::say_error(&it.message))
+        else {
             has_bad_file = true;
             continue;
         };
@@ -98,7 +100,7 @@ fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
 
     let mut rules = Vec::new();
     for finding in &report.findings {
-        let is_own = render::own_frames(finding);
+        let is_own = frames::own_frames(finding);
         if suppress::generate(std::slice::from_ref(finding), &is_own).is_empty() {
             render::say_note(&format!(
                 "no rule can safely match this {}: {}",

@@ -1,48 +1,34 @@
 //! `cargo grind test`.
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::thread;
 
-use grindmark_report::{Outcome, Test};
-
-use super::{Ended, FEATURE_OFF, shell_line};
-use crate::args::{Check, Passed};
-use crate::cargo::{self, Built, Run, options::Options};
+use super::jobs::{Job, Kind, Target};
+use super::{Ended, show, watcher};
+use crate::args::{Check, Jobs};
+use crate::cargo::rustdoc::{self, Doctest, Doctests};
+use crate::cargo::{self, Build, Built, options::Options};
 use crate::check::libtest::{self, Arguments};
-use crate::check::{
-    Binary, Checked, Checker, Invocation, Partition, program, scratch_folder, suite,
-};
+use crate::check::program::{self, AsTest};
+use crate::check::suite::Suite;
+use crate::check::{Checked, Checker, Partition, Watcher, Workers};
+use crate::emit;
 use crate::exit::{self, Doing, Error, Result};
-use crate::interrupt;
+use crate::findings::account::Subject;
+use crate::passed::Passed;
 use crate::project::{Project, current_folder};
-use crate::render::Progress;
-
-/// One executable to check.
-struct Job {
-    invocation: Invocation,
-    binary: Binary,
-    package_folder: PathBuf,
-    suite: String,
-    /// Cargo's arguments that select it.
-    selector: Vec<String>,
-    /// A harness's tests, or the one name of anything else.
-    tests: Vec<String>,
-    is_doctest: bool,
-}
+use crate::render::{self, Progress};
 
 pub fn run(
     check: &Check,
-    jobs: Option<NonZeroUsize>,
+    jobs: Jobs,
     partition: Option<Partition>,
-    passed: Passed,
+    passed: &Passed,
 ) -> Result<Option<Ended>> {
-    let (options, arguments) = (Options(passed.cargo), Arguments::parse(&passed.program));
+    let (options, arguments) =
+        (Options(passed.options.clone()), Arguments::parse(&passed.for_harness()));
     if arguments.only_prints || options.has("--no-run") {
-        let status =
-            cargo::command().arg("test").args(&options.0).arg("--").args(&passed.program).status();
+        let status = cargo::command().arg("test").args(&options.0).args(&passed.rest).status();
         return match exit::of_process(status.doing("run cargo")?) {
             exit::CLEAN => Ok(None),
             status => Err(Error { message: "`cargo test` failed".into(), status }),
@@ -51,202 +37,152 @@ pub fn run(
     let project = Project::load(options.values("--manifest-path").last())?;
     // A missing Valgrind or a bad setting is said before the build, not after it.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
+    let build =
+        Build { subcommand: "test", project: &project, options: &options, rest: &passed.rest };
+    let mut built = build.run(&render::say_note)?;
+    let mut total = super::take_account(&mut built, &here);
 
-    let (spool, sent) = (scratch_folder()?, arguments.in_turn());
-    let mut built = cargo::build(
-        "test",
-        &project,
-        &options,
-        &sent,
-        spool.path(),
-        here.settings.time_limit(true),
-    )?;
-    built.require_success()?;
-    let mut total = Checked::default();
-    if built.runs.is_empty() && built.executables > 0 {
-        total.report.add_problem(cargo::OTHER_RUNNER);
+    let workers = Workers::new(jobs.count());
+    let runs = std::mem::take(&mut built.runs).into_iter();
+    let mut queue = runs.map(|run| Job::new(run, &project)).collect::<Result<Vec<_>>>()?;
+    let mut compiled =
+        workers.map(&built.rustdocs, rustdoc::compile).into_iter().collect::<Result<Vec<_>>>()?;
+    if let Some(selection) = unmatched_selection(&arguments, &queue, &compiled, partition) {
+        total.account.require_a_match_for(selection);
     }
-    if built.has_grindmark_off && here.is_memcheck() {
-        total.report.add_problem(FEATURE_OFF);
-    }
-
-    let mut queue = Vec::new();
-    for mut run in std::mem::take(&mut built.runs) {
-        if run.doctest.is_none() {
-            let given = &mut run.invocation.arguments;
-            given.splice(given.len().saturating_sub(sent.len()).., passed.program.iter().cloned());
-        }
-        queue.push(job(run, &project)?);
-    }
-    take_share(partition, &mut queue, &mut built.doctests);
-    let mut checkers = HashMap::from([(current_folder(), here)]);
-    for job in &queue {
-        if !checkers.contains_key(&job.package_folder) {
-            let checker =
-                Checker::new(project.settings(&job.package_folder, &check.settings), &project)?;
-            checkers.insert(job.package_folder.clone(), checker);
-        }
-    }
+    let mut doctests = take_share(partition, &mut queue, &built, &mut compiled);
+    let checkers = checkers_for(&queue, here, check, &project, &built)?;
 
     let is_quiet = options.has("-q") || options.has("--quiet");
-    let progress =
-        Progress::new(queue.iter().map(|job| job.tests.len()).sum(), &check.output.emit, is_quiet);
+    let count = queue.iter().map(|job| job.tests.len()).sum();
+    let progress = Progress::new(count, !emit::takes_stdout(&check.output.emit), is_quiet);
     let repeat_with = [check.settings.to_words(), options.of_the_build()].concat();
-    let results = in_parallel(&queue, jobs, |job| {
+    // The longest go first, as far as their counts tell, so that none is left to run alone.
+    let mut order: Vec<usize> = (0..queue.len()).collect();
+    order.sort_by_key(|&at| std::cmp::Reverse(queue[at].tests.len()));
+    let mut results = workers.map(&order, |&at| {
+        let job = &queue[at];
+        let checker = &checkers[&job.target.package_folder];
         let mut checked =
-            run_job(job, &checkers[&job.package_folder], arguments.shows_output, &progress);
-        label(&mut checked, job, &repeat_with, &arguments);
-        if !job.is_doctest {
-            progress.show(&job.suite, &checked);
+            run_job(job, checker, arguments.shows_output, &workers, &watcher(&progress));
+        job.label(&mut checked.report, &repeat_with, &arguments.options);
+        if !matches!(job.kind, Kind::Doctest { .. }) {
+            show(&progress, &job.target.suite, &mut checked);
         }
-        checked
+        (at, checked)
     });
 
-    let mut doctests = Checked::default();
-    for (job, checked) in queue.iter().zip(results) {
-        let into = if job.is_doctest { &mut doctests } else { &mut total };
-        into.report.append(checked.report);
-        into.status = if into.status == exit::CLEAN { checked.status } else { into.status };
+    results.sort_by_key(|(at, _)| *at);
+    for (at, mut checked) in results {
+        let into =
+            if matches!(queue[at].kind, Kind::Doctest { .. }) { &mut doctests } else { &mut total };
+        into.printed.append(&mut checked.printed);
+        into.append(checked);
     }
-    adopt_rustdocs_results(&mut doctests, built);
-    progress.show("doctests", &doctests);
-    total.report.append(doctests.report);
-    total.status = if total.status == exit::CLEAN { doctests.status } else { total.status };
-    if total.report.tests.iter().all(|test| test.outcome == Outcome::Ignored) {
+    show(&progress, "doctests", &mut doctests);
+    total.append(doctests);
+    if total.report.tests.iter().all(|test| test.outcome == grindmark_report::Outcome::Ignored) {
         total.report.add_note("no test was run");
     }
     Ok(Some(Ended { checked: total, keep_at: project.last_report(), root: project.root }))
 }
 
-fn job(run: Run, project: &Project) -> Result<Job> {
-    let (binary, package_folder) = (Binary::inspect(&run.invocation.program), run.package_folder());
-    let package = match run.artifact.as_ref().and_then(|it| project.package(&it.package_id)) {
-        Some(package) => package.name.to_string(),
-        None => {
-            run.invocation.variable("CARGO_PKG_NAME").unwrap_or_default().to_string_lossy().into()
-        }
+/// The user's words that select tests, if it would be a mistake for them to select none that runs.
+fn unmatched_selection(
+    given: &Arguments,
+    queue: &[Job],
+    compiled: &[Doctests],
+    partition: Option<Partition>,
+) -> Option<String> {
+    let has_matches = queue.iter().any(|it| !it.tests.is_empty())
+        || compiled.iter().any(|it| !it.each.is_empty());
+    let has_tests = || {
+        let mut all = queue.iter().map(|job| libtest::list(&job.invocation, &Arguments::default()));
+        has_matches || all.any(|it| it.is_ok_and(|it| !it.is_empty()))
     };
-    let target = run.artifact.as_ref().map(|artifact| &artifact.target);
-    let selector = target.map_or(vec!["--doc".into()], |target| {
-        let kinds = [
-            ("--bin", target.is_bin()),
-            ("--test", target.is_test()),
-            ("--example", target.is_example()),
-            ("--bench", target.is_bench()),
-        ];
-        kinds
-            .iter()
-            .find(|it| it.1)
-            .map_or(vec!["--lib".into()], |it| vec![it.0.into(), target.name.clone()])
-    });
-    let tests = match &run.doctest {
-        Some(name) => vec![name.clone()],
-        None if binary.is_libtest => libtest::list(&run.invocation)?,
-        None => vec![target.map_or(package.clone(), |target| target.name.clone())],
-    };
-    Ok(Job {
-        suite: format!("{package} {}", selector.join(" ").trim_start_matches('-')),
-        selector: ["-p".into(), package].into_iter().chain(selector).collect(),
-        is_doctest: run.doctest.is_some(),
-        invocation: run.invocation,
-        binary,
-        package_folder,
-        tests,
+    // A share may be empty, and `--skip` is no mistake in a package that has no tests.
+    given.selection().filter(|_| {
+        !(partition.is_some() && has_matches) && (!given.filters.is_empty() || has_tests())
     })
 }
 
-/// Keeps this machine's share of the tests, and the jobs that have any.
-fn take_share(partition: Option<Partition>, queue: &mut Vec<Job>, doctests: &mut Vec<Test>) {
-    let mut positions = 0..;
+/// Keeps this machine's share of the tests, and the jobs that have any. Doctests that are to run
+/// join the queue, and the others are returned.
+fn take_share(
+    partition: Option<Partition>,
+    queue: &mut Vec<Job>,
+    built: &Built,
+    compiled: &mut [Doctests],
+) -> Checked {
+    let (mut positions, mut settled) = (0.., Checked::default());
     let mut is_ours =
         |name: &str| partition.is_none_or(|it| it.includes(name, positions.next().unwrap_or(0)));
-    queue
-        .iter_mut()
-        .filter(|job| !job.is_doctest)
-        .for_each(|job| job.tests.retain(|name| is_ours(name)));
-    let all_doctests: Vec<String> = doctests.iter().map(|test| test.name.clone()).collect();
-    doctests.retain(|test| is_ours(&test.name));
-    let is_others =
-        |name: &String| all_doctests.contains(name) && !doctests.iter().any(|it| it.name == *name);
-    queue.retain(|job| job.tests.first().is_some_and(|name| !job.is_doctest || !is_others(name)));
-}
-
-fn run_job(job: &Job, checker: &Checker, shows_output: bool, progress: &Progress) -> Checked {
-    if job.binary.is_libtest && !job.is_doctest {
-        return suite::run(checker, &job.invocation, job.binary, &job.tests, &|more| {
-            progress.advance(more)
-        });
-    }
-    if interrupt::has_come() {
-        return Checked::default();
-    }
-    let mut checked = program::test(checker, &job.invocation, &job.tests[0], true);
-    if !shows_output {
-        checked.printed = Default::default();
-    }
-    progress.advance(1);
-    checked
-}
-
-/// Says where each test and finding is from, and how to run it again.
-fn label(checked: &mut Checked, job: &Job, repeat_with: &[String], arguments: &Arguments) {
-    checked.report.tests.iter_mut().for_each(|test| test.suite = Some(job.suite.clone()));
-    for finding in &mut checked.report.findings {
-        let mut words =
-            [&["cargo", "grind", "test"].map(String::from), repeat_with, &job.selector].concat();
-        match &finding.test {
-            // Rustdoc splits its arguments at spaces, so the item's name is the best filter.
-            Some(test) if job.is_doctest => words.extend(
-                test.split(" - ")
-                    .nth(1)
-                    .and_then(|it| it.split(' ').next())
-                    .filter(|it| !it.starts_with('('))
-                    .map(Into::into),
-            ),
-            Some(test) if job.binary.is_libtest => {
-                words.push("--".into());
-                words.extend(arguments.options.iter().map(|it| it.to_string_lossy().into()));
-                words.extend(["--exact".into(), test.clone()]);
-            }
-            _ => {}
-        }
-        (finding.suite, finding.repeat) = (Some(job.suite.clone()), Some(shell_line(words)));
-    }
-}
-
-/// Only rustdoc knows which doctests should panic, fail to compile, or not run.
-fn adopt_rustdocs_results(doctests: &mut Checked, built: Built) {
-    let ours = std::mem::replace(&mut doctests.report.tests, built.doctests);
-    for test in &mut doctests.report.tests {
-        test.suite = Some("doctests".into());
-        if let Some(own) = ours.iter().find(|own| own.name == test.name) {
-            (test.suite, test.seconds) = (own.suite.clone(), own.seconds);
-            if matches!(own.outcome, Outcome::TimedOut | Outcome::NotRun) {
-                test.outcome = own.outcome;
+    queue.iter_mut().for_each(|job| job.keep_tests(&mut is_ours));
+    queue.retain(|job| !job.tests.is_empty());
+    for (rustdoc, doctests) in built.rustdocs.iter().zip(compiled) {
+        let target = Target::of_doctests(rustdoc);
+        settled.account.add(Subject::Whole(target.suite.clone()), doctests.evidence.clone());
+        for doctest in doctests.each.drain(..).filter(|it| is_ours(it.name())) {
+            match doctest {
+                Doctest::ToRun { name, invocation, should_fail } => {
+                    queue.push(Job {
+                        invocation,
+                        kind: Kind::Doctest { should_fail },
+                        target: target.clone(),
+                        tests: vec![name],
+                    });
+                }
+                Doctest::Settled(mut test, evidence) => {
+                    settled.account.add(Subject::Test(test.name.clone()), evidence);
+                    test.suite = Some(target.suite.clone());
+                    settled.report.tests.push(test);
+                }
             }
         }
     }
-    doctests.status = built.status;
+    settled
 }
 
-/// The results are in the order of `jobs`.
-fn in_parallel(
-    jobs: &[Job],
-    workers: Option<NonZeroUsize>,
-    work: impl Fn(&Job) -> Checked + Sync,
-) -> Vec<Checked> {
-    let workers = workers.or(thread::available_parallelism().ok()).map_or(1, usize::from);
-    let mut results: Vec<Checked> = jobs.iter().map(|_| Checked::default()).collect();
-    let mut waiting: Vec<_> = jobs.iter().zip(&mut results).rev().collect();
-    // The longest go first, as far as their counts tell, so that none is left to run alone.
-    waiting.sort_by_key(|(job, _)| job.tests.len());
-    let waiting = Mutex::new(waiting);
-    let next = || waiting.lock().ok()?.pop();
-    thread::scope(|scope| {
-        for _ in 0..workers.min(jobs.len()) {
-            scope.spawn(|| std::iter::from_fn(next).for_each(|(job, result)| *result = work(job)));
+/// A checker for each package's folder, as each may have settings of its own.
+fn checkers_for(
+    queue: &[Job],
+    here: Checker,
+    check: &Check,
+    project: &Project,
+    built: &Built,
+) -> Result<HashMap<PathBuf, Checker>> {
+    let mut checkers = HashMap::from([(current_folder(), here)]);
+    for folder in queue.iter().map(|job| &job.target.package_folder) {
+        if !checkers.contains_key(folder) {
+            checkers.insert(
+                folder.clone(),
+                Checker::new(project.settings(folder, &check.settings), project)?,
+            );
         }
-    });
-    drop(waiting);
-    results
+    }
+    checkers.values_mut().for_each(|checker| checker.built.clone_from(&built.executables));
+    Ok(checkers)
+}
+
+fn run_job(
+    job: &Job,
+    checker: &Checker,
+    shows_output: bool,
+    workers: &Workers,
+    watch: Watcher<'_>,
+) -> Checked {
+    let (invocation, names) = (&job.invocation, &job.tests);
+    let test = AsTest { name: &names[0], captures: true, shows_output, ..AsTest::default() };
+    match job.kind {
+        Kind::Harness { binary, is_whole_selection } => {
+            Suite { checker, invocation, binary, names, is_whole_selection, workers, watch }.run()
+        }
+        Kind::NoHarness => program::test(checker, invocation, test, watch),
+        Kind::Doctest { should_fail } => program::test(
+            checker,
+            invocation,
+            AsTest { should_fail, is_doctest: true, ..test },
+            watch,
+        ),
+    }
 }

@@ -4,13 +4,15 @@ use std::path::Path;
 
 use grindmark_report::{Outcome, Report};
 
+use crate::findings::{causes, frames};
 use crate::render::{self, one_line};
 
 pub fn render(report: &Report, root: &Path) -> String {
     let mut text = String::new();
     for (findings, level) in [(&report.findings, "error"), (&report.warnings, "warning")] {
-        for finding in findings {
-            let frame = render::principal(finding, &finding.stack);
+        for cause in causes::group(findings) {
+            let finding = cause.example();
+            let frame = frames::principal(finding, &finding.stack);
             let place = frame.and_then(|it| it.file.as_deref().zip(it.line)).map_or(
                 String::new(),
                 |(file, line)| {
@@ -20,7 +22,7 @@ pub fn render(report: &Report, root: &Path) -> String {
             let title = property(&render::sentence(finding));
             text += &format!(
                 "::{level} {place}title={title}::{}\n",
-                data(&render::plain(finding, root))
+                data(&render::plain(&cause, root))
             );
         }
     }

@@ -8,6 +8,7 @@ use grindmark_report::{Finding, Outcome, Report, Test};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use crate::exit::{Doing, Result};
+use crate::findings::causes::Cause;
 use crate::render::{self, one_line, printable};
 
 const OWN_SUITE: &str = "cargo grind";
@@ -79,7 +80,8 @@ fn case(test: &Test, findings: &[&Finding], root: &Path) -> TestCase {
 
 fn failure(findings: &[&Finding], root: &Path) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-    let details: Vec<_> = findings.iter().map(|finding| render::plain(finding, root)).collect();
+    let details: Vec<_> =
+        findings.iter().map(|finding| render::plain(&Cause(vec![finding]), root)).collect();
     status
         .set_type(one_line(&findings[0].kind))
         .set_message(one_line(&render::sentence(findings[0])));

@@ -52,15 +52,16 @@ pub fn takes_stdout(emits: &[Emit]) -> bool {
 /// Writes each report that can be written, says which can't, and returns whether all were.
 pub fn write_all(emits: &[Emit], report: &Report, root: &Path) -> bool {
     let write = |emit: &Emit| {
-        let text = match emit.format {
-            Format::Json => json(report),
-            Format::Junit => junit::render(report, root),
-            Format::Sarif => sarif::render(report, root),
-            Format::Github => Ok(github::render(report, root)),
-        }?;
+        let text = |text: String| move |out: &mut dyn Write| out.write_all(text.as_bytes());
+        let fill: Box<Fill<'_>> = match emit.format {
+            Format::Json => Box::new(|out| json(report, out)),
+            Format::Junit => Box::new(text(junit::render(report, root)?)),
+            Format::Sarif => Box::new(|out| json(&sarif::render(report, root), out)),
+            Format::Github => Box::new(text(github::render(report, root))),
+        };
         match &emit.path {
-            None => to_stdout(text.as_bytes()),
-            Some(path) => to_file(path, &text).doing(format_args!("write {}", path.display())),
+            None => fill_stdout(&fill),
+            Some(path) => to_file(path, &fill).doing(format_args!("write {}", path.display())),
         }
     };
     let failures = emits.iter().filter_map(|emit| write(emit).err());
@@ -69,26 +70,39 @@ pub fn write_all(emits: &[Emit], report: &Report, root: &Path) -> bool {
 
 /// Keeps a run's report for later commands. The run's result does not depend on that.
 pub fn keep(report: &Report, path: &Path) {
-    if !json(report).is_ok_and(|text| to_file(path, &text).is_ok()) {
+    if to_file(path, &|out| json(report, out)).is_err() {
         let _ = fs::remove_file(path);
     }
 }
 
-fn json(value: &impl serde::Serialize) -> Result<String> {
-    serde_json::to_string_pretty(value).map(|text| text + "\n").doing("write JSON")
+/// Writes a report. JSON goes straight out, as it may be far larger than what it is made from.
+type Fill<'a> = dyn Fn(&mut dyn Write) -> io::Result<()> + 'a;
+
+fn buffered(out: impl Write, fill: &Fill<'_>) -> io::Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, out);
+    fill(&mut out).and_then(|()| out.flush())
+}
+
+fn json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
 }
 
 pub fn to_stdout(bytes: &[u8]) -> Result<()> {
-    match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
+    fill_stdout(&|out| out.write_all(bytes))
+}
+
+fn fill_stdout(fill: &Fill<'_>) -> Result<()> {
+    match buffered(io::stdout(), fill) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.doing("write to standard output"),
     }
 }
 
 /// A plain file is replaced whole or not at all.
-fn to_file(path: &Path, text: &str) -> io::Result<()> {
+fn to_file(path: &Path, fill: &Fill<'_>) -> io::Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
-        return fs::write(path, text);
+        return buffered(fs::File::create(path)?, fill);
     }
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
@@ -96,7 +110,7 @@ fn to_file(path: &Path, text: &str) -> io::Result<()> {
     let mut file = tempfile::Builder::new()
         .permissions(fs::Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
+    buffered(&mut file, fill)?;
     file.persist(&path).map(drop).map_err(|error| error.error)
 }
 

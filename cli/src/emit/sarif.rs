@@ -1,33 +1,34 @@
-//! SARIF 2.1.0.
+//! SARIF 2.1.0, with what GitHub's code scanning requires of it. A result is one cause.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use grindmark_report::{Finding, Frame, Report};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_sarif::sarif::{
-    ArtifactLocation, Invocation, Location, LogicalLocation, Message, Notification,
-    PhysicalLocation, Region, ReportingDescriptor, Result as SarifResult, ResultLevel, Run, Sarif,
-    Stack, StackFrame, ToolComponent,
+    ArtifactLocation, Invocation, Location, LogicalLocation, Message, MultiformatMessageString,
+    Notification, PhysicalLocation, Region, ReportingDescriptor, Result as SarifResult,
+    ResultLevel, Run, SCHEMA_URL, Sarif, Stack, StackFrame, ToolComponent,
 };
 
-use crate::exit::Result;
+use crate::findings::account::listed;
+use crate::findings::causes::{self, Cause};
+use crate::findings::frames;
 use crate::render;
 
 const ESCAPED_IN_URIS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-pub fn render(report: &Report, root: &Path) -> Result<String> {
-    let errors = report.findings.iter().map(|it| (it, ResultLevel::Error));
-    let all: Vec<_> =
-        errors.chain(report.warnings.iter().map(|it| (it, ResultLevel::Warning))).collect();
-    let kinds: BTreeSet<_> = all.iter().map(|(finding, _)| &finding.kind).collect();
-    let rules: Vec<_> =
-        kinds.into_iter().map(|kind| ReportingDescriptor::builder().id(kind).build()).collect();
+pub fn render(report: &Report, root: &Path) -> Sarif {
+    let errors = causes::group(&report.findings).into_iter().map(|it| (it, ResultLevel::Error));
+    let warnings = causes::group(&report.warnings).into_iter().map(|it| (it, ResultLevel::Warning));
+    let all: Vec<_> = errors.chain(warnings).collect();
+    let rules: BTreeMap<_, _> =
+        all.iter().map(|(it, _)| (&it.example().kind, rule(&it.example().kind))).collect();
     let driver = ToolComponent::builder()
         .name("cargo-grind")
         .version(env!("CARGO_PKG_VERSION"))
-        .rules(rules)
+        .rules(rules.into_values().collect::<Vec<_>>())
         .build();
 
     let problems: Vec<_> = report
@@ -40,9 +41,25 @@ pub fn render(report: &Report, root: &Path) -> Result<String> {
         .tool_execution_notifications(problems)
         .build();
     let results: Vec<_> =
-        all.into_iter().map(|(finding, level)| result(finding, level, root)).collect();
+        all.into_iter().map(|(cause, level)| result(&cause, level, root)).collect();
     let run = Run::builder().tool(driver).invocations(vec![invocation]).results(results).build();
-    super::json(&Sarif::builder().version("2.1.0").runs(vec![run]).build())
+    Sarif::builder().schema(SCHEMA_URL).version("2.1.0").runs(vec![run]).build()
+}
+
+fn rule(kind: &str) -> ReportingDescriptor {
+    let text = |text: String| {
+        MultiformatMessageString::builder().text(message(&text).text.unwrap_or_default()).build()
+    };
+    ReportingDescriptor::builder()
+        .id(kind)
+        .short_description(text(kind.replace('-', " ")))
+        .full_description(text(format!(
+            "A run under cargo grind had a finding of the kind {kind}."
+        )))
+        .help(text(
+            "The result's stacks show where it happened, and where its memory is from.".into(),
+        ))
+        .build()
 }
 
 /// In SARIF's messages, braces are placeholders and square brackets are links.
@@ -51,8 +68,13 @@ fn message(text: &str) -> Message {
     Message::builder().text(text).build()
 }
 
-fn result(finding: &Finding, level: ResultLevel, root: &Path) -> SarifResult {
-    let test = finding.test.as_ref().map_or(String::new(), |test| format!(", in test {test}"));
+fn result(cause: &Cause<'_>, level: ResultLevel, root: &Path) -> SarifResult {
+    let finding = cause.example();
+    let tests = match &cause.tests()[..] {
+        [] => String::new(),
+        [test] => format!(", in test {test}"),
+        tests => format!(", in tests {}", listed(tests, 5)),
+    };
     let others = finding.related.iter().map(|it| (it.message.as_str(), &it.stack));
     let stacks = [(finding.message.as_str(), &finding.stack)]
         .into_iter()
@@ -64,14 +86,37 @@ fn result(finding: &Finding, level: ResultLevel, root: &Path) -> SarifResult {
             .map(|frame| StackFrame::builder().location(location(frame, root)).build());
         Stack::builder().message(message(title)).frames(frames.collect::<Vec<_>>()).build()
     };
-    let principal = render::principal(finding, &finding.stack).map(|frame| location(frame, root));
+    // The schema wants no two alike.
+    let mut distinct = Vec::new();
+    stacks.map(stack).for_each(|it| distinct.extend((!distinct.contains(&it)).then_some(it)));
     SarifResult::builder()
         .rule_id(&finding.kind)
         .level(level)
-        .message(message(&(render::sentence(finding) + &test)))
-        .locations(Vec::from_iter(principal))
-        .stacks(stacks.map(stack).collect::<Vec<_>>())
+        .message(message(&(render::sentence(finding) + &tests)))
+        .locations(vec![place(finding, root)])
+        .occurrence_count(i64::try_from(cause.count().max(1)).unwrap_or(i64::MAX))
+        .stacks(distinct)
         .build()
+}
+
+/// GitHub refuses a result with no line of a file. A finding that has none is put on the manifest.
+fn place(finding: &Finding, root: &Path) -> Location {
+    let stacks = || [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack));
+    let with_lines = || {
+        stacks()
+            .filter_map(|it| frames::principal(finding, it))
+            .filter(|it| it.file.is_some() && it.line.is_some())
+    };
+    let is_relative = |frame: &&Frame| frame.file.as_ref().is_some_and(|it| !it.starts_with('/'));
+    let mut manifest = Frame::default();
+    (manifest.file, manifest.line) = (Some("Cargo.toml".into()), Some(1));
+    let mut location = location(with_lines().find(is_relative).unwrap_or(&manifest), root);
+    if let Some(region) = location.physical_location.as_mut().and_then(|it| it.region.as_mut()) {
+        // The whole line, up to the start of the next.
+        (region.start_column, region.end_column) = (Some(1), Some(1));
+        region.end_line = region.start_line.map(|line| line + 1);
+    }
+    location
 }
 
 fn location(frame: &Frame, root: &Path) -> Location {

@@ -28,7 +28,10 @@ const TOOLCHAIN_PATHS: [&str; 9] = [
 const SYSTEM_MODULES: [&str; 8] =
     ["libc.so", "libc-", "libpthread", "ld-", "ld64.", "vgpreload_", "libgcc_s", "libdl"];
 /// For text logs, which give no module for a frame with a line.
-const SYSTEM_FILES: [&str; 7] = [
+const SYSTEM_FILES: [&str; 10] = [
+    "drd_pthread_intercepts",
+    "hg_intercepts",
+    "mappings.c",
     "vg_replace_",
     "vg_preloaded",
     "pthread_create.c",
@@ -49,7 +52,7 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
             let file = frame.file.as_deref()?;
             Some(file[..file.rfind("src/")? + 4].to_owned())
         });
-    move |frame| {
+    let is_own = move |frame: &Frame| {
         let [function, file, module] =
             [&frame.function, &frame.file, &frame.module].map(|it| it.as_deref().unwrap_or(""));
         let path = function.trim_start_matches(['<', '&']);
@@ -62,7 +65,10 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
             || frame.is_object_name()
             || library.as_ref().is_some_and(|it| file.starts_with(it));
         !(is_toolchain || is_system || is_grindmark || function.is_empty() && module.is_empty())
-    }
+    };
+    let is_text = finding.stack.iter().any(|it| it.module.is_none() && it.file.is_some());
+    let foreign = if is_text { foreign_inlined(finding, &is_own) } else { Vec::new() };
+    move |frame| is_own(frame) && !foreign.contains(frame)
 }
 
 /// Whether its file is a path inside the project. A text log has only bare file names.
@@ -79,9 +85,31 @@ pub fn principal<'a>(finding: &Finding, stack: &'a [Frame]) -> Option<&'a Frame>
     let with_line = || own().filter(|frame| frame.line.is_some());
     with_line()
         .find(|frame| is_in_project(frame))
-        .or(with_line().next())
-        .or(own().next())
+        .or_else(|| with_line().next())
+        .or_else(|| own().next())
         .or(stack.first())
+}
+
+/// The inlined frames of a text log that are taken to be the toolchain's or grindmark's.
+///
+/// There such a frame has no path in its name, and hardly any folder, so it looks like the user's.
+/// It is kept if it has the file of a frame that is the user's and is not inlined.
+fn foreign_inlined(finding: &Finding, is_own: impl Fn(&Frame) -> bool) -> Vec<Frame> {
+    let stacks = [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack));
+    let calls =
+        stacks.flat_map(|it| it.chunk_by(|a, b| a.address.is_some() && a.address == b.address));
+    let own_files: Vec<_> =
+        calls.clone().filter_map(<[_]>::last).filter(|it| is_own(it)).map(file_name).collect();
+    let is_foreign = |it: &&Frame| {
+        it.module.is_none() && file_name(it).ends_with(".rs") && !own_files.contains(&file_name(it))
+    };
+    // Where the user's code is all inlined, there is nothing to tell it by.
+    let inlined = calls.filter(|_| !own_files.is_empty()).flat_map(|call| &call[..call.len() - 1]);
+    inlined.filter(is_foreign).cloned().collect()
+}
+
+fn file_name(frame: &Frame) -> &str {
+    frame.file.as_deref().and_then(|it| it.rsplit('/').next()).unwrap_or("")
 }
 
 pub fn make_paths_relative(report: &mut Report, root: &Path) {
@@ -93,53 +121,4 @@ pub fn make_paths_relative(report: &mut Report, root: &Path) {
             *file = inside.to_string_lossy().into();
         }
     }
-}
-
-/// `function (file:line)`, or what there is of that.
-pub fn describe(frame: &Frame) -> String {
-    let function = match frame.function.as_deref() {
-        Some("UnknownInlinedFun") => "an inlined function",
-        function => function.unwrap_or("?"),
-    };
-    match (&frame.file, frame.line, &frame.module) {
-        (Some(file), Some(line), _) => format!("{function} ({file}:{line})"),
-        (Some(place), ..) | (.., Some(place)) => format!("{function} ({place})"),
-        _ => function.into(),
-    }
-}
-
-/// A stack's lines. Unless `in_full`, it keeps `most` own frames, and folds repeats.
-pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> Vec<String> {
-    let is_own = own_frames(finding);
-    let has_own = stack.iter().any(&is_own);
-    // What the program called matters, if it is C: `memcpy`, `write`.
-    let is_callee = |frame: &Frame| {
-        let function = frame.function.as_deref().unwrap_or(":");
-        !function.contains([':', '<', ' '])
-            && !["grindmark", "malloc", "calloc", "realloc", "free"]
-                .iter()
-                .any(|it| function.starts_with(it))
-            && !frame.file.as_deref().is_some_and(|it| it.ends_with(".rs"))
-    };
-    // The harness calls each test through a closure that has the test's name.
-    let is_wrapper = |at: usize| {
-        let name = stack[at].function.as_deref().and_then(|it| it.strip_suffix("::{{closure}}"));
-        name.is_some() && at > 0 && stack[at - 1].function.as_deref() == name
-    };
-    let shown = stack.iter().enumerate().filter(|&(at, frame)| {
-        let matters =
-            is_own(frame) || at == 0 && is_callee(frame) || !has_own && !frame.is_object_name();
-        in_full || matters && !is_wrapper(at)
-    });
-    let all: Vec<String> = shown.map(|(_, frame)| describe(frame)).collect();
-    let runs: Vec<_> = all.chunk_by(|a, b| a == b && !in_full).collect();
-    let most = if in_full { usize::MAX } else { most };
-    let line = |run: &&[String]| {
-        if run.len() > 1 { format!("{}, {} times", run[0], run.len()) } else { run[0].clone() }
-    };
-    let mut lines: Vec<_> = runs.iter().take(most).map(line).collect();
-    if runs.len() > most {
-        lines.push(format!("and {} more", runs.len() - most));
-    }
-    lines
 }

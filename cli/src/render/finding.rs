@@ -1,4 +1,4 @@
-//! A finding, as rustc would show it.
+//! A cause, as rustc would show it.
 
 use std::fs;
 use std::path::Path;
@@ -6,12 +6,16 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use grindmark_report::{Finding, Frame, Related};
 
-use super::sentence::sentence;
-use super::{frames, one_line};
-use crate::check::program::lacks_origin;
+use super::sentence::{counted, lower_first, sentence};
+use super::{hints, one_line, stack};
+use crate::findings::account::listed;
+use crate::findings::causes::Cause;
+use crate::findings::frames;
 
 const OWN_STACK: usize = 6;
 const OTHER_STACKS: usize = 3;
+/// How many tests, places or objects are listed.
+const MOST_LISTED: usize = 5;
 
 /// Whether a live object's stack is of the move or the rename that gave it a new chunk.
 fn is_after_birth(stack: &[Frame]) -> bool {
@@ -27,7 +31,8 @@ fn is_cut_short(stack: &[Frame]) -> bool {
     last.is_some_and(|it| it.ends_with("::finish_interrupted_call"))
 }
 
-pub fn render(finding: &Finding, level: Level<'_>, root: &Path, in_full: bool) -> String {
+pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -> String {
+    let finding = cause.example();
     let painter = Painter { finding, root, in_full };
     let title = level.primary_title(one_line(&sentence(finding))).id(one_line(&finding.kind));
     let mut first = painter.with_stack(Group::with_title(title), &finding.stack, OWN_STACK);
@@ -58,6 +63,7 @@ pub fn render(finding: &Finding, level: Level<'_>, root: &Path, in_full: bool) -
             _ if message.starts_with("Uninitialised value was created") => {
                 "the value is from memory born here".into()
             }
+            _ if message.starts_with("Locks held") => one_line(&lower_first(message)),
             _ => one_line(message),
         };
         if is_cut_short(stack) {
@@ -78,7 +84,7 @@ pub fn render(finding: &Finding, level: Level<'_>, root: &Path, in_full: bool) -
             last
         },
     );
-    for (level, text) in footer(finding) {
+    for (level, text) in footer(cause) {
         last = last.element(level.message(one_line(&text)));
     }
     later.push(last);
@@ -89,29 +95,43 @@ fn note<'a>(title: impl Into<String>) -> Group<'a> {
     Group::with_title(Level::NOTE.secondary_title(title.into()))
 }
 
-fn footer(finding: &Finding) -> Vec<(Level<'static>, String)> {
-    let mut facts = Vec::new();
-    match (&finding.test, &finding.suite, &finding.thread) {
-        (Some(test), ..) => facts.push(format!("in test {test}")),
-        (None, Some(suite), _) => {
+fn footer(cause: &Cause<'_>) -> Vec<(Level<'static>, String)> {
+    let (finding, mut facts) = (cause.example(), Vec::new());
+    let has_unplaced = cause.0.iter().any(|it| it.test.is_none());
+    match (&cause.tests()[..], &finding.suite, &finding.thread) {
+        ([], Some(suite), _) => {
             facts.push(format!("in {suite}, but no one test could be shown to cause it"))
         }
-        (None, None, Some(thread)) => facts.push(format!("on thread {thread}")),
-        _ => {}
+        ([], None, Some(thread)) => facts.push(format!("on thread {thread}")),
+        ([], ..) => {}
+        ([test], ..) => facts.push(format!("in test {test}")),
+        (tests, ..) => {
+            facts.push(format!("in {} tests: {}", tests.len(), listed(tests, MOST_LISTED)))
+        }
     }
-    facts.extend((finding.count > 1).then(|| format!("{} times", finding.count)));
-    facts.extend(
-        finding
-            .signal
-            .iter()
-            .filter(|_| finding.kind != "fatal-signal")
-            .map(|it| format!("ended by {it}")),
-    );
-    let facts = (!facts.is_empty()).then(|| (Level::NOTE, facts.join("; ")));
-    let origin = (lacks_origin(finding) && finding.test.is_none())
-        .then(|| "--track-origins shows where the value is from".into());
-    let help = origin.into_iter().chain(finding.repeat.clone()).map(|text| (Level::HELP, text));
-    facts.into_iter().chain(help).collect()
+    facts.extend((has_unplaced && finding.test.is_some()).then(|| "also with no test".into()));
+    match cause.0.iter().filter_map(|it| it.leak).map(|it| it.bytes).reduce(u64::saturating_add) {
+        Some(bytes) if cause.0.len() > 1 => {
+            facts.push(format!("{} in all", counted(bytes, "byte")))
+        }
+        _ => facts.extend((cause.count() > 1).then(|| format!("{} times", cause.count()))),
+    }
+    let signal = finding.signal.as_ref().filter(|_| finding.kind != "fatal-signal");
+    facts.extend(signal.map(|it| format!("ended by {it}")));
+
+    let mut notes = Vec::from_iter((!facts.is_empty()).then(|| facts.join("; ")));
+    let places: Vec<String> = cause.other_places().into_iter().map(stack::describe).collect();
+    let places: Vec<&str> = places.iter().map(String::as_str).collect();
+    for (start, names) in [("also at", places), ("also of", cause.other_objects())] {
+        notes.extend(
+            (!names.is_empty()).then(|| format!("{start} {}", listed(&names, MOST_LISTED))),
+        );
+    }
+    if cause.0.iter().any(|it| it.count > 1 && it.block.is_some() && it.leak.is_none()) {
+        notes.push("Valgrind describes only the first of equal errors: the repeats may have touched other objects".into());
+    }
+    let help = hints::hints(finding).map(String::from).chain(finding.repeat.clone());
+    notes.into_iter().map(|it| (Level::NOTE, it)).chain(help.map(|it| (Level::HELP, it))).collect()
 }
 
 struct Painter<'a> {
@@ -123,7 +143,7 @@ struct Painter<'a> {
 impl Painter<'_> {
     fn with_stack<'g>(&self, group: Group<'g>, stack: &[Frame], most: usize) -> Group<'g> {
         let Some(frame) = frames::principal(self.finding, stack) else { return group };
-        let lines: Vec<_> = frames::lines(self.finding, stack, most, self.in_full)
+        let lines: Vec<_> = stack::lines(self.finding, stack, most, self.in_full)
             .iter()
             .map(|it| one_line(it))
             .collect();

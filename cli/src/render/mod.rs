@@ -1,19 +1,20 @@
 //! Reports for people.
 
 mod finding;
-mod frames;
+mod hints;
 mod progress;
 mod sentence;
+mod stack;
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use annotate_snippets::Level;
 use anstyle::{AnsiColor, Style};
-use grindmark_report::{Finding, Outcome, Report};
+use grindmark_report::{Outcome, Report};
 
-pub use frames::{make_paths_relative, own_frames, principal};
-pub use progress::Progress;
+use crate::findings::causes::{self, Cause};
+pub use progress::{Progress, print_output};
 use sentence::counted;
 pub use sentence::sentence;
 
@@ -22,7 +23,7 @@ const GOOD: Style = AnsiColor::Green.on_default();
 const WARN: Style = AnsiColor::Yellow.on_default();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 
-/// How many findings are shown without `--full`.
+/// How many causes are shown without `--full`.
 const MOST_SHOWN: usize = 50;
 
 pub fn say_error(message: &str) {
@@ -52,23 +53,26 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }
 
-/// A finding with no colour.
-pub fn plain(finding: &Finding, root: &Path) -> String {
-    anstream::adapter::strip_str(&finding::render(finding, Level::ERROR, root, false)).to_string()
+/// A cause with no colour.
+pub fn plain(cause: &Cause<'_>, root: &Path) -> String {
+    anstream::adapter::strip_str(&finding::render(cause, Level::ERROR, root, false)).to_string()
 }
 
 pub fn report(out: &mut dyn Write, report: &Report, root: &Path, in_full: bool) -> io::Result<()> {
     let most = if in_full { usize::MAX } else { MOST_SHOWN };
-    for (findings, level) in [(&report.warnings, Level::WARNING), (&report.findings, Level::ERROR)]
-    {
-        for finding in findings.iter().take(most) {
-            writeln!(out, "\n{}", finding::render(finding, level.clone(), root, in_full))?;
+    let [warnings, errors] = [&report.warnings, &report.findings].map(|findings| match in_full {
+        true => findings.iter().map(|it| Cause(vec![it])).collect(),
+        false => causes::group(findings),
+    });
+    for (causes, level) in [(&warnings, Level::WARNING), (&errors, Level::ERROR)] {
+        for cause in causes.iter().take(most) {
+            writeln!(out, "\n{}", finding::render(cause, level.clone(), root, in_full))?;
         }
-        if findings.len() > most {
+        if causes.len() > most {
             writeln!(
                 out,
                 "\n{BOLD}note{BOLD:#}: {} more are not shown: --full shows all",
-                findings.len() - most
+                causes.len() - most
             )?;
         }
     }
@@ -79,11 +83,14 @@ pub fn report(out: &mut dyn Write, report: &Report, root: &Path, in_full: bool) 
     for problem in &report.problems {
         writeln!(out, "{BAD}error{BAD:#}: {}", printable(problem))?;
     }
-    writeln!(out, "{}", verdict(report))
+    writeln!(out, "{}", verdict(report, errors.len()))
 }
 
-fn verdict(report: &Report) -> String {
-    let findings = counted(report.findings.len() as u64, "finding");
+fn verdict(report: &Report, causes: usize) -> String {
+    let mut findings = counted(report.findings.len() as u64, "finding");
+    if causes < report.findings.len() {
+        findings += &format!(" with {}", counted(causes as u64, "cause"));
+    }
     let mut verdict = match (report.findings.is_empty(), report.complete) {
         (true, true) => format!("{GOOD}no findings{GOOD:#}"),
         (true, false) => format!("{BAD}not everything was checked{BAD:#}"),

@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt::Write as _;
-use std::io::{self, Write as _};
+use std::io::{self, BufRead, BufReader, Read, Write as _};
 
-use grindmark_report::Outcome;
+use grindmark_report::{Outcome, Report};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::sentence::counted;
 use super::{BAD, BOLD, GOOD, WARN, one_line, printable};
-use crate::check::Checked;
-use crate::emit::{self, Emit};
 
 pub struct Progress {
     /// It shows only on a terminal.
@@ -21,27 +19,33 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(tests: usize, emits: &[Emit], is_quiet: bool) -> Self {
+    pub fn new(tests: usize, has_stdout: bool, is_quiet: bool) -> Self {
         let style =
             ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:30}] {pos}/{len} {elapsed}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
         let bar = ProgressBar::new(tests as u64).with_style(style).with_prefix("Checking");
         bar.enable_steady_tick(std::time::Duration::from_millis(500));
-        Self { bar, has_stdout: !emit::takes_stdout(emits), is_quiet }
+        Self { bar, has_stdout, is_quiet }
     }
 
     pub fn advance(&self, tests: u64) {
         self.bar.inc(tests);
     }
 
-    /// Shows the verdict of each test of one executable.
-    pub fn show(&self, suite: &str, checked: &Checked) {
+    /// Says that more tests will run.
+    pub fn announce(&self, tests: u64, sentence: &str) {
+        self.bar.inc_length(tests);
+        self.bar.suspend(|| super::say_note(sentence));
+    }
+
+    /// Shows the verdict of each test of one executable, after what they `printed`.
+    pub fn show(&self, suite: &str, report: &Report, printed: [impl Read; 3]) {
         let mut findings = HashMap::<&str, u64>::new();
-        for test in checked.report.findings.iter().filter_map(|it| it.test.as_deref()) {
+        for test in report.findings.iter().filter_map(|it| it.test.as_deref()) {
             *findings.entry(test).or_default() += 1;
         }
         let mut text = String::new();
-        for test in &checked.report.tests {
+        for test in &report.tests {
             let (style, outcome) = match test.outcome {
                 Outcome::Passed => (GOOD, "ok"),
                 Outcome::Failed => (BAD, "FAILED"),
@@ -60,28 +64,44 @@ impl Progress {
             };
             let _ = writeln!(text, "test {} ... {verdict}", one_line(&test.name));
         }
-        for test in
-            checked.report.tests.iter().filter(|_| checked.printed.iter().all(Vec::is_empty))
-        {
-            if let Some(output) = test.output.as_deref().map(str::trim).filter(|it| !it.is_empty())
-            {
-                let _ =
-                    writeln!(text, "\n---- {} ----\n{}", one_line(&test.name), printable(output));
-            }
-        }
         self.bar.suspend(|| {
-            let [stdout, stderr] = &checked.printed;
-            let _ = if self.has_stdout {
-                io::stdout().write_all(stdout).and_then(|()| io::stdout().flush())
-            } else {
-                io::stderr().write_all(stdout)
-            };
-            let _ = io::stderr().write_all(stderr);
+            let has_printed = print_output(printed, self.has_stdout);
+            let mut out = io::BufWriter::new(anstream::stderr());
             if !text.is_empty() {
-                let _ = write!(anstream::stderr(), "\n{BOLD}{}{BOLD:#}\n{text}", one_line(suite));
+                let _ = write!(out, "\n{BOLD}{}{BOLD:#}\n{text}", one_line(suite));
+            }
+            for test in report.tests.iter().filter(|_| !has_printed) {
+                if let Some(output) =
+                    test.output.as_deref().map(str::trim).filter(|it| !it.is_empty())
+                {
+                    let _ = writeln!(
+                        out,
+                        "\n---- {} ----\n{}",
+                        one_line(&test.name),
+                        printable(output)
+                    );
+                }
             }
         });
     }
+}
+
+/// Passes on a program's standard output, standard error and client messages. Returns whether there
+/// were any.
+pub fn print_output([mut stdout, mut stderr, messages]: [impl Read; 3], has_stdout: bool) -> bool {
+    let mut bytes = match has_stdout {
+        true => io::copy(&mut stdout, &mut io::stdout())
+            .and_then(|it| io::stdout().flush().map(|()| it)),
+        false => io::copy(&mut stdout, &mut io::stderr()),
+    }
+    .unwrap_or(0);
+    bytes += io::copy(&mut stderr, &mut io::stderr()).unwrap_or(0);
+    for line in BufReader::new(messages).split(b'\n').map_while(Result::ok) {
+        let line = printable(&format!("\n{}", String::from_utf8_lossy(&line)));
+        let _ = writeln!(io::stderr(), "{}", &line[1..]);
+        bytes += 1;
+    }
+    bytes > 0
 }
 
 impl Drop for Progress {

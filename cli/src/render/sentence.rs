@@ -84,7 +84,7 @@ fn explain_signal(finding: &Finding) -> &'static str {
         Some("SIGSEGV") => "an access to memory that is not mapped, or is protected",
         Some("SIGBUS") => "a misaligned access, or one past the end of a mapped file",
         Some("SIGFPE") => "an integer division by zero, or one that overflows",
-        _ => "a trap, or an instruction that Valgrind does not know (is target-cpu=native set?)",
+        _ => "a trap, a jump into data, or an instruction that Valgrind does not know",
     }
 }
 
@@ -111,7 +111,7 @@ fn place(finding: &Finding) -> Option<String> {
     Some(format!("{part}{distance} {}{fate}", subject(finding)))
 }
 
-fn lower_first(text: &str) -> String {
+pub fn lower_first(text: &str) -> String {
     match text.as_bytes() {
         [b'A'..=b'Z', b'a'..=b'z', ..] if !text.starts_with("Valgrind") => {
             text[..1].to_lowercase() + &text[1..]

@@ -1,0 +1,39 @@
+/* Finds out whether Memcheck sees the blocks of Rust's global allocator. */
+#include "hook.h"
+
+#include <link.h>
+
+static int is_addressable(const char *start, size_t length) {
+    enum { UNADDRESSABLE = 3 };
+    char bits[length];
+    return request(GET_VBITS, (uintptr_t)start, (uintptr_t)bits, length) != UNADDRESSABLE;
+}
+
+/* `text` is in the buffer of Rust's standard output, which is from the global allocator. If
+ * Memcheck sees that allocator, a red zone comes soon before it. */
+void check_heap_by_buffer(const char *text) {
+    if (is_addressable(text - 128, 128)) say("blind");
+}
+
+static int take_first_base(struct dl_phdr_info *module, size_t size, void *base) {
+    (void)size;
+    *(uintptr_t *)base = module->dlpi_addr;
+    return 1;
+}
+
+/* Allocates and frees a few blocks, and ends the process before any of the program has run. */
+void probe_allocator(const char *offsets) {
+    uintptr_t base;
+    dl_iterate_phdr(take_first_base, &base);
+    char *rest, *(*allocate)(size_t, size_t) = (void *)(base + strtoul(offsets, &rest, 10));
+    void (*release)(char *, size_t, size_t) = (void *)(base + strtoul(rest, NULL, 10));
+
+    int is_seen = 1;
+    for (size_t size = 8; size <= 4096; size *= 8) {
+        char *block = allocate(size, 8);
+        if (block) release(block, size, 8);
+        is_seen &= block && !is_addressable(block, size);
+    }
+    say(is_seen ? "seen" : "blind");
+    _exit(0);
+}

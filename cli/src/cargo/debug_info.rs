@@ -1,0 +1,112 @@
+//! Gets line numbers into a build that has none, with no change to the user's files.
+//!
+//! Cargo says what debug information each profile gave, and the executable shows what the linker
+//! and `RUSTFLAGS` left of it. A build that has line numbers is left alone, and so is not rebuilt.
+
+use std::process::Command;
+
+use cargo_metadata::{Artifact, ArtifactDebuginfo};
+
+use super::options::Options;
+use super::stand_in::Spool;
+use crate::check::Binary;
+use crate::exit::Result;
+use crate::project::Project;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Remedy {
+    /// Changes the profile, for all crates.
+    Profile,
+    /// Adds flags after all others, for the workspace's own crates.
+    Flags,
+}
+
+pub struct Overrides<'a> {
+    project: &'a Project,
+    profile: String,
+    in_use: Vec<Remedy>,
+}
+
+impl<'a> Overrides<'a> {
+    pub fn new(subcommand: &str, project: &'a Project, options: &Options) -> Self {
+        let profile = match options.values("--profile").last() {
+            Some(name) => name.to_string_lossy().into_owned(),
+            None if options.has("--release") || options.has("-r") => "release".into(),
+            None => if subcommand == "test" { "test" } else { "dev" }.into(),
+        };
+        Self { project, profile, in_use: Vec::new() }
+    }
+
+    /// What to try, now that Cargo has built `artifact`.
+    pub fn remedy_for(&self, artifact: &Artifact) -> Option<Remedy> {
+        // Build scripts and their dependencies have no debug information either, but are not
+        // optimised. So a release build can be stopped at its first library.
+        let is_optimised =
+            artifact.profile.opt_level != "0" && !["dev", "test"].contains(&&*self.profile);
+        let remedies = [
+            (Remedy::Profile, is_off(artifact) && (is_optimised || artifact.executable.is_some())),
+            (Remedy::Flags, self.lacks_lines(artifact)),
+        ];
+        remedies.into_iter().find(|(it, helps)| *helps && !self.in_use.contains(it)).map(|it| it.0)
+    }
+
+    /// The same, at the end of a build that may have had no executable, as for doctests.
+    pub fn remedy_for_all(&self, artifacts: &[Artifact]) -> Option<Remedy> {
+        let is_library =
+            |it: &&Artifact| !it.target.is_proc_macro() && !it.target.is_custom_build();
+        let own: Vec<_> =
+            artifacts.iter().filter(|it| self.is_own(it)).filter(is_library).collect();
+        let are_all_off = !own.is_empty() && own.into_iter().all(is_off);
+        (are_all_off && !self.in_use.contains(&Remedy::Profile)).then_some(Remedy::Profile)
+    }
+
+    /// Returns what to tell the user.
+    pub fn add(&mut self, remedy: Remedy) -> &'static str {
+        self.in_use.push(remedy);
+        match remedy {
+            Remedy::Profile => "the profile has no line numbers, so this is built with `debug = 1`",
+            Remedy::Flags => {
+                "line numbers were stripped, split off or turned off by a flag, so the workspace's \
+                 crates are built with them"
+            }
+        }
+    }
+
+    pub fn apply(&self, cargo: &mut Command, spool: &mut Spool) -> Result<()> {
+        if self.in_use.contains(&Remedy::Profile) {
+            let settings = ["debug=1", "strip=false", "split-debuginfo='off'"];
+            cargo.args(settings.map(|it| format!("--config=profile.{}.{it}", self.profile)));
+        }
+        match self.in_use.contains(&Remedy::Flags) {
+            true => spool.stand_in_for_rustc(cargo),
+            false => Ok(()),
+        }
+    }
+
+    /// For an executable that no remedy has helped.
+    pub fn note_for(&self, artifact: &Artifact) -> Option<String> {
+        (self.in_use.contains(&Remedy::Flags) && self.lacks_lines(artifact)).then(|| {
+            format!("{} has no line numbers. Does a linker flag strip them?", artifact.target.name)
+        })
+    }
+
+    fn is_own(&self, artifact: &Artifact) -> bool {
+        self.project.package(&artifact.package_id).is_some()
+    }
+
+    fn lacks_lines(&self, artifact: &Artifact) -> bool {
+        let source = artifact.target.src_path.as_ref();
+        self.is_own(artifact)
+            && artifact
+                .executable
+                .as_ref()
+                .is_some_and(|it| !Binary::has_lines_for(it.as_ref(), source))
+    }
+}
+
+fn is_off(artifact: &Artifact) -> bool {
+    matches!(
+        artifact.profile.debuginfo,
+        ArtifactDebuginfo::None | ArtifactDebuginfo::LineDirectivesOnly
+    )
+}

@@ -1,0 +1,57 @@
+//! The files of the hook, which `hook/hook.h` describes.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::{env, io, process};
+
+use rustix::fs::StatVfsMountFlags;
+use tempfile::TempDir;
+
+use crate::exit::{Doing, Error, Result};
+
+pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
+const FRAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/frames.so"));
+/// How the names of the files start, and so the modules of their frames.
+pub const MODULE_START: &str = "cargo-grind-hook";
+
+pub struct Hook {
+    folder: TempDir,
+    library: File,
+}
+
+impl Hook {
+    /// Valgrind reads symbols only from real files, and these must be where code can run.
+    pub fn write(target: Option<&Path>) -> Result<Self> {
+        let own = env::current_exe().ok().and_then(|it| Some(it.parent()?.to_owned()));
+        let places = [std::path::absolute(env::temp_dir()).ok(), target.map(Into::into), own];
+        let can_run = |place: &PathBuf| {
+            rustix::fs::statvfs(place)
+                .is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::NOEXEC))
+        };
+        let place = places.into_iter().flatten().find(can_run).ok_or_else(|| {
+            Error::unchecked("the temporary folder is mounted noexec: TMPDIR picks another place")
+        })?;
+        Self::write_in(&place)
+            .doing(format_args!("write in {} (TMPDIR picks another place)", place.display()))
+    }
+
+    fn write_in(place: &Path) -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("cargo-grind-").tempdir_in(place)?;
+        let path = |end: &str| folder.path().join(format!("{MODULE_START}{end}"));
+        for (end, bytes) in [(".so", LIBRARY), ("-frames0", FRAMES), ("-frames1", FRAMES)] {
+            fs::write(path(end), bytes)?;
+        }
+        Ok(Self { library: File::open(path(".so"))?, folder })
+    }
+
+    /// A path to the library with no space or colon, which `LD_PRELOAD` could not hold.
+    pub fn preload(&self) -> OsString {
+        format!("/proc/{}/fd/{}", process::id(), self.library.as_raw_fd()).into()
+    }
+
+    pub fn frames(&self) -> PathBuf {
+        self.folder.path().join(format!("{MODULE_START}-frames"))
+    }
+}

@@ -1,0 +1,105 @@
+//! What the hook leaves in a log: its marks, and its frames in each stack.
+
+use grindmark_report::{Finding, Frame};
+
+use super::hook::MODULE_START;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// A test's own thread has started, and says this itself.
+    Begin { milliseconds: u64, printed: [u64; 2] },
+    /// A test has ended. `errors` is Valgrind's count so far, `helpers` how many threads that tests
+    /// started are alive, and `outliving` how many of those are this test's.
+    End { milliseconds: u64, errors: u64, helpers: u64, outliving: u64, result: String },
+    /// A process has appeared during the test that is about to end.
+    Child { process: u32, is_alive: bool },
+    /// The hook's own leak search begins or ends.
+    Search(bool),
+    /// Whether Memcheck sees the blocks of Rust's global allocator.
+    HeapIsSeen(bool),
+    /// This process is a fork that goes on with the program's own code.
+    Forked,
+    /// The process is about to become another program.
+    Exec,
+    /// A mapping of this many GiB has failed.
+    Refused(u64),
+    /// The frames image is not mapped, so one test's errors may merge into another's.
+    Merging,
+}
+
+impl Mark {
+    /// `token` is the word that each mark of the pass starts with.
+    pub fn parse(text: &str, token: &str) -> Option<Self> {
+        let words: Vec<&str> = text.strip_prefix(token)?.strip_prefix(' ')?.split(' ').collect();
+        let number = |at: usize| words.get(at)?.parse::<u64>().ok();
+        Some(match words[0] {
+            "begin" => Self::Begin { milliseconds: number(1)?, printed: [number(2)?, number(3)?] },
+            "end" => Self::End {
+                milliseconds: number(1)?,
+                errors: number(2)?,
+                helpers: number(3)?,
+                outliving: number(4)?,
+                result: from_hex(words.get(5)?)?,
+            },
+            "child" => Self::Child { process: number(1)? as u32, is_alive: number(2)? != 0 },
+            "search" | "searched" => Self::Search(words[0] == "search"),
+            "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
+            "forked" => Self::Forked,
+            "exec" => Self::Exec,
+            "refused" => Self::Refused(number(1)?),
+            "merging" => Self::Merging,
+            _ => return None,
+        })
+    }
+}
+
+fn from_hex(hex: &str) -> Option<String> {
+    let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+    let bytes: Option<Vec<u8>> = (0..hex.len()).step_by(2).map(byte).collect();
+    Some(String::from_utf8_lossy(&bytes?).into())
+}
+
+/// The thread that a stack is of. Tests are counted from 0, in the order that they ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Thread {
+    Own(usize),
+    Helper(usize),
+    /// The main thread, or one that was started before any test.
+    NoTest,
+    /// The stack does not go down far enough to say.
+    Unknown,
+}
+
+/// Reads which thread a finding's own stack is of, and takes the hook's frames out of all its stacks.
+pub fn take_frames(finding: &mut Finding) -> Thread {
+    let is_hooks =
+        |frame: &Frame| frame.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
+    let (mut number, mut thread) = (0usize, Thread::Unknown);
+    for frame in &finding.stack {
+        let function = frame.function.as_deref().unwrap_or("");
+        let digit =
+            function.strip_prefix("grind_digit_").and_then(|it| it.chars().next()?.to_digit(16));
+        let test = number.checked_sub(1);
+        match digit {
+            _ if !is_hooks(frame) => {
+                let is_main = ["(below main)", "_dl_init", "__libc_start_main"].contains(&function)
+                    || function == "main" && frame.file.is_none();
+                thread = if is_main && thread == Thread::Unknown { Thread::NoTest } else { thread };
+            }
+            Some(digit) => number = number.wrapping_mul(16) + digit as usize,
+            None if function.starts_with("grind_own") => {
+                thread = test.map_or(Thread::NoTest, Thread::Own)
+            }
+            None if function.starts_with("grind_helper") => {
+                thread = test.map_or(Thread::NoTest, Thread::Helper)
+            }
+            None => {}
+        }
+    }
+    let others = finding.related.iter_mut().map(|it| &mut it.stack);
+    for stack in others.chain([&mut finding.stack]) {
+        stack.retain(|frame| !is_hooks(frame));
+        stack.shrink_to_fit();
+    }
+    thread
+}

@@ -1,0 +1,153 @@
+//! One run of a program under the checker.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use super::process::{Ending, Supervised};
+use super::{Binary, Checker, Invocation, logs};
+use crate::exit::{Doing, Result};
+use crate::suppressions::can_absorb_others;
+
+#[derive(Clone, Copy, Default)]
+pub struct Pass<'a> {
+    /// For a test harness: the file that it writes its results to.
+    pub results_file: Option<&'a OsStr>,
+    pub searches_after_each_test: bool,
+    pub has_deep_stacks: bool,
+    pub tracks_origins: bool,
+    /// Tries the allocator at these offsets, in place of running the program.
+    pub probes: Option<[u64; 2]>,
+    /// Whether its output goes to files, and it has no input.
+    pub captures: bool,
+    /// For each test, or for all of a program.
+    pub limit: Option<Duration>,
+    /// For the whole pass.
+    pub allowance: Option<Duration>,
+}
+
+/// A pass that has ended. Its logs are in `folder`.
+pub struct Finished {
+    pub folder: TempDir,
+    pub process: u32,
+    pub ending: Ending,
+    pub time: Duration,
+    /// The children that outlived it, and had to be stopped.
+    pub stopped: Vec<u32>,
+}
+
+impl Finished {
+    /// The word that the hook's marks start with.
+    pub fn token(&self) -> &str {
+        self.folder.path().file_name().and_then(OsStr::to_str).unwrap_or_default()
+    }
+}
+
+impl Pass<'_> {
+    /// `on_progress` is told how many more tests have ended.
+    pub fn run(
+        self,
+        checker: &Checker,
+        invocation: &Invocation,
+        binary: Binary,
+        on_progress: &dyn Fn(u64),
+    ) -> Result<Finished> {
+        let folder = tempfile::tempdir_in(&checker.scratch).doing("make a temporary folder")?;
+        fs::create_dir(folder.path().join(logs::SEEN)).doing("make a temporary folder")?;
+        let mut command = self.command(checker, invocation, folder.path());
+        if checker.has_xml() && binary.takes_hook {
+            self.add_hook(&mut command, checker, invocation, folder.path());
+        }
+        if self.captures {
+            let file = |name: &str| {
+                let file = File::options().append(true).create(true).open(folder.path().join(name));
+                file.doing("write a temporary file")
+            };
+            command.stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?);
+        }
+
+        let start = Instant::now();
+        let mut child = Supervised::spawn(&mut command, !self.captures)
+            .doing(format_args!("run {}", checker.program.display()))?;
+        let (progress, mut ended, mut since) = (folder.path().join("progress"), 0, start);
+        let ending = child.wait(|| {
+            let now_ended = fs::metadata(&progress).map_or(0, |file| file.len());
+            if now_ended > ended {
+                on_progress(now_ended - ended);
+                (ended, since) = (now_ended, Instant::now());
+            }
+            let limits = [self.limit.map(|it| since + it), self.allowance.map(|it| start + it)];
+            limits.into_iter().flatten().min()
+        });
+        let time = start.elapsed();
+        let stopped = child.wait_for_others(|| {
+            logs::files(folder.path()).into_iter().map(|file| file.process).collect()
+        });
+        if self.captures || ending.cut.is_some() {
+            child.sweep();
+        }
+        Ok(Finished { folder, process: child.id(), ending, time, stopped })
+    }
+
+    fn command(self, checker: &Checker, invocation: &Invocation, logs: &Path) -> Command {
+        let mut command = invocation.command(&checker.program);
+        command.args(&checker.arguments);
+        let log = |option: &str, name: &str| {
+            format!("{option}={}/{name}", logs.to_string_lossy().replace('%', "%%"))
+        };
+        if checker.is_sanitizer() {
+            // Its own status says nothing of a program that made no CUDA call, so a shell notes that.
+            command.arg(log("--log-file", "0.log"));
+            command.args(["/bin/sh", "-c", r#""$@"; status=$?; echo $status >"$0"; exit $status"#]);
+            command.arg(logs.join("status"));
+        } else if checker.has_xml() {
+            // A forked child opens an XML log of its own only if it opens no text log of its own.
+            // `%n` keeps the program that it goes on to exec from writing over that log.
+            command.args([log("--log-file", "0.log"), log("--xml-file", "%p.%n.xml")]);
+            command.args(["--error-exitcode=0", "--child-silent-after-fork=no"]);
+        } else {
+            command.args([log("--log-file", "%p.log"), "--error-exitcode=0".into()]);
+        }
+        let tracks_origins = self.tracks_origins || checker.settings.track_origins;
+        command.args((tracks_origins && checker.is_memcheck()).then_some("--track-origins=yes"));
+        command.args(self.has_deep_stacks.then_some("--num-callers=500"));
+        command.arg(&invocation.program).args(&invocation.arguments);
+        command
+    }
+
+    fn add_hook(
+        self,
+        command: &mut Command,
+        checker: &Checker,
+        invocation: &Invocation,
+        logs: &Path,
+    ) {
+        let mut preload = checker.hook.preload();
+        invocation
+            .variable("LD_PRELOAD")
+            .into_iter()
+            .for_each(|it| preload.extend([":".as_ref(), it]));
+        command.env("LD_PRELOAD", preload).env("GRIND_LOGS", logs);
+        command.env_remove("GRIND_HARNESS").env_remove("GRIND_PROBE");
+        command.envs(
+            self.probes.map(|[allocate, free]| ("GRIND_PROBE", format!("{allocate} {free}"))),
+        );
+        if let Some(results) = self.results_file {
+            let options = [
+                ("+", true),
+                ("h", checker.is_memcheck()),
+                ("s", self.searches_after_each_test),
+                // Valgrind does not count a suppressed error, so the hook can't wait for one.
+                ("u", checker.rules.iter().any(can_absorb_others)),
+            ];
+            let options: OsString =
+                options.iter().filter(|it| it.1).map(|it| OsStr::new(it.0)).collect();
+            command.env("GRIND_HARNESS", options).env("GRIND_RESULTS", results);
+            command.env("GRIND_FRAMES", checker.hook.frames());
+        }
+    }
+}

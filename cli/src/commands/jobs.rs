@@ -1,0 +1,115 @@
+//! The executables and doctests of a `cargo grind test`, each with its tests.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use grindmark_report::Report;
+
+use super::shell_line;
+use crate::cargo::{self, Run};
+use crate::check::libtest::{self, Arguments};
+use crate::check::{Binary, Invocation};
+use crate::exit::Result;
+use crate::project::Project;
+
+/// One executable to check.
+pub struct Job {
+    pub invocation: Invocation,
+    pub kind: Kind,
+    pub target: Target,
+    /// A harness's tests, or the one name of anything else.
+    pub tests: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Harness { binary: Binary, is_whole_selection: bool },
+    NoHarness,
+    Doctest { should_fail: bool },
+}
+
+/// What a test is part of, in Cargo's terms.
+#[derive(Clone)]
+pub struct Target {
+    pub package_folder: PathBuf,
+    pub suite: String,
+    /// Cargo's arguments that select it.
+    selector: Vec<String>,
+}
+
+impl Target {
+    fn new(invocation: &Invocation, package: Option<String>, selector: Vec<String>) -> Self {
+        let package = package.unwrap_or_else(|| {
+            invocation.variable("CARGO_PKG_NAME").unwrap_or_default().to_string_lossy().into()
+        });
+        Self {
+            package_folder: cargo::package_folder(invocation),
+            suite: format!("{package} {}", selector.join(" ").trim_start_matches('-')),
+            selector: ["-p".into(), package].into_iter().chain(selector).collect(),
+        }
+    }
+
+    pub fn of_doctests(rustdoc: &Invocation) -> Self {
+        Self::new(rustdoc, None, vec!["--doc".into()])
+    }
+}
+
+impl Job {
+    pub fn new(Run { invocation, artifact }: Run, project: &Project) -> Result<Self> {
+        let binary = Binary::inspect(&invocation.program);
+        let package = artifact.as_ref().and_then(|it| project.package(&it.package_id));
+        let selector = artifact.as_ref().map_or(Vec::new(), |it| {
+            let kinds = [
+                ("--bin", it.target.is_bin()),
+                ("--test", it.target.is_test()),
+                ("--example", it.target.is_example()),
+                ("--bench", it.target.is_bench()),
+            ];
+            let kind = kinds.iter().find(|it| it.1);
+            kind.map_or(vec!["--lib".into()], |kind| vec![kind.0.into(), it.target.name.clone()])
+        });
+        let target = Target::new(&invocation, package.map(|it| it.name.to_string()), selector);
+        let (kind, tests) = match binary.is_libtest {
+            true => (
+                Kind::Harness { binary, is_whole_selection: true },
+                libtest::list(&invocation, &Arguments::parse(&invocation.arguments))?,
+            ),
+            false => {
+                (Kind::NoHarness, vec![artifact.map_or(invocation.name(), |it| it.target.name)])
+            }
+        };
+        Ok(Self { invocation, kind, target, tests })
+    }
+
+    pub fn keep_tests(&mut self, mut is_kept: impl FnMut(&str) -> bool) {
+        let before = self.tests.len();
+        self.tests.retain(|name| is_kept(name));
+        if let Kind::Harness { is_whole_selection, .. } = &mut self.kind {
+            *is_whole_selection = self.tests.len() == before;
+        }
+    }
+
+    /// Says where each test and finding is from, and how to run it again.
+    pub fn label(&self, report: &mut Report, repeat_with: &[String], harness_options: &[OsString]) {
+        let suite = Some(self.target.suite.clone());
+        report.tests.iter_mut().for_each(|test| test.suite.clone_from(&suite));
+        for finding in &mut report.findings {
+            let start = ["cargo", "grind", "test"].map(String::from);
+            let mut words = [&start, repeat_with, &self.target.selector].concat();
+            match (&finding.test, self.kind) {
+                // Rustdoc splits its arguments at spaces, so the item's name is the best filter.
+                (Some(test), Kind::Doctest { .. }) => {
+                    let item = test.split(" - ").nth(1).and_then(|it| it.split(' ').next());
+                    words.extend(item.filter(|it| !it.starts_with('(')).map(Into::into));
+                }
+                (Some(test), Kind::Harness { .. }) => {
+                    words.push("--".into());
+                    words.extend(harness_options.iter().map(|it| it.to_string_lossy().into()));
+                    words.extend(["--exact".into(), test.clone()]);
+                }
+                _ => {}
+            }
+            (finding.suite, finding.repeat) = (suite.clone(), Some(shell_line(words)));
+        }
+    }
+}

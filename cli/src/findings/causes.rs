@@ -1,0 +1,164 @@
+//! Groups findings by their cause, for people to read. Two have one cause if any of these holds:
+//!
+//! - They are of one kind, at one line, and about memory from one line: a bug that many tests reach.
+//! - They come from one call in one test: the loads of an unrolled `memmove`.
+//! - They use memory that died at one line, called from one line: objects that a collector lost.
+
+use std::collections::HashMap;
+
+use grindmark_report::{Finding, Frame};
+
+use super::frames;
+
+/// Findings with one cause, in their order. There is at least one.
+pub struct Cause<'a>(pub Vec<&'a Finding>);
+
+impl<'a> Cause<'a> {
+    /// The one that is shown: the first that has a test, if any has.
+    pub fn example(&self) -> &'a Finding {
+        self.0.iter().find(|it| it.test.is_some()).unwrap_or(&self.0[0])
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().fold(0, |total, it| total.saturating_add(it.count))
+    }
+
+    /// Each test once.
+    pub fn tests(&self) -> Vec<&'a str> {
+        distinct(self.0.iter().filter_map(|it| Some((&it.suite, it.test.as_deref()?))))
+            .into_iter()
+            .map(|(_, test)| test)
+            .collect()
+    }
+
+    /// The frames that the others point at, each line once, without the example's.
+    pub fn other_places(&self) -> Vec<&'a Frame> {
+        let all = [self.example()].into_iter().chain(self.0.iter().copied());
+        let mut places: Vec<&Frame> = Vec::new();
+        for frame in all.filter_map(|it| frames::principal(it, &it.stack)) {
+            places.extend(places.iter().all(|it| line(it) != line(frame)).then_some(frame));
+        }
+        places.into_iter().skip(1).collect()
+    }
+
+    /// The names of the others' objects, each once, without the example's.
+    pub fn other_objects(&self) -> Vec<&'a str> {
+        let others = self.0.iter().filter(|it| it.object != self.example().object);
+        distinct(others.filter_map(|it| it.object.as_deref()))
+    }
+}
+
+fn distinct<T: Copy + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    items.filter(|&item| seen.insert(item)).collect()
+}
+
+/// A frame's source line, or its address if it has none.
+type Line<'a> = (Option<&'a str>, Option<u64>);
+
+fn line(frame: &Frame) -> Line<'_> {
+    match frame.line {
+        Some(line) => (frame.file.as_deref(), Some(line.into())),
+        None => (frame.module.as_deref(), frame.address),
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key<'a> {
+    Lines { kind: &'a str, object: Option<&'a str>, lines: Vec<Line<'a>> },
+    Call { kind: &'a str, test: [Option<&'a str>; 2], stack: Vec<Line<'a>> },
+    Death(Vec<Line<'a>>),
+}
+
+fn keys(finding: &Finding) -> Vec<Key<'_>> {
+    if finding.stack.is_empty() {
+        return Vec::new();
+    }
+    let (kind, is_own) = (finding.kind.as_str(), frames::own_frames(finding));
+    let stacks = [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack));
+    let lines = stacks.filter_map(|it| frames::principal(finding, it)).map(line).collect();
+    // One line may allocate all of a VM's types, and each that leaks is a bug of its own.
+    let object = finding.object.as_deref().filter(|_| finding.leak.is_some());
+    let mut keys = vec![Key::Lines { kind, object, lines }];
+    if !["invalid-read", "invalid-write"].contains(&kind) {
+        return keys;
+    }
+
+    let callers: Vec<_> = finding.stack.iter().skip_while(|it| !is_own(it)).map(line).collect();
+    let test = [&finding.suite, &finding.test].map(Option::as_deref);
+    keys.extend((!callers.is_empty()).then_some(Key::Call { kind, test, stack: callers }));
+
+    let is_inside_the_dead = finding.block.as_ref().is_some_and(|block| {
+        let offset = block.offset.and_then(|it| u64::try_from(it).ok());
+        block.fate.is_some() && offset.is_some() && offset < block.size
+    });
+    let death = finding.related.iter().find(|it| it.message.starts_with("Address 0x"));
+    if let Some(death) = death.filter(|_| is_inside_the_dead) {
+        let first = frames::principal(finding, &death.stack).filter(|it| is_own(it));
+        let onward = death.stack.iter().skip_while(|it| Some(*it) != first);
+        let lines: Vec<_> = onward.filter(|it| is_own(it)).take(2).map(line).collect();
+        keys.extend((!lines.is_empty()).then_some(Key::Death(lines)));
+    }
+    keys
+}
+
+/// The causes of `findings`, in the order that each first appears.
+pub fn group(findings: &[Finding]) -> Vec<Cause<'_>> {
+    // Each finding points at an earlier one with its cause, or at itself.
+    let mut earlier: Vec<usize> = (0..findings.len()).collect();
+    let first_of = |earlier: &[usize], mut at: usize| {
+        while earlier[at] != at {
+            at = earlier[at];
+        }
+        at
+    };
+    let mut by_key = HashMap::new();
+    for (at, finding) in findings.iter().enumerate() {
+        for key in keys(finding) {
+            let pair = [*by_key.entry(key).or_insert(at), at].map(|it| first_of(&earlier, it));
+            earlier[pair[0].max(pair[1])] = pair[0].min(pair[1]);
+        }
+    }
+    let mut causes: Vec<Vec<&Finding>> = vec![Vec::new(); findings.len()];
+    findings.iter().enumerate().for_each(|(at, it)| causes[first_of(&earlier, at)].push(it));
+    causes.into_iter().filter(|it| !it.is_empty()).map(Cause).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reads of freed blocks. Each is its test, the lines of its stack, and those of the death's.
+    fn sizes(reads: &[(&str, &[u32], &[u32])]) -> Vec<usize> {
+        let stack = |lines: &[u32]| -> Vec<_> {
+            let frame =
+                |line| serde_json::json!({"function": "f", "file": "src/a.rs", "line": line});
+            lines.iter().map(frame).collect()
+        };
+        let findings = reads.iter().map(|(test, used, died)| {
+            serde_json::from_value(serde_json::json!({
+                "kind": "invalid-read", "test": test, "stack": stack(used),
+                "block": {"size": 8, "offset": 0, "fate": "freed"},
+                "related": [{"message": "Address 0x1 is", "stack": stack(died)}],
+            }))
+        });
+        let findings: Vec<Finding> = findings.map(Result::unwrap).collect();
+        group(&findings).iter().map(|it| it.0.len()).collect()
+    }
+
+    #[test]
+    fn one_bug_reached_by_many_paths_is_one_cause() {
+        assert_eq!(sizes(&[("a", &[1, 10], &[2, 10]), ("b", &[1, 20], &[2, 20])]), [2]);
+    }
+
+    #[test]
+    fn reads_of_what_died_in_one_place_are_one_cause() {
+        assert_eq!(sizes(&[("a", &[1], &[5, 6, 7]), ("a", &[2], &[5, 6, 8])]), [2]);
+    }
+
+    #[test]
+    fn a_shared_destructor_or_getter_does_not_join_two_bugs() {
+        assert_eq!(sizes(&[("a", &[1], &[5, 10]), ("b", &[2], &[5, 20])]), [1, 1]);
+        assert_eq!(sizes(&[("a", &[1, 10], &[5]), ("b", &[1, 20], &[6])]), [1, 1]);
+    }
+}

@@ -1,0 +1,20 @@
+//! What a run has shown, as plain data. Nothing here starts a process or prints.
+
+pub mod account;
+pub mod causes;
+pub mod frames;
+pub mod placing;
+
+use grindmark_report::Finding;
+
+pub fn is_uninitialised(finding: &Finding) -> bool {
+    finding.message.to_lowercase().contains("uninitialised")
+}
+
+pub fn lacks_origin(finding: &Finding) -> bool {
+    is_uninitialised(finding)
+        && !finding
+            .related
+            .iter()
+            .any(|it| it.message.starts_with("Uninitialised value was created"))
+}

@@ -1,0 +1,312 @@
+//! Puts each finding on the test that caused it, or on none.
+//!
+//! The first pass settles most: a stack says which test's thread it is from. The rest become
+//! questions, which only running some tests again can answer.
+//!
+//! | Finding | Test |
+//! |---|---|
+//! | on a test's own thread | that one |
+//! | an error on a helper thread while its test ran, or a leak on one that ended with its test | that one |
+//! | in a child process that ended with its test, when no earlier thread or child was alive | that one |
+//! | any other error, or finding of a child | each suspect that has it when it runs alone |
+//! | any other leak | the suspects come from a pass with whole stacks, or with a search after each test |
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use grindmark_report::Finding;
+
+use super::lacks_origin;
+
+/// A test's position in its binary's list.
+pub type TestId = usize;
+
+/// How many of their innermost frames must agree for two findings to be at one place.
+const COMPARED_FRAMES: usize = 16;
+const REPEATED_ERROR: &str = "repeated-error";
+
+/// Where a finding's stack is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The thread that the harness started for the test.
+    OwnThread(TestId),
+    /// A thread that the test started, itself or through others.
+    Helper { starter: TestId, outlives: bool },
+    /// A process that appeared during the test. It is the test's own if it ended with the test, and
+    /// nothing of an earlier test was alive to start it.
+    Child { during: TestId, is_own: bool },
+    /// An error that Valgrind counted and did not show. It is the test's own if nothing earlier can
+    /// have caused it or absorbed it.
+    Count { during: TestId, is_own: bool },
+    /// The main thread, or one that was started before any test.
+    NoTest,
+    /// The stack is too deep to say.
+    CutStack,
+    /// The stack ends early, as a coroutine's does.
+    Unknown,
+}
+
+/// A finding as one pass saw it.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub finding: Finding,
+    pub source: Source,
+    /// The test that was running at an error, or that a search followed when it first saw a leak.
+    pub during: Option<TestId>,
+    /// Whether it is a leak that a crash may only have made it seem.
+    pub is_doubtful: bool,
+}
+
+impl Sighting {
+    /// A log counts tests in the order that they ran. `ran` has the test for each such number.
+    pub fn renumber(&mut self, ran: &[TestId]) {
+        self.during = self.during.and_then(|position| ran.get(position).copied());
+        if let Source::OwnThread(test)
+        | Source::Helper { starter: test, .. }
+        | Source::Child { during: test, .. }
+        | Source::Count { during: test, .. } = &mut self.source
+        {
+            match ran.get(*test) {
+                Some(id) => *test = *id,
+                None => self.source = Source::NoTest,
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Purpose {
+    /// All the tests, with deeper stacks.
+    DeepStacks,
+    /// All the tests, with a leak search after each.
+    Searches,
+    /// One suspect.
+    Alone,
+    /// The tests whose uninitialised values have no origin.
+    Origins,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rerun {
+    pub purpose: Purpose,
+    pub tests: Vec<TestId>,
+    pub tracks_origins: bool,
+}
+
+enum Blame {
+    Test(TestId),
+    Suspects(Vec<TestId>),
+    Needs(Purpose),
+    Nobody,
+}
+
+fn blame(sighting: &Sighting) -> Blame {
+    let (is_leak, during) = (sighting.finding.leak.is_some(), sighting.during);
+    match sighting.source {
+        Source::OwnThread(test)
+        | Source::Child { during: test, is_own: true }
+        | Source::Count { during: test, is_own: true } => Blame::Test(test),
+        Source::Helper { starter, outlives }
+            if !outlives || !is_leak && during == Some(starter) =>
+        {
+            Blame::Test(starter)
+        }
+        Source::Child { during, .. } | Source::Count { during, .. } => {
+            Blame::Suspects(vec![during])
+        }
+        Source::NoTest => Blame::Nobody,
+        Source::CutStack if is_leak && during.is_none() => Blame::Needs(Purpose::DeepStacks),
+        _ if is_leak && during.is_none() => Blame::Needs(Purpose::Searches),
+        Source::Helper { starter, .. } => {
+            Blame::Suspects(during.into_iter().chain([starter]).collect())
+        }
+        Source::CutStack | Source::Unknown => Blame::Suspects(during.into_iter().collect()),
+    }
+}
+
+/// The finding for errors that Valgrind counted, but merged into a record from elsewhere.
+pub fn repeated_error(count: u64) -> Finding {
+    let message = "Valgrind counted an error here that it did not show, as it had shown one at the same place before";
+    let mut finding = Finding::new(REPEATED_ERROR, message);
+    finding.count = count;
+    finding
+}
+
+/// Whether two findings, from two passes of one build, are the same.
+pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
+    fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
+        let frames = finding.stack.iter().filter(|it| !it.is_object_name());
+        frames.map(|it| it.address).take(COMPARED_FRAMES)
+    }
+    a.kind == b.kind && code(a).eq(code(b))
+}
+
+struct Question {
+    finding: Finding,
+    is_doubtful: bool,
+    /// The pass over all the tests that it waits for.
+    needs: Option<Purpose>,
+    /// Those that have not yet run alone to their end.
+    suspects: BTreeSet<TestId>,
+    is_answered: bool,
+}
+
+impl Question {
+    fn is_about(&self, finding: &Finding) -> bool {
+        self.finding.kind == REPEATED_ERROR && finding.leak.is_none()
+            || is_same_place(&self.finding, finding)
+    }
+}
+
+#[derive(Default)]
+pub struct Placing {
+    placed: BTreeMap<TestId, Vec<Finding>>,
+    questions: Vec<Question>,
+    /// The tests that ran to their end, and so may run again.
+    finished: BTreeSet<TestId>,
+    asked: BTreeSet<(Purpose, Option<TestId>)>,
+}
+
+impl Placing {
+    /// Takes a first pass, in which `ran` began and `finished` also ended.
+    pub fn add_pass(&mut self, ran: &[TestId], finished: &[TestId], sightings: Vec<Sighting>) {
+        self.finished.extend(finished);
+        // A test that another's thread cut short runs a second time, and repeats its findings.
+        let earlier: BTreeSet<TestId> = self.placed.keys().copied().collect();
+        for sighting in sightings {
+            match (ran, blame(&sighting)) {
+                (_, Blame::Nobody) => self.ask(sighting, Blame::Nobody),
+                (&[test], _) | (_, Blame::Test(test)) if !sighting.is_doubtful => {
+                    match earlier.contains(&test) {
+                        true => self.place_once(test, sighting.finding),
+                        false => self.placed.entry(test).or_default().push(sighting.finding),
+                    }
+                }
+                (_, blame) => self.ask(sighting, blame),
+            }
+        }
+    }
+
+    fn ask(&mut self, Sighting { finding, is_doubtful, .. }: Sighting, blame: Blame) {
+        let known = self.questions.iter().position(|it| {
+            finding.kind != REPEATED_ERROR && it.finding.identity() == finding.identity()
+        });
+        let at = known.unwrap_or(self.questions.len());
+        match self.questions.get_mut(at) {
+            Some(same) => {
+                same.finding.count += finding.count;
+                same.is_doubtful &= is_doubtful;
+            }
+            None => self.questions.push(Question {
+                finding,
+                is_doubtful,
+                needs: None,
+                suspects: BTreeSet::new(),
+                is_answered: false,
+            }),
+        }
+        match blame {
+            Blame::Needs(purpose) => self.questions[at].needs = Some(purpose),
+            Blame::Suspects(tests) => self.questions[at].suspects.extend(tests),
+            Blame::Test(_) | Blame::Nobody => {}
+        }
+    }
+
+    /// A later pass's finding takes the place of the one that it repeats only to give an origin.
+    fn place_once(&mut self, test: TestId, finding: Finding) {
+        let known = self.placed.entry(test).or_default();
+        match known.iter_mut().find(|it| is_same_place(it, &finding)) {
+            Some(same) if lacks_origin(same) => *same = finding,
+            Some(_) => {}
+            None => known.push(finding),
+        }
+    }
+
+    /// The passes that can be made now, side by side. None is asked for twice.
+    pub fn next_reruns(&mut self, has_origins: bool) -> Vec<Rerun> {
+        let mut reruns = Vec::new();
+        let mut ask = |purpose: Purpose, tests: Vec<TestId>, tracks_origins: bool| {
+            let key = (purpose, tests.first().copied().filter(|_| purpose >= Purpose::Alone));
+            if !tests.is_empty() && self.asked.insert(key) {
+                reruns.push(Rerun {
+                    purpose,
+                    tests,
+                    tracks_origins: tracks_origins && !has_origins,
+                });
+            }
+        };
+        // A pass with searches has deep stacks too.
+        if let Some(purpose) = self.questions.iter().filter_map(|it| it.needs).max() {
+            ask(purpose, self.finished.iter().copied().collect(), false);
+        }
+        let lacking = self.placed.iter().filter(|(test, findings)| {
+            !has_origins && self.finished.contains(test) && findings.iter().any(lacks_origin)
+        });
+        ask(Purpose::Origins, lacking.map(|(test, _)| *test).collect(), true);
+        for question in &self.questions {
+            for &suspect in &question.suspects {
+                ask(Purpose::Alone, vec![suspect], lacks_origin(&question.finding));
+            }
+        }
+        reruns
+    }
+
+    /// Takes what a rerun saw, if it ran to its end.
+    pub fn learn(&mut self, rerun: &Rerun, sightings: Vec<Sighting>) {
+        let alone = rerun.tests.first().copied().filter(|_| rerun.purpose == Purpose::Alone);
+        let is_whole = rerun.purpose < Purpose::Alone;
+        let is_asking = |question: &Question| match alone {
+            Some(test) => question.suspects.contains(&test),
+            None => is_whole && question.needs.is_some(),
+        };
+        let asking: Vec<usize> =
+            (0..self.questions.len()).filter(|&at| is_asking(&self.questions[at])).collect();
+        for &at in asking.iter().filter(|_| is_whole) {
+            self.questions[at].needs = None;
+        }
+
+        for sighting in sightings.into_iter().filter(|it| !it.is_doubtful) {
+            let blame = match (alone, blame(&sighting)) {
+                (_, Blame::Nobody) => continue,
+                (Some(test), _) => Blame::Test(test),
+                (None, blame) => blame,
+            };
+            let mut is_wanted = sighting.finding.leak.is_none() && !is_whole;
+            for &at in &asking {
+                let question = &mut self.questions[at];
+                if !question.is_about(&sighting.finding) {
+                    continue;
+                }
+                match &blame {
+                    Blame::Test(_) => (question.is_answered, is_wanted) = (true, true),
+                    Blame::Suspects(tests) => question.suspects.extend(tests),
+                    _ if rerun.purpose == Purpose::DeepStacks => {
+                        question.needs = Some(Purpose::Searches)
+                    }
+                    _ => {}
+                }
+                question.is_doubtful = false;
+            }
+            if let (Blame::Test(test), true) = (blame, is_wanted) {
+                self.place_once(test, sighting.finding);
+            }
+        }
+        for &at in &asking {
+            alone.iter().for_each(|test| _ = self.questions[at].suspects.remove(test));
+        }
+    }
+
+    /// Each finding with its test, in the tests' order. A question that is still open keeps its
+    /// finding, with no test.
+    pub fn finish(self) -> Vec<(Option<TestId>, Finding)> {
+        let placed = self.placed.into_iter().flat_map(|(test, findings)| {
+            findings.into_iter().map(move |finding| (Some(test), finding))
+        });
+        let is_open =
+            |it: &Question| !it.is_answered || !it.suspects.is_empty() || it.needs.is_some();
+        let open = self.questions.into_iter().filter(|it| is_open(it) && !it.is_doubtful);
+        placed.chain(open.map(|it| (None, it.finding))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,54 @@
+//! A stack as lines of text.
+
+use grindmark_report::{Finding, Frame};
+
+use crate::findings::frames::own_frames;
+
+/// `function (file:line)`, or what there is of that.
+pub fn describe(frame: &Frame) -> String {
+    let function = match frame.function.as_deref() {
+        Some("UnknownInlinedFun") => "an inlined function",
+        function => function.unwrap_or("?"),
+    };
+    match (&frame.file, frame.line, &frame.module) {
+        (Some(file), Some(line), _) => format!("{function} ({file}:{line})"),
+        (Some(place), ..) | (.., Some(place)) => format!("{function} ({place})"),
+        _ => function.into(),
+    }
+}
+
+/// A stack's lines. Unless `in_full`, it keeps `most` own frames, and folds repeats.
+pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> Vec<String> {
+    let is_own = own_frames(finding);
+    let has_own = stack.iter().any(&is_own);
+    // What the program called matters, if it is C: `memcpy`, `write`.
+    let is_callee = |frame: &Frame| {
+        let function = frame.function.as_deref().unwrap_or(":");
+        !function.contains([':', '<', ' '])
+            && !["grindmark", "malloc", "calloc", "realloc", "free"]
+                .iter()
+                .any(|it| function.starts_with(it))
+            && !frame.file.as_deref().is_some_and(|it| it.ends_with(".rs"))
+    };
+    // The harness calls each test through a closure that has the test's name.
+    let is_wrapper = |at: usize| {
+        let name = stack[at].function.as_deref().and_then(|it| it.strip_suffix("::{{closure}}"));
+        name.is_some() && at > 0 && stack[at - 1].function.as_deref() == name
+    };
+    let shown = stack.iter().enumerate().filter(|&(at, frame)| {
+        let matters =
+            is_own(frame) || at == 0 && is_callee(frame) || !has_own && !frame.is_object_name();
+        in_full || matters && !is_wrapper(at)
+    });
+    let all: Vec<String> = shown.map(|(_, frame)| describe(frame)).collect();
+    let runs: Vec<_> = all.chunk_by(|a, b| a == b && !in_full).collect();
+    let most = if in_full { usize::MAX } else { most };
+    let line = |run: &&[String]| {
+        if run.len() > 1 { format!("{}, {} times", run[0], run.len()) } else { run[0].clone() }
+    };
+    let mut lines: Vec<_> = runs.iter().take(most).map(line).collect();
+    if runs.len() > most {
+        lines.push(format!("and {} more", runs.len() - most));
+    }
+    lines
+}
