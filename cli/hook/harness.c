@@ -12,7 +12,19 @@ static unsigned ended, errors;
 
 REAL(write)
 
-void start_harness(const char *options) {
+/* Reads names from standard input, and puts them in place of the filters, which follow "--". */
+static void await_names(char **words) {
+    static char names[1 << 16];
+    size_t length = 0;
+    for (ssize_t more; (more = read(0, names + length, sizeof names - 1 - length)) > 0;) length += more;
+    while (*words && strcmp(*words++, "--")) continue;
+    for (char *name = names; *words; words++) {
+        *words = name;
+        if (name + strlen(name) + 1 < names + length) name += strlen(name) + 1;
+    }
+}
+
+void start_harness(const char *options, char **words) {
     const char *results = getenv("GRIND_RESULTS");
     if (!results || stat(results, &results_file)) return;
     checks_heap = strchr(options, 'h') != NULL;
@@ -21,6 +33,7 @@ void start_harness(const char *options) {
     harness_thread = getpid();
     load_frames();
     start_threads();
+    if (strchr(options, 'w')) await_names(words);
 }
 
 static int is_results_file(int descriptor) {
@@ -47,6 +60,7 @@ static void end_test(const char *result, size_t length) {
     say("end %lu %u %u %u %s", milliseconds(), errors, helpers_alive(), outliving, hex);
     if (errors != before || always_unmerges) unmerge_errors();
 
+    if (errors && !before) close(openat(folder, "errors", O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     /* A byte for each test, for the progress bar and the time limit. */
     int progress = openat(folder, "progress", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     find_write()(progress, ".", 1);

@@ -6,7 +6,8 @@
  * |---------------|-------|
  * | GRIND_LOGS    | the folder of this pass's logs |
  * | GRIND_HARNESS | only for libtest: "+", then "h" to check that Memcheck sees the heap, "s" to
- * |               | search for leaks after each test, and "u" to unmerge errors after each |
+ * |               | search for leaks after each test, "u" to unmerge errors after each, and "w"
+ * |               | to wait for the tests' names on standard input |
  * | GRIND_RESULTS | the file that libtest was given as --logfile |
  * | GRIND_FRAMES  | the path of the frames image, less a last "0" or "1" for its two copies |
  * | GRIND_PROBE   | the offsets of Rust's allocator, to try it out in place of running the program |
@@ -59,7 +60,7 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 unsigned long milliseconds(void);
 
 /* harness.c */
-void start_harness(const char *options);
+void start_harness(const char *options, char **words);
 
 /* threads.c. Tests are numbered from 1, in the order that they run. */
 void start_threads(void);

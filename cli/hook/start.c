@@ -42,7 +42,8 @@ static void note_outside(const char *folder) {
     close(file);
 }
 
-__attribute__((constructor)) static void start(void) {
+__attribute__((constructor)) static void start(int count, char **words) {
+    (void)count;
     char *folder = getenv("GRIND_LOGS"), *harness = getenv("GRIND_HARNESS"), own_xml[32];
     if (!folder || *folder != '/' || strlen(folder) >= sizeof logs) return;
     if (!request(RUNNING_ON_VALGRIND, 0, 0, 0)) {
@@ -57,7 +58,7 @@ __attribute__((constructor)) static void start(void) {
     if (getenv("GRIND_PROBE")) probe_allocator(getenv("GRIND_PROBE"));
     start_children();
     if (harness && *harness == '+') {
-        start_harness(harness);
+        start_harness(harness, words);
         *harness = '-'; /* A child is no harness, even if it is a copy of this program. */
     }
 }

@@ -3,29 +3,11 @@
 mod common;
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use common::{Ran, folder, grind, grind_with};
+use common::{OVERRUN, Ran, folder, grind, grind_with, in_project, project};
 use rustix::process::{Pid, Signal, kill_process};
-
-const OVERRUN: &str =
-    "#[test] fn overruns() { let mut it = vec![0u8; 4]; unsafe { *it.as_mut_ptr().add(4) = 1 } }";
-
-/// A package of its own, in a folder with an awkward name.
-fn project(manifest_end: &str, source: &str) -> PathBuf {
-    let root = folder().join("my project, 2");
-    fs::create_dir_all(root.join("src")).unwrap();
-    let manifest = "[workspace]\n[package]\nname = 'it'\nedition = '2024'\n";
-    fs::write(root.join("Cargo.toml"), [manifest, manifest_end].concat()).unwrap();
-    fs::write(root.join("src/lib.rs"), source).unwrap();
-    root
-}
-
-fn in_project(root: &Path) -> impl FnOnce(&mut Command) {
-    move |command| _ = command.current_dir(root).env_remove("CARGO_TARGET_DIR")
-}
 
 fn is_sleeping(seconds: &str) -> bool {
     let commands = fs::read_dir("/proc")

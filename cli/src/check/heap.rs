@@ -55,7 +55,7 @@ fn is_seen(checker: &Checker, invocation: &Invocation, binary: Binary, offsets: 
     }
     let limit = Some(Duration::from_secs(600));
     let pass = Pass { probes: Some(offsets), captures: true, limit, ..Pass::default() };
-    let is_seen = pass.run(checker, invocation, binary, &|_| ()).is_ok_and(|finished| {
+    let is_seen = pass.run(checker, invocation, binary).is_ok_and(|finished| {
         let mut messages = Messages { written: 0, file: io::sink() };
         let mut reader = Reader::new(finished.token(), &mut messages, HashMap::new());
         let files = logs::files(finished.folder.path());

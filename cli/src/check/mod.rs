@@ -3,12 +3,14 @@
 //! ```text
 //! suite, reruns     a test binary: its first passes, and those that place findings
 //! program           anything else: one pass
+//!   harness           one pass of some of a test binary's tests
 //!   observed          what a pass has shown: trace reads a process's log, children the others'
 //!   heap              whether Memcheck can see an executable's heap
 //!     pass              one process under the checker, with the hook
 //!       checker           the settings, and the checker's own options
 //! ```
 
+pub mod harness;
 pub mod libtest;
 pub mod program;
 pub mod suite;

@@ -8,7 +8,7 @@ use grindmark_report::Event;
 
 use super::logs::{self, LogFile};
 use super::output::{Output, WHOLE};
-use super::pass::{Finished, Pass};
+use super::pass::Finished;
 use super::trace::{Messages, Reader, Trace};
 use super::{Binary, Checker, Invocation, children};
 use crate::exit::{self, Doing, Result};
@@ -27,14 +27,12 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn run(
-        pass: Pass<'_>,
+    pub fn read(
+        finished: Finished,
         checker: &Checker,
         invocation: &Invocation,
         binary: Binary,
-        on_progress: &dyn Fn(u64),
     ) -> Result<Self> {
-        let finished = pass.run(checker, invocation, binary, on_progress)?;
         let (trace, children) = Default::default();
         let mut observed = Self { finished, trace, children, gap: None };
         let (xml, text): (Vec<_>, Vec<_>) =

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -18,6 +19,8 @@ pub struct Pass<'a> {
     /// For a test harness: the file that it writes its results to.
     pub results_file: Option<&'a OsStr>,
     pub searches_after_each_test: bool,
+    /// Whether it starts up, and then waits for [`Running::give_names`].
+    pub awaits_names: bool,
     pub has_deep_stacks: bool,
     pub tracks_origins: bool,
     /// Tries the allocator at these offsets, in place of running the program.
@@ -28,6 +31,44 @@ pub struct Pass<'a> {
     pub limit: Option<Duration>,
     /// For the whole pass.
     pub allowance: Option<Duration>,
+}
+
+/// A pass that has begun. Dropping it kills its process.
+pub struct Running {
+    child: Supervised,
+    folder: TempDir,
+    limit: Option<Duration>,
+    captures: bool,
+}
+
+impl Running {
+    /// The names take the place of the harness's last filters, and it goes on.
+    pub fn give_names(&mut self, names: &[&str]) -> io::Result<()> {
+        let mut input = self.child.take_stdin().ok_or(io::ErrorKind::BrokenPipe)?;
+        names.iter().try_for_each(|name| write!(input, "{name}\0"))
+    }
+
+    /// `on_progress` is told how many more tests have ended, and whether any has had an error.
+    pub fn finish(self, allowance: Option<Duration>, on_progress: &dyn Fn(u64, bool)) -> Finished {
+        let (Self { mut child, folder, limit, captures }, start) = (self, Instant::now());
+        let (progress, mut ended, mut since) = (folder.path().join("progress"), 0, start);
+        let ending = child.wait(|| {
+            let now_ended = fs::metadata(&progress).map_or(0, |file| file.len());
+            if now_ended > ended {
+                on_progress(now_ended - ended, folder.path().join("errors").exists());
+                (ended, since) = (now_ended, Instant::now());
+            }
+            [limit.map(|it| since + it), allowance.map(|it| start + it)].into_iter().flatten().min()
+        });
+        let time = start.elapsed();
+        let stopped = child.wait_for_others(|| {
+            logs::files(folder.path()).into_iter().map(|file| file.process).collect()
+        });
+        if captures || ending.cut.is_some() {
+            child.sweep();
+        }
+        Finished { folder, process: child.id(), ending, time, stopped }
+    }
 }
 
 /// A pass that has ended. Its logs are in `folder`.
@@ -48,14 +89,21 @@ impl Finished {
 }
 
 impl Pass<'_> {
-    /// `on_progress` is told how many more tests have ended.
     pub fn run(
         self,
         checker: &Checker,
         invocation: &Invocation,
         binary: Binary,
-        on_progress: &dyn Fn(u64),
     ) -> Result<Finished> {
+        Ok(self.start(checker, invocation, binary)?.finish(self.allowance, &|_, _| ()))
+    }
+
+    pub fn start(
+        self,
+        checker: &Checker,
+        invocation: &Invocation,
+        binary: Binary,
+    ) -> Result<Running> {
         let folder = tempfile::tempdir_in(&checker.scratch).doing("make a temporary folder")?;
         fs::create_dir(folder.path().join(logs::SEEN)).doing("make a temporary folder")?;
         let mut command = self.command(checker, invocation, folder.path());
@@ -67,30 +115,12 @@ impl Pass<'_> {
                 let file = File::options().append(true).create(true).open(folder.path().join(name));
                 file.doing("write a temporary file")
             };
-            command.stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?);
+            command.stdin(if self.awaits_names { Stdio::piped() } else { Stdio::null() });
+            command.stdout(file("stdout")?).stderr(file("stderr")?);
         }
-
-        let start = Instant::now();
-        let mut child = Supervised::spawn(&mut command, !self.captures)
+        let child = Supervised::spawn(&mut command, !self.captures)
             .doing(format_args!("run {}", checker.program.display()))?;
-        let (progress, mut ended, mut since) = (folder.path().join("progress"), 0, start);
-        let ending = child.wait(|| {
-            let now_ended = fs::metadata(&progress).map_or(0, |file| file.len());
-            if now_ended > ended {
-                on_progress(now_ended - ended);
-                (ended, since) = (now_ended, Instant::now());
-            }
-            let limits = [self.limit.map(|it| since + it), self.allowance.map(|it| start + it)];
-            limits.into_iter().flatten().min()
-        });
-        let time = start.elapsed();
-        let stopped = child.wait_for_others(|| {
-            logs::files(folder.path()).into_iter().map(|file| file.process).collect()
-        });
-        if self.captures || ending.cut.is_some() {
-            child.sweep();
-        }
-        Ok(Finished { folder, process: child.id(), ending, time, stopped })
+        Ok(Running { child, folder, limit: self.limit, captures: self.captures })
     }
 
     fn command(self, checker: &Checker, invocation: &Invocation, logs: &Path) -> Command {
@@ -140,6 +170,7 @@ impl Pass<'_> {
             let options = [
                 ("+", true),
                 ("h", checker.is_memcheck()),
+                ("w", self.awaits_names),
                 ("s", self.searches_after_each_test),
                 // Valgrind does not count a suppressed error, so the hook can't wait for one.
                 ("u", checker.rules.iter().any(can_absorb_others)),

@@ -143,9 +143,10 @@ fn check(checker: &Checker, invocation: &Invocation, name: &str, pass: Pass<'_>)
     if let Some(refusal) = heap::refusal(checker, &invocation.name(), binary) {
         return Err(Error::unchecked(refusal));
     }
+    let finished = pass.run(checker, invocation, binary)?;
     let mut ran = match checker.has_xml() {
-        true => under_error_tool(checker, invocation, binary, pass)?,
-        false => under_other_tool(checker, pass.run(checker, invocation, binary, &|_| ())?)?,
+        true => under_error_tool(checker, invocation, binary, finished)?,
+        false => under_other_tool(checker, finished)?,
     };
     if let Some(cut) = ran.finished.ending.cut {
         ran.evidence = Evidence::Lacking(cut.reason(name));
@@ -161,9 +162,9 @@ fn under_error_tool(
     checker: &Checker,
     invocation: &Invocation,
     binary: Binary,
-    pass: Pass<'_>,
+    finished: Finished,
 ) -> Result<Ran> {
-    let observed = Observed::run(pass, checker, invocation, binary, &|_| ())?;
+    let observed = Observed::read(finished, checker, invocation, binary)?;
     let status = observed.status();
     let Observed { finished, trace, children, gap } = observed;
     let mut report = trace.report;

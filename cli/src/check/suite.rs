@@ -1,36 +1,24 @@
 //! Checks a test binary in one process. If a test ends that process, the rest run in another.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use grindmark_report::{Outcome, Test};
 
+use super::harness::{Harness, Spare};
 use super::libtest::{self, Arguments};
 use super::observed::Observed;
 use super::output::Output;
-use super::pass::Pass;
 use super::program::{self, AsTest};
 use super::reruns::Reruns;
 use super::trace::Span;
-use super::{Binary, Checked, Checker, Invocation, Update, Watcher, Workers, heap};
+use super::{Checked, heap};
 use crate::exit::{self, Error, Result};
 use crate::findings::account::{EntryId, Evidence, Subject};
-use crate::findings::placing::{Placing, Purpose, Rerun, Sighting, Source, TestId};
+use crate::findings::placing::{Placing, Sighting, Source, TestId};
 use crate::interrupt;
 
-/// How many bytes of names one command line gets.
-const MOST_NAME_BYTES: usize = 200_000;
-
-pub struct Suite<'a> {
-    pub checker: &'a Checker,
-    pub invocation: &'a Invocation,
-    pub binary: Binary,
-    /// The tests to run, in the harness's order.
-    pub names: &'a [String],
-    /// Whether those are all that the invocation's arguments select.
-    pub is_whole_selection: bool,
-    pub workers: &'a Workers,
-    pub watch: Watcher<'a>,
-}
+/// A test binary that has Rust's own harness.
+pub struct Suite<'a>(pub Harness<'a>);
 
 /// What the first passes have shown so far.
 #[derive(Default)]
@@ -39,6 +27,7 @@ struct Progress {
     /// By test.
     entries: Vec<EntryId>,
     placing: Placing,
+    spare: Spare,
     /// Why Memcheck can't see the heap, if so.
     blindness: Option<String>,
 }
@@ -46,13 +35,13 @@ struct Progress {
 impl Suite<'_> {
     /// To be called from one of `workers`.
     pub fn run(&self) -> Checked {
-        let arguments = Arguments::parse(&self.invocation.arguments);
-        let refusal = heap::refusal(self.checker, &self.invocation.name(), self.binary);
-        if refusal.is_none() && !(self.binary.takes_hook && self.checker.has_xml()) {
+        let arguments = Arguments::parse(&self.0.invocation.arguments);
+        let refusal = heap::refusal(self.0.checker, &self.0.invocation.name(), self.0.binary);
+        if refusal.is_none() && !(self.0.binary.takes_hook && self.0.checker.has_xml()) {
             return self.run_each_in_a_process(&arguments);
         }
         let (mut progress, start) = (Progress::default(), Instant::now());
-        for name in self.names {
+        for name in self.0.names {
             let mut test = Test::default();
             test.name.clone_from(name);
             progress.checked.report.tests.push(test);
@@ -62,25 +51,26 @@ impl Suite<'_> {
             || self.run_all(&arguments, &mut progress),
             |it| Err(Error::unchecked(it)),
         );
-        let Progress { mut checked, mut placing, .. } = progress;
+        let Progress { mut checked, mut placing, spare, .. } = progress;
         result.unwrap_or_else(|error| checked.account.explain_the_rest(&error.message));
 
         let reruns = Reruns {
-            names: self.names,
-            has_origins: self.checker.settings.track_origins,
-            budget: self.checker.settings.rerun_budget(start.elapsed()),
-            workers: self.workers,
-            watch: self.watch,
+            names: self.0.names,
+            has_origins: self.0.checker.settings.track_origins,
+            budget: self.0.checker.settings.rerun_budget(start.elapsed()),
+            workers: self.0.workers,
+            watch: self.0.watch,
         };
-        let shortage = reruns.run(&mut placing, |rerun, left| self.rerun(&arguments, rerun, left));
+        let shortage =
+            reruns.run(&mut placing, |rerun, left| self.0.rerun(&arguments, rerun, left, &spare));
         let order = arguments.shuffles.then(|| "the tests ran in the order of their list".into());
         let notes = shortage
             .into_iter()
             .chain(order)
-            .chain(self.checker.options_set_aside(self.invocation));
+            .chain(self.0.checker.options_set_aside(self.0.invocation));
         notes.for_each(|note| checked.report.add_note(note));
         for (test, mut finding) in placing.finish() {
-            finding.test = test.map(|test| self.names[test].clone());
+            finding.test = test.map(|test| self.0.names[test].clone());
             checked.report.findings.push(finding);
         }
         checked
@@ -89,8 +79,8 @@ impl Suite<'_> {
     /// For a tool or a binary that the hook can't serve.
     fn run_each_in_a_process(&self, arguments: &Arguments) -> Checked {
         let mut total = Checked::default();
-        let ignored = libtest::list_ignored(self.invocation, arguments);
-        for name in self.names {
+        let ignored = libtest::list_ignored(self.0.invocation, arguments);
+        for name in self.0.names {
             if ignored.contains(name) {
                 let mut test = Test::default();
                 (test.name, test.outcome) = (name.clone(), Outcome::Ignored);
@@ -98,80 +88,29 @@ impl Suite<'_> {
                 total.account.add(Subject::Test(name.clone()), Evidence::Ignored);
                 continue;
             }
-            let invocation = self.invocation_with(arguments.for_checking(Some(&[name]), false));
+            let invocation = self.0.invocation_with(arguments.for_checking(Some(&[name]), false));
             let test = AsTest {
                 name,
                 captures: true,
                 shows_output: arguments.shows_output,
                 ..AsTest::default()
             };
-            let mut checked = program::test(self.checker, &invocation, test, self.watch);
+            let mut checked = program::test(self.0.checker, &invocation, test, self.0.watch);
             total.printed.append(&mut checked.printed);
             total.append(checked);
         }
         total
     }
 
-    fn invocation_with(&self, arguments: Vec<std::ffi::OsString>) -> Invocation {
-        let mut invocation = Invocation { arguments, ..self.invocation.clone() };
-        invocation
-            .environment
-            .retain(|(name, _)| !name.to_string_lossy().starts_with("RUST_TEST_SHUFFLE"));
-        // The library's assertions look for this.
-        invocation.environment.push(("RUST_TEST_THREADS".into(), "1".into()));
-        invocation
-    }
-
-    /// Runs as many of `tests` as fit on a command line. Returns the tests in the order that they
-    /// began, with what was seen.
-    fn pass(
-        &self,
-        arguments: &Arguments,
-        tests: &[TestId],
-        pass: Pass<'_>,
-    ) -> Result<(Vec<TestId>, Observed)> {
-        let mut bytes = 0;
-        let fits = |name: &&str| {
-            bytes += name.len() + 9;
-            bytes < MOST_NAME_BYTES || bytes == name.len() + 9
-        };
-        let names: Vec<&str> =
-            tests.iter().map(|&test| &*self.names[test]).take_while(fits).collect();
-        // The harness compares each name that it is given with each test's, which is slow for many.
-        let is_whole = self.is_whole_selection && tests.len() == self.names.len();
-        let invocation =
-            self.invocation_with(arguments.for_checking((!is_whole).then_some(&names), true));
-        let limit = self.checker.settings.time_limit(true);
-        let pass =
-            Pass { results_file: Some(arguments.results_file()), captures: true, limit, ..pass };
-        let on_progress = |ended| (self.watch)(Update::Ended(ended));
-        let mut observed =
-            Observed::run(pass, self.checker, &invocation, self.binary, &on_progress)?;
-
-        let (mut ran, mut waiting) = (Vec::new(), std::collections::VecDeque::from(tests.to_vec()));
-        for span in &observed.trace.spans {
-            let is_about = |&test: &TestId| {
-                span.result
-                    .as_ref()
-                    .is_none_or(|it| libtest::read_result(it, &self.names[test]).is_some())
-            };
-            match waiting.iter().position(is_about).and_then(|at| waiting.remove(at)) {
-                Some(test) => ran.push(test),
-                None => break,
-            }
-        }
-        observed.trace.sightings.iter_mut().for_each(|sighting| sighting.renumber(&ran));
-        Ok((ran, observed))
-    }
-
     fn run_all(&self, arguments: &Arguments, progress: &mut Progress) -> Result<()> {
-        progress.blindness = heap::blindness(self.checker, self.invocation, self.binary, true);
-        let mut waiting: Vec<TestId> = (0..self.names.len()).collect();
+        progress.blindness =
+            heap::blindness(self.0.checker, self.0.invocation, self.0.binary, true);
+        let mut waiting: Vec<TestId> = (0..self.0.names.len()).collect();
         while !waiting.is_empty() {
             if interrupt::has_come() {
                 return Err(Error::unchecked(interrupt::REASON));
             }
-            let (ran, observed) = self.pass(arguments, &waiting, Pass::default())?;
+            let (ran, observed) = self.0.first_pass(arguments, &waiting, &progress.spare)?;
             let mut settled = self.take_pass(arguments, progress, &ran, observed)?;
             settled.sort_unstable();
             waiting.retain(|test| settled.binary_search(test).is_err());
@@ -187,7 +126,7 @@ impl Suite<'_> {
         ran: &[TestId],
         mut observed: Observed,
     ) -> Result<Vec<TestId>> {
-        let (name, status) = (self.invocation.name(), observed.status());
+        let (name, status) = (self.0.invocation.name(), observed.status());
         if observed.trace.heap_is_seen == Some(false) {
             progress.blindness.get_or_insert_with(|| heap::unseen_allocator(&name));
         }
@@ -245,7 +184,7 @@ impl Suite<'_> {
         span: &Span,
         observed: &Observed,
     ) -> (Outcome, String, Evidence) {
-        let (name, status) = (&self.names[test], observed.status());
+        let (name, status) = (&self.0.names[test], observed.status());
         let result = span.result.as_ref().and_then(|it| libtest::read_result(it, name));
         match (result, observed.finished.ending.cut, &observed.trace.signal) {
             (Some((Outcome::Ignored, _)), ..) => {
@@ -278,31 +217,6 @@ impl Suite<'_> {
                 )
             }
         }
-    }
-
-    fn rerun(
-        &self,
-        arguments: &Arguments,
-        rerun: &Rerun,
-        allowance: Duration,
-    ) -> Option<Vec<Sighting>> {
-        let (mut waiting, mut sightings, start) = (&rerun.tests[..], Vec::new(), Instant::now());
-        while !waiting.is_empty() {
-            let pass = Pass {
-                searches_after_each_test: rerun.purpose == Purpose::Searches,
-                has_deep_stacks: rerun.purpose < Purpose::Alone,
-                tracks_origins: rerun.tracks_origins,
-                allowance: Some(allowance.checked_sub(start.elapsed())?),
-                ..Pass::default()
-            };
-            let (ran, observed) = self.pass(arguments, waiting, pass).ok()?;
-            if ran.is_empty() || observed.gap.is_some() || observed.finished.ending.cut.is_some() {
-                return None;
-            }
-            sightings.extend(observed.trace.sightings);
-            waiting = &waiting[ran.len()..];
-        }
-        Some(sightings)
     }
 }
 

@@ -52,6 +52,10 @@ impl Workers {
         results
     }
 
+    pub fn has_idle(&self) -> bool {
+        self.idle.lock().is_ok_and(|idle| *idle > 0)
+    }
+
     fn occupy(&self) -> Busy<'_> {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let idle = self.has_changed.wait_while(idle, |idle| *idle == 0);

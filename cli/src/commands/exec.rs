@@ -8,6 +8,7 @@ use std::process::Command;
 
 use super::{Ended, shell_line, show, watcher};
 use crate::args::{Check, Jobs};
+use crate::check::harness::Harness;
 use crate::check::libtest::{self, Arguments};
 use crate::check::program::{self, AsTest};
 use crate::check::suite::Suite;
@@ -57,8 +58,15 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             (&libtest::list(&invocation, &arguments)?, &Workers::new(Jobs::default().count()));
         let (checker, invocation, progress) = (&checker, &invocation, progress(names.len()));
         let watch = &watcher(&progress);
-        let suite =
-            Suite { checker, invocation, binary, names, is_whole_selection: true, workers, watch };
+        let suite = Suite(Harness {
+            checker,
+            invocation,
+            binary,
+            names,
+            is_whole_selection: true,
+            workers,
+            watch,
+        });
         let mut checked = workers.map(&[suite], Suite::run).remove(0);
         show(&progress, &given.to_string_lossy(), &mut checked);
         // As Cargo's runner it sees one binary of many, and the filter may match in another.

@@ -8,6 +8,7 @@ use super::{Ended, show, watcher};
 use crate::args::{Check, Jobs};
 use crate::cargo::rustdoc::{self, Doctest, Doctests};
 use crate::cargo::{self, Build, Built, options::Options};
+use crate::check::harness::Harness;
 use crate::check::libtest::{self, Arguments};
 use crate::check::program::{self, AsTest};
 use crate::check::suite::Suite;
@@ -174,9 +175,16 @@ fn run_job(
     let (invocation, names) = (&job.invocation, &job.tests);
     let test = AsTest { name: &names[0], captures: true, shows_output, ..AsTest::default() };
     match job.kind {
-        Kind::Harness { binary, is_whole_selection } => {
-            Suite { checker, invocation, binary, names, is_whole_selection, workers, watch }.run()
-        }
+        Kind::Harness { binary, is_whole_selection } => Suite(Harness {
+            checker,
+            invocation,
+            binary,
+            names,
+            is_whole_selection,
+            workers,
+            watch,
+        })
+        .run(),
         Kind::NoHarness => program::test(checker, invocation, test, watch),
         Kind::Doctest { should_fail } => program::test(
             checker,

@@ -99,3 +99,26 @@ pub fn planted_at(marker: &str) -> String {
         testkit::line_of("cli/tests/fixtures/planted/src/lib.rs", &format!("; // {marker}"))
     )
 }
+
+pub const OVERRUN: &str =
+    "#[test] fn overruns() { let mut it = vec![0u8; 4]; unsafe { *it.as_mut_ptr().add(4) = 1 } }";
+
+/// A package of its own, in a folder with an awkward name.
+pub fn project(manifest_end: &str, source: &str) -> PathBuf {
+    let root = folder().join("my project, 2");
+    std::fs::create_dir_all(root.join("src")).unwrap();
+    let manifest = "[workspace]\n[package]\nname = 'it'\nedition = '2024'\n";
+    std::fs::write(root.join("Cargo.toml"), [manifest, manifest_end].concat()).unwrap();
+    std::fs::write(root.join("src/lib.rs"), source).unwrap();
+    root
+}
+
+pub fn in_project(root: &Path) -> impl FnOnce(&mut Command) {
+    move |command| _ = command.current_dir(root).env_remove("CARGO_TARGET_DIR")
+}
+
+/// Runs the tests of `scripted.rs`, each with its word of `script`.
+pub fn run_script(script: &str, options: &str) -> Ran {
+    let line = format!("test -p planted --test scripted {options}");
+    grind_with(line.trim_end(), |command| _ = command.env("SCRIPT", script))
+}

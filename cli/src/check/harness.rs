@@ -1,0 +1,167 @@
+//! One pass of some of a test binary's tests.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::libtest::{self, Arguments};
+use super::observed::Observed;
+use super::pass::{Pass, Running};
+use super::{Binary, Checker, Invocation, Update, Watcher, Workers};
+use crate::exit::Result;
+use crate::findings::placing::{Purpose, Rerun, Sighting, TestId};
+
+/// How many bytes of names one command line gets.
+const MOST_NAME_BYTES: usize = 200_000;
+/// How many tests a [`Spare`] can be given.
+const SPARE_NAMES: usize = 32;
+
+pub struct Harness<'a> {
+    pub checker: &'a Checker,
+    pub invocation: &'a Invocation,
+    pub binary: Binary,
+    /// The tests to run, in the harness's order.
+    pub names: &'a [String],
+    /// Whether those are all that the invocation's arguments select.
+    pub is_whole_selection: bool,
+    pub workers: &'a Workers,
+    pub watch: Watcher<'a>,
+}
+
+/// A Valgrind that tracks origins, started at the first error in case a test will need it. Starting
+/// is half of a short run. It stops before `main`, and waits to be told which tests to run.
+#[derive(Default)]
+pub(super) struct Spare(Mutex<Option<Running>>);
+
+impl Spare {
+    fn lock(&self) -> MutexGuard<'_, Option<Running>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Harness<'_> {
+    pub(super) fn invocation_with(&self, arguments: Vec<OsString>) -> Invocation {
+        let mut invocation = Invocation { arguments, ..self.invocation.clone() };
+        invocation
+            .environment
+            .retain(|(name, _)| !name.to_string_lossy().starts_with("RUST_TEST_SHUFFLE"));
+        // The library's assertions look for this.
+        invocation.environment.push(("RUST_TEST_THREADS".into(), "1".into()));
+        invocation
+    }
+
+    /// Runs as many of `tests` as fit on a command line. Returns those that began, in their order,
+    /// with what was seen.
+    pub(super) fn first_pass(
+        &self,
+        arguments: &Arguments,
+        tests: &[TestId],
+        spare: &Spare,
+    ) -> Result<(Vec<TestId>, Observed)> {
+        let settings = &self.checker.settings;
+        let may_need_origins = self.checker.is_memcheck()
+            && !settings.track_origins
+            && settings.rerun_budget != Some(0);
+        let on_progress = |ended, has_errors| {
+            (self.watch)(Update::Ended(ended));
+            if has_errors && may_need_origins && spare.lock().is_none() && self.workers.has_idle() {
+                let pass = Pass { awaits_names: true, tracks_origins: true, ..Pass::default() };
+                *spare.lock() = self.start(arguments, Some(&["?"; SPARE_NAMES]), pass).ok();
+            }
+        };
+        let running = self.start(arguments, self.names_of(tests).as_deref(), Pass::default())?;
+        self.finish(running, tests, None, &on_progress)
+    }
+
+    /// `None` if it did not get to its end within `allowance`.
+    pub(super) fn rerun(
+        &self,
+        arguments: &Arguments,
+        rerun: &Rerun,
+        allowance: Duration,
+        spare: &Spare,
+    ) -> Option<Vec<Sighting>> {
+        let (mut waiting, mut sightings, start) = (&rerun.tests[..], Vec::new(), Instant::now());
+        let pass = Pass {
+            searches_after_each_test: rerun.purpose == Purpose::Searches,
+            has_deep_stacks: rerun.purpose < Purpose::Alone,
+            tracks_origins: rerun.tracks_origins,
+            ..Pass::default()
+        };
+        while !waiting.is_empty() {
+            let names = self.names_of(waiting);
+            let for_spare = names
+                .as_deref()
+                .filter(|it| rerun.purpose == Purpose::Origins && it.len() <= SPARE_NAMES);
+            let ready = for_spare.and_then(|names| {
+                let mut running = spare.lock().take()?;
+                running.give_names(names).ok().map(|()| running)
+            });
+            let running = ready.or_else(|| self.start(arguments, names.as_deref(), pass).ok())?;
+            let left = Some(allowance.saturating_sub(start.elapsed()));
+            let (ran, observed) = self
+                .finish(running, waiting, left, &|ended, _| (self.watch)(Update::Ended(ended)))
+                .ok()?;
+            if ran.is_empty() || observed.gap.is_some() || observed.finished.ending.cut.is_some() {
+                return None;
+            }
+            sightings.extend(observed.trace.sightings);
+            waiting = &waiting[ran.len()..];
+        }
+        Some(sightings)
+    }
+
+    /// `None` stands for all that are selected. The harness compares each name that it is given with
+    /// each test's, which is slow for thousands.
+    fn names_of(&self, tests: &[TestId]) -> Option<Vec<&str>> {
+        let mut bytes = 0;
+        let fits = |name: &&str| {
+            bytes += name.len() + 9;
+            bytes < MOST_NAME_BYTES || bytes == name.len() + 9
+        };
+        let is_whole = self.is_whole_selection && tests.len() == self.names.len();
+        (!is_whole).then(|| tests.iter().map(|&test| &*self.names[test]).take_while(fits).collect())
+    }
+
+    fn start(
+        &self,
+        arguments: &Arguments,
+        names: Option<&[&str]>,
+        pass: Pass<'_>,
+    ) -> Result<Running> {
+        let (results_file, limit) =
+            (Some(arguments.results_file()), self.checker.settings.time_limit(true));
+        let invocation = self.invocation_with(arguments.for_checking(names, true));
+        Pass { results_file, limit, captures: true, ..pass }.start(
+            self.checker,
+            &invocation,
+            self.binary,
+        )
+    }
+
+    fn finish(
+        &self,
+        running: Running,
+        tests: &[TestId],
+        allowance: Option<Duration>,
+        on_progress: &dyn Fn(u64, bool),
+    ) -> Result<(Vec<TestId>, Observed)> {
+        let finished = running.finish(allowance, on_progress);
+        let mut observed = Observed::read(finished, self.checker, self.invocation, self.binary)?;
+        let (mut ran, mut waiting) = (Vec::new(), VecDeque::from(tests.to_vec()));
+        for span in &observed.trace.spans {
+            let is_about = |&test: &TestId| {
+                span.result
+                    .as_ref()
+                    .is_none_or(|it| libtest::read_result(it, &self.names[test]).is_some())
+            };
+            match waiting.iter().position(is_about).and_then(|at| waiting.remove(at)) {
+                Some(test) => ran.push(test),
+                None => break,
+            }
+        }
+        observed.trace.sightings.iter_mut().for_each(|sighting| sighting.renumber(&ran));
+        Ok((ran, observed))
+    }
+}

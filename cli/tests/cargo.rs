@@ -1,0 +1,102 @@
+//! Agreeing with Cargo: its arguments, its runners, and the debug information that it builds.
+
+mod common;
+
+use std::fs;
+
+use common::{OVERRUN, Ran, grind, grind_with, in_project, project};
+
+fn with_configuration(configuration: &str, line: &str) -> Ran {
+    let root = project("", OVERRUN);
+    fs::create_dir(root.join(".cargo")).unwrap();
+    fs::write(root.join(".cargo/config.toml"), configuration).unwrap();
+    grind_with(line, in_project(&root))
+}
+
+#[test]
+fn a_build_gets_line_numbers_however_they_were_turned_off() {
+    for configuration in [
+        "profile.dev.debug = false",
+        "profile.dev.split-debuginfo = 'unpacked'",
+        "build.rustflags = '-Cdebuginfo=0 -Cstrip=symbols'",
+    ] {
+        let ran = with_configuration(configuration, "test --lib");
+        ran.is(99, &["invalid-write"]).says("--> src/lib.rs:1").says("line numbers");
+    }
+}
+
+#[test]
+fn the_users_runners_are_set_aside_and_a_build_with_lines_is_left_alone() {
+    let host = env!("GRIND_HOST");
+    let runners =
+        format!("target.'cfg(all())'.runner = ['env']\ntarget.{host}.runner = ['env', 'A=1']");
+    let ran = with_configuration(
+        &runners,
+        &format!("test -qj default --config target.{host}.runner=['env']"),
+    );
+    assert!(!ran.is(99, &["invalid-write"]).stderr.contains("line numbers"));
+}
+
+#[test]
+fn dwarf_5_is_read_or_explained() {
+    let ran = with_configuration("build.rustflags = '-Cdwarf-version=5'", "test --lib");
+    match testkit::valgrind_version() < (3, 20) {
+        true => assert!(ran.says("DWARF 5").says("dwarf-version=4").status >= 98),
+        false => _ = ran.is(99, &["invalid-write"]),
+    }
+}
+
+#[test]
+fn a_program_gets_the_arguments_that_cargo_run_gives() {
+    for (words, given) in
+        [("echo a --full", r#"["echo", "a", "--full"]"#), ("echo -- b", r#"["echo", "--", "b"]"#)]
+    {
+        grind(&format!("run -q -p planted {words}")).is(0, &[]).says(given);
+    }
+}
+
+#[test]
+fn sarif_has_what_code_scanning_requires() {
+    let ran = grind("test -p planted --test troubles --emit sarif -- one_copy wild_call");
+    let sarif: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    let run = &sarif["runs"][0];
+    assert!(sarif["$schema"].is_string());
+    assert_eq!(run["results"].as_array().unwrap().len(), 2);
+    for result in run["results"].as_array().unwrap() {
+        let place = &result["locations"][0]["physicalLocation"];
+        assert!(place["artifactLocation"]["uri"].as_str().unwrap().starts_with("cli/tests/"));
+        assert!(
+            ["startLine", "startColumn", "endLine", "endColumn"]
+                .iter()
+                .all(|it| place["region"][it].is_u64())
+        );
+    }
+    for rule in run["tool"]["driver"]["rules"].as_array().unwrap() {
+        assert!(
+            ["shortDescription", "fullDescription", "help"]
+                .iter()
+                .all(|it| rule[it]["text"].is_string())
+        );
+    }
+}
+
+#[test]
+fn a_saved_text_log_points_at_the_users_line() {
+    grind("run -p planted -- clean").is(0, &[]);
+    let log = common::folder().join("saved.log");
+    let mut valgrind = std::process::Command::new(testkit::valgrind());
+    valgrind.arg(format!("--log-file={}", log.display()));
+    testkit::succeed(valgrind.arg(common::target().join("debug/planted")).arg("part"));
+    let ran = grind_with("report", |it| _ = it.arg(&log));
+    let line = testkit::line_of("cli/tests/fixtures/planted/src/main.rs", "tracker.reset();");
+    assert!(
+        ran.stdout.split("reset here").nth(1).unwrap().lines().nth(1).unwrap().ends_with(&line),
+        "{}",
+        ran.stdout
+    );
+    assert!(
+        !ran.stdout.contains("driver.rs") && !ran.stdout.contains("catch_unwind"),
+        "{}",
+        ran.stdout
+    );
+}

@@ -1,0 +1,53 @@
+//! What the first run settles, what runs again, and how one cause is shown.
+
+mod common;
+
+use common::{grind, run_script};
+
+#[test]
+fn the_first_run_places_leaks_and_equal_errors_and_shows_each_cause_once() {
+    let ran = run_script("read read thread-read leak leak scoped-leak clean", "");
+    assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t03", "t04", "t05"]);
+    ran.says("in 3 tests: t00, t01, t02").says("312 bytes in all").says("6 findings with 2 causes");
+    ran.says("the repeats may have touched other objects");
+    assert_eq!(ran.stderr.matches("error[").count(), 2, "{}", ran.stderr);
+    assert!(!ran.stderr.contains(" again, ") && !ran.stderr.contains("grind_"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_suppressed_error_hides_no_other_tests() {
+    let ran = run_script("known read known thread-read", "--suppressions planted/known.supp");
+    assert_eq!(ran.each("findings", "test"), ["t01", "t03"], "{}", ran.stderr);
+}
+
+#[test]
+fn stacks_too_deep_to_say_are_placed_by_running_again() {
+    let ran = run_script("deep-read deep-read deep-leak deeper-leak clean", "");
+    assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t03"], "{}", ran.stderr);
+    ran.says("with deeper stacks").says("running t01 again, alone");
+}
+
+#[test]
+fn past_the_budget_a_finding_has_no_test() {
+    let ran = run_script("pool-clean pool-leak pool-read", "--rerun-budget 0");
+    assert_eq!(ran.says("--rerun-budget raises it").each("findings", "test"), ["", ""]);
+    assert!(ran.status == 99 && !ran.stderr.contains(" again, "), "{}", ran.stderr);
+}
+
+#[test]
+fn no_output_changes_a_verdict() {
+    let ran = run_script("noise noise fail clean noise read", "-q");
+    let outcomes = ran.is(99, &["invalid-read"]).each("tests", "outcome");
+    assert_eq!(
+        (&outcomes[..4], outcomes.len()),
+        (&["passed", "passed", "failed", "passed"][..], 12)
+    );
+    assert_eq!(ran.each("findings", "test"), ["t05"]);
+}
+
+#[test]
+fn an_unrolled_copy_is_shown_once() {
+    let ran = grind("test -p planted --test troubles one_copy");
+    assert!(ran.each("findings", "kind").len() > 1, "{}", ran.stderr);
+    assert_eq!(ran.stderr.matches("error[").count(), 1, "{}", ran.stderr);
+}
