@@ -9,7 +9,7 @@
  * |               | search for leaks after each test, "u" to unmerge errors after each, and "w"
  * |               | to wait for the tests' names on standard input |
  * | GRIND_RESULTS | the file that libtest was given as --logfile |
- * | GRIND_FRAMES  | the path of the frames image, less a last "0" or "1" for its two copies |
+ * | GRIND_FRAMES  | the path of the frames image, less the last character: "0", "1" or "F" |
  * | GRIND_PROBE   | the offsets of Rust's allocator, to try it out in place of running the program |
  */
 #define _GNU_SOURCE
@@ -73,6 +73,7 @@ struct thread_start;
 void load_frames(void);
 void *run_under_frames(const struct thread_start *start);
 void unmerge_errors(void);
+int map_forked_frames(void);
 
 /* children.c */
 void start_children(void);

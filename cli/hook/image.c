@@ -26,8 +26,8 @@ static char *base;
                     *end = segment + head.file.e_phnum; segment < end; segment++) \
         if (segment->p_type == PT_LOAD)
 
-static int map_next_copy(void) {
-    path[strlen(path) - 1] ^= '0' ^ '1';
+static int map_copy(char copy) {
+    path[strlen(path) - 1] = copy;
     int file = open(path, O_RDONLY | O_CLOEXEC), is_mapped = file >= 0;
     EACH_SEGMENT(segment) {
         size_t skew = segment->p_vaddr % getpagesize();
@@ -42,7 +42,7 @@ static int map_next_copy(void) {
 void load_frames(void) {
     const char *stem = getenv("GRIND_FRAMES");
     if (!stem || strlen(stem) + 2 > sizeof path) return;
-    int file = open(strcat(strcpy(path, stem), "1"), O_RDONLY | O_CLOEXEC);
+    int file = open(strcat(strcpy(path, stem), "0"), O_RDONLY | O_CLOEXEC);
     int is_read = read(file, &head, sizeof head) == sizeof head;
     close(file);
     if (!is_read) return;
@@ -50,7 +50,7 @@ void load_frames(void) {
     size_t length = 0;
     EACH_SEGMENT(segment) length = segment->p_vaddr + segment->p_memsz;
     base = mmap(NULL, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (base == MAP_FAILED || !map_next_copy()) base = NULL;
+    if (base == MAP_FAILED || !map_copy('0')) base = NULL;
 }
 
 void *run_under_frames(const struct thread_start *start) {
@@ -58,6 +58,12 @@ void *run_under_frames(const struct thread_start *start) {
     return ((void *(*)(const struct thread_start *))(base + head.file.e_entry))(start);
 }
 
+static int map_other_copy(void) { return base && map_copy(path[strlen(path) - 1] == '0' ? '1' : '0'); }
+
 void unmerge_errors(void) {
-    if (!base || !map_next_copy()) say("merging");
+    if (!map_other_copy()) say("merging");
 }
+
+/* Gives a forked child's stacks a copy of their own, so that they can be told from its parent's.
+ * A stack takes the name of the copy that replaces its own, hence the two steps. */
+int map_forked_frames(void) { return map_other_copy() && map_copy('F'); }

@@ -83,11 +83,11 @@ fn each_doctest_runs_once_under_valgrind() {
     let mut outcomes = ran.is(99, &["invalid-read"; 2]).each("tests", "outcome");
     outcomes.sort_unstable();
     assert_eq!(outcomes, ["ignored", "passed", "passed", "passed", "passed", "passed"]);
-    let ran = run("failing");
+    let ran = run("--doc failing");
     ran.is(101, &[]).says("2 failed").says("by mistake").says("should have panicked");
 }
 
-/// The stand-in logs what the real tool does, and calls a test a user of CUDA if it is `one_copy`.
+/// The stand-in logs what the real tool does, and calls a test a user of CUDA if it is `many_threads`.
 #[test]
 fn compute_sanitizer_needs_one_use_of_cuda_and_is_asked_for_leaks() {
     let bin = folder();
@@ -96,7 +96,7 @@ fn compute_sanitizer_needs_one_use_of_cuda_and_is_asked_for_leaks() {
         while [[ $1 = --* ]]; do echo "$1" >>"$0.options"; log=${1#--log-file=}; shift; done
         "$@"
         echo '========= COMPUTE-SANITIZER' >"$log"
-        [[ $* = *one_copy* ]] && echo '========= ERROR SUMMARY: 0 errors' >>"$log" && exit
+        [[ $* = *many_threads* ]] && echo '========= ERROR SUMMARY: 0 errors' >>"$log" && exit
         echo '========= Error: Target application terminated before first instrumented API call' >>"$log"
         exit 255"#;
     let tool = bin.join("compute-sanitizer");
@@ -110,7 +110,7 @@ fn compute_sanitizer_needs_one_use_of_cuda_and_is_asked_for_leaks() {
         fs::remove_file(tool.with_extension("options")).unwrap();
         (ran.status, options.contains("--leak-check=full"))
     };
-    assert_eq!(run("-- one_copy refused_calls"), (0, true));
+    assert_eq!(run("-- many_threads refused_calls"), (0, true));
     assert_eq!(run("--leak-kinds none refused_calls"), (98, false));
-    assert_eq!(run("-- one_copy wild_call"), (128 + 11, true));
+    assert_eq!(run("-- many_threads wild_call"), (128 + 11, true));
 }

@@ -16,6 +16,9 @@ const FRAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/frames.so"));
 /// How the names of the files start, and so the modules of their frames.
 pub const MODULE_START: &str = "cargo-grind-hook";
 
+/// How the name ends of the copy of the frames that a forked child maps.
+pub const FORKED_MODULE_END: &str = "-framesF";
+
 pub struct Hook {
     folder: TempDir,
     library: File,
@@ -40,8 +43,9 @@ impl Hook {
     fn write_in(place: &Path) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("cargo-grind-").tempdir_in(place)?;
         let path = |end: &str| folder.path().join(format!("{MODULE_START}{end}"));
-        for (end, bytes) in [(".so", LIBRARY), ("-frames0", FRAMES), ("-frames1", FRAMES)] {
-            fs::write(path(end), bytes)?;
+        fs::write(path(".so"), LIBRARY)?;
+        for end in ["-frames0", "-frames1", FORKED_MODULE_END] {
+            fs::write(path(end), FRAMES)?;
         }
         Ok(Self { library: File::open(path(".so"))?, folder })
     }

@@ -2,7 +2,7 @@
 
 use grindmark_report::{Finding, Frame};
 
-use super::hook::MODULE_START;
+use super::hook::{FORKED_MODULE_END, MODULE_START};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -17,8 +17,9 @@ pub enum Mark {
     Search(bool),
     /// Whether Memcheck sees the blocks of Rust's global allocator.
     HeapIsSeen(bool),
-    /// This process is a fork that goes on with the program's own code.
-    Forked,
+    /// This process is a fork that goes on with the program's own code, and if it is a harness's,
+    /// with frames of its own.
+    Forked { has_frames: bool },
     /// The process is about to become another program.
     Exec,
     /// A mapping of this many GiB has failed.
@@ -44,7 +45,7 @@ impl Mark {
             "child" => Self::Child { process: number(1)? as u32, is_alive: number(2)? != 0 },
             "search" | "searched" => Self::Search(words[0] == "search"),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
-            "forked" => Self::Forked,
+            "forked" => Self::Forked { has_frames: number(1)? != 0 },
             "exec" => Self::Exec,
             "refused" => Self::Refused(number(1)?),
             "merging" => Self::Merging,
@@ -68,6 +69,14 @@ pub enum Thread {
     NoTest,
     /// The stack does not go down far enough to say.
     Unknown,
+}
+
+/// Whether a finding's own stack was recorded in a harness's forked child, and not before the fork.
+pub fn is_from_after_fork(finding: &Finding) -> bool {
+    finding
+        .stack
+        .iter()
+        .any(|it| it.module.as_deref().is_some_and(|it| it.ends_with(FORKED_MODULE_END)))
 }
 
 /// Reads which thread a finding's own stack is of, and takes the hook's frames out of all its stacks.

@@ -93,6 +93,7 @@ pub struct Reader<'a> {
     /// The threads that are inside `causes_error`.
     expecting: Vec<Option<u32>>,
     is_searching: bool,
+    has_forked_frames: bool,
     new_children: Vec<(u32, bool)>,
     has_older_child: bool,
 }
@@ -120,6 +121,7 @@ impl<'a> Reader<'a> {
             by_identity: HashMap::new(),
             expecting: Vec::new(),
             is_searching: false,
+            has_forked_frames: false,
             new_children: Vec::new(),
             has_older_child: false,
         }
@@ -158,6 +160,7 @@ impl<'a> Reader<'a> {
         // The hook's frames are part of it, so each test's record has an identity of its own.
         let identity = finding.identity();
         let known = self.by_identity.get(&identity).copied();
+        let is_parents = self.has_forked_frames && !marks::is_from_after_fork(&finding);
         let thread = marks::take_frames(&mut finding);
         let position = self.trace.spans.len();
         let mut during = self.current.began_at.map(|_| position);
@@ -171,7 +174,8 @@ impl<'a> Reader<'a> {
         if let Some(leak) = &mut finding.leak {
             self.current_errors().leaks += 1;
             let before = self.trace.leaked.entry(identity).or_default();
-            if leak.blocks <= *before {
+            // What only the parent's other threads pointed at seems lost in a forked child.
+            if leak.blocks <= *before || is_parents && thread != Thread::Unknown {
                 return;
             }
             *before = leak.blocks;
@@ -232,7 +236,9 @@ impl<'a> Reader<'a> {
             Mark::Child { process, is_alive } => self.new_children.push((process, is_alive)),
             Mark::Search(is_searching) => self.is_searching = is_searching,
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
-            Mark::Forked => self.trace.is_forked = true,
+            Mark::Forked { has_frames } => {
+                (self.trace.is_forked, self.has_forked_frames) = (true, has_frames)
+            }
             Mark::Merging => self.trace.may_merge = true,
             Mark::Refused(size) => self.trace.report.add_note(format!(
                 "a mapping of {size} GiB failed. Valgrind has about 128 GiB of addresses for a \
