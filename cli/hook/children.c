@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdarg.h>
 
-static void say_forked(void) { say("forked %d", map_forked_frames()); }
+static void say_forked(void) { say("forked %u %d", count_errors(), map_forked_frames()); }
 
 /* The child of posix_spawn or vfork does not call this, and can only go on to exec or exit. */
 void start_children(void) { pthread_atfork(NULL, NULL, say_forked); }
@@ -29,7 +29,7 @@ void name_children(int folder) {
 #define ANNOUNCED(name, parameters, arguments) \
     REAL(name) \
     INTERPOSED int name parameters { \
-        if (*logs) say("exec"); \
+        if (*logs) say("exec %u", count_errors()); \
         return find_##name() arguments; \
     }
 ANNOUNCED(execve, (const char *file, char *const words[], char *const variables[]), (file, words, variables))

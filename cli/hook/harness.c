@@ -56,7 +56,7 @@ static void end_test(const char *result, size_t length) {
     unsigned outliving = wait_for_helpers_of(++ended), before = errors;
     int folder = open(logs, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     name_children(folder);
-    errors = request(COUNT_ERRORS, 0, 0, 0);
+    errors = count_errors();
     say("end %lu %u %u %u %s", milliseconds(), errors, helpers_alive(), outliving, hex);
     if (errors != before || always_unmerges) unmerge_errors();
 

@@ -50,6 +50,8 @@ static inline uintptr_t request(uintptr_t code, uintptr_t a, uintptr_t b, uintpt
     return grindmark_trap(0, words);
 }
 
+static inline unsigned count_errors(void) { return request(COUNT_ERRORS, 0, 0, 0); }
+
 static inline int ends_with(const char *text, size_t length, const char *suffix) {
     return length >= strlen(suffix) && !memcmp(text + length - strlen(suffix), suffix, strlen(suffix));
 }

@@ -34,7 +34,11 @@ fn check_suites(seeds_from: u64, bugs_in_ten: u8) {
 }
 
 fn check(words: &[String]) {
-    let ran = run_script(&words.join(" "), "--suppressions planted/known.supp");
+    let has_known = words.iter().any(|it| it == "known");
+    let ran = run_script(
+        &words.join(" "),
+        if has_known { "--suppressions planted/known.supp" } else { "" },
+    );
     let context = format!("SCRIPT='{}'\n{}", words.join(" "), ran.stderr);
     let findings = ran.json["findings"].as_array().unwrap();
     let is_one_of = |word: &str, ends: &[&str]| ends.iter().any(|it| word.ends_with(it));

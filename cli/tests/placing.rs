@@ -22,9 +22,9 @@ fn a_suppressed_error_hides_no_other_tests() {
 
 #[test]
 fn stacks_too_deep_to_say_are_placed_by_running_again() {
-    let ran = run_script("deep-read deep-read deep-leak deeper-leak clean", "");
-    assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t03"], "{}", ran.stderr);
-    ran.says("with deeper stacks").says("running t01 again, alone");
+    let ran = run_script("deep-read deep-read deep-leak deeper-leak fork-read", "");
+    assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t03", "t04"], "{}", ran.stderr);
+    ran.says("with deeper stacks").says("running t01, t04 again, alone");
 }
 
 #[test]

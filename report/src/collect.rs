@@ -75,6 +75,7 @@ impl Collector {
             Event::Stored(report) => self.report = *report,
             Event::Killed { .. }
             | Event::Started { .. }
+            | Event::Unshown { .. }
             | Event::Message { .. }
             | Event::Suppressed { .. }
             | Event::StackOverflow => {}

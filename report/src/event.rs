@@ -33,6 +33,12 @@ pub enum Event {
         /// How many more times.
         more: u64,
     },
+    /// The log counts a record that it does not show, as a forked child's does for its parent's.
+    #[non_exhaustive]
+    Unshown {
+        /// How often it has happened.
+        count: u64,
+    },
     /// A client request's message. Of a text log's messages, only grindmark's own are passed on.
     #[non_exhaustive]
     Message {

@@ -19,9 +19,9 @@ pub enum Mark {
     HeapIsSeen(bool),
     /// This process is a fork that goes on with the program's own code, and if it is a harness's,
     /// with frames of its own.
-    Forked { has_frames: bool },
+    Forked { errors: u64, has_frames: bool },
     /// The process is about to become another program.
-    Exec,
+    Exec { errors: u64 },
     /// A mapping of this many GiB has failed.
     Refused(u64),
     /// The frames image is not mapped, so one test's errors may merge into another's.
@@ -45,8 +45,8 @@ impl Mark {
             "child" => Self::Child { process: number(1)? as u32, is_alive: number(2)? != 0 },
             "search" | "searched" => Self::Search(words[0] == "search"),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
-            "forked" => Self::Forked { has_frames: number(1)? != 0 },
-            "exec" => Self::Exec,
+            "forked" => Self::Forked { errors: number(1)?, has_frames: number(2)? != 0 },
+            "exec" => Self::Exec { errors: number(1)? },
             "refused" => Self::Refused(number(1)?),
             "merging" => Self::Merging,
             _ => return None,

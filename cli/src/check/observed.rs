@@ -14,7 +14,7 @@ use super::{Binary, Checker, Invocation, children};
 use crate::exit::{self, Doing, Result};
 use crate::findings::account::Account;
 use crate::findings::is_uninitialised;
-use crate::findings::placing::{Sighting, Source};
+use crate::findings::placing::{Sighting, Source, is_repeated_error};
 use crate::suppressions::can_absorb_others;
 
 pub struct Observed {
@@ -227,7 +227,16 @@ impl Trace {
     /// Adds what another log has, as from `source`.
     fn add_other(&mut self, other: Trace, source: Source) {
         let sure = other.sightings.into_iter().filter(|it| !it.is_doubtful);
-        self.sightings.extend(sure.map(|it| Sighting { source, during: None, ..it }));
+        self.sightings.extend(sure.map(|it| {
+            let source = match source {
+                // Alone, the test has nothing earlier for its child's error to merge into.
+                Source::Child { during, .. } if is_repeated_error(&it.finding) => {
+                    Source::Count { during, is_own: false }
+                }
+                _ => source,
+            };
+            Sighting { source, during: None, ..it }
+        }));
         self.report.append(other.report);
     }
 }

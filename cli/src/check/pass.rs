@@ -144,7 +144,10 @@ impl Pass<'_> {
         }
         let tracks_origins = self.tracks_origins || checker.settings.track_origins;
         command.args((tracks_origins && checker.is_memcheck()).then_some("--track-origins=yes"));
-        command.args(self.has_deep_stacks.then_some("--num-callers=500"));
+        // A suppressed error whose stack stops short of the hook's frames would absorb later tests'.
+        let needs_frames =
+            self.results_file.is_some() && checker.rules.iter().any(can_absorb_others);
+        command.args((self.has_deep_stacks || needs_frames).then_some("--num-callers=500"));
         command.arg(&invocation.program).args(&invocation.arguments);
         command
     }

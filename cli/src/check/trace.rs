@@ -88,6 +88,11 @@ pub struct Reader<'a> {
     /// By position. The last is `current`'s.
     errors: Vec<Errors>,
     errors_so_far: u64,
+    /// Valgrind's count when this process was forked, and when it last tried to exec.
+    inherited_errors: u64,
+    errors_at_exec: u64,
+    /// The final count for the records that it inherited.
+    unshown_errors: u64,
     records: Vec<Record>,
     by_identity: HashMap<u64, usize>,
     /// The threads that are inside `causes_error`.
@@ -117,6 +122,9 @@ impl<'a> Reader<'a> {
             current: Span::default(),
             errors: vec![Errors::default()],
             errors_so_far: 0,
+            inherited_errors: 0,
+            errors_at_exec: 0,
+            unshown_errors: 0,
             records: Vec::new(),
             by_identity: HashMap::new(),
             expecting: Vec::new(),
@@ -139,6 +147,7 @@ impl<'a> Reader<'a> {
                 let known = self.by_identity.get(&identity);
                 known.into_iter().for_each(|&at| self.records[at].finding.count += more);
             }
+            Event::Unshown { count, .. } => self.unshown_errors += count,
             Event::Killed { signal, .. } => self.trace.signal = Some(signal),
             Event::Suppressed { rule, count, .. } => {
                 *self.trace.report.suppressed.entry(rule).or_default() += count
@@ -184,16 +193,10 @@ impl<'a> Reader<'a> {
                 self.records[at].finding = finding;
                 return;
             }
-        } else if is_inherited_file {
+        } else if is_inherited_file || known.is_some() {
+            // A thread that outlives its test can make the same error in a later one. The final
+            // counts of both records then go to the first.
             self.current_errors().is_inexact = true;
-        } else if let Some(at) = known {
-            // A thread that outlives its test can make the same error in each of the later ones.
-            self.current_errors().is_inexact = true;
-            let known = &mut self.records[at];
-            if known.is_expected == is_expected && finding.signal.is_none() {
-                known.finding.count += 1;
-                return;
-            }
         }
         self.by_identity.entry(identity).or_insert(self.records.len());
         let follows_signal = self.trace.signal.is_some();
@@ -209,7 +212,7 @@ impl<'a> Reader<'a> {
     }
 
     fn mark(&mut self, mark: Mark, thread: Option<u32>) {
-        self.trace.ends_in_exec = mark == Mark::Exec;
+        self.trace.ends_in_exec = matches!(mark, Mark::Exec { .. });
         match mark {
             Mark::Begin { milliseconds, printed } => {
                 self.current.printed_before.get_or_insert(printed);
@@ -236,15 +239,16 @@ impl<'a> Reader<'a> {
             Mark::Child { process, is_alive } => self.new_children.push((process, is_alive)),
             Mark::Search(is_searching) => self.is_searching = is_searching,
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
-            Mark::Forked { has_frames } => {
-                (self.trace.is_forked, self.has_forked_frames) = (true, has_frames)
+            Mark::Forked { errors, has_frames } => {
+                (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
+                self.inherited_errors = errors;
             }
             Mark::Merging => self.trace.may_merge = true,
             Mark::Refused(size) => self.trace.report.add_note(format!(
                 "a mapping of {size} GiB failed. Valgrind has about 128 GiB of addresses for a \
                  program and itself, so reserve less under it."
             )),
-            Mark::Exec => {}
+            Mark::Exec { errors } => self.errors_at_exec = errors,
         }
     }
 
@@ -326,16 +330,28 @@ impl<'a> Reader<'a> {
         let mut shown = vec![0; self.errors.len()];
         errors().filter(|it| !it.is_expected).for_each(|it| shown[it.position] += it.finding.count);
         let absorbing = errors().filter(|it| it.finding.count > 1 || !self.trace.is_whole);
-        let Some(first) = absorbing.map(|it| it.position).min() else { return Vec::new() };
+        let inherited = (self.inherited_errors > 0).then_some(0);
+        let Some(first) = absorbing.map(|it| it.position).chain(inherited).min() else {
+            return Vec::new();
+        };
 
-        // The errors after the last test's end are what is left of the log's final counts.
-        let mut left: u64 = errors().map(|it| it.finding.count).sum();
+        // The errors after the last test's end are what is left of the last count.
+        let in_log = self.unshown_errors + errors().map(|it| it.finding.count).sum::<u64>();
+        let leaks: u64 = self.errors.iter().map(|it| it.leaks).sum();
+        let total = if self.trace.ends_in_exec {
+            self.errors_at_exec.saturating_sub(leaks)
+        } else {
+            in_log
+        };
+        let mut left = total.saturating_sub(self.inherited_errors);
         let mut hidden = Vec::new();
         for (position, (errors, shown)) in self.errors.iter().zip(shown).enumerate() {
             let counted = errors.counted.map_or(left, |it| it.saturating_sub(errors.leaks));
             left = left.saturating_sub(counted);
             let count = counted.saturating_sub(errors.expected + shown);
-            if count > 0 && position >= first && !errors.is_inexact {
+            // With no final counts, a record's own repeats can't be told from hidden errors.
+            let is_exact = !errors.is_inexact && (self.trace.is_whole || shown == 0);
+            if count > 0 && position >= first && is_exact {
                 hidden.push((position, count, position > first));
             }
         }

@@ -131,6 +131,10 @@ pub fn repeated_error(count: u64) -> Finding {
     finding
 }
 
+pub fn is_repeated_error(finding: &Finding) -> bool {
+    finding.kind == REPEATED_ERROR
+}
+
 /// Whether two findings, from two passes of one build, are the same.
 pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
     fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
@@ -152,7 +156,7 @@ struct Question {
 
 impl Question {
     fn is_about(&self, finding: &Finding) -> bool {
-        self.finding.kind == REPEATED_ERROR && finding.leak.is_none()
+        is_repeated_error(&self.finding) && finding.leak.is_none()
             || is_same_place(&self.finding, finding)
     }
 }
@@ -188,7 +192,7 @@ impl Placing {
 
     fn ask(&mut self, Sighting { finding, is_doubtful, .. }: Sighting, blame: Blame) {
         let known = self.questions.iter().position(|it| {
-            finding.kind != REPEATED_ERROR && it.finding.identity() == finding.identity()
+            !is_repeated_error(&finding) && it.finding.identity() == finding.identity()
         });
         let at = known.unwrap_or(self.questions.len());
         match self.questions.get_mut(at) {

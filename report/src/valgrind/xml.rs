@@ -234,6 +234,7 @@ impl Document {
             });
         };
         let Some((identity, known)) = self.shown.get_mut(&unique) else {
+            sink(Event::Unshown { count: self.count })?;
             return sink(Event::Problem(format!(
                 "the log counts an error, {unique:#x}, that it does not show"
             )));
