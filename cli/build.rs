@@ -3,8 +3,8 @@
 use std::env;
 use std::path::Path;
 
-const HOOK: [&str; 8] =
-    ["start", "harness", "threads", "image", "children", "heap", "mappings", "overflow"];
+const HOOK: [&str; 9] =
+    ["start", "log", "harness", "threads", "image", "children", "heap", "mappings", "overflow"];
 
 fn main() {
     println!("cargo::rerun-if-changed=hook");

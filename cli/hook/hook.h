@@ -56,7 +56,7 @@ static inline int ends_with(const char *text, size_t length, const char *suffix)
     return length >= strlen(suffix) && !memcmp(text + length - strlen(suffix), suffix, strlen(suffix));
 }
 
-/* start.c. `logs` is empty outside Valgrind. */
+/* log.c. `logs` is empty outside Valgrind. */
 extern char logs[PATH_MAX];
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 unsigned long milliseconds(void);

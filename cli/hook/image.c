@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 /* The path, whose last character picks the copy. */
-static char path[PATH_MAX];
+static char image_path[PATH_MAX];
 static struct {
     ElfW(Ehdr) file;
     char rest[1024];
@@ -27,8 +27,8 @@ static char *base;
         if (segment->p_type == PT_LOAD)
 
 static int map_copy(char copy) {
-    path[strlen(path) - 1] = copy;
-    int file = open(path, O_RDONLY | O_CLOEXEC), is_mapped = file >= 0;
+    image_path[strlen(image_path) - 1] = copy;
+    int file = open(image_path, O_RDONLY | O_CLOEXEC), is_mapped = file >= 0;
     EACH_SEGMENT(segment) {
         size_t skew = segment->p_vaddr % getpagesize();
         int access = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0);
@@ -41,8 +41,8 @@ static int map_copy(char copy) {
 
 void load_frames(void) {
     const char *stem = getenv("GRIND_FRAMES");
-    if (!stem || strlen(stem) + 2 > sizeof path) return;
-    int file = open(strcat(strcpy(path, stem), "0"), O_RDONLY | O_CLOEXEC);
+    if (!stem || strlen(stem) + 2 > sizeof image_path) return;
+    int file = open(strcat(strcpy(image_path, stem), "0"), O_RDONLY | O_CLOEXEC);
     int is_read = read(file, &head, sizeof head) == sizeof head;
     close(file);
     if (!is_read) return;
@@ -58,7 +58,7 @@ void *run_under_frames(const struct thread_start *start) {
     return ((void *(*)(const struct thread_start *))(base + head.file.e_entry))(start);
 }
 
-static int map_other_copy(void) { return base && map_copy(path[strlen(path) - 1] == '0' ? '1' : '0'); }
+static int map_other_copy(void) { return base && map_copy(image_path[strlen(image_path) - 1] == '0' ? '1' : '0'); }
 
 void unmerge_errors(void) {
     if (!map_other_copy()) say("merging");

@@ -1,27 +1,5 @@
-/* The hook's start in each process, and its way of writing to the log. */
+/* The hook's start in each process. */
 #include "hook.h"
-
-#include <stdarg.h>
-#include <time.h>
-
-char logs[PATH_MAX];
-
-/* A mark starts with the random name of the logs' folder, so no message can be taken for one. */
-void say(const char *format, ...) {
-    const char *folder = strrchr(logs, '/') + 1;
-    char line[NAME_MAX + 128];
-    strcat(strcat(strcat(strcpy(line, folder), " "), format), "\n");
-    va_list arguments;
-    va_start(arguments, format);
-    request(PRINT, (uintptr_t)line, (uintptr_t)&arguments, 0);
-    va_end(arguments);
-}
-
-unsigned long milliseconds(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000ul + time.tv_nsec / 1000000;
-}
 
 /* Renames a log that the next Valgrind to start would write over. */
 static void keep_log(const char *name, const char *extension) {
@@ -42,7 +20,7 @@ static void note_outside(const char *folder) {
     close(file);
 }
 
-__attribute__((constructor)) static void start(int count, char **words) {
+__attribute__((constructor)) static void start_hook(int count, char **words) {
     (void)count;
     char *folder = getenv("GRIND_LOGS"), *harness = getenv("GRIND_HARNESS"), own_xml[32];
     if (!folder || *folder != '/' || strlen(folder) >= sizeof logs) return;

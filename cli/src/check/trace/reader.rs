@@ -1,0 +1,288 @@
+//! Turns a log's events and the hook's marks into a [`Trace`].
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use grindmark_report::{Event, Finding};
+
+use super::counts::{Counts, Hidden, Shown};
+use super::{Span, Trace};
+use crate::check::marks::{self, Mark, Thread};
+use crate::findings::placing::{Sighting, Source, repeated_error};
+
+/// A stack with no bottom is taken to be cut if it is longer than this, and else to end early.
+const LONG_STACK: usize = 24;
+const MAIN_THREAD: Option<u32> = Some(1);
+
+struct Record {
+    finding: Finding,
+    thread: Thread,
+    thread_number: Option<u32>,
+    /// How many tests had ended before it.
+    position: usize,
+    during: Option<usize>,
+    /// Whether it is no finding, as `causes_error` expects it.
+    is_expected: bool,
+    follows_signal: bool,
+}
+
+pub struct Reader<'a> {
+    token: &'a str,
+    /// Takes the client messages, which are not kept in memory.
+    messages: &'a mut Messages<dyn Write + 'a>,
+    trace: Trace,
+    /// The test that has not ended yet. It may not have begun.
+    current: Span,
+    counts: Counts,
+    records: Vec<Record>,
+    by_identity: HashMap<u64, usize>,
+    /// The threads that are inside `causes_error`.
+    expecting: Vec<Option<u32>>,
+    is_searching: bool,
+    has_forked_frames: bool,
+    new_children: Vec<(u32, bool)>,
+    has_older_child: bool,
+}
+
+pub struct Messages<W: ?Sized> {
+    pub written: u64,
+    pub file: W,
+}
+
+impl<'a> Reader<'a> {
+    /// A forked child starts with its parent's leaks, which are `inherited`.
+    pub fn new(
+        token: &'a str,
+        messages: &'a mut Messages<dyn Write + 'a>,
+        inherited: HashMap<u64, u64>,
+    ) -> Self {
+        Self {
+            token,
+            messages,
+            trace: Trace { leaked: inherited, ..Trace::default() },
+            current: Span::default(),
+            counts: Counts::default(),
+            records: Vec::new(),
+            by_identity: HashMap::new(),
+            expecting: Vec::new(),
+            is_searching: false,
+            has_forked_frames: false,
+            new_children: Vec::new(),
+            has_older_child: false,
+        }
+    }
+
+    pub fn take(&mut self, event: Event) {
+        match event {
+            Event::Started { program, .. } => self.trace.program = program,
+            Event::Record { finding, thread, .. } => self.record(*finding, thread),
+            Event::Message { text, thread, .. } => match Mark::parse(&text, self.token) {
+                Some(mark) => self.mark(mark, thread),
+                None => self.message(&text, thread),
+            },
+            Event::Repeats { identity, more, .. } => {
+                let known = self.by_identity.get(&identity);
+                known.into_iter().for_each(|&at| self.records[at].finding.count += more);
+            }
+            Event::Unshown { count, .. } => self.counts.unshown += count,
+            Event::Killed { signal, .. } => self.trace.signal = Some(signal),
+            Event::Suppressed { rule, count, .. } => {
+                *self.trace.report.suppressed.entry(rule).or_default() += count
+            }
+            Event::End { .. } => self.trace.is_whole = true,
+            Event::Problem(it) if it.starts_with("grindmark: ") => {
+                self.trace.report.add_problem(it)
+            }
+            Event::Problem(defect) => self.trace.defects.push(defect),
+            _ => {}
+        }
+    }
+
+    fn record(&mut self, mut finding: Finding, thread_number: Option<u32>) {
+        // The hook's frames are part of it, so each test's record has an identity of its own.
+        let identity = finding.identity();
+        let known = self.by_identity.get(&identity).copied();
+        let is_parents = self.has_forked_frames && !marks::is_from_after_fork(&finding);
+        let thread = marks::take_frames(&mut finding);
+        let position = self.trace.spans.len();
+        let mut during = self.current.began_at.map(|_| position);
+        // With `--track-fds`, one with no stack is Valgrind's own log or our descriptor.
+        let is_inherited_file = finding.kind == "fd-not-closed" && finding.stack.is_empty();
+        let is_expected = is_inherited_file
+            || finding.leak.is_none()
+                && finding.signal.is_none()
+                && self.expecting.contains(&thread_number);
+
+        if let Some(leak) = &mut finding.leak {
+            self.counts.current.leaks += 1;
+            let before = self.trace.leaked.entry(identity).or_default();
+            // What only the parent's other threads pointed at seems lost in a forked child.
+            let is_inherited = is_parents && thread != Thread::Unknown;
+            // The hook's own searches show only the records that have grown.
+            if is_inherited || leak.blocks <= *before && !self.is_searching {
+                return;
+            }
+            *before = leak.blocks.max(*before);
+            during = position.checked_sub(1).filter(|_| self.is_searching);
+            if let Some(at) = known.filter(|_| !self.is_searching) {
+                self.records[at].finding = finding;
+                return;
+            }
+        } else if is_inherited_file || known.is_some() {
+            // A thread that outlives its test can make the same error in a later one. The final
+            // counts of both records then go to the first.
+            self.counts.current.is_inexact = true;
+        }
+        self.by_identity.entry(identity).or_insert(self.records.len());
+        let follows_signal = self.trace.signal.is_some();
+        self.records.push(Record {
+            finding,
+            thread,
+            thread_number,
+            position,
+            during,
+            is_expected,
+            follows_signal,
+        });
+    }
+
+    fn mark(&mut self, mark: Mark, thread: Option<u32>) {
+        self.trace.ends_in_exec = matches!(mark, Mark::Exec { .. });
+        self.counts.at_exec = None;
+        match mark {
+            Mark::Begin { milliseconds, printed } => {
+                self.current.printed_before.get_or_insert(printed);
+                self.current.began_at.get_or_insert(milliseconds);
+                self.current.thread = self.current.thread.or(thread);
+            }
+            Mark::End { milliseconds, errors, helpers, outliving, result } => {
+                let (during, mut span) =
+                    (self.trace.spans.len(), std::mem::take(&mut self.current));
+                for (process, is_alive) in std::mem::take(&mut self.new_children) {
+                    let source = Source::Child { during, is_own: !is_alive && !span.has_company };
+                    self.trace.children.entry(process).or_insert(source);
+                    self.has_older_child |= is_alive;
+                }
+                span.seconds =
+                    span.began_at.map_or(0, |it| milliseconds.saturating_sub(it)) as f64 / 1e3;
+                (span.result, span.is_outlived) = (Some(result), outliving > 0);
+                self.counts.end_test(errors);
+                self.current.has_company = helpers > 0 || self.has_older_child;
+                self.trace.spans.push(span);
+            }
+            Mark::Child { process, is_alive } => self.new_children.push((process, is_alive)),
+            Mark::Search(is_searching) => self.is_searching = is_searching,
+            Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
+            Mark::Forked { errors, has_frames } => {
+                (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
+                self.counts.inherited = errors;
+            }
+            Mark::Merging => self.trace.may_merge = true,
+            Mark::Refused(size) => self.trace.report.add_note(format!(
+                "a mapping of {size} GiB failed. Valgrind has about 128 GiB of addresses for a \
+                 program and itself, so reserve less under it."
+            )),
+            Mark::Exec { errors } => self.counts.at_exec = Some(errors),
+        }
+    }
+
+    fn message(&mut self, text: &str, thread: Option<u32>) {
+        if text == "grindmark:expecting" {
+            self.expecting.push(thread);
+        } else if let Some(count) = text.strip_prefix("grindmark:expected ") {
+            let position = self.expecting.iter().position(|it| *it == thread);
+            position.into_iter().for_each(|at| _ = self.expecting.remove(at));
+            self.counts.current.expected += count.parse().unwrap_or(0);
+        } else if text.starts_with("grindmark: ") {
+            self.trace.report.add_note(text);
+        } else if writeln!(self.messages.file, "{text}").is_ok() {
+            let start = self.messages.written;
+            self.messages.written += text.len() as u64 + 1;
+            match self.current.messages.last_mut() {
+                Some(last) => last.end = self.messages.written,
+                None => self.current.messages.push(start..self.messages.written),
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Trace {
+        let ended = self.trace.spans.len();
+        let errors = self.records.iter().filter(|it| it.finding.leak.is_none());
+        let shown = errors.map(|it| Shown {
+            position: it.position,
+            count: it.finding.count,
+            is_expected: it.is_expected,
+        });
+        let hidden = self.counts.hidden(&shown.collect::<Vec<_>>(), self.trace.is_whole);
+        if self.current.began_at.is_some() {
+            self.trace.spans.push(self.current);
+        }
+        let (mut trace, mut sightings) = (self.trace, Vec::new());
+        for mut record in self.records.into_iter().filter(|it| !it.is_expected) {
+            let source = trace.source_of(&record);
+            // What a crash leaves behind is no leak, unless it is of a test that had ended.
+            let is_after_crash = record.follows_signal && record.finding.leak.is_some();
+            let is_doubtful = match source {
+                _ if !is_after_crash => false,
+                Source::OwnThread(test) | Source::Helper { starter: test, .. } if test >= ended => {
+                    continue;
+                }
+                Source::OwnThread(_) | Source::Helper { outlives: false, .. } => false,
+                _ => true,
+            };
+            // A record that has absorbed later tests' errors has their count too.
+            let most = self
+                .counts
+                .of_test(record.position)
+                .filter(|_| !matches!(record.thread, Thread::Helper(_)));
+            // An access that faults is made again when a handler has declined it.
+            let most = if record.finding.signal.is_some() { Some(1) } else { most };
+            record.finding.count = record.finding.count.min(most.unwrap_or(u64::MAX)).max(1);
+            sightings.push(Sighting {
+                finding: record.finding,
+                source,
+                during: record.during,
+                is_doubtful,
+            });
+        }
+        for Hidden { position, count, has_earlier_record } in hidden {
+            let source = match trace.spans.get(position) {
+                Some(span) => Source::Count {
+                    during: position,
+                    is_own: !has_earlier_record && !span.has_company,
+                },
+                None => Source::NoTest,
+            };
+            sightings.push(Sighting {
+                finding: repeated_error(count),
+                source,
+                during: None,
+                is_doubtful: false,
+            });
+        }
+        trace.sightings = sightings;
+        trace
+    }
+}
+
+impl Trace {
+    fn source_of(&self, record: &Record) -> Source {
+        let running = self.spans.get(record.position).filter(|_| record.finding.leak.is_none());
+        // A benchmark has no thread of its own.
+        let is_running_thread = running.is_some_and(|span| match span.thread {
+            Some(_) => span.thread == record.thread_number && record.during.is_some(),
+            None => record.thread_number == MAIN_THREAD,
+        });
+        match record.thread {
+            Thread::Own(test) => Source::OwnThread(test),
+            Thread::Helper(starter) => {
+                let is_outlived = self.spans.get(starter).is_some_and(|it| it.is_outlived);
+                Source::Helper { starter, outlives: is_outlived && starter + 1 < self.spans.len() }
+            }
+            _ if is_running_thread => Source::OwnThread(record.position),
+            Thread::NoTest => Source::NoTest,
+            Thread::Unknown if record.finding.stack.len() > LONG_STACK => Source::CutStack,
+            Thread::Unknown => Source::Unknown,
+        }
+    }
+}
