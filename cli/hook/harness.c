@@ -6,7 +6,7 @@
 
 static long harness_thread;
 static struct stat results_file;
-static int checks_heap, searches, always_unmerges;
+static int checks_heap, searches, samples, always_unmerges;
 /* How many tests have ended, and how many errors Valgrind had counted by then. */
 static unsigned ended, errors;
 
@@ -29,6 +29,7 @@ void start_harness(const char *options, char **words) {
     if (!results || stat(results, &results_file)) return;
     checks_heap = strchr(options, 'h') != NULL;
     searches = strchr(options, 's') != NULL;
+    samples = strchr(options, 't') != NULL;
     always_unmerges = strchr(options, 'u') != NULL;
     harness_thread = getpid();
     load_frames();
@@ -40,6 +41,20 @@ static int is_results_file(int descriptor) {
     struct stat file;
     return fstat(descriptor, &file) == 0 && file.st_dev == results_file.st_dev &&
            file.st_ino == results_file.st_ino;
+}
+
+/* Samples may take 50 ms, and a twentieth of the time since the first. */
+static void search_if_due(void) {
+    enum { IN_FULL = 0, ONLY_ADDED = 1 };
+    static unsigned long first, spent;
+    unsigned long now = milliseconds();
+    if (!first) first = now;
+    if (!searches && !(samples && spent <= 50 + (now - first) / 20)) return;
+    say(searches ? "search" : "sample");
+    request(DO_LEAK_CHECK, IN_FULL, ONLY_ADDED, 0);
+    say("searched");
+    errors = count_errors();
+    spent += milliseconds() - now;
 }
 
 /* `result` is "ok NAME", "failed: WHY NAME" or the like. A long one loses its middle. */
@@ -60,19 +75,14 @@ static void end_test(const char *result, size_t length) {
     say("end %lu %u %u %u %s", milliseconds(), errors, helpers_alive(), outliving, hex);
     if (errors != before || always_unmerges) unmerge_errors();
 
-    if (errors && !before) close(openat(folder, "errors", O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    if (errors != before) close(openat(folder, "errors", O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     /* A byte for each test, for the progress bar and the time limit. */
     int progress = openat(folder, "progress", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     find_write()(progress, ".", 1);
     close(progress);
     close(folder);
 
-    if (searches && *result != 'i') {
-        enum { IN_FULL = 0, ONLY_ADDED = 1 };
-        say("search");
-        request(DO_LEAK_CHECK, IN_FULL, ONLY_ADDED, 0);
-        say("searched");
-    }
+    if (*result != 'i') search_if_due();
     set_running_test(ended + 1);
 }
 

@@ -82,6 +82,16 @@ impl Project {
         sets.into_iter().collect()
     }
 
+    /// The folders that its programs are in. A root that holds the user's home is no project.
+    pub fn own_folders(&self) -> Vec<PathBuf> {
+        let holds_home = self.root.parent().is_none()
+            || env::home_dir().is_some_and(|it| it.starts_with(&self.root));
+        let folders = self.target.iter().chain((!holds_home).then_some(&self.root));
+        folders
+            .flat_map(|it| [it.clone(), it.canonicalize().unwrap_or_else(|_| it.clone())])
+            .collect()
+    }
+
     /// Where the last run's report is kept.
     pub fn last_report(&self) -> Option<PathBuf> {
         Some(self.target.as_ref()?.join("grind/last.json"))

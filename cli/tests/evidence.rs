@@ -55,6 +55,24 @@ fn a_child_that_was_not_checked_to_its_end_is_not_clean() {
 }
 
 #[test]
+fn a_terminated_childs_leak_is_found_and_a_scripts_interpreter_is_left_alone() {
+    let ran = trouble("-- terminated_child own_script");
+    assert_eq!(
+        ran.is(99, &["leak-definitely-lost"]).each("findings", "test"),
+        ["terminated_child"]
+    );
+}
+
+#[test]
+fn exec_notices_a_program_of_the_projects_that_ran_unchecked() {
+    grind("run -p planted -- clean").is(0, &[]);
+    let ran = grind_with("exec -- sh -c", |command| {
+        command.arg("env \"$0\" use-after-free; true").arg(common::target().join("debug/planted"));
+    });
+    ran.is(98, &[]).says("planted ran outside Valgrind");
+}
+
+#[test]
 fn a_test_that_becomes_another_program_is_not_clean() {
     let ran = trouble("-- becomes_another refused_calls");
     ran.is(98, &[]).says("replaced itself").says("Not checked: becomes_another_program");

@@ -28,6 +28,14 @@ fn stacks_too_deep_to_say_are_placed_by_running_again() {
 }
 
 #[test]
+fn a_leak_is_not_put_on_a_test_that_kept_the_block_reachable() {
+    assert_eq!(
+        run_script("keep lose", "").is(99, &["leak-definitely-lost"]).each("findings", "test"),
+        [""]
+    );
+}
+
+#[test]
 fn past_the_budget_a_finding_has_no_test() {
     let ran = run_script("pool-clean pool-leak pool-read", "--rerun-budget 0");
     assert_eq!(ran.says("--rerun-budget raises it").each("findings", "test"), ["", ""]);

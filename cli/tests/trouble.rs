@@ -171,9 +171,12 @@ fn an_allocator_that_memcheck_cant_see_is_never_clean() {
             unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
         }
         #[global_allocator] static BUMP: Bump = Bump(AtomicUsize::new(0));";
-    grind_with("test --lib", in_project(&project("", &[source, OVERRUN].concat())))
-        .is(98, &[])
-        .says("Wrap it in `grindmark::Global`");
+    let root = project("[profile.release]\nlto = true\ndebug = 1", &[source, OVERRUN].concat());
+    fs::write(root.join("src/main.rs"), [source, "fn main() {}"].concat()).unwrap();
+    // With LTO the allocator has no symbol to be tried by.
+    for line in ["test --lib", "run --release"] {
+        grind_with(line, in_project(&root)).is(98, &[]).says("Wrap it in `grindmark::Global`");
+    }
 }
 
 #[test]

@@ -38,8 +38,6 @@ pub struct Built {
     pub runs: Vec<Run>,
     /// How it would have run rustdoc, for each package's doctests.
     pub rustdocs: Vec<Invocation>,
-    /// Every executable, also those that only tests start.
-    pub executables: Vec<PathBuf>,
     pub has_grindmark_off: bool,
     /// Has an entry for what Cargo ran without us.
     pub account: Account,
@@ -171,7 +169,6 @@ impl Build<'_> {
         let with_path = |it: Artifact| Some((it.executable.as_ref()?.canonicalize().ok()?, it));
         let mut artifacts: HashMap<PathBuf, Artifact> =
             artifacts.into_iter().filter_map(with_path).collect();
-        let executables = artifacts.keys().cloned().collect();
 
         let (mut runs, mut rustdocs) = (Vec::new(), Vec::new());
         for (role, invocation) in spool.recorded()? {
@@ -196,6 +193,6 @@ impl Build<'_> {
             Evidence::NotMeantToRun(status)
         };
         account.add(Subject::Whole("cargo".into()), evidence);
-        Ok(Built { runs, rustdocs, executables, has_grindmark_off, account, notes, _spool: folder })
+        Ok(Built { runs, rustdocs, has_grindmark_off, account, notes, _spool: folder })
     }
 }

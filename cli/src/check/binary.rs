@@ -1,7 +1,9 @@
 //! What an executable's bytes say about how it can be checked.
 
+use std::ffi::OsStr;
 use std::fs::File;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use memmap2::Mmap;
@@ -29,6 +31,8 @@ pub struct Binary {
     pub uses_io_uring: bool,
     /// A known allocator that is in it, and not wrapped in `grindmark::Global`.
     pub allocator: Option<&'static str>,
+    /// Whether it holds Rust's standard library, and yet has no use for `malloc`.
+    pub shuns_malloc: bool,
     /// The offsets of the functions that allocate and free, if it has a `#[global_allocator]`.
     pub global_allocator: Option<[u64; 2]>,
 }
@@ -78,8 +82,18 @@ impl Binary {
             is_static,
             uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
+            shuns_malloc: !is_wrapped
+                && has("run with `RUST_BACKTRACE=1` environment variable")
+                && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"malloc")),
             global_allocator,
         })
+    }
+
+    /// The interpreter that a script names in its first line.
+    pub fn interpreter(path: &Path) -> Option<PathBuf> {
+        let bytes = map(path)?;
+        let line = bytes.strip_prefix(b"#!")?.trim_ascii_start();
+        Some(OsStr::from_bytes(line.split(u8::is_ascii_whitespace).next()?).into())
     }
 
     /// Whether the executable holds debug information for the crate whose root file is `source`.
@@ -90,10 +104,15 @@ impl Binary {
         let Ok(strings) = strings.compressed_data().and_then(|it| it.decompress()) else {
             return true;
         };
-        // rustc calls each unit of code `ROOT_FILE/@/NAME`. Split information has names of files.
+        // rustc calls each unit of code `ROOT_FILE/@/NAME`. A flag may have remapped the
+        // folder. Information that was split off leaves the names of its files.
         let has_unit = memmem::find_iter(&strings, "/@/").any(|end| {
             let start = memchr::memrchr(0, &strings[..end]).map_or(0, |at| at + 1);
-            str::from_utf8(&strings[start..end]).is_ok_and(|root| source.ends_with(root))
+            let root = String::from_utf8_lossy(&strings[start..end]);
+            let is_toolchains =
+                ["library/", "/rust", "/cargo/"].iter().any(|it| root.starts_with(it));
+            source.ends_with(&*root)
+                || !is_toolchains && source.file_name() == Path::new(&*root).file_name()
         });
         has_unit && memmem::find(&strings, b".rcgu.dwo\0").is_none()
     }

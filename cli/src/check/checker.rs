@@ -1,7 +1,7 @@
 //! Valgrind or compute-sanitizer, set up for one package.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
@@ -30,8 +30,8 @@ pub fn scratch_folder() -> Result<TempDir> {
 
 pub struct Checker {
     pub settings: Settings,
-    /// The executables that Cargo built. None of them may run outside Valgrind unnoticed.
-    pub built: Vec<PathBuf>,
+    /// Where the project's own programs are.
+    own_folders: Vec<PathBuf>,
     pub(super) program: PathBuf,
     pub(super) arguments: Vec<OsString>,
     /// The user's suppressions.
@@ -53,7 +53,7 @@ impl Checker {
             hook: Hook::write(project.target.as_deref())?,
             program: settings.valgrind.clone().unwrap_or_else(default),
             arguments: Vec::new(),
-            built: Vec::new(),
+            own_folders: project.own_folders(),
             probed: Mutex::default(),
             settings,
         };
@@ -63,7 +63,7 @@ impl Checker {
                 checker.program = SANITIZER.into();
                 checker.sanitizer_arguments(&tool)?
             }
-            None => checker.valgrind_arguments(project)?,
+            None => checker.valgrind_arguments()?,
         };
         checker.arguments.extend(checker.settings.valgrind_args.iter().map(Into::into));
         Ok(checker)
@@ -92,7 +92,7 @@ impl Checker {
         Ok(words)
     }
 
-    fn valgrind_arguments(&self, project: &Project) -> Result<Vec<OsString>> {
+    fn valgrind_arguments(&self) -> Result<Vec<OsString>> {
         let remedy = "Install it (`apt install valgrind`), or give its path with --valgrind.";
         let version = self.version(&[ONLY_OUR_OPTIONS], remedy)?;
         let minor = version.split('.').nth(1).and_then(|it| it.parse().ok()).unwrap_or(u32::MAX);
@@ -105,7 +105,7 @@ impl Checker {
         let mut words = vec![
             ONLY_OUR_OPTIONS.into(),
             format!("--tool={}", self.settings.tool()),
-            format!("--trace-children-skip={}", system_programs(project)),
+            format!("--trace-children-skip={}", system_programs(&self.own_folders)),
         ];
         words.extend(
             [
@@ -155,6 +155,11 @@ impl Checker {
         self.is_memcheck() && !self.leak_kinds().is_empty()
     }
 
+    /// Whether it is a program that should be checked.
+    pub(super) fn is_projects(&self, program: &Path) -> bool {
+        is_projects(&self.own_folders, program)
+    }
+
     /// Whether the user has chosen which children are checked.
     pub(super) fn has_own_rule_for_children(&self) -> bool {
         self.settings.valgrind_args.iter().any(|it| it.starts_with("--trace-children"))
@@ -178,8 +183,19 @@ impl Checker {
     }
 }
 
+/// A project's folders may also hold tools, and what a nested Cargo builds for itself.
+fn is_projects(own_folders: &[PathBuf], path: &Path) -> bool {
+    const FOREIGN: [&str; 6] =
+        [".", "node_modules", "valgrind", "build-script-", "build_script_", "trybuild"];
+    let is_foreign = |part: &OsStr| FOREIGN.iter().any(|it| part.to_string_lossy().starts_with(it));
+    own_folders
+        .iter()
+        .filter_map(|it| path.strip_prefix(it).ok())
+        .any(|it| !it.iter().any(is_foreign))
+}
+
 /// Patterns for the programs that are run outside Valgrind: those that the project did not build.
-fn system_programs(project: &Project) -> String {
+fn system_programs(own_folders: &[PathBuf]) -> String {
     let standard = [
         "/bin",
         "/sbin",
@@ -202,7 +218,7 @@ fn system_programs(project: &Project) -> String {
             .or_else(|| Some(env::home_dir()?.join(".rustup"))),
     );
     let is_ours = |folder: &Path| {
-        project.target.iter().any(|target| target.starts_with(folder) || folder.starts_with(target))
+        is_projects(own_folders, folder) || own_folders.iter().any(|own| own.starts_with(folder))
     };
     let folders = folders.iter().filter(|folder| folder.is_absolute() && !is_ours(folder));
     folders

@@ -55,7 +55,7 @@ pub fn account_for_unchecked(account: &mut Account, checker: &Checker, folder: &
     let Ok(list) = File::open(folder.join("outside")) else { return };
     let paths = BufReader::new(list).split(0).map_while(Result::ok);
     let paths = paths.map(|it| PathBuf::from(OsStr::from_bytes(&it)));
-    let ours: BTreeSet<PathBuf> = paths.filter(|it| checker.built.contains(it)).collect();
+    let ours: BTreeSet<PathBuf> = paths.filter(|it| checker.is_projects(it)).collect();
     for path in ours.into_iter().filter(|_| !checker.has_own_rule_for_children()) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let reason = format!(

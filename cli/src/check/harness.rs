@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::libtest::{self, Arguments};
+use super::marks::Search;
 use super::observed::Observed;
 use super::pass::{Pass, Running};
 use super::{Binary, Checker, Invocation, Update, Watcher, Workers};
@@ -70,7 +71,11 @@ impl Harness<'_> {
                 *spare.lock() = self.start(arguments, Some(&["?"; SPARE_NAMES]), pass).ok();
             }
         };
-        let running = self.start(arguments, self.names_of(tests).as_deref(), Pass::default())?;
+        let running = self.start(
+            arguments,
+            self.names_of(tests).as_deref(),
+            Pass { search: Some(Search::Sample), ..Pass::default() },
+        )?;
         self.finish(running, tests, None, &on_progress)
     }
 
@@ -84,7 +89,7 @@ impl Harness<'_> {
     ) -> Option<Vec<Sighting>> {
         let (mut waiting, mut sightings, start) = (&rerun.tests[..], Vec::new(), Instant::now());
         let pass = Pass {
-            searches_after_each_test: rerun.purpose == Purpose::Searches,
+            search: (rerun.purpose == Purpose::Searches).then_some(Search::AfterEach),
             has_deep_stacks: rerun.purpose < Purpose::Alone,
             tracks_origins: rerun.tracks_origins,
             ..Pass::default()

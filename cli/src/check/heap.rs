@@ -43,7 +43,7 @@ pub fn blindness(
         (None, Some(it)) if !is_harness => {
             Some(format!("{name} has {it} in it, whose blocks Memcheck can't see. {REMEDY}"))
         }
-        _ => None,
+        _ => binary.shuns_malloc.then(|| unseen_allocator(&name)),
     }
 }
 

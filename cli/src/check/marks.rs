@@ -14,7 +14,7 @@ pub enum Mark {
     /// A process has appeared during the test that is about to end.
     Child { process: u32, is_alive: bool },
     /// The hook's own leak search begins or ends.
-    Search(bool),
+    Search(Option<Search>),
     /// Whether Memcheck sees the blocks of Rust's global allocator.
     HeapIsSeen(bool),
     /// This process is a fork that goes on with the program's own code, and if it is a harness's,
@@ -26,6 +26,13 @@ pub enum Mark {
     Refused(u64),
     /// The frames image is not mapped, so one test's errors may merge into another's.
     Merging,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Search {
+    AfterEach,
+    /// One of the few in a first pass. It can show that a block was not yet lost when its test ended.
+    Sample,
 }
 
 impl Mark {
@@ -43,7 +50,9 @@ impl Mark {
                 result: from_hex(words.get(5)?)?,
             },
             "child" => Self::Child { process: number(1)? as u32, is_alive: number(2)? != 0 },
-            "search" | "searched" => Self::Search(words[0] == "search"),
+            "search" => Self::Search(Some(Search::AfterEach)),
+            "sample" => Self::Search(Some(Search::Sample)),
+            "searched" => Self::Search(None),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
             "forked" => Self::Forked { errors: number(1)?, has_frames: number(2)? != 0 },
             "exec" => Self::Exec { errors: number(1)? },

@@ -99,6 +99,13 @@ impl Observed {
             let inherited =
                 if file.is_of_new_program { HashMap::new() } else { self.trace.leaked.clone() };
             let (trace, said) = read(file, inherited);
+            // Valgrind goes by a script's own path, and so also checks the system's interpreter.
+            let interpreter = Binary::interpreter(&invocation.folder.join(&trace.program));
+            if trace.program != self.trace.program
+                && interpreter.is_some_and(|it| !checker.is_projects(&it))
+            {
+                continue;
+            }
             let is_last = others.get(at + 1).is_none_or(|next| next.process != file.process);
             children::account_for(
                 &mut self.children,

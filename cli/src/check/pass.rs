@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+use super::marks::Search;
 use super::process::{Ending, Supervised};
 use super::{Binary, Checker, Invocation, logs};
 use crate::exit::{Doing, Result};
@@ -18,7 +19,7 @@ use crate::suppressions::can_absorb_others;
 pub struct Pass<'a> {
     /// For a test harness: the file that it writes its results to.
     pub results_file: Option<&'a OsStr>,
-    pub searches_after_each_test: bool,
+    pub search: Option<Search>,
     /// Whether it starts up, and then waits for [`Running::give_names`].
     pub awaits_names: bool,
     pub has_deep_stacks: bool,
@@ -174,7 +175,8 @@ impl Pass<'_> {
                 ("+", true),
                 ("h", checker.is_memcheck()),
                 ("w", self.awaits_names),
-                ("s", self.searches_after_each_test),
+                ("s", self.search == Some(Search::AfterEach)),
+                ("t", self.search == Some(Search::Sample) && checker.searches_for_leaks()),
                 // Valgrind does not count a suppressed error, so the hook can't wait for one.
                 ("u", checker.rules.iter().any(can_absorb_others)),
             ];

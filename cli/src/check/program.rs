@@ -167,13 +167,11 @@ fn under_error_tool(
     let observed = Observed::read(finished, checker, invocation, binary)?;
     let status = observed.status();
     let Observed { finished, trace, children, gap } = observed;
-    let mut report = trace.report;
+    let (has_crashed, mut report) = (trace.has_crashed(), trace.report);
     report
         .findings
         .extend(trace.sightings.into_iter().filter(|it| !it.is_doubtful).map(|it| it.finding));
-    if let Some(signal) =
-        trace.signal.filter(|_| finished.ending.cut.is_none() && checker.searches_for_leaks())
-    {
+    if let Some(signal) = trace.signal.filter(|_| has_crashed && checker.searches_for_leaks()) {
         report.add_note(format!(
             "{signal} ended {}, so its leaks were not looked for",
             invocation.name()

@@ -127,7 +127,8 @@ impl Suite<'_> {
         mut observed: Observed,
     ) -> Result<Vec<TestId>> {
         let (name, status) = (self.0.invocation.name(), observed.status());
-        if observed.trace.heap_is_seen == Some(false) {
+        // Trying the allocator itself is the surer test, where that could be done.
+        if observed.trace.heap_is_seen == Some(false) && self.0.binary.global_allocator.is_none() {
             progress.blindness.get_or_insert_with(|| heap::unseen_allocator(&name));
         }
         let gap = progress.blindness.clone().or(observed.gap.clone());

@@ -52,6 +52,13 @@ pub struct Span {
 }
 
 impl Trace {
+    /// Whether the process ended in a way that may have lost its pointers. A signal from outside does
+    /// that no more than `exit` does.
+    pub fn has_crashed(&self) -> bool {
+        let crashes = ["SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS"];
+        self.signal.as_deref().is_some_and(|it| crashes.contains(&it))
+    }
+
     /// Where a child's findings are from. One that the hook has not named came after the last end.
     pub fn source_of_child(&self, process: u32) -> Source {
         let last = self.spans.len().checked_sub(1).map(|during| {

@@ -21,7 +21,10 @@ use crate::render::{self, Progress};
 pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
     let given = PathBuf::from(words.remove(0));
     let found = which::which(&given).map_err(|_| {
-        Error::unchecked(format!("can't run {}: there is no such program", given.display()))
+        Error::unchecked(format!(
+            "can't run {}: there is no such program, or it is not executable",
+            given.display()
+        ))
     })?;
     // The program sees a path as it was given.
     let program = if given.components().count() > 1 { given.clone() } else { found };

@@ -25,8 +25,7 @@ pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
         let arguments = &mut run.invocation.arguments;
         arguments.extend_from_slice(&after[after.len().min(arguments.is_empty().into())..]);
         let settings = project.settings(&cargo::package_folder(&run.invocation), &check.settings);
-        let mut checker = Checker::new(settings, &project)?;
-        checker.built.clone_from(&built.executables);
+        let checker = Checker::new(settings, &project)?;
         let mut checked = program::run(&checker, &run.invocation);
         total.printed.append(&mut checked.printed);
         total.append(checked);

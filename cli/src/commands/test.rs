@@ -51,8 +51,18 @@ pub fn run(
     if let Some(selection) = unmatched_selection(&arguments, &queue, &compiled, partition) {
         total.account.require_a_match_for(selection);
     }
+    let is_harnessed =
+        |job: &Job| matches!(job.kind, Kind::Harness { .. }) && !job.tests.is_empty();
+    let has_only_others = queue.iter().any(|it| matches!(it.kind, Kind::NoHarness))
+        && !queue.iter().any(is_harnessed)
+        && compiled.iter().all(|it| it.each.is_empty());
+    if !arguments.filters.is_empty() && has_only_others {
+        total.report.add_note(
+            "the filter was only passed to tests with no harness: no other test matches it",
+        );
+    }
     let mut doctests = take_share(partition, &mut queue, &built, &mut compiled);
-    let checkers = checkers_for(&queue, here, check, &project, &built)?;
+    let checkers = checkers_for(&queue, here, check, &project)?;
 
     let is_quiet = options.has("-q") || options.has("--quiet");
     let count = queue.iter().map(|job| job.tests.len()).sum();
@@ -150,7 +160,6 @@ fn checkers_for(
     here: Checker,
     check: &Check,
     project: &Project,
-    built: &Built,
 ) -> Result<HashMap<PathBuf, Checker>> {
     let mut checkers = HashMap::from([(current_folder(), here)]);
     for folder in queue.iter().map(|job| &job.target.package_folder) {
@@ -161,7 +170,6 @@ fn checkers_for(
             );
         }
     }
-    checkers.values_mut().for_each(|checker| checker.built.clone_from(&built.executables));
     Ok(checkers)
 }
 

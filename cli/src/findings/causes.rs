@@ -53,13 +53,13 @@ fn distinct<T: Copy + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> V
     items.filter(|&item| seen.insert(item)).collect()
 }
 
-/// A frame's source line, or its address if it has none.
+/// A frame's source line, or its function and address if it has none.
 type Line<'a> = (Option<&'a str>, Option<u64>);
 
 fn line(frame: &Frame) -> Line<'_> {
     match frame.line {
         Some(line) => (frame.file.as_deref(), Some(line.into())),
-        None => (frame.module.as_deref(), frame.address),
+        None => (frame.function.as_deref().or(frame.module.as_deref()), frame.address),
     }
 }
 

@@ -58,6 +58,7 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
         let path = function.trim_start_matches(['<', '&']);
         let is_toolchain = TOOLCHAIN_FILES.iter().any(|it| file.contains(it))
             || !is_in_project(frame) && TOOLCHAIN_PATHS.iter().any(|it| path.starts_with(it))
+            || ["alloc", "core"].iter().any(|it| is_primitives_impl_of(function, it))
             || function == "main" && file.is_empty();
         let is_system = SYSTEM_MODULES.iter().any(|it| module.starts_with(it))
             || SYSTEM_FILES.iter().any(|it| file.starts_with(it));
@@ -69,6 +70,14 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
     let is_text = finding.stack.iter().any(|it| it.module.is_none() && it.file.is_some());
     let foreign = if is_text { foreign_inlined(finding, &is_own) } else { Vec::new() };
     move |frame| is_own(frame) && !foreign.contains(frame)
+}
+
+/// Whether it is like `<u8 as alloc::Trait>::method`: only that crate can have written it.
+fn is_primitives_impl_of(function: &str, owner: &str) -> bool {
+    let parts = function.strip_prefix('<').and_then(|it| it.split_once(" as "));
+    parts.is_some_and(|(implementer, rest)| {
+        !implementer.contains("::") && rest.split("::").next() == Some(owner)
+    })
 }
 
 /// Whether its file is a path inside the project. A text log has only bare file names.

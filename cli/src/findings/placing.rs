@@ -8,7 +8,7 @@
 //! | on a test's own thread | that one |
 //! | an error on a helper thread while its test ran, or a leak on one that ended with its test | that one |
 //! | in a child process that ended with its test, when no earlier thread or child was alive | that one |
-//! | any other error, or finding of a child | each suspect that has it when it runs alone |
+//! | any other error, or finding of a child; a leak that was lost after its test | each suspect that has it when it runs alone |
 //! | any other leak | the suspects come from a pass with whole stacks, or with a search after each test |
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +31,8 @@ pub enum Source {
     OwnThread(TestId),
     /// A thread that the test started, itself or through others.
     Helper { starter: TestId, outlives: bool },
+    /// A leak that the test allocated, but that was not yet lost when it had ended.
+    HandedOn(TestId),
     /// A process that appeared during the test. It is the test's own if it ended with the test, and
     /// nothing of an earlier test was alive to start it.
     Child { during: TestId, is_own: bool },
@@ -61,6 +63,7 @@ impl Sighting {
     pub fn renumber(&mut self, ran: &[TestId]) {
         self.during = self.during.and_then(|position| ran.get(position).copied());
         if let Source::OwnThread(test)
+        | Source::HandedOn(test)
         | Source::Helper { starter: test, .. }
         | Source::Child { during: test, .. }
         | Source::Count { during: test, .. } = &mut self.source
@@ -113,6 +116,7 @@ fn blame(sighting: &Sighting) -> Blame {
         Source::Child { during, .. } | Source::Count { during, .. } => {
             Blame::Suspects(vec![during])
         }
+        Source::HandedOn(test) => Blame::Suspects(vec![test]),
         Source::NoTest => Blame::Nobody,
         Source::CutStack if is_leak && during.is_none() => Blame::Needs(Purpose::DeepStacks),
         _ if is_leak && during.is_none() => Blame::Needs(Purpose::Searches),

@@ -98,15 +98,16 @@ fn note<'a>(title: impl Into<String>) -> Group<'a> {
 fn footer(cause: &Cause<'_>) -> Vec<(Level<'static>, String)> {
     let (finding, mut facts) = (cause.example(), Vec::new());
     let has_unplaced = cause.0.iter().any(|it| it.test.is_none());
+    let verb = if finding.leak.is_some() { "allocated " } else { "" };
     match (&cause.tests()[..], &finding.suite, &finding.thread) {
         ([], Some(suite), _) => {
             facts.push(format!("in {suite}, but no one test could be shown to cause it"))
         }
         ([], None, Some(thread)) => facts.push(format!("on thread {thread}")),
         ([], ..) => {}
-        ([test], ..) => facts.push(format!("in test {test}")),
+        ([test], ..) => facts.push(format!("{verb}in test {test}")),
         (tests, ..) => {
-            facts.push(format!("in {} tests: {}", tests.len(), listed(tests, MOST_LISTED)))
+            facts.push(format!("{verb}in {} tests: {}", tests.len(), listed(tests, MOST_LISTED)))
         }
     }
     facts.extend((has_unplaced && finding.test.is_some()).then(|| "also with no test".into()));

@@ -7,7 +7,7 @@ use grindmark_report::{Event, Finding};
 
 use super::counts::{Counts, Hidden, Shown};
 use super::{Span, Trace};
-use crate::check::marks::{self, Mark, Thread};
+use crate::check::marks::{self, Mark, Search, Thread};
 use crate::findings::placing::{Sighting, Source, repeated_error};
 
 /// A stack with no bottom is taken to be cut if it is longer than this, and else to end early.
@@ -16,6 +16,7 @@ const MAIN_THREAD: Option<u32> = Some(1);
 
 struct Record {
     finding: Finding,
+    identity: u64,
     thread: Thread,
     thread_number: Option<u32>,
     /// How many tests had ended before it.
@@ -23,7 +24,7 @@ struct Record {
     during: Option<usize>,
     /// Whether it is no finding, as `causes_error` expects it.
     is_expected: bool,
-    follows_signal: bool,
+    follows_crash: bool,
 }
 
 pub struct Reader<'a> {
@@ -38,7 +39,11 @@ pub struct Reader<'a> {
     by_identity: HashMap<u64, usize>,
     /// The threads that are inside `causes_error`.
     expecting: Vec<Option<u32>>,
-    is_searching: bool,
+    searching: Option<Search>,
+    /// How many tests had ended at each sampling search.
+    sampled_at: Vec<usize>,
+    /// For each leak that those found, by identity: its blocks, and the search that first saw so many.
+    sampled: HashMap<u64, (u64, usize)>,
     has_forked_frames: bool,
     new_children: Vec<(u32, bool)>,
     has_older_child: bool,
@@ -65,7 +70,9 @@ impl<'a> Reader<'a> {
             records: Vec::new(),
             by_identity: HashMap::new(),
             expecting: Vec::new(),
-            is_searching: false,
+            searching: None,
+            sampled_at: Vec::new(),
+            sampled: HashMap::new(),
             has_forked_frames: false,
             new_children: Vec::new(),
             has_older_child: false,
@@ -115,16 +122,22 @@ impl<'a> Reader<'a> {
 
         if let Some(leak) = &mut finding.leak {
             self.counts.current.leaks += 1;
+            // A block may be hidden only for a while, so such a search makes no finding.
+            if self.searching == Some(Search::Sample) {
+                self.sampled.insert(identity, (leak.blocks, position));
+                return;
+            }
+            let is_searching = self.searching.is_some();
             let before = self.trace.leaked.entry(identity).or_default();
             // What only the parent's other threads pointed at seems lost in a forked child.
             let is_inherited = is_parents && thread != Thread::Unknown;
             // The hook's own searches show only the records that have grown.
-            if is_inherited || leak.blocks <= *before && !self.is_searching {
+            if is_inherited || leak.blocks <= *before && !is_searching {
                 return;
             }
             *before = leak.blocks.max(*before);
-            during = position.checked_sub(1).filter(|_| self.is_searching);
-            if let Some(at) = known.filter(|_| !self.is_searching) {
+            during = position.checked_sub(1).filter(|_| is_searching);
+            if let Some(at) = known.filter(|_| !is_searching) {
                 self.records[at].finding = finding;
                 return;
             }
@@ -134,15 +147,16 @@ impl<'a> Reader<'a> {
             self.counts.current.is_inexact = true;
         }
         self.by_identity.entry(identity).or_insert(self.records.len());
-        let follows_signal = self.trace.signal.is_some();
+        let follows_crash = self.trace.has_crashed();
         self.records.push(Record {
             finding,
+            identity,
             thread,
             thread_number,
             position,
             during,
             is_expected,
-            follows_signal,
+            follows_crash,
         });
     }
 
@@ -171,7 +185,11 @@ impl<'a> Reader<'a> {
                 self.trace.spans.push(span);
             }
             Mark::Child { process, is_alive } => self.new_children.push((process, is_alive)),
-            Mark::Search(is_searching) => self.is_searching = is_searching,
+            Mark::Search(search) => {
+                self.searching = search;
+                self.sampled_at
+                    .extend((search == Some(Search::Sample)).then_some(self.trace.spans.len()));
+            }
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
             Mark::Forked { errors, has_frames } => {
                 (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
@@ -221,7 +239,7 @@ impl<'a> Reader<'a> {
         for mut record in self.records.into_iter().filter(|it| !it.is_expected) {
             let source = trace.source_of(&record);
             // What a crash leaves behind is no leak, unless it is of a test that had ended.
-            let is_after_crash = record.follows_signal && record.finding.leak.is_some();
+            let is_after_crash = record.follows_crash && record.finding.leak.is_some();
             let is_doubtful = match source {
                 _ if !is_after_crash => false,
                 Source::OwnThread(test) | Source::Helper { starter: test, .. } if test >= ended => {
@@ -229,6 +247,19 @@ impl<'a> Reader<'a> {
                 }
                 Source::OwnThread(_) | Source::Helper { outlives: false, .. } => false,
                 _ => true,
+            };
+            let source = match (source, record.finding.leak) {
+                (
+                    Source::OwnThread(test) | Source::Helper { starter: test, outlives: false },
+                    Some(leak),
+                ) => {
+                    let sampled =
+                        self.sampled.get(&record.identity).filter(|it| it.0 >= leak.blocks);
+                    let not_yet_lost = test + 1..sampled.map_or(ended, |it| it.1);
+                    let is_handed_on = self.sampled_at.iter().any(|it| not_yet_lost.contains(it));
+                    if is_handed_on { Source::HandedOn(test) } else { source }
+                }
+                _ => source,
             };
             // A record that has absorbed later tests' errors has their count too.
             let most = self
