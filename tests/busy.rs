@@ -9,6 +9,8 @@ use grindmark::{Name, Tracker, Unreachable};
 use testkit::{Log, Run};
 
 const OBJECTS: usize = 6000;
+/// How many bytes of dead objects lose their names at once.
+const PAGE: usize = 8192;
 
 #[inline(never)]
 fn give_birth(tracker: &Tracker, at: *const u8) {
@@ -26,7 +28,8 @@ fn evacuate(tracker: &Tracker, from: *const u8, to: *const u8) {
 fn collect(run: Run) -> Log {
     run.closure(|| {
         let (tracker, nursery, survivors) =
-            (Tracker::new(), mapped(64 * OBJECTS), mapped(64 * OBJECTS));
+            (Tracker::new(), mapped(64 * OBJECTS + PAGE), mapped(64 * OBJECTS));
+        let nursery = nursery.wrapping_add(nursery.align_offset(PAGE));
         tracker.add_region_with(nursery, 64 * OBJECTS, Unreachable::Garbage);
         tracker.add_region_with(survivors, 64 * OBJECTS, Unreachable::Garbage);
         let at = |slot: usize| nursery.wrapping_add(64 * slot);
@@ -39,7 +42,7 @@ fn collect(run: Run) -> Log {
         }
         // The last of these is the first object of its page.
         (0..=640).for_each(|slot| give_birth(&tracker, at(slot)));
-        [survivors, at(641), at(704), at(710)].into_iter().for_each(describe);
+        [survivors, at(641), at(768), at(770)].into_iter().for_each(describe);
     })
 }
 
