@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use allocator_api2::alloc::{AllocError, Allocator};
 
 use super::padding::{RED_ZONE, padded};
-use super::quarantine::Quarantine;
+use super::quarantine::SharedQuarantine;
 use crate::names::Site;
 use crate::sys::{self, Slot};
 use crate::tools::valgrind;
@@ -38,7 +38,7 @@ pub struct Tracked<A: Allocator> {
     name: Name,
     /// Where it was made, which is given as the place of birth of its blocks.
     site: Slot<Site>,
-    held: Slot<Quarantine<(usize, Layout)>>,
+    held: Slot<SharedQuarantine<(usize, Layout)>>,
     inner: A,
 }
 
@@ -51,7 +51,7 @@ impl<A: Allocator> Tracked<A> {
             tracker: Tracker::with_red_zone(RED_ZONE),
             name,
             site: Slot::new(Location::caller()),
-            held: Slot::new(Quarantine::new()),
+            held: Slot::new(SharedQuarantine::new(HELD_BYTES)),
             inner,
         }
     }
@@ -70,7 +70,7 @@ impl<A: Allocator> Tracked<A> {
     }
 
     fn release_all(&self) -> bool {
-        self.held.get().is_some_and(|held| held.shrink_to(0, |block| self.release(block)))
+        self.held.get().is_some_and(|held| held.release_all(|block| self.release(block)))
     }
 
     #[cold]
@@ -104,9 +104,7 @@ impl<A: Allocator> Tracked<A> {
         let outer = padded(layout).filter(|_| valgrind::error_count() == errors);
         if let Some(((outer, before), held)) = outer.zip(self.held.get()) {
             let block = (block.as_ptr() as usize - before, outer);
-            held.hold(block, outer.size().max(LEAST_WEIGHT), HELD_BYTES, |block| {
-                self.release(block)
-            });
+            held.hold(block, outer.size().max(LEAST_WEIGHT), |block| self.release(block));
         }
     }
 

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::{fmt, ptr};
 
 use super::padding::{RED_ZONE, padded};
-use super::quarantine::Quarantine;
+use super::quarantine::SharedQuarantine;
 use crate::Span;
 use crate::sys::{self, Slot};
 use crate::tools::memcheck;
@@ -43,7 +43,7 @@ struct State {
     /// Whether Memcheck sees the inner allocator's blocks by itself.
     kind: AtomicU8,
     /// Each block's address and layout, as the inner allocator knows them.
-    held: Quarantine<(usize, Layout)>,
+    held: SharedQuarantine<(usize, Layout)>,
 }
 
 impl<A> Global<A> {
@@ -51,7 +51,10 @@ impl<A> Global<A> {
     pub const fn new(inner: A) -> Self {
         Self {
             inner,
-            state: Slot::new(State { kind: AtomicU8::new(UNKNOWN), held: Quarantine::new() }),
+            state: Slot::new(State {
+                kind: AtomicU8::new(UNKNOWN),
+                held: SharedQuarantine::new(HELD_BYTES),
+            }),
         }
     }
 
@@ -107,7 +110,7 @@ impl<A: GlobalAlloc> Global<A> {
             }
         };
         let mut base = ask();
-        if base.is_null() && state.held.shrink_to(0, |block| self.release(block)) {
+        if base.is_null() && state.held.release_all(|block| self.release(block)) {
             base = ask();
         }
         if base.is_null() {
@@ -126,7 +129,7 @@ impl<A: GlobalAlloc> Global<A> {
         if let Some((outer, before)) = padded(layout).filter(|_| valgrind::error_count() == errors)
         {
             let held = (block as usize - before, outer);
-            state.held.hold(held, layout.size().max(8), HELD_BYTES, |block| self.release(block));
+            state.held.hold(held, layout.size().max(8), |block| self.release(block));
         }
     }
 

@@ -8,22 +8,23 @@ use crate::sys::{self, Protection, codes, os};
 
 const PAGE: usize = 4096;
 
-/// Only [`Table::reserve`] makes a system call, so the rest can run on the real CPU.
+/// Only [`Table::reserve`] makes a system call, so the rest can run on the real CPU. It never drops
+/// its items.
 ///
 /// A `HIDDEN` table is off limits to code that Memcheck watches. Its leak search skips it, so the
 /// addresses in it keep nothing alive.
-pub(crate) struct Table<T: Copy, const HIDDEN: bool = false> {
+pub(crate) struct Table<T, const HIDDEN: bool = false> {
     start: *mut T,
     len: usize,
     capacity: usize,
 }
 
 // SAFETY: a table owns its items, as a `Vec` does.
-unsafe impl<T: Copy + Send, const HIDDEN: bool> Send for Table<T, HIDDEN> {}
+unsafe impl<T: Send, const HIDDEN: bool> Send for Table<T, HIDDEN> {}
 // SAFETY: as above.
-unsafe impl<T: Copy + Sync, const HIDDEN: bool> Sync for Table<T, HIDDEN> {}
+unsafe impl<T: Sync, const HIDDEN: bool> Sync for Table<T, HIDDEN> {}
 
-impl<T: Copy, const HIDDEN: bool> Table<T, HIDDEN> {
+impl<T, const HIDDEN: bool> Table<T, HIDDEN> {
     pub(crate) const fn new() -> Self {
         Self { start: ptr::dangling_mut(), len: 0, capacity: 0 }
     }
@@ -81,7 +82,10 @@ impl<T: Copy, const HIDDEN: bool> Table<T, HIDDEN> {
         &mut self[index]
     }
 
-    pub(crate) fn extend(&mut self, items: &[T]) -> Option<()> {
+    pub(crate) fn extend(&mut self, items: &[T]) -> Option<()>
+    where
+        T: Copy,
+    {
         self.reserve(items.len())?;
         // SAFETY: `reserve` made room, and `&mut self` shows that `items` lies elsewhere.
         unsafe { ptr::copy_nonoverlapping(items.as_ptr(), self.start.add(self.len), items.len()) };
@@ -89,7 +93,10 @@ impl<T: Copy, const HIDDEN: bool> Table<T, HIDDEN> {
         Some(())
     }
 
-    pub(crate) fn resize(&mut self, len: usize, item: T) -> Option<()> {
+    pub(crate) fn resize(&mut self, len: usize, item: T) -> Option<()>
+    where
+        T: Copy,
+    {
         self.truncate(len);
         self.reserve(len - self.len)?;
         (self.len..len).for_each(|_| self.push(item));
@@ -104,7 +111,7 @@ impl<T: Copy, const HIDDEN: bool> Table<T, HIDDEN> {
     }
 }
 
-impl<T: Copy, const HIDDEN: bool> Deref for Table<T, HIDDEN> {
+impl<T, const HIDDEN: bool> Deref for Table<T, HIDDEN> {
     type Target = [T];
 
     #[inline(always)]
@@ -114,7 +121,7 @@ impl<T: Copy, const HIDDEN: bool> Deref for Table<T, HIDDEN> {
     }
 }
 
-impl<T: Copy, const HIDDEN: bool> DerefMut for Table<T, HIDDEN> {
+impl<T, const HIDDEN: bool> DerefMut for Table<T, HIDDEN> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`.
@@ -122,7 +129,7 @@ impl<T: Copy, const HIDDEN: bool> DerefMut for Table<T, HIDDEN> {
     }
 }
 
-impl<T: Copy, const HIDDEN: bool> Drop for Table<T, HIDDEN> {
+impl<T, const HIDDEN: bool> Drop for Table<T, HIDDEN> {
     fn drop(&mut self) {
         if let Some((start, bytes)) = self.mapping() {
             // SAFETY: the mapping is this table's own.

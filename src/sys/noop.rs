@@ -20,6 +20,11 @@ impl<T> Slot<T> {
     pub(crate) const fn get(&self) -> Option<&T> {
         None
     }
+
+    #[inline(always)]
+    pub(crate) const fn get_mut(&mut self) -> Option<&mut T> {
+        None
+    }
 }
 
 #[inline(always)]

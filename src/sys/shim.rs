@@ -59,6 +59,11 @@ impl<T> Slot<T> {
     pub(crate) const fn get(&self) -> Option<&T> {
         Some(&self.0)
     }
+
+    #[inline(always)]
+    pub(crate) const fn get_mut(&mut self) -> Option<&mut T> {
+        Some(&mut self.0)
+    }
 }
 
 /// A [`Host`], or 0 before anyone has asked. It is a word because on riscv64 Valgrind stores the

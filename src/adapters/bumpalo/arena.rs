@@ -10,7 +10,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use crate::adapters::padding::{RED_ZONE, padded};
-use crate::adapters::quarantine::Quarantine;
+use crate::adapters::quarantine::SharedQuarantine;
 use crate::names::Site;
 use crate::tracker::Birth;
 use crate::{Name, Tracker, Unreachable};
@@ -22,7 +22,7 @@ const LEAST_WEIGHT: usize = 64 << 10;
 /// One for all arenas, as their objects are still named after they are gone.
 pub(super) static TRACKER: Tracker = Tracker::with_red_zone(RED_ZONE / 2);
 /// The addresses of boxed arenas that were reset or dropped.
-static HELD: Quarantine<usize> = Quarantine::new();
+static HELD: SharedQuarantine<usize> = SharedQuarantine::new(HELD_BYTES);
 
 #[derive(Debug, Default)]
 pub(super) struct Arena {
@@ -56,7 +56,7 @@ impl Arena {
             TRACKER.reset_region(chunk.start as *const u8);
         }
         let weight = self.bump.allocated_bytes().clamp(LEAST_WEIGHT, HELD_BYTES);
-        HELD.hold(Box::into_raw(self) as usize, weight, HELD_BYTES, |address| {
+        HELD.hold(Box::into_raw(self) as usize, weight, |address| {
             // SAFETY: the address is from `into_raw`, and the queue gives each out once.
             let arena = unsafe { Box::from_raw(address as *mut Self) };
             arena.chunks.iter().for_each(|chunk| TRACKER.remove_region(chunk.start as *const u8));
