@@ -39,6 +39,14 @@ fn check_planted_suite(flags: &str) -> Ran {
         (38, 18, &true.into())
     );
 
+    let held = &ran.finding_of("k_closure::invalid_read")["held_across"];
+    assert_eq!(
+        format!("{}:{}", held["file"].as_str().unwrap_or(""), held["line"]),
+        planted_at("moved")
+    );
+    assert!(ran.finding_of("c_overrun::invalid_write")["held_across"].is_null());
+    ran.says("the pointer may have been held across this call, in planted::use_after_free");
+
     // Both read the same line, so Valgrind alone would give both the first one's name.
     assert_eq!(ran.finding_of("k_closure::invalid_read")["object"], "Closure");
     assert_eq!(ran.finding_of("l_pair::invalid_read")["object"], "Pair");

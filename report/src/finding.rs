@@ -33,6 +33,10 @@ pub struct Finding {
     /// The block or object that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<Block>,
+    /// For a use of dead memory: the innermost function on both the use's stack and the death's, at
+    /// the call that led to the death. `cargo grind` fills it in, and the log readers do not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_across: Option<Frame>,
     /// What was lost, if it is a leak that Memcheck found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leak: Option<Leak>,
@@ -166,7 +170,8 @@ impl Finding {
 
     /// Every stack's frames, to change them.
     pub fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
-        self.stack.iter_mut().chain(self.related.iter_mut().flat_map(|it| &mut it.stack))
+        let others = self.related.iter_mut().flat_map(|it| &mut it.stack);
+        self.stack.iter_mut().chain(others).chain(&mut self.held_across)
     }
 
     /// The stack that a parser is adding to.

@@ -18,7 +18,7 @@ use crate::cargo::Built;
 use crate::check::{Checked, Checker, Update};
 use crate::exit::{self, Result};
 use crate::findings::account::{Account, Evidence, Subject};
-use crate::findings::frames;
+use crate::findings::{frames, held};
 use crate::render::Progress;
 use crate::{emit, interrupt, render};
 
@@ -102,6 +102,9 @@ fn conclude(
 ) -> u8 {
     account.gaps().into_iter().for_each(|gap| report.add_problem(gap));
     frames::make_paths_relative(report, root);
+    for finding in report.findings.iter_mut().filter(|it| it.held_across.is_none()) {
+        finding.held_across = held::held_across(finding);
+    }
     // With no one left to read it, the status and the files still count.
     let _ = render::report(to, report, root, output.full);
     report.complete &= emit::write_all(&output.emit, report, root);

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use grindmark_report::{Finding, Frame};
 
-use super::frames;
+use super::{frames, held};
 
 /// Findings with one cause, in their order. There is at least one.
 pub struct Cause<'a>(pub Vec<&'a Finding>);
@@ -88,14 +88,9 @@ fn keys(finding: &Finding) -> Vec<Key<'_>> {
     let test = [&finding.suite, &finding.test].map(Option::as_deref);
     keys.extend((!callers.is_empty()).then_some(Key::Call { kind, test, stack: callers }));
 
-    let is_inside_the_dead = finding.block.as_ref().is_some_and(|block| {
-        let offset = block.offset.and_then(|it| u64::try_from(it).ok());
-        block.fate.is_some() && offset.is_some() && offset < block.size
-    });
-    let death = finding.related.iter().find(|it| it.message.starts_with("Address 0x"));
-    if let Some(death) = death.filter(|_| is_inside_the_dead) {
-        let first = frames::principal(finding, &death.stack).filter(|it| is_own(it));
-        let onward = death.stack.iter().skip_while(|it| Some(*it) != first);
+    if let Some(death) = held::death_of(finding) {
+        let first = frames::principal(finding, death).filter(|it| is_own(it));
+        let onward = death.iter().skip_while(|it| Some(*it) != first);
         let lines: Vec<_> = onward.filter(|it| is_own(it)).take(2).map(line).collect();
         keys.extend((!lines.is_empty()).then_some(Key::Death(lines)));
     }

@@ -3,6 +3,7 @@
 pub mod account;
 pub mod causes;
 pub mod frames;
+pub mod held;
 pub mod placing;
 
 use grindmark_report::Finding;

@@ -77,6 +77,12 @@ pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -
         }
     }
 
+    if let Some(call) = &finding.held_across {
+        let function = one_line(call.function.as_deref().unwrap_or("?"));
+        let title = note(format!("the pointer may have been held across this call, in {function}"));
+        later.push(painter.with_source(title, call.file.as_deref(), call.line));
+    }
+
     let mut last = later.pop().map_or_else(
         || first.clone(),
         |last| {

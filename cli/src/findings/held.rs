@@ -1,0 +1,117 @@
+//! Finds the call that a stale pointer may have been held across.
+//!
+//! The stack of the use and that of the death are laid side by side from the bottom. Where they part
+//! inside one function, that function made the call that killed the object, and then used it:
+//!
+//! ```text
+//! death                      use
+//! collect                    slot
+//! push_all
+//! call, line 81   <- this    call, line 86
+//! eval, line 65              eval, line 65
+//! main                       main
+//! ```
+
+use grindmark_report::{Finding, Frame};
+
+use super::frames;
+
+/// The outermost frames of a stack that has not been cut.
+const ROOTS: [&str; 7] =
+    ["main", "(below main)", "_start", "clone", "clone3", "__clone", "start_thread"];
+/// Words in the name of a function that picks one operation after another.
+const DISPATCHERS: [&str; 10] = [
+    "eval",
+    "interp",
+    "interpret",
+    "interpreter",
+    "dispatch",
+    "exec",
+    "execute",
+    "run",
+    "step",
+    "loop",
+];
+
+/// The stack of the death, if the finding is a use of dead memory.
+pub fn death_of(finding: &Finding) -> Option<&[Frame]> {
+    let block = finding.block.as_ref().filter(|it| it.fate.is_some())?;
+    u64::try_from(block.offset?).ok().filter(|&offset| Some(offset) < block.size)?;
+    let death = finding.related.iter().find(|it| it.message.starts_with("Address 0x"))?;
+    Some(&death.stack)
+}
+
+/// The death's frame of the innermost function that is on both stacks. `None` where the stacks
+/// can't support that.
+pub fn held_across(finding: &Finding) -> Option<Frame> {
+    let (used, died) = (&finding.stack[..], death_of(finding)?);
+    let is_whole = |stack: &[Frame]| {
+        stack.last().and_then(|it| it.function.as_deref()).is_some_and(|it| ROOTS.contains(&it))
+    };
+    if !is_whole(used) || !is_whole(died) {
+        return None;
+    }
+    // Without lines, only their addresses tell two calls in one function apart.
+    let is_same_call = |a: &Frame, b: &Frame| {
+        (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line)
+            && (a.line.is_some() || a.address == b.address)
+    };
+    let mut pairs = used.iter().rev().zip(died.iter().rev());
+    let (usage, call) = pairs.find(|(usage, call)| !is_same_call(usage, call))?;
+
+    // Stacks that part in different functions are of different threads, or of one indirect call.
+    let function = call.function.as_deref().filter(|_| usage.function == call.function)?;
+    let name = function.split('<').next().filter(|it| !it.is_empty()).unwrap_or(function);
+    let name = name.rsplit("::").next().unwrap_or(name).to_lowercase();
+    // A use on an earlier line was in a later turn of a loop, which need not have kept the pointer.
+    // An optimised use may have no line.
+    let line = call.line?;
+    let is_in_order = usage.line.is_none_or(|it| usage.file == call.file && line < it);
+    // Valgrind 3.19 has no name for some inlined functions, which may be either.
+    let is_dispatcher = ["main", "unknowninlinedfun"].contains(&&*name) || is_dispatcher(&name);
+    (is_in_order && !is_dispatcher && frames::own_frames(finding)(call)).then(|| call.clone())
+}
+
+/// `eval`, `run_loop` and `MVM_interp_run` are. `eval_call` does one operation, and is not.
+fn is_dispatcher(name: &str) -> bool {
+    name.rsplit('_').next().is_some_and(|last| DISPATCHERS.contains(&last))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each stack is `FUNCTION:LINE` words, innermost first.
+    fn held(used: &str, died: &str) -> Option<String> {
+        let stack = |words: &str| -> Vec<_> {
+            let frame = |(name, line): (&str, &str)| serde_json::json!({"function": name, "module": "vm", "file": "src/vm.rs", "line": line.parse::<u32>().unwrap()});
+            words.split(' ').map(|it| frame(it.rsplit_once(':').unwrap())).collect()
+        };
+        let finding = serde_json::json!({
+            "stack": stack(used), "block": {"size": 8, "offset": 0, "fate": "moved"},
+            "related": [{"message": "Address 0x1 is", "stack": stack(died)}],
+        });
+        let frame = held_across(&serde_json::from_value(finding).unwrap())?;
+        Some(format!("{}:{}", frame.function?, frame.line?))
+    }
+
+    #[test]
+    fn it_is_the_call_in_the_activation_that_both_stacks_share() {
+        let died = "collect:9 call:83 eval:65 push_all:72 call:81 eval:65 main:1";
+        assert_eq!(held("slot:5 call:86 eval:65 main:1", died).unwrap(), "call:81");
+    }
+
+    #[test]
+    fn nothing_is_said_where_the_stacks_cant_support_it() {
+        for (used, died) in [
+            ("f:2 eval:65", "collect:9 f:1 eval:65"),
+            ("f:2 main:1", "collect:9 f:1 clone:1"),
+            ("f:2 vm::main:8 main:1", "collect:9 vm::main:7 main:1"),
+            ("add:2 MVM_interp_run:900 main:1", "collect:9 MVM_interp_run:400 main:1"),
+            ("add:2 turn:5 main:1", "collect:9 turn:5 main:1"),
+            ("add:2 turn:4 main:1", "collect:9 turn:5 main:1"),
+        ] {
+            assert_eq!(held(used, died), None, "{used}");
+        }
+    }
+}
