@@ -36,6 +36,10 @@ static int map_copy(char copy) {
                                       MAP_PRIVATE | MAP_FIXED, file, segment->p_offset - skew) != MAP_FAILED;
     }
     close(file);
+    /* Newer Valgrinds read a file's symbols at their first use, and abort if by then another file
+     * has its place (check_CFSI_related_invariants in debuginfo.c). So they are used at once. */
+    char place[64];
+    request(MAP_IP_TO_SRCLOC, (uintptr_t)base + head.file.e_entry, (uintptr_t)place, 0);
     return is_mapped;
 }
 

@@ -18,6 +18,7 @@ const MOST_NAME_BYTES: usize = 200_000;
 /// How many tests a [`Spare`] can be given.
 const SPARE_NAMES: usize = 32;
 
+/// A test binary that has Rust's own harness.
 pub struct Harness<'a> {
     pub checker: &'a Checker,
     pub invocation: &'a Invocation,

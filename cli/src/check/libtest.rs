@@ -88,10 +88,11 @@ impl Arguments {
 }
 
 /// The tests that `arguments` would run or ignore. Listing them runs none, so it needs no Valgrind.
-pub fn list(invocation: &Invocation, arguments: &Arguments) -> Result<Vec<String>> {
+/// `None` if the answer is not the harness's: a program may hold libtest, and have a `main` of its own.
+pub fn list(invocation: &Invocation, arguments: &Arguments) -> Result<Option<Vec<String>>> {
     let (program, mut command) =
         (invocation.program.display(), invocation.command(&invocation.program));
-    command.args(["--list", "--format=terse"]).args(&arguments.options).args(&arguments.narrowing);
+    command.args(["--list", "--format=pretty"]).args(&arguments.options).args(&arguments.narrowing);
     command.arg("--").args(&arguments.filters).stdin(Stdio::null());
     let output = command.output().doing(format_args!("run {program}"))?;
     if !output.status.success() {
@@ -107,7 +108,12 @@ pub fn list(invocation: &Invocation, arguments: &Arguments) -> Result<Vec<String
         line.strip_suffix(": test").or(line.strip_suffix(": benchmark")).map(String::from)
     };
     let text = String::from_utf8_lossy(&output.stdout);
-    Ok(text.lines().filter_map(name).collect())
+    let is_total = |line: &str| {
+        line.contains(" test")
+            && line.trim_end_matches('s').ends_with(" benchmark")
+            && name(line).is_none()
+    };
+    Ok(text.lines().any(is_total).then(|| text.lines().filter_map(name).collect()))
 }
 
 /// The tests that `arguments` would leave out as ignored.
@@ -115,7 +121,7 @@ pub fn list_ignored(invocation: &Invocation, arguments: &Arguments) -> Vec<Strin
     if arguments.options.iter().any(|it| it == "--ignored" || it == "--include-ignored") {
         return Vec::new();
     }
-    list(invocation, &Arguments::parse(&["--ignored".into()])).unwrap_or_default()
+    list(invocation, &Arguments::parse(&["--ignored".into()])).ok().flatten().unwrap_or_default()
 }
 
 /// Reads a line of the `--logfile`: `ok NAME`, `failed: WHY NAME` and the like. Returns the outcome

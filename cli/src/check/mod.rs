@@ -13,7 +13,6 @@
 pub mod harness;
 pub mod libtest;
 pub mod program;
-pub mod suite;
 
 mod binary;
 mod checker;
@@ -29,6 +28,7 @@ mod pass;
 mod process;
 mod reruns;
 mod sanitizer;
+mod suite;
 mod trace;
 mod workers;
 

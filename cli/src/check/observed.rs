@@ -88,6 +88,14 @@ impl Observed {
                 self.trace = trace;
                 continue;
             }
+            children::account_for(
+                &mut self.children,
+                checker,
+                invocation,
+                &self.finished,
+                (file, &trace),
+                false,
+            );
             let Trace { is_whole, ends_in_exec, ref signal, ref defects, .. } = trace;
             self.trace.is_whole = is_whole && self.trace.spans.is_empty();
             self.trace.ends_in_exec = ends_in_exec || !self.trace.spans.is_empty();

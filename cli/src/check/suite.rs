@@ -17,9 +17,6 @@ use crate::findings::account::{EntryId, Evidence, Subject};
 use crate::findings::placing::{Placing, Sighting, Source, TestId};
 use crate::interrupt;
 
-/// A test binary that has Rust's own harness.
-pub struct Suite<'a>(pub Harness<'a>);
-
 /// What the first passes have shown so far.
 #[derive(Default)]
 struct Progress {
@@ -32,16 +29,16 @@ struct Progress {
     blindness: Option<String>,
 }
 
-impl Suite<'_> {
-    /// To be called from one of `workers`.
-    pub fn run(&self) -> Checked {
-        let arguments = Arguments::parse(&self.0.invocation.arguments);
-        let refusal = heap::refusal(self.0.checker, &self.0.invocation.name(), self.0.binary);
-        if refusal.is_none() && !(self.0.binary.takes_hook && self.0.checker.has_xml()) {
+impl Harness<'_> {
+    /// Checks all of its tests. To be called from one of its `workers`.
+    pub fn check(&self) -> Checked {
+        let arguments = Arguments::parse(&self.invocation.arguments);
+        let refusal = heap::refusal(self.checker, &self.invocation.name(), self.binary);
+        if refusal.is_none() && !(self.binary.takes_hook && self.checker.has_xml()) {
             return self.run_each_in_a_process(&arguments);
         }
         let (mut progress, start) = (Progress::default(), Instant::now());
-        for name in self.0.names {
+        for name in self.names {
             let mut test = Test::default();
             test.name.clone_from(name);
             progress.checked.report.tests.push(test);
@@ -55,22 +52,22 @@ impl Suite<'_> {
         result.unwrap_or_else(|error| checked.account.explain_the_rest(&error.message));
 
         let reruns = Reruns {
-            names: self.0.names,
-            has_origins: self.0.checker.settings.track_origins,
-            budget: self.0.checker.settings.rerun_budget(start.elapsed()),
-            workers: self.0.workers,
-            watch: self.0.watch,
+            names: self.names,
+            has_origins: self.checker.settings.track_origins,
+            budget: self.checker.settings.rerun_budget(start.elapsed()),
+            workers: self.workers,
+            watch: self.watch,
         };
         let shortage =
-            reruns.run(&mut placing, |rerun, left| self.0.rerun(&arguments, rerun, left, &spare));
+            reruns.run(&mut placing, |rerun, left| self.rerun(&arguments, rerun, left, &spare));
         let order = arguments.shuffles.then(|| "the tests ran in the order of their list".into());
         let notes = shortage
             .into_iter()
             .chain(order)
-            .chain(self.0.checker.options_set_aside(self.0.invocation));
+            .chain(self.checker.options_set_aside(self.invocation));
         notes.for_each(|note| checked.report.add_note(note));
         for (test, mut finding) in placing.finish() {
-            finding.test = test.map(|test| self.0.names[test].clone());
+            finding.test = test.map(|test| self.names[test].clone());
             checked.report.findings.push(finding);
         }
         checked
@@ -79,8 +76,8 @@ impl Suite<'_> {
     /// For a tool or a binary that the hook can't serve.
     fn run_each_in_a_process(&self, arguments: &Arguments) -> Checked {
         let mut total = Checked::default();
-        let ignored = libtest::list_ignored(self.0.invocation, arguments);
-        for name in self.0.names {
+        let ignored = libtest::list_ignored(self.invocation, arguments);
+        for name in self.names {
             if ignored.contains(name) {
                 let mut test = Test::default();
                 (test.name, test.outcome) = (name.clone(), Outcome::Ignored);
@@ -88,14 +85,14 @@ impl Suite<'_> {
                 total.account.add(Subject::Test(name.clone()), Evidence::Ignored);
                 continue;
             }
-            let invocation = self.0.invocation_with(arguments.for_checking(Some(&[name]), false));
+            let invocation = self.invocation_with(arguments.for_checking(Some(&[name]), false));
             let test = AsTest {
                 name,
                 captures: true,
                 shows_output: arguments.shows_output,
                 ..AsTest::default()
             };
-            let mut checked = program::test(self.0.checker, &invocation, test, self.0.watch);
+            let mut checked = program::test(self.checker, &invocation, test, self.watch);
             total.printed.append(&mut checked.printed);
             total.append(checked);
         }
@@ -103,14 +100,13 @@ impl Suite<'_> {
     }
 
     fn run_all(&self, arguments: &Arguments, progress: &mut Progress) -> Result<()> {
-        progress.blindness =
-            heap::blindness(self.0.checker, self.0.invocation, self.0.binary, true);
-        let mut waiting: Vec<TestId> = (0..self.0.names.len()).collect();
+        progress.blindness = heap::blindness(self.checker, self.invocation, self.binary, true);
+        let mut waiting: Vec<TestId> = (0..self.names.len()).collect();
         while !waiting.is_empty() {
             if interrupt::has_come() {
                 return Err(Error::unchecked(interrupt::REASON));
             }
-            let (ran, observed) = self.0.first_pass(arguments, &waiting, &progress.spare)?;
+            let (ran, observed) = self.first_pass(arguments, &waiting, &progress.spare)?;
             let mut settled = self.take_pass(arguments, progress, &ran, observed)?;
             settled.sort_unstable();
             waiting.retain(|test| settled.binary_search(test).is_err());
@@ -126,9 +122,9 @@ impl Suite<'_> {
         ran: &[TestId],
         mut observed: Observed,
     ) -> Result<Vec<TestId>> {
-        let (name, status) = (self.0.invocation.name(), observed.status());
+        let (name, status) = (self.invocation.name(), observed.status());
         // Trying the allocator itself is the surer test, where that could be done.
-        if observed.trace.heap_is_seen == Some(false) && self.0.binary.global_allocator.is_none() {
+        if observed.trace.heap_is_seen == Some(false) && self.binary.global_allocator.is_none() {
             progress.blindness.get_or_insert_with(|| heap::unseen_allocator(&name));
         }
         let gap = progress.blindness.clone().or(observed.gap.clone());
@@ -185,7 +181,7 @@ impl Suite<'_> {
         span: &Span,
         observed: &Observed,
     ) -> (Outcome, String, Evidence) {
-        let (name, status) = (&self.0.names[test], observed.status());
+        let (name, status) = (&self.names[test], observed.status());
         let result = span.result.as_ref().and_then(|it| libtest::read_result(it, name));
         match (result, observed.finished.ending.cut, &observed.trace.signal) {
             (Some((Outcome::Ignored, _)), ..) => {

@@ -11,7 +11,6 @@ use crate::args::{Check, Jobs};
 use crate::check::harness::Harness;
 use crate::check::libtest::{self, Arguments};
 use crate::check::program::{self, AsTest};
-use crate::check::suite::Suite;
 use crate::check::{Binary, Checker, Invocation, Update, Workers};
 use crate::emit;
 use crate::exit::{Doing, Error, Result};
@@ -56,12 +55,14 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             }
         };
         program::test(&checker, &invocation, AsTest { name: &name, ..AsTest::default() }, &announce)
-    } else if binary.is_libtest && !is_doctest {
-        let (names, workers) =
-            (&libtest::list(&invocation, &arguments)?, &Workers::new(Jobs::default().count()));
+    } else if binary.is_libtest
+        && !is_doctest
+        && let Some(names) = &libtest::list(&invocation, &arguments)?
+    {
+        let workers = &Workers::new(Jobs::default().count());
         let (checker, invocation, progress) = (&checker, &invocation, progress(names.len()));
         let watch = &watcher(&progress);
-        let suite = Suite(Harness {
+        let suite = Harness {
             checker,
             invocation,
             binary,
@@ -69,8 +70,8 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             is_whole_selection: true,
             workers,
             watch,
-        });
-        let mut checked = workers.map(&[suite], Suite::run).remove(0);
+        };
+        let mut checked = workers.map(&[suite], Harness::check).remove(0);
         show(&progress, &given.to_string_lossy(), &mut checked);
         // As Cargo's runner it sees one binary of many, and the filter may match in another.
         if let Some(selection) =

@@ -69,12 +69,10 @@ impl Job {
             kind.map_or(vec!["--lib".into()], |kind| vec![kind.0.into(), it.target.name.clone()])
         });
         let target = Target::new(&invocation, package.map(|it| it.name.to_string()), selector);
-        let (kind, tests) = match binary.is_libtest {
-            true => (
-                Kind::Harness { binary, is_whole_selection: true },
-                libtest::list(&invocation, &Arguments::parse(&invocation.arguments))?,
-            ),
-            false => {
+        let list = || libtest::list(&invocation, &Arguments::parse(&invocation.arguments));
+        let (kind, tests) = match if binary.is_libtest { list()? } else { None } {
+            Some(tests) => (Kind::Harness { binary, is_whole_selection: true }, tests),
+            None => {
                 (Kind::NoHarness, vec![artifact.map_or(invocation.name(), |it| it.target.name)])
             }
         };

@@ -11,7 +11,6 @@ use crate::cargo::{self, Build, Built, options::Options};
 use crate::check::harness::Harness;
 use crate::check::libtest::{self, Arguments};
 use crate::check::program::{self, AsTest};
-use crate::check::suite::Suite;
 use crate::check::{Checked, Checker, Partition, Watcher, Workers};
 use crate::emit;
 use crate::exit::{self, Doing, Error, Result};
@@ -108,8 +107,11 @@ fn unmatched_selection(
     let has_matches = queue.iter().any(|it| !it.tests.is_empty())
         || compiled.iter().any(|it| !it.each.is_empty());
     let has_tests = || {
-        let mut all = queue.iter().map(|job| libtest::list(&job.invocation, &Arguments::default()));
-        has_matches || all.any(|it| it.is_ok_and(|it| !it.is_empty()))
+        let mut all = queue
+            .iter()
+            .filter(|job| matches!(job.kind, Kind::Harness { .. }))
+            .map(|job| libtest::list(&job.invocation, &Arguments::default()));
+        has_matches || all.any(|it| it.is_ok_and(|it| it.is_some_and(|it| !it.is_empty())))
     };
     // A share may be empty, and `--skip` is no mistake in a package that has no tests.
     given.selection().filter(|_| {
@@ -183,16 +185,10 @@ fn run_job(
     let (invocation, names) = (&job.invocation, &job.tests);
     let test = AsTest { name: &names[0], captures: true, shows_output, ..AsTest::default() };
     match job.kind {
-        Kind::Harness { binary, is_whole_selection } => Suite(Harness {
-            checker,
-            invocation,
-            binary,
-            names,
-            is_whole_selection,
-            workers,
-            watch,
-        })
-        .run(),
+        Kind::Harness { binary, is_whole_selection } => {
+            Harness { checker, invocation, binary, names, is_whole_selection, workers, watch }
+                .check()
+        }
         Kind::NoHarness => program::test(checker, invocation, test, watch),
         Kind::Doctest { should_fail } => program::test(
             checker,
