@@ -56,10 +56,6 @@ impl Observed {
         exit::of_process(self.finished.ending.status)
     }
 
-    pub fn whole_output(&self) -> Output {
-        Output::new(self.finished.folder.path(), [WHOLE; 2], &[WHOLE])
-    }
-
     fn read_xml(
         &mut self,
         files: &[LogFile],

@@ -52,6 +52,11 @@ impl Output {
         Self(parts.map(|(stream, name, range)| (stream, folder.join(name), range)).collect())
     }
 
+    /// All that a pass printed.
+    pub fn whole(folder: &Path) -> Self {
+        Self::new(folder, [WHOLE; 2], &[WHOLE])
+    }
+
     /// The end of each part, which is where a failure's message is.
     pub fn text(&self) -> String {
         let mut bytes = Vec::new();

@@ -5,7 +5,7 @@ use std::fs;
 use grindmark_report::{Outcome, Test};
 
 use super::observed::Observed;
-use super::output::{Output, WHOLE};
+use super::output::Output;
 use super::pass::{Finished, Pass};
 use super::{Binary, Checked, Checker, Invocation, Update, Watcher, heap, logs, sanitizer};
 use crate::exit::{self, Doing, Error, Result};
@@ -42,7 +42,7 @@ pub fn run(checker: &Checker, invocation: &Invocation) -> Checked {
     match check(checker, invocation, &name, Pass { limit, ..Pass::default() }) {
         Ok(Ran { mut checked, evidence, finished, .. }) => {
             checked.account.add(Subject::Whole(name), evidence);
-            checked.printed.add(&output_of(&finished));
+            checked.printed.add(&Output::whole(finished.folder.path()));
             checked
         }
         Err(error) => Checked::failed(&name, error.message),
@@ -113,10 +113,10 @@ pub fn test(
         } else {
             ""
         };
-        test.output = Some(output_of(&finished).text() + why);
+        test.output = Some(Output::whole(finished.folder.path()).text() + why);
     }
     if it.shows_output || !it.captures {
-        checked.printed.add(&output_of(&finished));
+        checked.printed.add(&Output::whole(finished.folder.path()));
     }
     // Cargo's status for a doctest that fails is the harness's, whatever the doctest's own was.
     let harness_status =
@@ -129,10 +129,6 @@ pub fn test(
     checked.account.add(Subject::Test(it.name.into()), evidence);
     checked.report.tests.push(test);
     checked
-}
-
-fn output_of(finished: &Finished) -> Output {
-    Output::new(finished.folder.path(), [WHOLE; 2], &[WHOLE])
 }
 
 fn check(checker: &Checker, invocation: &Invocation, name: &str, pass: Pass<'_>) -> Result<Ran> {

@@ -160,7 +160,7 @@ impl Harness<'_> {
         if settled.is_empty() {
             let cut = observed.finished.ending.cut.map(|it| it.reason(&name));
             return Err(Error::unchecked(cut.or(observed.gap.clone()).unwrap_or_else(|| {
-                let printed = observed.whole_output().text().replace("warning: `--logfile` is deprecated", "");
+                let printed = Output::whole(observed.finished.folder.path()).text().replace("warning: `--logfile` is deprecated", "");
                 let start = format!("{name} ended with status {status} before its first test. Run it with `cargo test` to see why.");
                 [&start, printed.trim()].join("\n").trim().into()
             })));

@@ -101,9 +101,8 @@ fn result(cause: &Cause<'_>, level: ResultLevel, root: &Path) -> SarifResult {
 
 /// GitHub refuses a result with no line of a file. A finding that has none is put on the manifest.
 fn place(finding: &Finding, root: &Path) -> Location {
-    let stacks = || [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack));
     let with_lines = || {
-        stacks()
+        frames::stacks(finding)
             .filter_map(|it| frames::principal(finding, it))
             .filter(|it| it.file.is_some() && it.line.is_some())
     };

@@ -1,7 +1,8 @@
 //! The account of a run: each thing that was to run, and the evidence that it was checked.
 //!
-//! An entry is opened before its subject runs, and starts with no evidence. So a path that forgets
-//! one ends in status 98, and never in 0. [`Account::status`] is the one place that decides.
+//! A harness's tests have their entries before they run, with no evidence, so a path that forgets
+//! one ends in status 98. Anything else is added with its evidence once it has run.
+//! [`Account::status`] is the one place that decides.
 
 use grindmark_report::Report;
 
@@ -14,7 +15,7 @@ const MOST_NAMED: usize = 3;
 pub enum Subject {
     /// A test or a doctest.
     Test(String),
-    /// A test binary, a program, a child process or a saved log.
+    /// A test binary, a program or a child process.
     Whole(String),
 }
 
@@ -58,7 +59,7 @@ impl Account {
         }
     }
 
-    /// Opens and settles at once, for what becomes known only by running: a child process.
+    /// Opens and settles at once, for what has already run.
     pub fn add(&mut self, subject: Subject, evidence: Evidence) {
         self.entries.push((subject, Some(evidence)));
     }

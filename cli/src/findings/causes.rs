@@ -75,8 +75,8 @@ fn keys(finding: &Finding) -> Vec<Key<'_>> {
         return Vec::new();
     }
     let (kind, is_own) = (finding.kind.as_str(), frames::own_frames(finding));
-    let stacks = [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack));
-    let lines = stacks.filter_map(|it| frames::principal(finding, it)).map(line).collect();
+    let lines =
+        frames::stacks(finding).filter_map(|it| frames::principal(finding, it)).map(line).collect();
     // One line may allocate all of a VM's types, and each that leaks is a bug of its own.
     let object = finding.object.as_deref().filter(|_| finding.leak.is_some());
     let mut keys = vec![Key::Lines { kind, object, lines }];

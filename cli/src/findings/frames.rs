@@ -41,12 +41,17 @@ const SYSTEM_FILES: [&str; 10] = [
     "shim.c",
 ];
 
+/// A finding's own stack, and then the others.
+pub fn stacks(finding: &Finding) -> impl Iterator<Item = &Vec<Frame>> + Clone {
+    [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack))
+}
+
 /// Returns a test for whether a frame of `finding` is the user's code or a library's, and not of
 /// the toolchain, the C library, Valgrind or grindmark.
 pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
     // An inlined frame has no path in its name, so grindmark's are known by their folder.
-    let stacks = finding.stack.iter().chain(finding.related.iter().flat_map(|it| &it.stack));
-    let library = stacks
+    let library = stacks(finding)
+        .flatten()
         .filter(|it| it.function.as_deref().is_some_and(|it| it.starts_with("grindmark")))
         .find_map(|frame| {
             let file = frame.file.as_deref()?;
@@ -104,9 +109,8 @@ pub fn principal<'a>(finding: &Finding, stack: &'a [Frame]) -> Option<&'a Frame>
 /// There such a frame has no path in its name, and hardly any folder, so it looks like the user's.
 /// It is kept if it has the file of a frame that is the user's and is not inlined.
 fn foreign_inlined(finding: &Finding, is_own: impl Fn(&Frame) -> bool) -> Vec<Frame> {
-    let stacks = [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack));
-    let calls =
-        stacks.flat_map(|it| it.chunk_by(|a, b| a.address.is_some() && a.address == b.address));
+    let calls = stacks(finding)
+        .flat_map(|it| it.chunk_by(|a, b| a.address.is_some() && a.address == b.address));
     let own_files: Vec<_> =
         calls.clone().filter_map(<[_]>::last).filter(|it| is_own(it)).map(file_name).collect();
     let is_foreign = |it: &&Frame| {

@@ -44,8 +44,8 @@ pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -
         .map_or((None, None), |it| (it.fate.as_deref(), it.born_at.as_deref()));
     // A dead object's stack is of its death, so its birth is only a line. So is that of an object
     // whose stack is of a later move, or was taken on another thread.
-    let stacks = || finding.related.iter().map(|it| &it.stack).chain([&finding.stack]);
-    let lacks_birth = fate.is_some() || stacks().any(|it| is_after_birth(it) || is_cut_short(it));
+    let lacks_birth =
+        fate.is_some() || frames::stacks(finding).any(|it| is_after_birth(it) || is_cut_short(it));
     if let Some((file, line)) = born_at.filter(|_| lacks_birth).and_then(|it| it.rsplit_once(':')) {
         later.push(painter.with_source(note("born here"), Some(file), line.parse().ok()));
     }

@@ -2,7 +2,7 @@
 
 use grindmark_report::Finding;
 
-use crate::findings::{is_uninitialised, lacks_origin};
+use crate::findings::{frames, is_uninitialised, lacks_origin};
 
 /// Words in the names of the functions that switch stacks.
 const COROUTINES: [&str; 8] = [
@@ -17,9 +17,10 @@ const COROUTINES: [&str; 8] = [
 ];
 
 pub fn hints(finding: &Finding) -> impl Iterator<Item = &'static str> {
-    let frames = || finding.stack.iter().chain(finding.related.iter().flat_map(|it| &it.stack));
     let is_under = |words: &str| {
-        frames().any(|it| it.function.as_deref().is_some_and(|it| it.contains(words)))
+        frames::stacks(finding)
+            .flatten()
+            .any(|it| it.function.as_deref().is_some_and(|it| it.contains(words)))
     };
     let is_about_a_stack = finding
         .related
