@@ -54,4 +54,7 @@ pub use names::Name;
 pub use quarantine::Quarantine;
 pub use span::Span;
 pub use tools::{cachegrind, callgrind, dhat, drd, helgrind, memcheck, valgrind};
-pub use tracker::{Access, AllocHook, Census, CensusIter, Move, Tracker, Unreachable};
+pub use tracker::{
+    Access, AllocHook, Census, CensusIter, Description, Field, Move, ObjectState, Tracker,
+    Unreachable, Width,
+};

@@ -5,13 +5,13 @@
 
 mod common;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hint::black_box;
 use std::sync::{Barrier, Mutex, RwLock};
 use std::thread;
 
 use grindmark::memcheck::{self, LeakReport};
-use grindmark::{Access, Name, Tracker, Unreachable, valgrind};
+use grindmark::{Access, Name, ObjectState, Tracker, Unreachable, valgrind};
 use testkit::Run;
 
 const PAGE: usize = 4096;
@@ -22,6 +22,8 @@ const MEMORY: usize = 4 * REGION + PAGE;
 const SWAPS: usize = 8;
 const STEPS_BETWEEN_SWAPS: usize = 400;
 const STEPS_BETWEEN_PROBES: usize = 5;
+const STEPS_BETWEEN_VERIFIES: usize = 50;
+const WORD: usize = size_of::<usize>();
 
 /// Steps share it. A leak search or a description holds it alone.
 static QUIET: RwLock<()> = RwLock::new(());
@@ -56,6 +58,8 @@ struct Model {
     /// Each one's start and end.
     regions: [(usize, usize); 2],
     objects: BTreeMap<usize, Object>,
+    /// The pointers that `verify` has been tried on.
+    stored: BTreeSet<usize>,
 }
 
 /// Defines functions that differ only in name, so that a stack shows which one acted.
@@ -86,6 +90,7 @@ impl Model {
             random: fastrand::Rng::with_seed(seed * 100 + u64::from(red_zone)),
             regions: [(start, start + REGION), (start + REGION, start + REGION + PAGE)],
             objects: BTreeMap::new(),
+            stored: BTreeSet::new(),
         };
         for (lo, hi) in model.regions {
             model.tracker.add_region_with(pointer(lo), hi - lo, Unreachable::Garbage);
@@ -281,6 +286,45 @@ impl Model {
         }
     }
 
+    /// Whether `verify` should report a field that holds `value`.
+    fn dangles(&self, value: usize) -> bool {
+        let (mut is_dead, mut may_be_live) = (false, false);
+        for (&at, object) in self.objects.range(value - 1000..=value) {
+            let is_inside = value < at + object.size || value & !7 == at;
+            match object.fate {
+                None => may_be_live |= is_inside || value == at + object.size,
+                // A tag does not reach across the start of another object.
+                Some(_) => is_dead = is_inside,
+            }
+        }
+        is_dead && !may_be_live && self.is_in_a_region(value, value + 1)
+    }
+
+    /// Stores random pointers in some live objects, and checks that `verify` reports those that dangle.
+    fn verify(&mut self) {
+        let _alone = QUIET.write();
+        let mut fields = BTreeMap::new();
+        for _ in 0..12 {
+            let Some(at) = self.any_live() else { continue };
+            let (object, value) = (&self.objects[&at], self.random.usize(..REGION * 2));
+            let field = (at + self.random.usize(..object.size)).next_multiple_of(WORD);
+            let value = self.regions[0].0 + value;
+            // A pointer is reported only once.
+            if field + WORD <= at + object.written && self.stored.insert(value) {
+                fields.insert(field, value);
+            }
+        }
+        // SAFETY: each field is aligned, and is in the written part of a live object.
+        let swap = |(&field, &value)| (field, unsafe { (field as *mut usize).replace(value) });
+        let before: BTreeMap<usize, usize> = fields.iter().map(swap).collect();
+        let expected = fields.values().filter(|&&value| self.dangles(value)).count();
+        let errors = valgrind::error_count().unwrap();
+        assert_eq!(self.tracker.verify(), Ok(expected), "{fields:x?}");
+        assert_eq!(valgrind::error_count().unwrap() - errors, expected);
+        println!("VERIFIED {} {expected}", fields.len());
+        before.iter().for_each(|it| _ = swap(it));
+    }
+
     /// Prints what the model expects of an address, then has Memcheck describe it.
     fn probe(&mut self) {
         let address = self.any_address();
@@ -293,6 +337,18 @@ impl Model {
         let state = memcheck::get_validity(pointer(address), &mut bits).ok().map(|()| bits == [0]);
         let expected = live.map(|(at, it)| address - at < it.written).or(is_open.then_some(true));
         assert_eq!(state, expected, "at {address:#x}");
+
+        let described = self.tracker.describe(pointer(address)).unwrap();
+        let state = |fate| match fate {
+            None => ObjectState::Live,
+            Some("freed") => ObjectState::Freed,
+            Some("reset") => ObjectState::Reset,
+            Some(_) => ObjectState::Moved,
+        };
+        assert_eq!(
+            described.map(|it| (it.start as usize, it.size, it.name, it.state)),
+            object.map(|(at, it)| (at, it.size, self.names[it.name], state(it.fate))),
+        );
 
         let expected = object.map_or("nothing".into(), |(at, Object { size, name, fate, by, .. })| {
             let place = match address.checked_sub(at) {
@@ -333,6 +389,9 @@ fn histories(memory: *const u8, setting: Setting) {
                 if step % STEPS_BETWEEN_PROBES == 0 {
                     model.probe();
                 }
+                if step % STEPS_BETWEEN_VERIFIES == 0 {
+                    model.verify();
+                }
             }
         }
     };
@@ -353,11 +412,22 @@ fn check(setting: Setting, memory: impl FnOnce(&dyn Fn(*const u8))) {
     let run = Run::new(&["--num-callers=8", "--fair-sched=yes"]);
     let run = run.env("GRINDMARK_BUSY_AFTER", if setting.is_busy { "0" } else { "never" });
     let log = run.closure(|| memory(&|memory| histories(memory, setting)));
-    log.assert_clean();
+    for record in log.records() {
+        record.has(&[", points at Class"]);
+    }
+    assert!(!log.text.contains("Warning") && !log.text.contains("not checked"));
+    let sum = |column: usize| -> usize {
+        let lines = log.stdout.lines().filter_map(|it| it.split_once("VERIFIED "));
+        lines.map(|(_, it)| it.split(' ').nth(column).unwrap().parse::<usize>().unwrap()).sum()
+    };
+    let (stored, dangling) = (sum(0), sum(1));
+    assert!(dangling >= 20 && stored >= 2 * dangling, "{dangling} of {stored} pointers dangled");
+    log.assert_has(&format!("ERROR SUMMARY: {dangling} errors"));
 
     let mut seen = BTreeMap::<&str, usize>::new();
     for probe in log.text.split("EXPECT ").skip(1) {
         let (mut expected, said) = probe.split_once('\n').unwrap();
+        let said = said.split(", points at ").next().unwrap().rsplit_once('\n').unwrap().0;
         if let Some(if_named) = expected.strip_prefix("perhaps ") {
             expected = if said.contains("born at") { if_named } else { "nothing" };
         }

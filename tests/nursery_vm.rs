@@ -23,7 +23,7 @@ fn site(file: &str, marker: &str) -> String {
 }
 
 fn label(name: &str, fate: &str, file: &str, marker: &str) -> String {
-    format!(": {name} ({fate}born at examples/nursery_vm/{})", line(file, marker))
+    format!(": {name} ({fate}born at examples/nursery_vm/{}", line(file, marker))
 }
 
 #[test]
@@ -47,13 +47,39 @@ fn missed_root() {
 
 #[test]
 fn missed_write_barrier() {
-    planted("missed-barrier").has(&[
+    let [dangling, read] = vm(&["missed-barrier", "--depth", "3"]).expect();
+    dangling.has(&[
+        ": Tally.count, 8 bytes inside Tally, points at Pair, which was reset (holder born at",
+        &line("builtins.rs", "let instance ="),
+        &label("Pair", "reset; ", "builtins.rs", "self.object(PAIR"),
+        &line("nursery.rs", "tracker.reset_region("),
+    ]);
+    read.has(&[
         "Invalid read of size 8",
         &site("builtins.rs", "// missed-barrier"),
         "is 8 bytes inside a block of size 24 ",
         &label("Pair", "reset; ", "builtins.rs", "self.object(PAIR"),
         &line("nursery.rs", "tracker.reset_region("),
     ]);
+}
+
+#[test]
+fn read_three_collections_later() {
+    planted("late-read").has(&[
+        "Invalid read of size 1",
+        &site("eval.rs", "// late-read"),
+        &label("String", "reset; ", "eval.rs", "self.string(text)"),
+        &line("eval.rs", "self.push_all(body"),
+    ]);
+}
+
+#[test]
+fn collecting_at_every_allocation_is_clean() {
+    let log = vm(&["--stress", "--depth", "2", "--rounds", "1"]);
+    log.assert_clean();
+    let (objects, rest) = log.stdout.lines().last().unwrap().split_once(" objects, ").unwrap();
+    let collections: u32 = rest.trim_end_matches(" collections").parse().unwrap();
+    assert!(collections >= objects.parse().unwrap());
 }
 
 #[test]
@@ -100,7 +126,7 @@ fn uninitialised_field() {
         "uninitialised value",
         "eval",
         "Uninitialised value was created",
-        &label("Tally", "", "builtins.rs", "let instance ="),
+        &label("Tally.note", "", "builtins.rs", "let instance ="),
         &line("heap.rs", "self.tracker.alloc("),
     ]);
 }
@@ -118,7 +144,8 @@ fn double_free() {
 
 #[test]
 fn leak_in_old_space() {
-    planted("leak").has(&[
+    let [_label_of_the_phase, unit] = vm(&["leak", "--depth", "3"]).expect();
+    unit.has(&[
         "13 bytes in 1 blocks are definitely lost",
         &label("String", "", "eval.rs", "self.string(text)"),
         // Its birth, in the nursery, and not its promotion.

@@ -136,6 +136,21 @@ pub fn lives() {
     );
 }
 
+pub fn verify() {
+    for live in [100_000, 1_000_000] {
+        let (mut malloc, mut ours) = (f64::MAX, f64::MAX);
+        for _ in 0..3 {
+            malloc = malloc.min(life("release", "malloc", "equal", live, 2_000_000 / live).0);
+            ours = ours.min(numbers(valgrind(own("verify", "release")).arg(live.to_string()))[0]);
+        }
+        row(
+            &format!("`verify` for each of {live} live objects of 56 bytes, over malloc and free"),
+            format!("{:.2}x", ours / malloc),
+            format!("{:.2} µs, {:.2} µs", ours / 1e3, malloc / 1e3),
+        );
+    }
+}
+
 pub fn large() {
     against_malloc("release", "tracker", "mixed", 10_000_000, 1);
 }

@@ -4,9 +4,10 @@ mod library;
 mod measure;
 mod suites;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("native", library::native),
     ("lives", library::lives),
+    ("verify", library::verify),
     ("suites", suites::usual),
     ("build", library::cold_builds),
     ("readers", suites::readers),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::thread;
 
-use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
+use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::check::Partition;
 use crate::emit::Emit;
@@ -34,6 +34,38 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Checking(Checking),
+    /// Stops `test`, `run` or `exec` at its first finding, and opens gdb there
+    #[command(subcommand)]
+    Debug(Checking),
+    /// Reads saved logs of Valgrind or compute-sanitizer, or stored JSON reports
+    Report {
+        /// The logs; - is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Leaves out what a shipped set or a file suppresses
+        #[arg(long, value_name = "NAME_OR_PATH")]
+        suppressions: Vec<PathBuf>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Lists, shows, checks and writes suppressions
+    #[command(subcommand)]
+    Supp(Supp),
+    /// Prints a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Rewrites the output of a monitor command, for the commands that `debug` adds to gdb
+    #[command(hide = true)]
+    ForGdb { question: Question },
+}
+
+/// The commands that run something under a checker.
+#[derive(Subcommand)]
+pub enum Checking {
     /// Runs the tests. Takes the arguments of `cargo test`, and these
     #[command(
         override_usage = "cargo grind test [OPTIONS] [CARGO'S ARGUMENTS] [-- THE TESTS' ARGUMENTS]"
@@ -68,25 +100,23 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         program: Vec<OsString>,
     },
-    /// Reads saved logs of Valgrind or compute-sanitizer, or stored JSON reports
-    Report {
-        /// The logs; - is standard input
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-        /// Leaves out what a shipped set or a file suppresses
-        #[arg(long, value_name = "NAME_OR_PATH")]
-        suppressions: Vec<PathBuf>,
-        #[command(flatten)]
-        output: Output,
-    },
-    /// Lists, shows, checks and writes suppressions
-    #[command(subcommand)]
-    Supp(Supp),
-    /// Prints a shell's completion script
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
+}
+
+impl Checking {
+    pub fn check_mut(&mut self) -> &mut Check {
+        let (Self::Test { check, .. } | Self::Run { check, .. } | Self::Exec { check, .. }) = self;
+        check
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Question {
+    /// What is at the address
+    What,
+    /// gdb's commands that set the start and the size of the object there
+    Extent,
+    /// Where the pointers are stored
+    Who,
 }
 
 #[derive(Subcommand)]
@@ -174,7 +204,9 @@ pub fn parse() -> Cli {
     }
     let others = take_passed(&mut words);
     let mut cli = Cli::parse_from(words);
-    if let Command::Test { passed, .. } | Command::Run { passed, .. } = &mut cli.command {
+    if let Command::Checking(command) | Command::Debug(command) = &mut cli.command
+        && let Checking::Test { passed, .. } | Checking::Run { passed, .. } = command
+    {
         *passed = others;
     }
     cli
@@ -188,7 +220,7 @@ fn take_passed(words: &mut Vec<OsString>) -> Passed {
         words[at].to_string_lossy().starts_with("--color") || words[at - 1] == "--color"
     };
     let at = (1..words.len())
-        .find(|&at| !is_color(at))
+        .find(|&at| !is_color(at) && words[at] != "debug")
         .filter(|&at| words[at] == "test" || words[at] == "run");
     let Some((at, subcommand)) = at.and_then(|at| Some((at, cli.find_subcommand(&words[at])?)))
     else {

@@ -16,6 +16,11 @@ pub fn catch() {
     }
 }
 
+/// Ends the run as Ctrl-C would.
+pub fn raise() {
+    FLAG.store(true, Ordering::Relaxed);
+}
+
 pub fn has_come() -> bool {
     FLAG.load(Ordering::Relaxed)
 }

@@ -1,12 +1,14 @@
 //! How to check a program. The command line and `metadata.grind` tables have the same settings.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 use grindmark_report::LeakKind;
 use serde::Deserialize;
 
+use crate::findings::stop::Debugger;
 use crate::suppressions;
 
 #[derive(Args, Clone, Debug, Default, Deserialize)]
@@ -38,6 +40,10 @@ pub struct Settings {
     /// Adds an argument for Valgrind, or for compute-sanitizer
     #[arg(long = "valgrind-arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
     pub valgrind_args: Vec<String>,
+    /// `cargo grind debug` sets it.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub debugger: Option<Arc<dyn Debugger>>,
 }
 
 fn parse_leak_kinds(words: &str) -> Result<Vec<LeakKind>, String> {
@@ -56,6 +62,7 @@ impl Settings {
             valgrind: inner.valgrind.clone().or(self.valgrind.clone()),
             tool: inner.tool.clone().or(self.tool.clone()),
             valgrind_args: [&self.valgrind_args[..], &inner.valgrind_args].concat(),
+            debugger: inner.debugger.clone(),
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub enum Bug {
     MissedRoot = 1,
     MissedBarrier,
+    LateRead,
     ReadAfterReset,
     Overrun,
     Underrun,
@@ -15,9 +16,10 @@ pub enum Bug {
     Leak,
 }
 
-pub const ALL: [(&str, Bug); 8] = [
+pub const ALL: [(&str, Bug); 9] = [
     ("missed-root", Bug::MissedRoot),
     ("missed-barrier", Bug::MissedBarrier),
+    ("late-read", Bug::LateRead),
     ("read-after-reset", Bug::ReadAfterReset),
     ("overrun", Bug::Overrun),
     ("underrun", Bug::Underrun),

@@ -58,10 +58,7 @@ impl Vm<'_> {
             Builtin::Subtract => Value::int(a.as_int() - b.as_int()),
             Builtin::Equal => truth(a == b),
             Builtin::Cons => self.object(PAIR, base),
-            Builtin::Class => {
-                self.stack[base] = Value::int(self.heap.add_class(&a.object().text()).into());
-                self.object(CLASS, base)
-            }
+            Builtin::Class => self.class(base),
             Builtin::New => self.instance(base),
             Builtin::IsA => {
                 let header_at = if Bug::Underrun.is_planted() { -1 } else { 0 };
@@ -88,6 +85,14 @@ impl Vm<'_> {
                 Value::NIL
             }
         }
+    }
+
+    /// `(class NAME FIELD...)`. All are strings.
+    fn class(&mut self, base: usize) -> Value {
+        let texts: Vec<String> = self.stack.drain(base..).map(show).collect();
+        let number = self.heap.add_class(&texts[0], &texts[1..]);
+        self.stack.extend([Value::int(number.into()), Value::int(texts.len() as i64 - 1)]);
+        self.object(CLASS, base)
     }
 
     /// `(new CLASS FIELD...)`. Fields that are not given are nil.

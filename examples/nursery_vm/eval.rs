@@ -19,11 +19,11 @@ pub struct Vm<'p> {
 }
 
 impl<'p> Vm<'p> {
-    pub fn new(program: &'p Program, globals: &[Value]) -> Self {
+    pub fn new(program: &'p Program, globals: &[Value], heap: Heap) -> Self {
         let mut stack = globals.to_vec();
         // The extra nil is the top level's frame.
         stack.resize(program.globals.len() + 1, Value::NIL);
-        Self { program, heap: Heap::new(), stack, last_printed: None }
+        Self { program, heap, stack, last_printed: None }
     }
 
     pub fn run(mut self) -> Heap {
@@ -61,6 +61,7 @@ impl<'p> Vm<'p> {
                 self.stack.truncate(base);
                 result
             }
+            Expr::Phase(label, body) => self.phase(label, body, frame),
             Expr::Call(callee, arguments) => self.call(callee, arguments, frame),
         }
     }
@@ -92,6 +93,21 @@ impl<'p> Vm<'p> {
         let result = body.iter().fold(Value::NIL, |_, expr| self.eval(expr, base));
         self.stack.truncate(base);
         result
+    }
+
+    /// `(phase LABEL BODY...)` runs the body, and then says that it is done.
+    fn phase(&mut self, label: &Expr, body: &[Expr], frame: usize) -> Value {
+        let (base, mut label) = (self.stack.len(), self.eval(label, frame));
+        if !Bug::LateRead.is_planted() {
+            self.stack.push(label);
+        }
+        self.push_all(body, frame);
+        if !Bug::LateRead.is_planted() {
+            label = self.stack[base];
+        }
+        self.stack.truncate(base);
+        println!("phase {} is done", char::from(label.object().byte(0))); // late-read
+        Value::NIL
     }
 
     /// Makes an object of the values on the stack from `base` up, and pops them.

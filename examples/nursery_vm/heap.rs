@@ -18,34 +18,40 @@ pub struct Heap {
     remembered: Vec<Object>,
     /// The old space is swept when it has this many objects.
     sweep_at: usize,
+    /// Whether each allocation collects, so that a missed root shows at once.
+    is_stressed: bool,
     pub objects: u64,
     pub collections: u64,
 }
 
 impl Heap {
-    pub fn new() -> Self {
+    /// Under Memcheck, `held_spaces` emptied spaces of the nursery are kept from reuse.
+    pub fn new(held_spaces: usize, is_stressed: bool) -> Self {
         let tracker = Tracker::with_red_zone(8);
         Self {
             names: BUILT_IN.map(Name::from_static).into(),
-            nursery: Nursery::new(&tracker),
+            nursery: Nursery::new(&tracker, held_spaces),
             old: OldSpace::new(&tracker),
             tracker,
             remembered: Vec::new(),
             sweep_at: 10_000,
+            is_stressed,
             objects: 0,
             collections: 0,
         }
     }
 
-    pub fn add_class(&mut self, name: &str) -> Class {
-        self.names.push(Name::new(name));
+    pub fn add_class(&mut self, name: &str, fields: &[String]) -> Class {
+        let parts = fields.iter().zip((8..).step_by(8)).map(|(field, at)| (&**field, at..at + 8));
+        self.names.push(Name::new(name).with_parts(&parts.collect::<Vec<_>>()));
         Class::try_from(self.names.len() - 1).expect("too many classes")
     }
 
     /// An object with only its header set. Every object not reached from `roots` may die.
     #[track_caller]
     pub fn alloc(&mut self, class: Class, size: usize, roots: &mut [Value]) -> Object {
-        let object = self.bump(size).unwrap_or_else(|| self.make_room(size, roots));
+        let object = if self.is_stressed { None } else { self.bump(size) };
+        let object = object.unwrap_or_else(|| self.make_room(size, roots));
         self.tracker.alloc(object.0, size, self.names[usize::from(class)]);
         object.set_header(Header::new(class, size));
         self.objects += 1;
@@ -87,7 +93,7 @@ impl Heap {
         self.collections += 1;
         self.nursery.begin_collection();
         let mut unscanned = std::mem::take(&mut self.remembered);
-        for root in roots {
+        for root in roots.iter_mut() {
             *root = self.evacuate(*root, promote_all, &mut unscanned);
         }
         while let Some(object) = unscanned.pop() {
@@ -99,6 +105,13 @@ impl Heap {
             }
         }
         self.nursery.end_collection(&self.tracker);
+        self.verify(roots);
+    }
+
+    /// Has Memcheck report each root and each field that still points at a dead object.
+    fn verify(&self, roots: &[Value]) {
+        let _ = self.tracker.verify_roots(roots, Name::from_static("the value stack"));
+        let _ = self.tracker.verify();
     }
 
     fn evacuate(&mut self, value: Value, promote_all: bool, unscanned: &mut Vec<Object>) -> Value {
@@ -134,6 +147,7 @@ impl Heap {
             }
         }
         self.old.sweep(&self.tracker);
+        self.verify(roots);
         self.sweep_at = 10_000 + 2 * self.old.objects.len();
     }
 }

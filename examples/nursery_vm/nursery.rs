@@ -1,31 +1,28 @@
-//! The nursery: one 4 MB block, in two halves that take turns.
+//! The nursery: two spaces of 2 MB that take turns.
 
 use std::mem::MaybeUninit;
 
-use grindmark::{Tracker, Unreachable};
+use grindmark::{Quarantine, Tracker, Unreachable};
 
 use crate::object::Space;
 
-const WORDS: usize = (4 << 20) / 8;
+const BYTES: usize = 2 << 20;
 
 pub struct Nursery {
     /// Where objects are born, and where a collection puts survivors.
     pub active: Space,
     /// Empty, except during a collection.
     pub from: Space,
-    _memory: Vec<MaybeUninit<u64>>,
+    /// Under Memcheck, emptied spaces wait here, so that a stale pointer still finds its object dead.
+    emptied: Quarantine<Space>,
+    memory: Vec<Vec<MaybeUninit<u64>>>,
 }
 
 impl Nursery {
-    pub fn new(tracker: &Tracker) -> Self {
-        let mut memory = Box::new_uninit_slice(WORDS).into_vec();
-        let (low, high) = memory.split_at_mut(WORDS / 2);
-        let [active, from] = [low, high].map(|half| Space::new(half, tracker.red_zone()));
-        for half in [&active, &from] {
-            // Most objects here are never freed one by one, so losing one is no leak.
-            tracker.add_region_with(half.start, half.len, Unreachable::Garbage);
-        }
-        Self { active, from, _memory: memory }
+    pub fn new(tracker: &Tracker, held_spaces: usize) -> Self {
+        let mut memory = Vec::new();
+        let [active, from] = [(); 2].map(|()| new_space(&mut memory, tracker));
+        Self { active, from, emptied: Quarantine::new(held_spaces * BYTES), memory }
     }
 
     pub fn begin_collection(&mut self) {
@@ -35,6 +32,16 @@ impl Nursery {
     pub fn end_collection(&mut self, tracker: &Tracker) {
         // What was not moved dies here, and the forwarding words close.
         tracker.reset_region(self.from.start);
-        self.from.used = 0;
+        let reusable = self.emptied.hold(Space { used: 0, ..self.from }, BYTES);
+        self.from = reusable.unwrap_or_else(|| new_space(&mut self.memory, tracker));
     }
+}
+
+fn new_space(memory: &mut Vec<Vec<MaybeUninit<u64>>>, tracker: &Tracker) -> Space {
+    let mut words = Box::new_uninit_slice(BYTES / 8).into_vec();
+    let space = Space::new(&mut words, tracker.red_zone());
+    memory.push(words);
+    // Most objects here are never freed one by one, so losing one is no leak.
+    tracker.add_region_with(space.start, space.len, Unreachable::Garbage);
+    space
 }

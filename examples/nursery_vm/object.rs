@@ -144,7 +144,7 @@ pub struct Space {
     pub len: usize,
     pub used: usize,
     /// The gap on each side of an object: 0 outside Valgrind.
-    red_zone: usize,
+    pub red_zone: usize,
 }
 
 impl Space {

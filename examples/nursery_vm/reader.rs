@@ -20,6 +20,7 @@ pub enum Expr {
     /// The number of its body in [`Program::functions`].
     Lambda(usize),
     Builtin(Builtin, Vec<Expr>),
+    Phase(Box<Expr>, Vec<Expr>),
     Call(Box<Expr>, Vec<Expr>),
 }
 
@@ -87,7 +88,7 @@ impl Reader {
 
     fn form(&mut self) -> Expr {
         let head = self.tokens.next_if(|&head| {
-            matches!(head, "define" | "if" | "lambda") || Builtin::named(head).is_some()
+            matches!(head, "define" | "if" | "lambda" | "phase") || Builtin::named(head).is_some()
         });
         match head {
             Some("define") => {
@@ -97,6 +98,7 @@ impl Reader {
             Some("if") => {
                 Expr::If(self.list(Self::expr).try_into().ok().expect("`if` takes three"))
             }
+            Some("phase") => Expr::Phase(Box::new(self.expr()), self.list(Self::expr)),
             Some("lambda") => {
                 assert_eq!(self.token(), "(", "`lambda` takes a list of parameters");
                 let parameters = self.list(Self::token);

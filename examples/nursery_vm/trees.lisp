@@ -1,7 +1,7 @@
 ; Binary trees. The host sets `depth` and `rounds`.
 
-(define Node (class "Node" 2))
-(define Tally (class "Tally" 2))   ; the last result, and a note
+(define Node (class "Node" "left" "right"))
+(define Tally (class "Tally" "count" "note"))
 (define unit "nodes")
 
 (define tree (lambda (d)
@@ -33,6 +33,10 @@
 (set tally 0 (cons depth nil))
 (collect)
 (set tally 0 (get (get tally 0) 0))
+
+; A label waits through three collections, and other objects are born in between.
+(collect)
+(phase "A" (collect) (cons 1 2) (collect) (count (tree 4)) (collect))
 
 (print "# binary trees")
 

@@ -77,6 +77,7 @@ impl Collector {
             | Event::Started { .. }
             | Event::Unshown { .. }
             | Event::Message { .. }
+            | Event::Description(_)
             | Event::Suppressed { .. }
             | Event::StackOverflow => {}
         }

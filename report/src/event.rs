@@ -1,6 +1,6 @@
 //! What the parsers produce.
 
-use crate::{Finding, LeakKind, Report};
+use crate::{Finding, Frame, LeakKind, Report};
 
 pub(crate) const MOST_RECORD_LINES: usize = 10_000;
 pub(crate) const MOST_DISTINCT: usize = 100_000;
@@ -46,7 +46,11 @@ pub enum Event {
         thread: Option<u32>,
         /// Without its last line end.
         text: String,
+        /// The stack, if the request asked for one.
+        stack: Vec<Frame>,
     },
+    /// What a monitor command has said of an address, which is always text. Its words are in `related`.
+    Description(Box<Finding>),
     /// A signal has ended a process.
     #[non_exhaustive]
     Killed {
@@ -91,11 +95,11 @@ pub enum Event {
 
 impl Event {
     /// A client's message. Those in which a tracker says that it could not check are problems.
-    pub(crate) fn of_message(thread: Option<u32>, text: String) -> Self {
+    pub(crate) fn of_message(thread: Option<u32>, text: String, stack: Vec<Frame>) -> Self {
         let starts = ["grindmark: not checked: ", "grindmark: out of memory"];
         match starts.iter().any(|it| text.starts_with(it)) {
             true => Self::Problem(text),
-            false => Self::Message { thread, text },
+            false => Self::Message { thread, text, stack },
         }
     }
 }

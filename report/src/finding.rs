@@ -33,6 +33,12 @@ pub struct Finding {
     /// The block or object that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<Block>,
+    /// For a dangling pointer: where it is stored. `object` and `block` are then of its dead target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<Holder>,
+    /// What had happened at its address, oldest first, if that address was watched.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Occurrence>,
     /// For a use of dead memory: the innermost function on both the use's stack and the death's, at
     /// the call that led to the death. `cargo grind` fills it in, and the log readers do not.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,6 +86,47 @@ pub struct Block {
     pub born_at: Option<String>,
     /// The part of the object that the finding is about, if its parts have names.
     pub part: Option<String>,
+}
+
+/// The live object, or the roots, that a dangling pointer is stored in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Holder {
+    /// Its name.
+    pub object: String,
+    /// Of the pointer from its start, in bytes.
+    pub offset: u64,
+    /// The part that the pointer is in, if its parts have names.
+    pub part: Option<String>,
+    /// The `FILE:LINE` where it was allocated. Roots have none.
+    pub born_at: Option<String>,
+    /// Where the pointer is stored.
+    pub address: Option<u64>,
+}
+
+impl Holder {
+    /// Equal for two pointers in one field of one kind of object. All the items of an array that
+    /// are 128 bytes or more into it count as one field, and so do all of some roots.
+    fn field(&self) -> impl Hash {
+        let offset = (self.part.is_none() && self.born_at.is_some()).then(|| self.offset.min(128));
+        (&*self.object, self.born_at.as_deref(), self.part.as_deref(), offset)
+    }
+}
+
+/// One thing that happened to one occupant of a watched address.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Occurrence {
+    /// `born`, `moved in`, `resized`, `renamed`, or how it died: `freed`, `reset` or `moved`.
+    pub event: String,
+    /// The occupant's name.
+    pub object: Option<String>,
+    /// Its size and place of birth, and where in it the watched address is.
+    pub block: Block,
+    /// Innermost first.
+    pub stack: Vec<Frame>,
 }
 
 /// Memory that was not freed.
@@ -149,6 +196,7 @@ impl Finding {
     pub fn identity(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         (&self.kind, &self.object, self.block.as_ref().map(|block| &block.fate)).hash(&mut hasher);
+        self.holder.as_ref().map(Holder::field).hash(&mut hasher);
         if self.leak.is_none() {
             // Words with digits in them are addresses, coordinates and counts, which vary.
             let mut previous = "";
@@ -171,7 +219,8 @@ impl Finding {
     /// Every stack's frames, to change them.
     pub fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
         let others = self.related.iter_mut().flat_map(|it| &mut it.stack);
-        self.stack.iter_mut().chain(others).chain(&mut self.held_across)
+        let history = self.history.iter_mut().flat_map(|it| &mut it.stack);
+        self.stack.iter_mut().chain(others).chain(history).chain(&mut self.held_across)
     }
 
     /// The stack that a parser is adding to.

@@ -39,7 +39,7 @@ mod valgrind;
 
 pub use collect::read;
 pub use event::Event;
-pub use finding::{Block, Finding, Leak, LeakKind, Related};
+pub use finding::{Block, Finding, Holder, Leak, LeakKind, Occurrence, Related};
 pub use format::read_events;
 pub use frame::Frame;
 pub use lines::decode;

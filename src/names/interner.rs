@@ -1,7 +1,7 @@
 //! Keeps one lasting copy of each text.
 
-use super::lookup::{Lookup, mix};
 use crate::support::cpu::SimulatedCpu;
+use crate::support::lookup::{Lookup, mix};
 use crate::support::table::Table;
 use crate::sys::{Protection, os};
 

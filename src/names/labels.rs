@@ -1,15 +1,16 @@
 //! Labels: a name and a line of birth, with a stub for each fate that the object can have.
 
 use core::ffi::{CStr, c_char};
-use core::fmt::{self, Display, Write};
+use core::fmt::{Display, Write};
 use core::panic::Location;
 use core::ptr;
 
 use super::Name;
 use super::image::Image;
 use super::interner::Interner;
-use super::lookup::{Lookup, mix};
+use super::texts::Text;
 use crate::support::cpu::SimulatedCpu;
+use crate::support::lookup::{Lookup, mix};
 use crate::support::table::Table;
 use crate::support::text::{Escaped, Use};
 use crate::sys::{self, Builtin, RequestStub, os};
@@ -19,7 +20,6 @@ use crate::tools::valgrind;
 const DEFAULT_CAP: usize = 50_000;
 /// How many of a name's parts get a stub, to be the origin of their undefined bytes.
 const MOST_PARTS: usize = 32;
-const LONGEST_NAME: usize = 16 << 10;
 
 pub(crate) type Site = &'static Location<'static>;
 
@@ -51,13 +51,26 @@ pub(crate) enum Fate {
     LiveInNewChunk,
 }
 
-const FATES: [Fate; 5] = [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved, Fate::LiveInNewChunk];
+pub(crate) const FATES: [Fate; 5] =
+    [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved, Fate::LiveInNewChunk];
+
+impl Fate {
+    /// How the object died, if it has.
+    pub(crate) fn word(self) -> Option<&'static str> {
+        match self {
+            Self::Live | Self::LiveInNewChunk => None,
+            Self::Freed => Some("freed"),
+            Self::Reset => Some("reset"),
+            Self::Moved => Some("moved"),
+        }
+    }
+}
 
 /// What a label is made from.
 #[derive(Clone, Copy)]
 pub(crate) struct LabelKey {
-    name: Name,
-    site: Site,
+    pub(crate) name: Name,
+    pub(super) site: Site,
     /// For a renamed object, the `FILE:LINE` that its earlier name gave at run time, or empty.
     earlier_birthplace: &'static str,
 }
@@ -69,7 +82,7 @@ impl LabelKey {
     }
 
     /// The `FILE:LINE` that is shown in place of `site`, or empty.
-    fn birthplace(&self) -> &'static str {
+    pub(super) fn birthplace(&self) -> &'static str {
         Some(self.name.birthplace()).filter(|it| !it.is_empty()).unwrap_or(self.earlier_birthplace)
     }
 
@@ -154,6 +167,19 @@ impl Labels {
         LabelKey { name, site: old.site, earlier_birthplace: old.birthplace() }
     }
 
+    pub(crate) fn key(&self, label: LabelId) -> LabelKey {
+        self.labels[label.number()].key
+    }
+
+    /// A stub whose symbol is `text`, if there can be one.
+    pub(crate) fn add_stub(
+        &mut self,
+        _: SimulatedCpu<'_>,
+        text: impl Display,
+    ) -> Option<RequestStub> {
+        if self.degraded { None } else { self.image.add(&[text]).ok()?.next() }
+    }
+
     /// Whether some labels have no stubs.
     #[inline(always)]
     pub(crate) fn is_degraded(&self) -> bool {
@@ -185,7 +211,7 @@ impl Labels {
     pub(crate) fn add(&mut self, cpu: SimulatedCpu<'_>, key: LabelKey) -> Option<()> {
         let mut texts = Table::<Text>::new();
         texts.extend(&FATES.map(|fate| Text { key, fate, part: None }))?;
-        for part in key.name.parts().split(", ").filter_map(read_part).take(MOST_PARTS) {
+        for part in key.name.each_part().take(MOST_PARTS) {
             texts.extend(&[Text { key, fate: Fate::Live, part: Some(part) }])?;
         }
         let (namings, first_part) = (self.namings.len(), self.parts.len());
@@ -247,64 +273,4 @@ fn cap() -> usize {
             DEFAULT_CAP
         })
     })
-}
-
-/// Reads `cdr 16..24`.
-fn read_part(part: &'static str) -> Option<(&'static str, usize, usize)> {
-    let (name, range) = part.rsplit_once(' ')?;
-    let (start, end) = range.split_once("..")?;
-    Some((name, start.parse().ok()?, end.parse().unwrap_or(usize::MAX)))
-}
-
-/// What a report shows. Only the name can hold a bracket, so it is read from the right.
-///
-/// ```text
-/// NAME (born at FILE:LINE)
-/// NAME (moved; born at FILE:LINE; parts car 8..16, cdr 16..24)
-/// NAME (born at FILE:LINE; last moved or renamed here)
-/// NAME.cdr (born at FILE:LINE; part cdr)
-/// ```
-#[derive(Clone, Copy)]
-struct Text {
-    key: LabelKey,
-    fate: Fate,
-    part: Option<(&'static str, usize, usize)>,
-}
-
-impl Display for Text {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut name = self.key.name.text();
-        // Valgrind would demangle a symbol that starts so, or take it as an order to redirect.
-        if ["_Z", "_R", "_D", "_vg", "___Z"].iter().any(|prefix| name.starts_with(prefix)) {
-            out.write_str("\\u{5f}")?;
-            name = &name[1..];
-        }
-        let end = (0..=LONGEST_NAME.min(name.len())).rfind(|&at| name.is_char_boundary(at));
-        let (shown, rest) = name.split_at(end.unwrap_or(0));
-        let cut = if rest.is_empty() { "" } else { "…" };
-        let fate = match self.fate {
-            Fate::Live | Fate::LiveInNewChunk => "",
-            Fate::Freed => "freed; ",
-            Fate::Reset => "reset; ",
-            Fate::Moved => "moved; ",
-        };
-        let shown = Escaped(shown, Use::Name);
-        match self.part {
-            Some((part, ..)) => write!(out, "{shown}{cut}.{part} (born at ")?,
-            None => write!(out, "{shown}{cut} ({fate}born at ")?,
-        }
-        let LabelKey { name, site, .. } = self.key;
-        match self.key.birthplace() {
-            "" => write!(out, "{}:{}", Escaped(site.file(), Use::Detail), site.line())?,
-            place => write!(out, "{}", Escaped(place, Use::Detail))?,
-        }
-        if self.fate == Fate::LiveInNewChunk {
-            out.write_str("; last moved or renamed here")?;
-        }
-        match (self.part, name.parts()) {
-            (Some((part, ..)), _) => write!(out, "; part {part})"),
-            (None, "") => out.write_str(")"),
-            (None, parts) => write!(out, "; parts {parts})"),
-        }
-    }
 }

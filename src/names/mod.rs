@@ -17,14 +17,15 @@ mod elf;
 mod image;
 mod interner;
 mod labels;
-mod lookup;
 mod machine;
+mod texts;
 
 use core::fmt::{self, Write};
 use core::hash::{Hash, Hasher};
 use core::ops::Range;
 
-pub(crate) use labels::{Fate, LabelId, LabelKey, Labels, Naming, Site};
+pub(crate) use labels::{FATES, Fate, LabelId, LabelKey, Labels, Naming, Site};
+pub(crate) use texts::{Birthplace, Dangling, Place};
 
 use crate::support::lock::Shared;
 use crate::support::table::Table;
@@ -122,6 +123,21 @@ impl Name {
         self.0.get().map_or(&[], |bytes| bytes)
     }
 
+    /// The name in two registers.
+    #[inline(always)]
+    pub(crate) fn to_words(self) -> (usize, usize) {
+        (self.bytes().as_ptr() as usize, self.bytes().len())
+    }
+
+    /// # Safety
+    ///
+    /// The words are from [`Self::to_words`].
+    #[inline(always)]
+    pub(crate) unsafe fn from_words(start: usize, len: usize) -> Self {
+        // SAFETY: as the caller promised.
+        Self(Slot::new(unsafe { &*core::ptr::slice_from_raw_parts(start as *const u8, len) }))
+    }
+
     fn field(self, number: usize) -> &'static str {
         let field = self.bytes().split(|&byte| byte == SEPARATOR).nth(number);
         field.and_then(|field| core::str::from_utf8(field).ok()).unwrap_or("")
@@ -133,6 +149,21 @@ impl Name {
 
     fn parts(self) -> &'static str {
         self.field(1)
+    }
+
+    /// Each part's name, start and end.
+    fn each_part(self) -> impl Iterator<Item = (&'static str, usize, usize)> {
+        self.parts().split(", ").filter_map(|part| {
+            let (name, range) = part.rsplit_once(' ')?;
+            let (start, end) = range.split_once("..")?;
+            Some((name, start.parse().ok()?, end.parse().unwrap_or(usize::MAX)))
+        })
+    }
+
+    /// The name and the start of the part that holds the byte at `offset`.
+    pub(crate) fn part_at(self, offset: usize) -> Option<(&'static str, usize)> {
+        let (name, start, _) = self.each_part().find(|it| (it.1..it.2).contains(&offset))?;
+        Some((name, start))
     }
 
     fn birthplace(self) -> &'static str {
@@ -154,7 +185,14 @@ impl fmt::Display for Name {
 
 impl PartialEq for Name {
     fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text()
+        // A decoder may compare names for each field of each object, so this stops at the first
+        // difference.
+        let (own, others) = (self.bytes(), other.bytes());
+        let mut at = 0;
+        while at < own.len() && at < others.len() && own[at] == others[at] && own[at] != SEPARATOR {
+            at += 1;
+        }
+        (at == own.len() || own[at] == SEPARATOR) && (at == others.len() || others[at] == SEPARATOR)
     }
 }
 

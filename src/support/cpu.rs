@@ -17,7 +17,7 @@ pub(crate) struct RealCpu<'call>(PhantomData<&'call *const ()>);
 impl RealCpu<'_> {
     /// # Safety
     ///
-    /// The caller is the planning function of a [`Job`](crate::sys::Job), or a test that runs
+    /// The caller is the function of a [`Job`](crate::sys::Job), or a test that runs
     /// outside Valgrind.
     #[inline(always)]
     pub(crate) unsafe fn assume() -> Self {

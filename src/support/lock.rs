@@ -98,10 +98,10 @@ fn when_free<R, W: FnMut(RealCpu<'_>, usize) -> R>(work: W) -> Option<R> {
         entry as usize
     }
     // Memcheck will not see the result being written, so its bytes must count as defined already.
-    let mut state = Call { job: Job::new(call::<R, W>), work, result: MaybeUninit::<R>::zeroed() };
+    let mut state = Call { job: Job(call::<R, W>), work, result: MaybeUninit::<R>::zeroed() };
     for attempts in 0.. {
-        // SAFETY: `work` has the proof that binds it to a job's limits, and no request is planned.
-        match unsafe { sys::run((&raw mut state).cast()) } {
+        // SAFETY: `work` has the proof that binds it to a job's limits.
+        match unsafe { sys::run_job((&raw mut state).cast()) } {
             it if it == Entry::Granted as usize => {
                 // SAFETY: `call` has written it.
                 return Some(unsafe { state.result.assume_init() });

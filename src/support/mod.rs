@@ -2,6 +2,7 @@
 
 pub(crate) mod cpu;
 pub(crate) mod lock;
+pub(crate) mod lookup;
 pub(crate) mod once;
 pub(crate) mod procfs;
 pub(crate) mod store;

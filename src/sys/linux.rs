@@ -105,6 +105,38 @@ pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) 
     }
 }
 
+/// This process's memory as a file. Reading it never faults, and ignores the pages' protection.
+pub(crate) struct OwnMemory {
+    descriptor: c_int,
+    _errno: KeepErrno,
+}
+
+impl OwnMemory {
+    pub(crate) fn open() -> Option<Self> {
+        let errno = KeepErrno::new();
+        // SAFETY: the path is a C string.
+        let file =
+            unsafe { libc::open(c"/proc/self/mem".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) };
+        (file >= 0).then(|| Self { descriptor: file, _errno: errno })
+    }
+
+    /// Returns how many bytes it has read. That is fewer than asked if the rest are not mapped.
+    pub(crate) fn read(&self, at: usize, into: &mut [u8]) -> usize {
+        // SAFETY: the pointer and the length come from one slice.
+        let count = unsafe {
+            libc::pread64(self.descriptor, into.as_mut_ptr().cast(), into.len(), at as _)
+        };
+        count.try_into().unwrap_or(0)
+    }
+}
+
+impl Drop for OwnMemory {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is this value's own.
+        unsafe { libc::close(self.descriptor) };
+    }
+}
+
 /// libc's search, which is quick even where the library is not optimised.
 pub(crate) fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
     if cfg!(target_arch = "s390x") {
@@ -147,6 +179,12 @@ pub(crate) fn now() -> Duration {
 pub(crate) fn process_id() -> u32 {
     // SAFETY: `getpid` has no precondition.
     unsafe { libc::getpid() as u32 }
+}
+
+/// The kernel's number for this thread. Unlike its handle, a later thread does not soon get the same.
+pub(crate) fn thread_id() -> usize {
+    // SAFETY: the system call has no precondition.
+    unsafe { libc::syscall(libc::SYS_gettid) as usize }
 }
 
 /// It is never 0.

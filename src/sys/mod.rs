@@ -8,7 +8,7 @@ mod backend;
 
 pub(crate) use backend::*;
 
-use core::ptr;
+use core::mem::MaybeUninit;
 
 /// A request: its code, then five arguments.
 pub(crate) type Words = [usize; 6];
@@ -42,6 +42,7 @@ pub(crate) struct Request {
 pub(crate) enum Builtin {
     Object,
     NoObject,
+    DanglingPointer,
     NoLiveObject,
     ObjectOverlaps,
     OutsideRegions,
@@ -52,7 +53,7 @@ pub(crate) enum Builtin {
     RegionWasFreed,
 }
 
-/// A request that a [`Job`] wants made. Matches `struct planned` in the shim.
+/// A request that a [`Task`] wants made. Matches `struct planned` in the shim.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Planned {
@@ -63,27 +64,54 @@ pub(crate) struct Planned {
 }
 
 /// Gets Valgrind's number for the calling thread, which is never 0, and its job.
-pub(crate) type PlanOnRealCpu = unsafe extern "C" fn(usize, *mut Job) -> usize;
-
-/// Work for [`run`]. Matches `struct job` in the shim.
 ///
-/// `plan_on_real_cpu` runs while Valgrind holds every thread and signal still. It must not panic,
-/// make a system call or a request, or touch thread-local storage.
+/// It runs while Valgrind holds every thread and signal still. It must not panic, make a system call
+/// or a request, or touch thread-local storage.
+pub(crate) type RunOnRealCpu = unsafe extern "C" fn(usize, *mut Job) -> usize;
+
+/// The start of whatever is given to the real CPU. Matches `struct job` in the shim.
 #[repr(C)]
-pub(crate) struct Job {
-    plan_on_real_cpu: PlanOnRealCpu,
-    /// The first request to make afterwards, or null if there is no plan.
+pub(crate) struct Job(pub(crate) RunOnRealCpu);
+
+/// A call in progress, on the shim's stack. Matches `struct task` there.
+#[repr(C)]
+pub(crate) struct Task {
+    job: Job,
+    /// The first request to make after a step, or null if there is no plan.
     pub(crate) next: *mut Planned,
-    /// The slot after the plan's last request. Its `is_pending` holds the result of [`run`], and is
+    /// The slot after the plan's last request. Its `is_pending` holds the step's verdict, and is
     /// cleared once the plan has been made.
     pub(crate) end: *mut Planned,
+    pub(crate) owner: *const (),
+    /// As many are set as the call has.
+    pub(crate) arguments: [MaybeUninit<usize>; 5],
+    /// If not 0, the driver is attended to after the last step too.
+    pub(crate) needs_ending: usize,
+    /// These two are the driver's own. The first starts as zeros.
+    pub(crate) progress: Room<6>,
+    pub(crate) spare: Room<20>,
 }
 
-impl Job {
+/// Room for a value of the driver's.
+#[repr(C, align(8))]
+pub(crate) struct Room<const WORDS: usize>([MaybeUninit<u64>; WORDS]);
+
+impl<const WORDS: usize> Room<WORDS> {
     #[inline(always)]
-    pub(crate) fn new(plan_on_real_cpu: PlanOnRealCpu) -> Self {
-        Self { plan_on_real_cpu, next: ptr::null_mut(), end: ptr::null_mut() }
+    pub(crate) fn cast<T>(&mut self) -> *mut T {
+        const { assert!(size_of::<T>() <= 8 * WORDS && align_of::<T>() <= 8) };
+        (&raw mut self.0).cast()
     }
+}
+
+/// What the shim needs to carry a call through. Matches `struct driver` there.
+#[repr(C)]
+pub(crate) struct Driver {
+    /// Takes one step of a [`Task`]. Returns its verdict, which is 1 if the call is done.
+    pub(crate) plan_on_real_cpu: RunOnRealCpu,
+    /// Does what any other verdict asks for. Returns whether to take another step.
+    pub(crate) attend: unsafe extern "C" fn(*mut Task, usize) -> bool,
+    pub(crate) is_memcheck: extern "C" fn() -> bool,
 }
 
 /// Gets a [`MappingEvent`] as a number, and a range's start and length.

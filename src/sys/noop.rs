@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::{Builtin, Host, Job, MappingHook, Request, RequestStub, Words};
+use super::{Builtin, Driver, Host, Job, MappingHook, Request, RequestStub, Words};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slot<T>(PhantomData<T>);
@@ -33,11 +33,6 @@ pub(crate) fn maybe_valgrind() -> bool {
 }
 
 #[inline(always)]
-pub(crate) fn surely_memcheck() -> bool {
-    false
-}
-
-#[inline(always)]
 pub(crate) fn host() -> Host {
     Host::Cpu
 }
@@ -51,8 +46,23 @@ pub(crate) unsafe fn request(unanswered: usize, _words: &Words) -> usize {
 pub(crate) fn print(_code: usize, _text: &CStr) {}
 
 #[inline(always)]
-pub(crate) unsafe fn run(_job: *mut Job) -> usize {
+pub(crate) unsafe fn run_job(_job: *mut Job) -> usize {
     0
+}
+
+#[inline(always)]
+pub(crate) unsafe fn run(_driver: &Driver, _owner: *const (), _argument: usize) {}
+
+#[inline(always)]
+pub(crate) unsafe fn run_alloc(
+    _driver: &Driver,
+    _owner: *const (),
+    _at: usize,
+    _size: usize,
+    _name: usize,
+    _name_len: usize,
+    _site: usize,
+) {
 }
 
 pub(crate) fn stub(_builtin: Builtin) -> RequestStub {
@@ -112,6 +122,18 @@ pub(crate) mod os {
         None
     }
 
+    pub(crate) struct OwnMemory;
+
+    impl OwnMemory {
+        pub(crate) fn open() -> Option<Self> {
+            None
+        }
+
+        pub(crate) fn read(&self, _at: usize, _into: &mut [u8]) -> usize {
+            0
+        }
+    }
+
     pub(crate) fn find(_bytes: &[u8], _needle: &[u8]) -> Option<usize> {
         None
     }
@@ -121,6 +143,10 @@ pub(crate) mod os {
     }
 
     pub(crate) fn process_id() -> u32 {
+        0
+    }
+
+    pub(crate) fn thread_id() -> usize {
         0
     }
 

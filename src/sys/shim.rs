@@ -7,14 +7,38 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
-use super::{Builtin, Host, Job, MappingHook, Request, RequestStub, Words, codes};
+use super::{Builtin, Driver, Host, Job, MappingHook, Request, RequestStub, Words, codes};
 
 unsafe extern "C" {
     fn grindmark_request(unanswered: usize, words: *const Words) -> usize;
     fn grindmark_print(code: usize, format: *const c_char, ...) -> usize;
-    fn grindmark_run(call_code: usize, job: *mut Job) -> usize;
     fn grindmark_watch_mappings(hook: MappingHook);
     fn grindmark_reclaim_hook(hook: MappingHook);
+}
+
+// These are called with no wrapper, which would be one more line in each stack.
+unsafe extern "C" {
+    /// Runs the job on the real CPU, and returns its result.
+    #[link_name = "grindmark_run_job"]
+    pub(crate) fn run_job(job: *mut Job) -> usize;
+
+    /// Carries a call through, if this is Memcheck. The driver's steps must plan only sound requests.
+    #[cold]
+    #[link_name = "grindmark_run"]
+    pub(crate) fn run(driver: &Driver, owner: *const (), argument: usize);
+
+    /// [`run`], with five arguments.
+    #[cold]
+    #[link_name = "grindmark_run_alloc"]
+    pub(crate) fn run_alloc(
+        driver: &Driver,
+        owner: *const (),
+        at: usize,
+        size: usize,
+        name: usize,
+        name_len: usize,
+        site: usize,
+    );
 }
 
 /// Declares the shim's stubs, and defines [`stub`] to pick one.
@@ -35,6 +59,7 @@ macro_rules! stubs {
 stubs! {
     Object => grindmark_object,
     NoObject => grindmark_no_object,
+    DanglingPointer => grindmark_error_dangling_pointer,
     NoLiveObject => grindmark_error_no_live_object_starts_here,
     ObjectOverlaps => grindmark_error_object_overlaps_a_live_object,
     OutsideRegions => grindmark_error_outside_every_region,
@@ -74,12 +99,6 @@ static HOST: AtomicU32 = AtomicU32::new(0);
 #[inline(always)]
 pub(crate) fn maybe_valgrind() -> bool {
     HOST.load(Relaxed) != Host::Cpu as u32
-}
-
-/// True once the program is known to run under Memcheck.
-#[inline(always)]
-pub(crate) fn surely_memcheck() -> bool {
-    HOST.load(Relaxed) == Host::Memcheck as u32
 }
 
 #[cold]
@@ -129,18 +148,6 @@ pub(crate) unsafe fn request(unanswered: usize, words: &Words) -> usize {
 pub(crate) fn print(code: usize, text: &CStr) {
     // SAFETY: `%ps` takes one C string. It is Valgrind's `%s` that escapes in XML mode.
     unsafe { grindmark_print(code, c"%ps".as_ptr(), text.as_ptr()) };
-}
-
-/// Runs `job.plan_on_real_cpu` on the real CPU, makes the requests it planned, and returns its result.
-///
-/// # Safety
-///
-/// `job` is valid. Its `plan_on_real_cpu` keeps to the limits in [`Job`], and leaves null in `next`,
-/// or in `next..=end` a valid plan of sound requests.
-#[inline(always)]
-pub(crate) unsafe fn run(job: *mut Job) -> usize {
-    // SAFETY: as the caller promised.
-    unsafe { grindmark_run(codes::CLIENT_CALL1, job) }
 }
 
 /// From now on, the wrappers of libc's mapping calls tell `hook` what each call does.

@@ -2,9 +2,9 @@
 //! has planned, and does for it what can't be done there.
 //!
 //! ```text
-//! perform ─> shim ─> Valgrind ─> plan_on_real_cpu: the ledger decides, the mirror plans
-//!    ^          └──> each planned request, from its stub
-//!    └─ attend: wait for a turn, get memory or a label, inspect a region
+//! a method ─> shim ─> Valgrind ─> plan_on_real_cpu: the ledger decides, the mirror plans
+//!              ├────> each planned request, from its stub
+//!              └────> attend: wait for a turn, get memory or a label, inspect a region
 //! ```
 
 use core::ptr;
@@ -15,14 +15,13 @@ use super::ledger::{Birth, Findings, Ledger, Op};
 use super::mirror::Mirror;
 use super::probe;
 use super::turns::{Caller, Turns, Verdict};
-use crate::names::Site;
 use crate::request::tell;
 use crate::support::cpu::RealCpu;
 use crate::support::lock::{self, Entry, Shared};
-use crate::sys::{self, Job, codes, os};
+use crate::sys::{self, Driver, Job, Task, codes, os};
 use crate::{Name, Span, Tool};
 
-static TURNS: Shared<Turns> = Shared::new(Turns::new());
+pub(super) static TURNS: Shared<Turns> = Shared::new(Turns::new());
 
 /// What a tracker holds.
 #[derive(Debug)]
@@ -35,36 +34,21 @@ pub(super) struct State {
 /// For the operations that are no one tracker's.
 pub(super) static NO_OWNER: AtomicU32 = AtomicU32::new(0);
 
-#[repr(C)]
-struct Task<'a> {
-    /// First, so that `plan_on_real_cpu` can find the rest.
-    job: Job,
-    owner: &'a AtomicU32,
-    op: &'a mut Op,
-    caller: Caller,
-    blocked_signals: Option<os::Uninterrupted>,
-}
+/// For `sys::run`, with a tracker's number and an [`Op`].
+pub(super) static OPERATION: Driver = driver(plan_operation);
 
-/// Carries out `op`, if this is Memcheck.
-#[cold]
-#[inline(never)]
-pub(super) fn perform(owner: &AtomicU32, op: &mut Op) {
-    drive(owner, op, None);
-}
+/// For `sys::run_alloc`, with a tracker's [`State`]. They are in the order of [`Birth`].
+pub(super) static ALLOCATION: [Driver; 3] =
+    [driver(plan_allocation::<0>), driver(plan_allocation::<1>), driver(plan_allocation::<2>)];
 
-/// [`perform`] for an allocation. It takes registers, to add little code to an allocator's fast path.
-#[cold]
-#[inline(never)]
-pub(super) fn alloc(
-    state: &State,
-    at: *const u8,
-    size: usize,
-    name: Name,
-    site: Site,
-    birth: Birth,
-) {
-    let (body, red_zone) = (Span::new(at, size), state.red_zone);
-    drive(&state.owner, &mut Op::Alloc { body, red_zone, name, site, birth }, None);
+/// For `sys::run`, with the [`Caller`] that has waited too long for another's call.
+static HELP: Driver = driver(plan_help);
+
+const fn driver(plan_on_real_cpu: sys::RunOnRealCpu) -> Driver {
+    extern "C" fn is_memcheck() -> bool {
+        sys::under_memcheck()
+    }
+    Driver { plan_on_real_cpu, attend, is_memcheck }
 }
 
 /// Reads the ledger, in one step. `None` if tracking has stopped.
@@ -72,78 +56,122 @@ pub(super) fn query<R>(mut read: impl FnMut(&Ledger<Mirror>, RealCpu<'_>) -> R) 
     TURNS.on_real_cpu(|turns, cpu| read(&turns.ledger, cpu))
 }
 
-/// Inlined, to leave one frame between the shim and the allocator. Valgrind merges errors whose top
-/// four frames are equal, so one more would merge all of an allocator's mistakes of one kind.
-/// Memcheck makes each load, store and saved register here costly, so all that is rare is elsewhere.
-#[inline(always)]
-fn drive(owner: &AtomicU32, op: &mut Op, helping: Option<&Caller>) {
-    if !sys::surely_memcheck() && !sys::under_memcheck() {
-        return;
+/// # Safety
+///
+/// This runs on the real CPU, and `job` starts the task of a call of [`OPERATION`].
+unsafe extern "C" fn plan_operation(thread: usize, job: *mut Job) -> usize {
+    // SAFETY: as the caller promised. Nothing else uses the task or the operation meanwhile.
+    unsafe {
+        let task = &mut *job.cast::<Task>();
+        let op = &mut *(task.arguments[0].assume_init() as *mut Op);
+        plan_on_real_cpu(RealCpu::assume(), thread, &*task.owner.cast(), task, op)
     }
-    let caller = match helping {
-        None => Caller::NEW,
-        Some(waiter) => waiter.helper(),
-    };
-    let mut task =
-        Task { job: Job::new(plan_on_real_cpu), owner, op, caller, blocked_signals: None };
-    loop {
-        // SAFETY: the ledger and the mirror keep to a job's limits, and plan only requests that touch
-        // no memory of the program's. The pointer is to the whole of `task`.
-        let verdict = unsafe { sys::run((&raw mut task).cast()) };
-        if verdict == Verdict::Done as usize || !attend(&mut task, verdict) {
-            return;
-        }
+}
+
+/// The operation is put together here, where Memcheck does not slow each store.
+///
+/// # Safety
+///
+/// This runs on the real CPU, and `job` starts the task of a call of [`ALLOCATION`].
+unsafe extern "C" fn plan_allocation<const BIRTH: usize>(thread: usize, job: *mut Job) -> usize {
+    // SAFETY: as the caller promised. `announce!` has passed a name's words and a site.
+    unsafe {
+        let task = &mut *job.cast::<Task>();
+        let [at, size, name, name_len, site]: [usize; 5] = core::mem::transmute(task.arguments);
+        let state = &*task.owner.cast::<State>();
+        let mut op = Op::Alloc {
+            body: Span::new(at as *const u8, size),
+            red_zone: state.red_zone,
+            name: Name::from_words(name, name_len),
+            site: &*(site as *const _),
+            birth: [Birth::Undefined, Birth::Zeroed, Birth::Adopted][BIRTH],
+        };
+        plan_on_real_cpu(RealCpu::assume(), thread, &state.owner, task, &mut op)
     }
 }
 
 /// # Safety
 ///
-/// `job` is the start of a [`Task`], and this is running on the real CPU.
-unsafe extern "C" fn plan_on_real_cpu(thread: usize, job: *mut Job) -> usize {
-    // SAFETY: the shim passes the task that `drive` made, and nothing else uses it meanwhile.
-    let (task, cpu) = unsafe { (&mut *job.cast::<Task<'_>>(), RealCpu::assume()) };
+/// This runs on the real CPU, and `job` starts the task of a call of [`HELP`].
+unsafe extern "C" fn plan_help(thread: usize, job: *mut Job) -> usize {
+    // SAFETY: as the caller promised.
+    unsafe {
+        let task = &mut *job.cast::<Task>();
+        let waiter = &*(task.arguments[0].assume_init() as *const Caller);
+        caller_of(task).help(waiter);
+        plan_on_real_cpu(RealCpu::assume(), thread, &NO_OWNER, task, &mut Op::AddOwner)
+    }
+}
+
+#[inline(always)]
+fn caller_of(task: &mut Task) -> &mut Caller {
+    // SAFETY: the shim has zeroed the room, and zeros are a caller whose call has not begun.
+    unsafe { &mut *task.progress.cast() }
+}
+
+fn plan_on_real_cpu(
+    cpu: RealCpu<'_>,
+    thread: usize,
+    owner: &AtomicU32,
+    task: &mut Task,
+    op: &mut Op,
+) -> usize {
     let (plan, verdict) = match lock::entry(cpu, thread) {
         Entry::Refused => (None, Verdict::Refused),
         Entry::Busy => (None, Verdict::Wait),
         Entry::Granted => {
-            let mut owner = task.owner.load(Relaxed);
+            let (mut number, is_blocked) = (owner.load(Relaxed), task.needs_ending != 0);
             // SAFETY: entry is granted, and this is the only borrow.
             let turns = unsafe { TURNS.get(cpu) };
-            let is_blocked = task.blocked_signals.is_some();
-            let orders = turns.step(cpu, thread, &mut task.caller, is_blocked, &mut owner, task.op);
-            task.owner.store(owner, Relaxed);
+            let orders = turns.step(cpu, thread, caller_of(task), is_blocked, &mut number, op);
+            owner.store(number, Relaxed);
             orders
         }
     };
     let plan = plan.unwrap_or(ptr::null_mut()..ptr::null_mut());
-    (task.job.next, task.job.end) = (plan.start, plan.end);
+    (task.next, task.end) = (plan.start, plan.end);
     verdict as usize
 }
 
 /// Does what an unfinished task needs. Returns whether it goes on.
-#[inline(never)]
-fn attend(task: &mut Task<'_>, verdict: usize) -> bool {
-    let is = |candidate: Verdict| verdict == candidate as usize;
+///
+/// # Safety
+///
+/// The task is the shim's, which calls this.
+unsafe extern "C" fn attend(task: *mut Task, verdict: usize) -> bool {
+    // SAFETY: as the caller promised.
+    let task = unsafe { &mut *task };
+    let (is, caller) = (|candidate: Verdict| verdict == candidate as usize, caller_of(task));
     if is(Verdict::Wait) {
-        lock::wait(task.caller.waits);
-        task.caller.waits = task.caller.waits.saturating_add(1);
+        lock::wait(caller.waits);
+        caller.waits = caller.waits.saturating_add(1);
     } else if is(Verdict::Help) {
-        finish_interrupted_call(&task.caller);
+        finish_interrupted_call(caller);
     } else if is(Verdict::Supply) {
         supply();
     } else if is(Verdict::Inspect) {
-        inspect(task.caller);
+        inspect(*caller);
     } else if is(Verdict::BlockSignals) {
-        task.blocked_signals = Some(os::Uninterrupted::new());
+        // SAFETY: the room fits the value.
+        unsafe { task.spare.cast::<os::Uninterrupted>().write(os::Uninterrupted::new()) };
+        task.needs_ending = 1;
     }
-    !is(Verdict::Refused)
+    let goes_on = !is(Verdict::Refused) && !is(Verdict::Done);
+    if !goes_on && task.needs_ending != 0 {
+        // SAFETY: it was written above, at an earlier step.
+        unsafe { task.spare.cast::<os::Uninterrupted>().drop_in_place() };
+    }
+    goes_on
 }
 
 /// In a report, the frames below this function are not those of the call that it finishes. The
 /// report crate knows it by its name, and drops them.
 #[inline(never)]
 fn finish_interrupted_call(waiter: &Caller) {
-    drive(&NO_OWNER, &mut Op::AddOwner, Some(waiter));
+    // The copy keeps this function's frame on the stack.
+    let waiter = *waiter;
+    // SAFETY: the argument is what the driver takes.
+    unsafe { sys::run(&HELP, ptr::null(), (&raw const waiter) as usize) };
 }
 
 fn supply() {

@@ -9,7 +9,7 @@ use crate::sys::{self, Slot};
 /// It ends at [`Tracker::end_move`](crate::Tracker::end_move), or when it is dropped.
 #[derive(Debug)]
 #[must_use = "the move ends as soon as this is dropped"]
-pub struct Move(Slot<Option<ledger::Move>>);
+pub struct Move(pub(super) Slot<Option<ledger::Move>>);
 
 /// Bytes that are open for the allocator, from [`Tracker::begin_access`](crate::Tracker::begin_access)
 /// or [`Tracker::begin_access_all`](crate::Tracker::begin_access_all).
@@ -28,28 +28,17 @@ macro_rules! pair {
                     return Self(Slot::new(None));
                 };
                 let mut op = Op::$begin(what);
-                driver::perform(&state.owner, &mut op);
+                run!(&state.owner, &mut op);
                 Self(Slot::new(if let Op::$begin(begun) = op { Some(begun) } else { None }))
-            }
-
-            /// As dropping it, but with no frame for that in a debug build's stacks.
-            #[inline(always)]
-            pub(super) fn end(self) {
-                core::mem::ManuallyDrop::new(self).announce_end();
-            }
-
-            #[inline(always)]
-            fn announce_end(&self) {
-                if let Some(&Some(begun)) = self.0.get() {
-                    driver::perform(&NO_OWNER, &mut Op::$end(begun));
-                }
             }
         }
 
         impl Drop for $type {
             #[inline(always)]
             fn drop(&mut self) {
-                self.announce_end();
+                if let Some(&Some(begun)) = self.0.get() {
+                    run!(&NO_OWNER, &mut Op::$end(begun));
+                }
             }
         }
     };

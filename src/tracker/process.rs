@@ -27,7 +27,7 @@ pub(super) fn admit(owner: &AtomicU32, extent: Extent, fresh: Extent) -> Option<
                 extent.lo
             ));
         }
-        driver::perform(owner, &mut Op::ExcuseOwner);
+        run!(owner, &mut Op::ExcuseOwner);
         return None;
     }
     let known = |at| driver::query(|ledger, cpu| ledger.known_backing(cpu, at))?;
@@ -57,7 +57,7 @@ pub(super) fn set_up() {
 /// Runs at exit, and when the library that holds this copy is unloaded.
 extern "C" fn finish() {
     warn_of_endless_access();
-    driver::perform(&NO_OWNER, &mut Op::Exit);
+    run!(&NO_OWNER, &mut Op::Exit);
     watch::leave();
     if driver::query(|ledger, cpu| copies::leave(ledger.regions_in_use(cpu))).is_none() {
         copies::leave([Extent { lo: 1, ..Extent::ALL }].into_iter());
@@ -109,7 +109,7 @@ extern "C" fn follow(event: usize, start: usize, len: usize) -> usize {
     };
     let extent = if mapping == Mapping::OpenedByHand { bytes } else { pages_of(bytes) };
     if is_tracked(extent) == Some(true) {
-        driver::perform(&NO_OWNER, &mut Op::Mapping(extent, mapping));
+        run!(&NO_OWNER, &mut Op::Mapping(extent, mapping));
     }
     0
 }

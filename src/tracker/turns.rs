@@ -33,7 +33,7 @@ pub(super) enum Verdict {
 }
 
 /// What one thread knows of its call. It lives on that thread's stack, and no other touches it.
-/// Its fields are whole words, as Memcheck is slow to follow a store to part of one.
+/// It starts as zeros.
 #[derive(Clone, Copy)]
 pub(super) struct Caller {
     /// The call's number, or 0 until it has begun.
@@ -48,11 +48,11 @@ pub(super) struct Caller {
 }
 
 impl Caller {
-    pub(super) const NEW: Self = Self { call: 0, round: 0, awaited_round: 0, waits: 0, stalled: 0 };
-
-    /// A caller that takes over the call which this one has waited too long for.
-    pub(super) fn helper(&self) -> Self {
-        Self { call: self.stalled, round: 0, ..*self }
+    /// Takes over the call that `waiter` has waited too long for, unless it has done so already.
+    pub(super) fn help(&mut self, waiter: &Self) {
+        if self.call == 0 {
+            *self = Self { call: waiter.stalled, round: 0, ..*waiter };
+        }
     }
 }
 

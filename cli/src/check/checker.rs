@@ -30,6 +30,8 @@ pub fn scratch_folder() -> Result<TempDir> {
 
 pub struct Checker {
     pub settings: Settings,
+    /// Paths in reports are relative to this.
+    pub(super) root: PathBuf,
     /// Where the project's own programs are.
     own_folders: Vec<PathBuf>,
     pub(super) program: PathBuf,
@@ -53,6 +55,7 @@ impl Checker {
             hook: Hook::write(project.target.as_deref())?,
             program: settings.valgrind.clone().unwrap_or_else(default),
             arguments: Vec::new(),
+            root: project.root.clone(),
             own_folders: project.own_folders(),
             probed: Mutex::default(),
             settings,
@@ -120,6 +123,8 @@ impl Checker {
         if self.has_xml() {
             // Mangled names are what suppressions match, and we demangle Rust better.
             words.extend(["--xml=yes", "--demangle=no", "--error-limit=no"].map(Into::into));
+            // Monitor commands write text, whose frames would otherwise have bare file names.
+            words.push("--fullpath-after=".into());
         }
         if self.is_memcheck() {
             let kinds: Vec<_> = self.leak_kinds().iter().map(|kind| kind.word()).collect();

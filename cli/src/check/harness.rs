@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use grindmark_report::Finding;
+
 use super::libtest::{self, Arguments};
 use super::marks::Search;
 use super::observed::Observed;
@@ -72,11 +74,9 @@ impl Harness<'_> {
                 *spare.lock() = self.start(arguments, Some(&["?"; SPARE_NAMES]), pass).ok();
             }
         };
-        let running = self.start(
-            arguments,
-            self.names_of(tests).as_deref(),
-            Pass { search: Some(Search::Sample), ..Pass::default() },
-        )?;
+        let names: Vec<&str> = tests.iter().map(|&test| &*self.names[test]).collect();
+        let pass = Pass { search: Some(Search::Sample), tests: &names, ..Pass::default() };
+        let running = self.start(arguments, self.names_of(tests).as_deref(), pass)?;
         self.finish(running, tests, None, &on_progress)
     }
 
@@ -116,6 +116,20 @@ impl Harness<'_> {
             waiting = &waiting[ran.len()..];
         }
         Some(sightings)
+    }
+
+    /// The findings of one test, run alone with these addresses watched.
+    pub(super) fn watch_alone(
+        &self,
+        arguments: &Arguments,
+        test: TestId,
+        watches: &[u64],
+        allowance: Duration,
+    ) -> Option<Vec<Finding>> {
+        let pass = Pass { watches, ..Pass::default() };
+        let running = self.start(arguments, Some(&[&self.names[test]]), pass).ok()?;
+        let (_, observed) = self.finish(running, &[test], Some(allowance), &|_, _| ()).ok()?;
+        Some(observed.trace.sightings.into_iter().map(|it| it.finding).collect())
     }
 
     /// `None` stands for all that are selected. The harness compares each name that it is given with

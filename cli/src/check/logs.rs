@@ -46,3 +46,13 @@ pub fn files(folder: &Path) -> Vec<LogFile> {
     files.sort();
     files
 }
+
+/// The word that the hook's marks start with, in the logs of `folder`.
+pub fn token(folder: &Path) -> &str {
+    folder.file_name().and_then(|it| it.to_str()).unwrap_or_default()
+}
+
+/// A line of text, less the `==123== ` that it may start with.
+pub fn without_prefix(line: &str) -> &str {
+    line.strip_prefix("==").and_then(|it| it.split_once("== ")).map_or(line, |(_, rest)| rest)
+}

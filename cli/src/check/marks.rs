@@ -115,7 +115,8 @@ pub fn take_frames(finding: &mut Finding) -> Thread {
         }
     }
     let others = finding.related.iter_mut().map(|it| &mut it.stack);
-    for stack in others.chain([&mut finding.stack]) {
+    let history = finding.history.iter_mut().map(|it| &mut it.stack);
+    for stack in others.chain(history).chain([&mut finding.stack]) {
         stack.retain(|frame| !is_hooks(frame));
         stack.shrink_to_fit();
     }

@@ -5,22 +5,27 @@
 //! program           anything else: one pass
 //!   harness           one pass of some of a test binary's tests
 //!   observed          what a pass has shown: trace reads a process's log, children the others'
+//!   history           the occupants of a finding's address
 //!   heap              whether Memcheck can see an executable's heap
 //!     pass              one process under the checker, with the hook
+//!       stops             where a pass stops for a debugger
 //!       checker           the settings, and the checker's own options
 //! ```
 
 pub mod harness;
 pub mod libtest;
+pub mod logs;
 pub mod program;
+pub mod stops;
 
 mod binary;
 mod checker;
 mod children;
 mod heap;
+mod history;
 mod hook;
-mod logs;
 mod marks;
+mod monitor;
 mod observed;
 mod output;
 mod partition;
@@ -82,6 +87,8 @@ pub struct Checked {
     pub account: Account,
     /// What their tests printed, if that is to be shown.
     pub printed: Printed,
+    /// The addresses of findings that have no history, and may have had several occupants.
+    pub worth_watching: Vec<u64>,
 }
 
 impl Checked {
@@ -96,6 +103,7 @@ impl Checked {
     pub fn append(&mut self, other: Self) {
         self.report.append(other.report);
         self.account.append(other.account);
+        self.worth_watching.extend(other.worth_watching);
     }
 }
 

@@ -10,7 +10,7 @@ use super::logs::{self, LogFile};
 use super::output::{Output, WHOLE};
 use super::pass::Finished;
 use super::trace::{Messages, Reader, Trace};
-use super::{Binary, Checker, Invocation, children};
+use super::{Binary, Checker, Invocation, children, monitor};
 use crate::exit::{self, Doing, Result};
 use crate::findings::account::Account;
 use crate::findings::is_uninitialised;
@@ -132,8 +132,10 @@ impl Observed {
     /// Valgrind writes its own troubles only as text.
     fn read_text(&mut self, files: &[LogFile], name: &str) {
         let (mut has_overflowed, mut instruction, mut stops) = (false, None, Vec::new());
+        let mut descriptions = Vec::new();
         for file in files {
             file.read(|event| match event {
+                Event::Description(it) => descriptions.push(*it),
                 Event::StackOverflow => has_overflowed = true,
                 Event::UnknownInstruction(words) => instruction = Some(words),
                 Event::Note(note) => self.trace.report.add_note(note),
@@ -150,6 +152,11 @@ impl Observed {
                 _ => {}
             });
         }
+        let findings = self.trace.sightings.iter_mut().map(|it| &mut it.finding);
+        monitor::describe_holders(findings, descriptions);
+        monitor::output(files, &self.trace.holders)
+            .into_iter()
+            .for_each(|it| self.trace.report.add_note(it));
         // The XML says only that the process crashed.
         for Sighting { finding, .. } in self.trace.sightings.iter_mut().filter(|_| has_overflowed) {
             if finding.signal.as_deref() == Some("SIGSEGV") && finding.kind != "null-pointer" {
@@ -249,5 +256,6 @@ impl Trace {
             Sighting { source, during: None, ..it }
         }));
         self.report.append(other.report);
+        self.holders.extend(other.holders);
     }
 }

@@ -11,7 +11,8 @@ use tempfile::TempDir;
 
 use super::marks::Search;
 use super::process::{Ending, Supervised};
-use super::{Binary, Checker, Invocation, logs};
+use super::stops::Stops;
+use super::{Binary, Checker, Invocation, history, logs};
 use crate::exit::{Doing, Result};
 use crate::suppressions::can_absorb_others;
 
@@ -24,6 +25,10 @@ pub struct Pass<'a> {
     pub awaits_names: bool,
     pub has_deep_stacks: bool,
     pub tracks_origins: bool,
+    /// Addresses to log the history of.
+    pub watches: &'a [u64],
+    /// The tests that it runs, in their order.
+    pub tests: &'a [&'a str],
     /// Tries the allocator at these offsets, in place of running the program.
     pub probes: Option<[u64; 2]>,
     /// Whether its output goes to files, and it has no input.
@@ -40,6 +45,7 @@ pub struct Running {
     folder: TempDir,
     limit: Option<Duration>,
     captures: bool,
+    stops: Option<Stops>,
 }
 
 impl Running {
@@ -51,7 +57,8 @@ impl Running {
 
     /// `on_progress` is told how many more tests have ended, and whether any has had an error.
     pub fn finish(self, allowance: Option<Duration>, on_progress: &dyn Fn(u64, bool)) -> Finished {
-        let (Self { mut child, folder, limit, captures }, start) = (self, Instant::now());
+        let (Self { mut child, folder, limit, captures, stops }, start) = (self, Instant::now());
+        stops.into_iter().for_each(|it| it.attend(&mut child, folder.path()));
         let (progress, mut ended, mut since) = (folder.path().join("progress"), 0, start);
         let ending = child.wait(|| {
             let now_ended = fs::metadata(&progress).map_or(0, |file| file.len());
@@ -85,7 +92,7 @@ pub struct Finished {
 impl Finished {
     /// The word that the hook's marks start with.
     pub fn token(&self) -> &str {
-        self.folder.path().file_name().and_then(OsStr::to_str).unwrap_or_default()
+        logs::token(self.folder.path())
     }
 }
 
@@ -107,7 +114,11 @@ impl Pass<'_> {
     ) -> Result<Running> {
         let folder = tempfile::tempdir_in(&checker.scratch).doing("make a temporary folder")?;
         fs::create_dir(folder.path().join(logs::SEEN)).doing("make a temporary folder")?;
-        let mut command = self.command(checker, invocation, folder.path());
+        let stops = Stops::new(checker, self.tests).filter(|_| self.probes.is_none());
+        let mut command = self.command(checker, invocation, folder.path(), stops.is_some());
+        if checker.is_memcheck() && invocation.variable(history::VARIABLE).is_none() {
+            command.env(history::VARIABLE, history::setting(self.watches));
+        }
         if checker.has_xml() && binary.takes_hook {
             self.add_hook(&mut command, checker, invocation, folder.path());
         }
@@ -121,10 +132,16 @@ impl Pass<'_> {
         }
         let child = Supervised::spawn(&mut command, !self.captures)
             .doing(format_args!("run {}", checker.program.display()))?;
-        Ok(Running { child, folder, limit: self.limit, captures: self.captures })
+        Ok(Running { child, folder, limit: self.limit, captures: self.captures, stops })
     }
 
-    fn command(self, checker: &Checker, invocation: &Invocation, logs: &Path) -> Command {
+    fn command(
+        self,
+        checker: &Checker,
+        invocation: &Invocation,
+        logs: &Path,
+        stops: bool,
+    ) -> Command {
         let mut command = invocation.command(&checker.program);
         command.args(&checker.arguments);
         let log = |option: &str, name: &str| {
@@ -149,6 +166,7 @@ impl Pass<'_> {
         let needs_frames =
             self.results_file.is_some() && checker.rules.iter().any(can_absorb_others);
         command.args((self.has_deep_stacks || needs_frames).then_some("--num-callers=500"));
+        command.args(stops.then(|| Stops::options(logs)).into_iter().flatten());
         command.arg(&invocation.program).args(&invocation.arguments);
         command
     }

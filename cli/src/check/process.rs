@@ -126,6 +126,18 @@ impl Supervised {
         stopped
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Ends it and `others` at once. A Valgrind that waits for a debugger takes no other signal.
+    pub fn kill_with(&self, others: impl Iterator<Item = u32>) {
+        self.signal(Signal::KILL);
+        for other in others.filter(|&it| is_running(it)).filter_map(|it| Pid::from_raw(it as i32)) {
+            let _ = process::kill_process(other, Signal::KILL);
+        }
+    }
+
     fn signal(&self, signal: Signal) {
         let send =
             if self.has_own_group { process::kill_process_group } else { process::kill_process };

@@ -2,12 +2,14 @@
 
 use std::fs;
 
-use grindmark_report::{Outcome, Test};
+use grindmark_report::{Finding, Outcome, Test};
 
 use super::observed::Observed;
 use super::output::Output;
 use super::pass::{Finished, Pass};
-use super::{Binary, Checked, Checker, Invocation, Update, Watcher, heap, logs, sanitizer};
+use super::{
+    Binary, Checked, Checker, Invocation, Update, Watcher, heap, history, logs, sanitizer,
+};
 use crate::exit::{self, Doing, Error, Result};
 use crate::findings::account::{Evidence, Subject};
 use crate::findings::lacks_origin;
@@ -49,7 +51,7 @@ pub fn run(checker: &Checker, invocation: &Invocation) -> Checked {
     }
 }
 
-/// It runs again if that can find an uninitialised value's origin.
+/// It runs again if that can find an uninitialised value's origin, or an address's history.
 pub fn test(
     checker: &Checker,
     invocation: &Invocation,
@@ -59,8 +61,8 @@ pub fn test(
     let mut test = Test::default();
     test.name = it.name.into();
     let limit = checker.settings.time_limit(true);
-    let pass =
-        Pass { captures: it.captures, tracks_origins: it.is_doctest, limit, ..Pass::default() };
+    let (captures, tests) = (it.captures, &[it.name]);
+    let pass = Pass { captures, tracks_origins: it.is_doctest, limit, tests, ..Pass::default() };
     let Ran { mut checked, status, evidence, finished } =
         match check(checker, invocation, it.name, pass) {
             Ok(ran) => ran,
@@ -97,6 +99,17 @@ pub fn test(
                 findings.iter_mut().find(|it| lacks_origin(it) && is_same_place(it, &better));
             same.into_iter().for_each(|same| *same = better.clone());
         }
+        watch(Update::Ended(1));
+    }
+    let may_rerun = !it.is_doctest && finished.ending.cut.is_none() && !allowance.is_zero();
+    if may_rerun && !checked.worth_watching.is_empty() {
+        watch(Update::Rerun(1, history::announcement(it.name)));
+        let addresses = std::mem::take(&mut checked.worth_watching);
+        let is_wanted = |it: &&mut Finding| it.address.is_some_and(|it| addresses.contains(&it));
+        history::fetch(findings.iter_mut().filter(is_wanted).collect(), |watches| {
+            let again = Pass { watches, captures: true, allowance: Some(allowance), ..pass };
+            Some(check(checker, invocation, it.name, again).ok()?.checked.report.findings)
+        });
         watch(Update::Ended(1));
     }
     findings.iter_mut().for_each(|finding| finding.test = Some(it.name.into()));
@@ -175,8 +188,10 @@ fn under_error_tool(
     }
     let gap = gap.or_else(|| heap::blindness(checker, invocation, binary, false));
     let evidence = gap.map_or(Evidence::Checked(status), Evidence::Lacking);
+    let reused = &trace.watched.reused;
+    let worth_watching = reused.addresses_to_watch(report.findings.iter());
     Ok(Ran {
-        checked: Checked { report, account: children, ..Checked::default() },
+        checked: Checked { report, account: children, worth_watching, ..Checked::default() },
         status,
         evidence,
         finished,

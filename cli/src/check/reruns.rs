@@ -1,18 +1,24 @@
-//! Runs tests again, within a budget, for the findings that the first pass could not place.
+//! Runs tests again, within a budget, for what the first pass could not say of its findings.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Update, Watcher, Workers};
+use grindmark_report::Finding;
+
+use super::{Update, Watcher, Workers, history};
 use crate::findings::account::listed;
-use crate::findings::placing::{Placing, Purpose, Rerun, Sighting};
+use crate::findings::placing::{Placing, Purpose, Rerun, Sighting, TestId, is_same_place};
 use crate::interrupt;
+
+/// How many findings of one binary get a history.
+const MOST_HISTORIES: usize = 4;
 
 pub struct Reruns<'a> {
     pub names: &'a [String],
     pub has_origins: bool,
     /// For the time of all the passes together.
     pub budget: Duration,
+    pub spent: Mutex<Duration>,
     pub workers: &'a Workers,
     pub watch: Watcher<'a>,
 }
@@ -25,21 +31,15 @@ impl Reruns<'_> {
         placing: &mut Placing,
         pass: impl Fn(&Rerun, Duration) -> Option<Vec<Sighting>> + Sync,
     ) -> Option<String> {
-        let spent = Mutex::new(Duration::ZERO);
-        let spent = || spent.lock().unwrap_or_else(PoisonError::into_inner);
         let mut is_short = false;
         while let reruns @ [_, ..] = &placing.next_reruns(self.has_origins)[..] {
-            if *spent() < self.budget && !interrupt::has_come() {
+            if self.has_time() {
                 self.announce(reruns);
             }
-            let results = self.workers.map_within(reruns, |rerun| {
-                let (left, start) = (self.budget.saturating_sub(*spent()), Instant::now());
-                let seen = (!left.is_zero() && !interrupt::has_come()).then(|| pass(rerun, left));
-                *spent() += start.elapsed();
-                seen.flatten()
-            });
+            let results =
+                self.workers.map_within(reruns, |rerun| self.spend(|left| pass(rerun, left)));
             for (rerun, result) in reruns.iter().zip(results) {
-                is_short |= result.is_none() && *spent() >= self.budget;
+                is_short |= result.is_none() && *self.spent() >= self.budget;
                 result.into_iter().for_each(|sightings| placing.learn(rerun, sightings));
             }
         }
@@ -50,6 +50,47 @@ impl Reruns<'_> {
                 self.budget.as_secs()
             )
         })
+    }
+
+    /// Gives the findings at `addresses` their histories, for a few places. `pass` runs one test
+    /// alone, with some addresses watched.
+    pub fn add_histories(
+        &self,
+        findings: &mut [(Option<TestId>, Finding)],
+        addresses: &[u64],
+        pass: impl Fn(TestId, &[u64], Duration) -> Option<Vec<Finding>>,
+    ) {
+        let is_wanted = |it: &Finding| it.address.is_some_and(|it| addresses.contains(&it));
+        let mut picked: Vec<(TestId, &mut Finding)> = Vec::new();
+        for (test, finding) in findings.iter_mut().filter(|(_, it)| is_wanted(it)) {
+            let is_new = picked.iter().all(|(_, it)| !is_same_place(it, finding));
+            picked.extend(
+                test.filter(|_| is_new && picked.len() < MOST_HISTORIES).zip(Some(finding)),
+            );
+        }
+        for group in picked.chunk_by_mut(|a, b| a.0 == b.0).filter(|_| self.has_time()) {
+            let test = group[0].0;
+            (self.watch)(Update::Rerun(1, history::announcement(&self.names[test])));
+            let findings = group.iter_mut().map(|(_, it)| &mut **it).collect();
+            history::fetch(findings, |watches| self.spend(|left| pass(test, watches, left)));
+            (self.watch)(Update::Ended(1));
+        }
+    }
+
+    fn spent(&self) -> MutexGuard<'_, Duration> {
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn has_time(&self) -> bool {
+        *self.spent() < self.budget && !interrupt::has_come()
+    }
+
+    /// Gives `pass` the time that is left, if there is any.
+    fn spend<T>(&self, pass: impl FnOnce(Duration) -> Option<T>) -> Option<T> {
+        let (left, start) = (self.budget.saturating_sub(*self.spent()), Instant::now());
+        let seen = self.has_time().then(|| pass(left));
+        *self.spent() += start.elapsed();
+        seen.flatten()
     }
 
     fn announce(&self, reruns: &[Rerun]) {

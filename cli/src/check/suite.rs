@@ -5,6 +5,7 @@ use std::time::Instant;
 use grindmark_report::{Outcome, Test};
 
 use super::harness::{Harness, Spare};
+use super::history::Reused;
 use super::libtest::{self, Arguments};
 use super::observed::Observed;
 use super::output::Output;
@@ -25,6 +26,7 @@ struct Progress {
     entries: Vec<EntryId>,
     placing: Placing,
     spare: Spare,
+    reused: Reused,
     /// Why Memcheck can't see the heap, if so.
     blindness: Option<String>,
 }
@@ -48,13 +50,14 @@ impl Harness<'_> {
             || self.run_all(&arguments, &mut progress),
             |it| Err(Error::unchecked(it)),
         );
-        let Progress { mut checked, mut placing, spare, .. } = progress;
+        let Progress { mut checked, mut placing, spare, reused, .. } = progress;
         result.unwrap_or_else(|error| checked.account.explain_the_rest(&error.message));
 
         let reruns = Reruns {
             names: self.names,
             has_origins: self.checker.settings.track_origins,
             budget: self.checker.settings.rerun_budget(start.elapsed()),
+            spent: Default::default(),
             workers: self.workers,
             watch: self.watch,
         };
@@ -66,7 +69,12 @@ impl Harness<'_> {
             .chain(order)
             .chain(self.checker.options_set_aside(self.invocation));
         notes.for_each(|note| checked.report.add_note(note));
-        for (test, mut finding) in placing.finish() {
+        let mut findings = placing.finish();
+        let addresses = reused.addresses_to_watch(findings.iter().map(|(_, it)| it));
+        reruns.add_histories(&mut findings, &addresses, |test, watches, left| {
+            self.watch_alone(&arguments, test, watches, left)
+        });
+        for (test, mut finding) in findings {
             finding.test = test.map(|test| self.names[test].clone());
             checked.report.findings.push(finding);
         }
@@ -153,6 +161,7 @@ impl Harness<'_> {
                 progress.checked.printed.add(&output);
             }
         }
+        progress.reused.append(std::mem::take(&mut observed.trace.watched.reused));
         progress.placing.add_pass(&began, &finished, std::mem::take(&mut observed.trace.sightings));
         progress.checked.report.append(std::mem::take(&mut observed.trace.report));
         progress.checked.account.append(std::mem::take(&mut observed.children));

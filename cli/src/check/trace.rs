@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use grindmark_report::Report;
 
+use super::history::Watched;
 use crate::findings::placing::{Sighting, Source};
 pub use reader::{Messages, Reader};
 
@@ -32,6 +33,9 @@ pub struct Trace {
     pub children: HashMap<u32, Source>,
     /// The most blocks that a search has found of each leak, by its identity.
     pub leaked: HashMap<u64, u64>,
+    pub watched: Watched,
+    /// The addresses of the dangling pointers that a tracker has had Memcheck describe.
+    pub holders: Vec<u64>,
 }
 
 /// One test's part of a pass.

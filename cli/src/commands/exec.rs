@@ -11,11 +11,10 @@ use crate::args::{Check, Jobs};
 use crate::check::harness::Harness;
 use crate::check::libtest::{self, Arguments};
 use crate::check::program::{self, AsTest};
-use crate::check::{Binary, Checker, Invocation, Update, Workers};
-use crate::emit;
+use crate::check::{Binary, Checker, Invocation, Update};
 use crate::exit::{Doing, Error, Result};
 use crate::project::{Project, current_folder};
-use crate::render::{self, Progress};
+use crate::render;
 
 pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
     let given = PathBuf::from(words.remove(0));
@@ -45,7 +44,6 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
     let checker = Checker::new(project.settings(&invocation.folder, &check.settings), &project)?;
     // A merged doctest binary has the harness in it, but does not take its arguments.
     let is_doctest = invocation.program.ends_with("rust_out");
-    let progress = |tests| Progress::new(tests, !emit::takes_stdout(&check.output.emit), false);
     let mut checked = if is_nextest {
         let name =
             arguments.filters.first().map_or(given.to_string_lossy(), |it| it.to_string_lossy());
@@ -59,8 +57,9 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
         && !is_doctest
         && let Some(names) = &libtest::list(&invocation, &arguments)?
     {
-        let workers = &Workers::new(Jobs::default().count());
-        let (checker, invocation, progress) = (&checker, &invocation, progress(names.len()));
+        let (progress, workers) =
+            super::progress_and_workers(check, Jobs::default(), names.len(), false);
+        let (checker, invocation, workers) = (&checker, &invocation, &workers);
         let watch = &watcher(&progress);
         let suite = Harness {
             checker,
@@ -72,7 +71,7 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             watch,
         };
         let mut checked = workers.map(&[suite], Harness::check).remove(0);
-        show(&progress, &given.to_string_lossy(), &mut checked);
+        show(check, &progress, &given.to_string_lossy(), &mut checked);
         // As Cargo's runner it sees one binary of many, and the filter may match in another.
         if let Some(selection) =
             arguments.selection().filter(|_| env::var_os("CARGO_MANIFEST_DIR").is_none())

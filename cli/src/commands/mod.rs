@@ -1,21 +1,25 @@
 //! One module for each subcommand, and the ending that they share.
 
+mod debug;
 mod exec;
+mod gdb;
 mod jobs;
 mod report;
 mod run;
 mod supp;
 mod test;
 
-use std::io;
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::path::Path;
+use std::{env, io};
 
 use clap::{ColorChoice, CommandFactory};
 use grindmark_report::Report;
 
-use crate::args::{Cli, Command, Output};
+use crate::args::{Check, Checking, Cli, Command, Jobs, Output};
 use crate::cargo::Built;
-use crate::check::{Checked, Checker, Update};
+use crate::check::{Checked, Checker, Update, Workers};
 use crate::exit::{self, Result};
 use crate::findings::account::{Account, Evidence, Subject};
 use crate::findings::{frames, held};
@@ -31,21 +35,13 @@ pub fn run(cli: Cli) -> Result<u8> {
         ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
         ColorChoice::Auto => {}
     }
-    let color =
-        || (cli.color != ColorChoice::Auto).then(|| format!("--color={}", cli.color).into());
     match cli.command {
-        Command::Test { check, jobs, partition, mut passed } => {
-            let count = jobs.map(|it| format!("--jobs={}", it.count()).into());
-            passed.options.extend(color().into_iter().chain(count));
-            checking(&check.output, || {
-                test::run(&check, jobs.unwrap_or_default(), partition, &passed)
-            })
+        Command::Checking(command) => check(command, cli.color),
+        Command::Debug(mut command) => {
+            debug::prepare(command.check_mut())?;
+            check(command, cli.color)
         }
-        Command::Run { check, mut passed } => {
-            passed.options.extend(color());
-            checking(&check.output, || run::run(&check, &passed))
-        }
-        Command::Exec { check, program } => checking(&check.output, || exec::run(&check, program)),
+        Command::ForGdb { question } => gdb::answer(question),
         Command::Report { files, suppressions, output } => {
             report::run(&files, &suppressions, &output)
         }
@@ -55,6 +51,22 @@ pub fn run(cli: Cli) -> Result<u8> {
             clap_complete::generate(shell, &mut Cli::command(), "cargo-grind", &mut script);
             emit::to_stdout(&script).map(|()| exit::CLEAN)
         }
+    }
+}
+
+fn check(command: Checking, color: ColorChoice) -> Result<u8> {
+    let color = (color != ColorChoice::Auto).then(|| format!("--color={color}").into());
+    match command {
+        Checking::Test { check, jobs, partition, mut passed } => {
+            let count = jobs.map(|it| format!("--jobs={}", it.count()).into());
+            passed.options.extend(color.into_iter().chain(count));
+            checking(&check, || test::run(&check, jobs.unwrap_or_default(), partition, &passed))
+        }
+        Checking::Run { check, mut passed } => {
+            passed.options.extend(color);
+            checking(&check, || run::run(&check, &passed))
+        }
+        Checking::Exec { check, program } => checking(&check, || exec::run(&check, program)),
     }
 }
 
@@ -68,7 +80,8 @@ struct Ended {
 }
 
 /// Runs `command`, and writes the reports however it ends. `None` means it had nothing to check.
-fn checking(output: &Output, command: impl FnOnce() -> Result<Option<Ended>>) -> Result<u8> {
+fn checking(check: &Check, command: impl FnOnce() -> Result<Option<Ended>>) -> Result<u8> {
+    let output = &check.output;
     interrupt::catch();
     let mut ended = match command() {
         Ok(Some(ended)) => ended,
@@ -82,7 +95,20 @@ fn checking(output: &Output, command: impl FnOnce() -> Result<Option<Ended>>) ->
             return Err(error);
         }
     };
-    let Checked { report, account, printed } = &mut ended.checked;
+    if let Some(finding) = check.settings.debugger.as_ref().and_then(|it| it.finding()) {
+        let mut report = Report::default();
+        report.findings.push(finding);
+        report.add_problem("the run was stopped at its first finding, for a debugger");
+        return Ok(conclude(
+            &mut report,
+            &Account::default(),
+            &ended.root,
+            output,
+            &mut io::sink(),
+        ));
+    }
+    let Checked { report, account, printed, worth_watching } = &mut ended.checked;
+    watching_note(worth_watching).into_iter().for_each(|note| report.add_note(note));
     render::print_output(printed.take(), !emit::takes_stdout(&output.emit));
     if interrupt::has_come() {
         account.add(Subject::Whole("the run".into()), Evidence::Lacking(interrupt::REASON.into()));
@@ -90,6 +116,20 @@ fn checking(output: &Output, command: impl FnOnce() -> Result<Option<Ended>>) ->
     let status = conclude(report, account, &ended.root, output, &mut anstream::stderr());
     ended.keep_at.into_iter().for_each(|path| emit::keep(report, &path));
     Ok(status)
+}
+
+/// Gives the command that runs this one again, with the history of these addresses.
+fn watching_note(addresses: &[u64]) -> Option<String> {
+    let addresses: BTreeSet<_> = addresses.iter().take(16).map(|it| format!("{it:#x}")).collect();
+    let words = env::args_os().skip(1).map(|it| it.to_string_lossy().into());
+    (!addresses.is_empty()).then(|| {
+        format!(
+            "the allocator has reused memory, so a stale pointer may be to an earlier occupant. This \
+             shows them all:\n      GRINDMARK_WATCH={} cargo grind {}",
+            Vec::from_iter(addresses).join(","),
+            shell_line(words.skip_while(|it| it == "grind"))
+        )
+    })
 }
 
 /// Shows the report, writes it in each format, and returns the exit status.
@@ -101,14 +141,19 @@ fn conclude(
     to: &mut dyn io::Write,
 ) -> u8 {
     account.gaps().into_iter().for_each(|gap| report.add_problem(gap));
-    frames::make_paths_relative(report, root);
-    for finding in report.findings.iter_mut().filter(|it| it.held_across.is_none()) {
-        finding.held_across = held::held_across(finding);
-    }
+    complete_findings(report, root);
     // With no one left to read it, the status and the files still count.
     let _ = render::report(to, report, root, output.full);
     report.complete &= emit::write_all(&output.emit, report, root);
     account.status(report)
+}
+
+/// Adds what the log readers leave to us.
+fn complete_findings(report: &mut Report, root: &Path) {
+    frames::make_paths_relative(report, root);
+    for finding in report.findings.iter_mut().filter(|it| it.held_across.is_none()) {
+        finding.held_across = held::held_across(finding);
+    }
 }
 
 /// The start of a run's account and report: what the build has shown.
@@ -123,6 +168,19 @@ fn take_account(built: &mut Built, checker: &Checker) -> Checked {
     checked
 }
 
+/// A debugger has the terminal to itself, and is open on one test at a time.
+fn progress_and_workers(
+    check: &Check,
+    jobs: Jobs,
+    tests: usize,
+    is_quiet: bool,
+) -> (Progress, Workers) {
+    let (has_stdout, is_debugging) =
+        (!emit::takes_stdout(&check.output.emit), check.settings.debugger.is_some());
+    let progress = Progress::new((!is_debugging).then_some(tests), has_stdout, is_quiet);
+    (progress, Workers::new(if is_debugging { NonZeroUsize::MIN } else { jobs.count() }))
+}
+
 fn watcher(progress: &Progress) -> impl Fn(Update) + Sync {
     |update| match update {
         Update::Ended(tests) => progress.advance(tests),
@@ -130,8 +188,10 @@ fn watcher(progress: &Progress) -> impl Fn(Update) + Sync {
     }
 }
 
-fn show(progress: &Progress, suite: &str, checked: &mut Checked) {
-    progress.show(suite, &checked.report, checked.printed.take());
+fn show(check: &Check, progress: &Progress, suite: &str, checked: &mut Checked) {
+    if check.settings.debugger.as_ref().is_none_or(|it| it.finding().is_none()) {
+        progress.show(suite, &checked.report, checked.printed.take());
+    }
 }
 
 /// Quotes `words` for a shell.

@@ -12,12 +12,11 @@ use crate::check::harness::Harness;
 use crate::check::libtest::{self, Arguments};
 use crate::check::program::{self, AsTest};
 use crate::check::{Checked, Checker, Partition, Watcher, Workers};
-use crate::emit;
 use crate::exit::{self, Doing, Error, Result};
 use crate::findings::account::Subject;
 use crate::passed::Passed;
 use crate::project::{Project, current_folder};
-use crate::render::{self, Progress};
+use crate::render;
 
 pub fn run(
     check: &Check,
@@ -42,11 +41,12 @@ pub fn run(
     let mut built = build.run(&render::say_note)?;
     let mut total = super::take_account(&mut built, &here);
 
-    let workers = Workers::new(jobs.count());
     let runs = std::mem::take(&mut built.runs).into_iter();
     let mut queue = runs.map(|run| Job::new(run, &project)).collect::<Result<Vec<_>>>()?;
-    let mut compiled =
-        workers.map(&built.rustdocs, rustdoc::compile).into_iter().collect::<Result<Vec<_>>>()?;
+    let mut compiled = Workers::new(jobs.count())
+        .map(&built.rustdocs, rustdoc::compile)
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     if let Some(selection) = unmatched_selection(&arguments, &queue, &compiled, partition) {
         total.account.require_a_match_for(selection);
     }
@@ -65,7 +65,7 @@ pub fn run(
 
     let is_quiet = options.has("-q") || options.has("--quiet");
     let count = queue.iter().map(|job| job.tests.len()).sum();
-    let progress = Progress::new(count, !emit::takes_stdout(&check.output.emit), is_quiet);
+    let (progress, workers) = super::progress_and_workers(check, jobs, count, is_quiet);
     let repeat_with = [check.settings.to_words(), options.of_the_build()].concat();
     // The longest go first, as far as their counts tell, so that none is left to run alone.
     let mut order: Vec<usize> = (0..queue.len()).collect();
@@ -77,7 +77,7 @@ pub fn run(
             run_job(job, checker, arguments.shows_output, &workers, &watcher(&progress));
         job.label(&mut checked.report, &repeat_with, &arguments.options);
         if !matches!(job.kind, Kind::Doctest { .. }) {
-            show(&progress, &job.target.suite, &mut checked);
+            show(check, &progress, &job.target.suite, &mut checked);
         }
         (at, checked)
     });
@@ -89,7 +89,7 @@ pub fn run(
         into.printed.append(&mut checked.printed);
         into.append(checked);
     }
-    show(&progress, "doctests", &mut doctests);
+    show(check, &progress, "doctests", &mut doctests);
     total.append(doctests);
     if total.report.tests.iter().all(|test| test.outcome == grindmark_report::Outcome::Ignored) {
         total.report.add_note("no test was run");

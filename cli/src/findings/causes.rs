@@ -3,12 +3,16 @@
 //! - They are of one kind, at one line, and about memory from one line: a bug that many tests reach.
 //! - They come from one call in one test: the loads of an unrolled `memmove`.
 //! - They use memory that died at one line, called from one line: objects that a collector lost.
+//! - They are dangling pointers in one field, or one is a use of the object that another points at.
 
 use std::collections::HashMap;
 
-use grindmark_report::{Finding, Frame};
+use grindmark_report::{Finding, Frame, Holder};
 
-use super::{frames, held};
+use super::{frames, held, start_of_block};
+
+/// Fields this far into an object, and in no named part, are taken for the items of one array.
+const LONGEST_RECORD: u64 = 128;
 
 /// Findings with one cause, in their order. There is at least one.
 pub struct Cause<'a>(pub Vec<&'a Finding>);
@@ -33,12 +37,23 @@ impl<'a> Cause<'a> {
 
     /// The frames that the others point at, each line once, without the example's.
     pub fn other_places(&self) -> Vec<&'a Frame> {
-        let all = [self.example()].into_iter().chain(self.0.iter().copied());
-        let mut places: Vec<&Frame> = Vec::new();
-        for frame in all.filter_map(|it| frames::principal(it, &it.stack)) {
-            places.extend(places.iter().all(|it| line(it) != line(frame)).then_some(frame));
-        }
+        // A dangling pointer's stack is only of the call of `verify`.
+        let uses = self.0.iter().copied().filter(|it| it.holder.is_none());
+        let all = [self.example()].into_iter().chain(uses);
+        let places = distinct_lines(all.filter_map(|it| frames::principal(it, &it.stack)));
         places.into_iter().skip(1).collect()
+    }
+
+    /// The calls that its pointers may have been held across, each line once, the example's first.
+    pub fn calls(&self) -> Vec<&'a Frame> {
+        let all = [self.example()].into_iter().chain(self.0.iter().copied());
+        distinct_lines(all.filter_map(|it| it.held_across.as_ref()))
+    }
+
+    /// The holders of the others' dangling pointers.
+    pub fn other_holders(&self) -> impl Iterator<Item = &'a Holder> {
+        let example = &self.example().holder;
+        self.0.iter().filter(move |it| it.holder != *example).filter_map(|it| it.holder.as_ref())
     }
 
     /// The names of the others' objects, each once, without the example's.
@@ -51,6 +66,11 @@ impl<'a> Cause<'a> {
 fn distinct<T: Copy + Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut seen = std::collections::HashSet::new();
     items.filter(|&item| seen.insert(item)).collect()
+}
+
+fn distinct_lines<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<&'a Frame> {
+    let mut seen = std::collections::HashSet::new();
+    frames.filter(|frame| seen.insert(line(frame))).collect()
 }
 
 /// A frame's source line, or its function and address if it has none.
@@ -68,6 +88,8 @@ enum Key<'a> {
     Lines { kind: &'a str, object: Option<&'a str>, lines: Vec<Line<'a>> },
     Call { kind: &'a str, test: [Option<&'a str>; 2], stack: Vec<Line<'a>> },
     Death(Vec<Line<'a>>),
+    Field { holder: &'a str, born_at: Option<&'a str>, part: Option<&'a str>, offset: Option<u64> },
+    Target { test: [Option<&'a str>; 2], start: u64, born_at: &'a str },
 }
 
 fn keys(finding: &Finding) -> Vec<Key<'_>> {
@@ -75,6 +97,22 @@ fn keys(finding: &Finding) -> Vec<Key<'_>> {
         return Vec::new();
     }
     let (kind, is_own) = (finding.kind.as_str(), frames::own_frames(finding));
+    let test = [&finding.suite, &finding.test].map(Option::as_deref);
+    let target = finding.block.as_ref().filter(|it| it.fate.is_some()).and_then(|block| {
+        Some(Key::Target {
+            test,
+            start: start_of_block(finding)?,
+            born_at: block.born_at.as_deref()?,
+        })
+    });
+    if let Some(Holder { object, born_at, part, offset, .. }) = &finding.holder {
+        let (born_at, part) = (born_at.as_deref(), part.as_deref());
+        let offset = (born_at.is_some() && part.is_none()).then_some(LONGEST_RECORD.min(*offset));
+        return target
+            .into_iter()
+            .chain([Key::Field { holder: object, born_at, part, offset }])
+            .collect();
+    }
     let lines =
         frames::stacks(finding).filter_map(|it| frames::principal(finding, it)).map(line).collect();
     // One line may allocate all of a VM's types, and each that leaks is a bug of its own.
@@ -85,7 +123,7 @@ fn keys(finding: &Finding) -> Vec<Key<'_>> {
     }
 
     let callers: Vec<_> = finding.stack.iter().skip_while(|it| !is_own(it)).map(line).collect();
-    let test = [&finding.suite, &finding.test].map(Option::as_deref);
+    keys.extend(target);
     keys.extend((!callers.is_empty()).then_some(Key::Call { kind, test, stack: callers }));
 
     if let Some(death) = held::death_of(finding) {

@@ -41,10 +41,15 @@ pub fn death_of(finding: &Finding) -> Option<&[Frame]> {
     Some(&death.stack)
 }
 
-/// The death's frame of the innermost function that is on both stacks. `None` where the stacks
-/// can't support that.
+/// The call that killed the finding's object. A dangling pointer has no use, and so no such call.
 pub fn held_across(finding: &Finding) -> Option<Frame> {
-    let (used, died) = (&finding.stack[..], death_of(finding)?);
+    call_before_use(finding, death_of(finding)?)
+}
+
+/// The frame of `died` of the innermost function that is on the finding's own stack too. `None` where
+/// the stacks can't support that.
+pub fn call_before_use(finding: &Finding, died: &[Frame]) -> Option<Frame> {
+    let used = finding.holder.is_none().then_some(&finding.stack[..])?;
     let is_whole = |stack: &[Frame]| {
         stack.last().and_then(|it| it.function.as_deref()).is_some_and(|it| ROOTS.contains(&it))
     };

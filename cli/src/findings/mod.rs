@@ -5,6 +5,7 @@ pub mod causes;
 pub mod frames;
 pub mod held;
 pub mod placing;
+pub mod stop;
 
 use grindmark_report::Finding;
 
@@ -18,4 +19,9 @@ pub fn lacks_origin(finding: &Finding) -> bool {
             .related
             .iter()
             .any(|it| it.message.starts_with("Uninitialised value was created"))
+}
+
+/// The first address of the block or the object that a finding is about.
+pub fn start_of_block(finding: &Finding) -> Option<u64> {
+    finding.address?.checked_add_signed(finding.block.as_ref()?.offset?.checked_neg()?)
 }

@@ -145,7 +145,8 @@ pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
         let frames = finding.stack.iter().filter(|it| !it.is_object_name());
         frames.map(|it| it.address).take(COMPARED_FRAMES)
     }
-    a.kind == b.kind && code(a).eq(code(b))
+    let field = |it: &Finding| it.holder.clone().map(|it| (it.object, it.part, it.offset));
+    a.kind == b.kind && field(a) == field(b) && code(a).eq(code(b))
 }
 
 struct Question {

@@ -1,13 +1,14 @@
 //! A cause, as rustc would show it.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use grindmark_report::{Finding, Frame, Related};
 
-use super::sentence::{counted, lower_first, sentence};
-use super::{hints, one_line, stack};
+use super::sentence::{counted, lower_first, place_of_pointer, sentence};
+use super::{hints, history, one_line, stack};
 use crate::findings::account::listed;
 use crate::findings::causes::Cause;
 use crate::findings::frames;
@@ -16,6 +17,7 @@ const OWN_STACK: usize = 6;
 const OTHER_STACKS: usize = 3;
 /// How many tests, places or objects are listed.
 const MOST_LISTED: usize = 5;
+const MOST_CALLS: usize = 3;
 
 /// Whether a live object's stack is of the move or the rename that gave it a new chunk.
 fn is_after_birth(stack: &[Frame]) -> bool {
@@ -35,52 +37,39 @@ pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -
     let finding = cause.example();
     let painter = Painter { finding, root, in_full };
     let title = level.primary_title(one_line(&sentence(finding))).id(one_line(&finding.kind));
-    let mut first = painter.with_stack(Group::with_title(title), &finding.stack, OWN_STACK);
+    let most = if finding.holder.is_some() { OTHER_STACKS } else { OWN_STACK };
+    let mut first = painter.with_stack(Group::with_title(title), &finding.stack, most);
 
-    let mut later = Vec::new();
-    let (fate, born_at) = finding
-        .block
-        .as_ref()
-        .map_or((None, None), |it| (it.fate.as_deref(), it.born_at.as_deref()));
-    // A dead object's stack is of its death, so its birth is only a line. So is that of an object
-    // whose stack is of a later move, or was taken on another thread.
-    let lacks_birth =
-        fate.is_some() || frames::stacks(finding).any(|it| is_after_birth(it) || is_cut_short(it));
-    if let Some((file, line)) = born_at.filter(|_| lacks_birth).and_then(|it| it.rsplit_once(':')) {
-        later.push(painter.with_source(note("born here"), Some(file), line.parse().ok()));
-    }
-    let mut related: Vec<&Related> = finding.related.iter().collect();
+    // The second address that Memcheck describes is a dangling pointer's own.
+    let mut addresses = (0..finding.related.len())
+        .filter(|&at| finding.related[at].message.starts_with("Address 0x"));
+    let of_holder = finding.holder.as_ref().and(addresses.nth(1)).unwrap_or(finding.related.len());
+    let (related, of_holder) = finding.related.split_at(of_holder);
+    let mut later = Vec::from_iter(painter.holder(of_holder));
+    later.extend(painter.birth(related));
+
+    let mut related: Vec<&Related> = related.iter().collect();
     related.sort_by_key(|it| !it.message.starts_with("Block was alloc'd"));
-    for Related { message, stack, .. } in related {
+    for it @ Related { message, stack, .. } in related {
         let is_described = message.starts_with("Address 0x") && finding.block.is_some();
-        let title = match fate {
-            Some(fate) if is_described => format!("{fate} here"),
-            _ if is_after_birth(stack) => "last moved or renamed here".into(),
-            _ if is_described || message.starts_with("Block was alloc'd") => "born here".into(),
-            _ if message.starts_with("Uninitialised value was created by a stack") => {
-                "the value is a local of this function".into()
-            }
-            _ if message.starts_with("Uninitialised value was created") => {
-                "the value is from memory born here".into()
-            }
-            _ if message.starts_with("Locks held") => one_line(&lower_first(message)),
-            _ => one_line(message),
-        };
         if is_cut_short(stack) {
             first = first.element(Level::NOTE.message(
                 "the object has no stack: its thread was stopped inside the tracker's call",
             ));
         } else if !stack.is_empty() {
-            later.push(painter.with_stack(note(title), stack, OTHER_STACKS));
+            later.push(painter.with_stack(note(title_of(it, finding)), stack, OTHER_STACKS));
         } else if !is_described && finding.kind != "null-pointer" {
-            first = first.element(Level::NOTE.message(title));
+            first = first.element(Level::NOTE.message(title_of(it, finding)));
         }
     }
 
-    if let Some(call) = &finding.held_across {
-        let function = one_line(call.function.as_deref().unwrap_or("?"));
-        let title = note(format!("the pointer may have been held across this call, in {function}"));
-        later.push(painter.with_source(title, call.file.as_deref(), call.line));
+    later.extend(history::note(finding, in_full));
+    if let Some((victim, call)) = history::earlier_victim(finding) {
+        let meant =
+            format!("it would then be to an earlier occupant: {}", history::identify(victim));
+        later.push(painter.held_across(&call).element(Level::NOTE.message(one_line(&meant))));
+    } else {
+        later.extend(cause.calls().into_iter().take(MOST_CALLS).map(|it| painter.held_across(it)));
     }
 
     let mut last = later.pop().map_or_else(
@@ -95,6 +84,28 @@ pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -
     }
     later.push(last);
     Renderer::styled().render(&later)
+}
+
+fn title_of(Related { message, stack, .. }: &Related, finding: &Finding) -> String {
+    let is_described = message.starts_with("Address 0x") && finding.block.is_some();
+    match finding.block.as_ref().and_then(|it| it.fate.as_deref()) {
+        Some(fate) if is_described => format!("{}{fate} here", subject(finding)),
+        _ if is_after_birth(stack) => "last moved or renamed here".into(),
+        _ if is_described || message.starts_with("Block was alloc'd") => "born here".into(),
+        _ if message.starts_with("Uninitialised value was created by a stack") => {
+            "the value is a local of this function".into()
+        }
+        _ if message.starts_with("Uninitialised value was created") => {
+            "the value is from memory born here".into()
+        }
+        _ if message.starts_with("Locks held") => one_line(&lower_first(message)),
+        _ => one_line(message),
+    }
+}
+
+/// How a note about the finding's object starts. Only a dangling pointer has a second object.
+fn subject(finding: &Finding) -> &'static str {
+    if finding.holder.is_some() { "the target was " } else { "" }
 }
 
 fn note<'a>(title: impl Into<String>) -> Group<'a> {
@@ -129,7 +140,12 @@ fn footer(cause: &Cause<'_>) -> Vec<(Level<'static>, String)> {
     let mut notes = Vec::from_iter((!facts.is_empty()).then(|| facts.join("; ")));
     let places: Vec<String> = cause.other_places().into_iter().map(stack::describe).collect();
     let places: Vec<&str> = places.iter().map(String::as_str).collect();
-    for (start, names) in [("also at", places), ("also of", cause.other_objects())] {
+    let holders: BTreeSet<String> = cause.other_holders().map(place_of_pointer).collect();
+    let holders = holders.iter().map(String::as_str).collect();
+    let at = if finding.holder.is_some() { "used at" } else { "also at" };
+    for (start, names) in
+        [(at, places), ("also of", cause.other_objects()), ("also held by", holders)]
+    {
         notes.extend(
             (!names.is_empty()).then(|| format!("{start} {}", listed(&names, MOST_LISTED))),
         );
@@ -148,13 +164,53 @@ struct Painter<'a> {
 }
 
 impl Painter<'_> {
+    /// The birth of a dangling pointer's holder. `related` is what Memcheck has said of it.
+    fn holder<'g>(&self, related: &[Related]) -> Option<Group<'g>> {
+        let born_at = self.finding.holder.as_ref()?.born_at.as_deref()?;
+        let title = note("the holder was born here");
+        let stack = related.first().map_or(&[][..], |it| &it.stack);
+        let is_birth = stack.first().is_some_and(Frame::is_object_name)
+            && !is_after_birth(stack)
+            && !is_cut_short(stack);
+        let group = self.with_place(title, born_at);
+        Some(if is_birth { self.with_frames(group, stack, OWN_STACK) } else { group })
+    }
+
+    /// A dead object's stack is of its death, so its birth is only a line, unless it was watched. So
+    /// is that of an object whose stack is of a later move, or was taken on another thread.
+    fn birth<'g>(&self, related: &[Related]) -> Option<Group<'g>> {
+        let block = self.finding.block.as_ref()?;
+        let stacks = related.iter().map(|it| &it.stack).chain([&self.finding.stack]);
+        let lacks_birth = block.fate.is_some()
+            || stacks.into_iter().any(|it| is_after_birth(it) || is_cut_short(it));
+        let title = note(format!("{}born here", subject(self.finding)));
+        let group = self.with_place(title, block.born_at.as_deref().filter(|_| lacks_birth)?);
+        Some(match history::birth_stack(self.finding) {
+            Some(stack) => self.with_frames(group, stack, OTHER_STACKS),
+            None => group,
+        })
+    }
+
+    fn held_across<'g>(&self, call: &Frame) -> Group<'g> {
+        let function = call.function.as_deref().unwrap_or("?");
+        let title = format!("the pointer may have been held across this call, in {function}");
+        self.with_source(note(one_line(&title)), call.file.as_deref(), call.line)
+    }
+
+    /// `place` is `FILE:LINE`.
+    fn with_place<'g>(&self, group: Group<'g>, place: &str) -> Group<'g> {
+        let (file, line) = place.rsplit_once(':').unzip();
+        self.with_source(group, file, line.and_then(|it| it.parse().ok()))
+    }
+
     fn with_stack<'g>(&self, group: Group<'g>, stack: &[Frame], most: usize) -> Group<'g> {
         let Some(frame) = frames::principal(self.finding, stack) else { return group };
-        let lines: Vec<_> = stack::lines(self.finding, stack, most, self.in_full)
-            .iter()
-            .map(|it| one_line(it))
-            .collect();
-        let group = self.with_source(group, frame.file.as_deref(), frame.line);
+        self.with_frames(self.with_source(group, frame.file.as_deref(), frame.line), stack, most)
+    }
+
+    fn with_frames<'g>(&self, group: Group<'g>, stack: &[Frame], most: usize) -> Group<'g> {
+        let lines = stack::lines(self.finding, stack, most, self.in_full);
+        let lines: Vec<_> = lines.iter().map(|it| one_line(it)).collect();
         group.element(Level::NOTE.with_name("stack").message(lines.join("\n")))
     }
 

@@ -2,6 +2,7 @@
 
 mod finding;
 mod hints;
+mod history;
 mod progress;
 mod sentence;
 mod stack;
@@ -11,12 +12,12 @@ use std::path::Path;
 
 use annotate_snippets::Level;
 use anstyle::{AnsiColor, Style};
-use grindmark_report::{Outcome, Report};
+use grindmark_report::{Finding, Frame, Outcome, Report};
 
 use crate::findings::causes::{self, Cause};
 pub use progress::{Progress, print_output};
 use sentence::counted;
-pub use sentence::sentence;
+pub use sentence::{description, sentence};
 
 const BOLD: Style = Style::new().bold();
 const GOOD: Style = AnsiColor::Green.on_default();
@@ -51,6 +52,17 @@ pub fn printable(text: &str) -> String {
 
 pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
+}
+
+/// One finding, with no verdict after it.
+pub fn say_finding(finding: &Finding, root: &Path, in_full: bool) {
+    let text = finding::render(&Cause(vec![finding]), Level::ERROR, root, in_full);
+    let _ = writeln!(anstream::stderr(), "\n{text}\n");
+}
+
+/// The user's own frames of a stack, each on a line.
+pub fn frames(finding: &Finding, stack: &[Frame], most: usize) -> Vec<String> {
+    stack::lines(finding, stack, most, false).iter().map(|it| one_line(it)).collect()
 }
 
 /// A cause with no colour.

@@ -19,11 +19,13 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(tests: usize, has_stdout: bool, is_quiet: bool) -> Self {
+    /// With no count of `tests`, there is no bar.
+    pub fn new(tests: Option<usize>, has_stdout: bool, is_quiet: bool) -> Self {
         let style =
             ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:30}] {pos}/{len} {elapsed}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
-        let bar = ProgressBar::new(tests as u64).with_style(style).with_prefix("Checking");
+        let bar = tests.map_or_else(ProgressBar::hidden, |it| ProgressBar::new(it as u64));
+        let bar = bar.with_style(style).with_prefix("Checking");
         bar.enable_steady_tick(std::time::Duration::from_millis(500));
         Self { bar, has_stdout, is_quiet }
     }

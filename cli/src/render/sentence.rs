@@ -1,6 +1,6 @@
 //! A finding in one sentence.
 
-use grindmark_report::{Block, Finding, LeakKind};
+use grindmark_report::{Block, Finding, Holder, LeakKind};
 
 /// The mistakes that a tracker reports, by the frame that it puts on top.
 const MISTAKES: [(&str, &str); 8] = [
@@ -51,6 +51,12 @@ pub fn sentence(finding: &Finding) -> String {
             .as_ref()
             .map_or(counted(leak.blocks, "block"), |name| format!("{} {name}", leak.blocks));
         format!("{} in {what} {how}", counted(leak.bytes, "byte"))
+    } else if let Some(holder) = &finding.holder {
+        let fate = finding.block.as_ref().and_then(|it| it.fate.as_deref()).unwrap_or("dead");
+        let target = finding.object.as_deref().unwrap_or("an object");
+        format!("{}, points at {target}, which was {fate}", place_of_pointer(holder))
+    } else if finding.kind == "dangling-pointer" {
+        format!("dangling pointer{place}")
     } else if is_freed_again {
         format!("double free of {}", subject(finding))
     } else if let Some((_, mistake)) = mistake {
@@ -77,6 +83,21 @@ pub fn sentence(finding: &Finding) -> String {
     } else {
         message + &place
     }
+}
+
+/// `Tally.count, 8 bytes inside Tally`.
+pub fn place_of_pointer(Holder { object, offset, part, .. }: &Holder) -> String {
+    let part = part.as_ref().map_or(String::new(), |part| format!("{object}.{part}, "));
+    format!("{part}{} inside {object}", counted(*offset, "byte"))
+}
+
+/// An address and what is there, for a question from gdb.
+pub fn description(description: &Finding) -> String {
+    let own_words = description.related.first().and_then(|it| it.message.split_once(" is "));
+    let place = place(description).or(own_words.map(|(_, words)| words.into()));
+    let born_at = description.block.as_ref().and_then(|it| it.born_at.as_ref());
+    let birth = born_at.map_or(String::new(), |it| format!("; born at {it}"));
+    format!("{:#x} is {}{birth}", description.address.unwrap_or(0), place.unwrap_or_default())
 }
 
 fn explain_signal(finding: &Finding) -> &'static str {

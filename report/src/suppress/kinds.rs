@@ -67,6 +67,8 @@ pub(super) fn of(finding: &Finding) -> Option<(&'static str, String, Option<Stri
     } else if finding.kind == "invalid-size" {
         // Valgrind 3.26 changed both the words and the name.
         (if message.starts_with("Unsafe") { "UnsafeZeroSize" } else { "BadSize" }.into(), None)
+    } else if finding.kind == "dangling-pointer" {
+        (if message.starts_with("Illegal") { "Mempool" } else { "User" }.into(), None)
     } else if finding.kind == "uninit-value" {
         (sized("Value")?, None)
     } else if let Some(rest) = message.strip_prefix("Syscall param ") {

@@ -1,7 +1,10 @@
-//! Joins a fatal signal to the error that caused it, so that one fault is one finding.
+//! Joins a record to what its process logs around it: the history of its address, a dangling
+//! pointer's holder, and the fatal signal that it caused, so that one fault is one finding.
 
+use super::dangling;
+use super::history::History;
 use crate::event::{Sink, Stop};
-use crate::{Event, Finding};
+use crate::{Event, Finding, Frame};
 
 /// The signals that only a fault in the program raises.
 const FAULTS: [&str; 4] = ["SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"];
@@ -12,18 +15,51 @@ pub(super) struct Latest {
     held: Option<(Finding, Option<u32>)>,
     /// Whether Valgrind or the program has said that a stack overflowed.
     pub(super) has_overflowed: bool,
+    history: History,
 }
 
 impl Latest {
     pub(super) fn record(
         &mut self,
-        finding: Finding,
+        mut finding: Finding,
         thread: Option<u32>,
         sink: Sink<'_>,
     ) -> Result<(), Stop> {
         self.flush(sink)?;
+        self.history.add_to(&mut finding);
         self.held = Some((finding, thread));
         Ok(())
+    }
+
+    /// Takes a client's message.
+    pub(super) fn message(
+        &mut self,
+        thread: Option<u32>,
+        text: String,
+        stack: Vec<Frame>,
+        sink: Sink<'_>,
+    ) -> Result<(), Stop> {
+        if let Some((address, offset)) = dangling::read_place_of_pointer(&text) {
+            if let Some(holder) = self.held.as_mut().and_then(|(it, _)| it.holder.as_mut()) {
+                (holder.address, holder.offset) = (Some(address), offset);
+            }
+            return Ok(());
+        }
+        self.flush(sink)?;
+        self.history.take(&text, &stack);
+        sink(Event::of_message(thread, text, stack))
+    }
+
+    /// Takes what a monitor command has said of an address.
+    pub(super) fn description(&mut self, description: Finding, sink: Sink<'_>) -> Result<(), Stop> {
+        let is_its_holder = |(held, _): &(Finding, _)| {
+            held.holder.as_ref().is_some_and(|it| it.address == description.address)
+        };
+        let Some((mut finding, thread)) = self.held.take_if(|it| is_its_holder(it)) else {
+            return sink(Event::Description(Box::new(description)));
+        };
+        finding.related.extend(description.related);
+        sink(Event::Record { finding: Box::new(finding), thread })
     }
 
     pub(super) fn flush(&mut self, sink: Sink<'_>) -> Result<(), Stop> {

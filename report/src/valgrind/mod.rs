@@ -1,6 +1,8 @@
 //! Valgrind's two formats, and what they share.
 
 mod crash;
+mod dangling;
+mod history;
 mod kinds;
 mod object;
 mod summary;

@@ -49,7 +49,7 @@ fn demangle_words(text: &mut String) {
 
 /// When a thread is stopped inside a tracker's call, another finishes that call. The frames of the
 /// one that did have nothing to do with the object.
-fn drop_helpers_frames(stack: &mut Vec<Frame>) {
+pub(super) fn drop_helpers_frames(stack: &mut Vec<Frame>) {
     let is_helper = |frame: &Frame| {
         frame.function.as_deref() == Some("grindmark::tracker::driver::finish_interrupted_call")
     };
@@ -64,7 +64,7 @@ fn is_near_null(finding: &Finding) -> bool {
 }
 
 /// The label in the frame that heads a tracked object's stack.
-fn name_in(stack: &[Frame]) -> Option<std::borrow::Cow<'_, str>> {
+pub(super) fn name_in(stack: &[Frame]) -> Option<std::borrow::Cow<'_, str>> {
     let label = stack.first().filter(|frame| frame.is_object_name())?.function.as_deref()?;
     Some(label.into()).filter(|_| label.ends_with(')'))
 }
@@ -89,7 +89,7 @@ fn locate(line: &str, block: &mut Block) -> Option<String> {
 }
 
 /// Reads `NAME (moved; born at FILE:LINE; car 8..16, cdr 16..24)`, and returns the name.
-fn read_label(label: &str, block: &mut Block) -> Option<String> {
+pub(super) fn read_label(label: &str, block: &mut Block) -> Option<String> {
     let (name, details) = label.strip_suffix(')')?.rsplit_once(" (")?;
     details.contains("born at ").then_some(())?;
     for detail in details.split("; ") {
@@ -115,7 +115,7 @@ fn read_label(label: &str, block: &mut Block) -> Option<String> {
 }
 
 /// Undoes the library's `\\` and `\u{…}`.
-fn unescape(mut text: &str) -> String {
+pub(super) fn unescape(mut text: &str) -> String {
     let mut plain = String::new();
     while let Some((before, after)) = text.split_once('\\') {
         plain.push_str(before);

@@ -9,7 +9,7 @@ use super::crash::{self, Latest};
 use super::summary::Tally;
 use super::text_line::{self, Voice};
 use super::trouble::Trouble;
-use super::{kinds, object};
+use super::{dangling, kinds, object};
 use crate::event::{MOST_DISTINCT, Sink, Stop, grow};
 use crate::scan::{first_hex, number, number_after};
 use crate::{Event, Finding};
@@ -45,6 +45,11 @@ const NOT_ERRORS: [&str; 9] = [
     "Bad mempool",
     "Mempool chunk",
 ];
+
+/// The kinds of the open records that are no errors: a client's message, which may have a stack, and
+/// what a monitor command says of an address.
+const MESSAGE: &str = "message";
+const DESCRIPTION: &str = "description";
 
 #[derive(Default)]
 pub(crate) struct Text {
@@ -118,7 +123,7 @@ impl Text {
         if voice == Voice::Client {
             process.close(sink)?;
             if line.starts_with("grindmark: ") {
-                sink(Event::of_message(None, line.into()))?;
+                process.begin(Finding::new(MESSAGE, line));
             }
         } else if let Some(summary) = line.trim_start().strip_prefix("ERROR SUMMARY:") {
             process.close(sink)?;
@@ -129,9 +134,9 @@ impl Text {
                 self.ended = self.running.remove_entry(&pid);
             }
         } else {
-            let was_open = process.open.is_some();
+            let was_in_record = process.is_in_record();
             process.take(line, sink)?;
-            self.records += u64::from(!was_open && process.open.is_some());
+            self.records += u64::from(!was_in_record && process.is_in_record());
         }
         Ok(true)
     }
@@ -166,6 +171,10 @@ fn verbose(line: &str, sink: Sink<'_>) -> Result<(), Stop> {
 }
 
 impl Process {
+    fn is_in_record(&self) -> bool {
+        self.open.as_ref().is_some_and(|it| ![MESSAGE, DESCRIPTION].contains(&&*it.finding.kind))
+    }
+
     fn take(&mut self, line: &str, sink: Sink<'_>) -> Result<(), Stop> {
         let words = line.trim_start();
         if let Some(frame) = text_line::frame(words) {
@@ -176,14 +185,21 @@ impl Process {
                 grow(&mut open.lines)?;
                 let finding = &mut open.finding;
                 // Some headlines go on for a line or two before their stack.
-                open.in_own_stack |= finding.stack.is_empty();
+                open.in_own_stack |= finding.stack.is_empty() && finding.kind != DESCRIPTION;
                 if open.in_own_stack { &mut finding.stack } else { finding.last_stack() }
                     .push(frame);
             }
             return Ok(());
         }
         self.candidate = None;
+        if self.open.as_ref().is_some_and(|it| it.finding.kind == MESSAGE) {
+            self.close(sink)?;
+        }
 
+        if words.starts_with("Address 0x") && !self.is_in_record() {
+            self.close(sink)?;
+            self.begin(Finding::new(DESCRIPTION, ""));
+        }
         let is_continuation = CONTINUATIONS.iter().any(|it| words.starts_with(it))
             || words.ends_with("was first observed at:");
         let is_indented = words.len() < line.len();
@@ -259,6 +275,9 @@ impl Process {
     fn close(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
         self.candidate = None;
         let Some(Open { mut finding, repeats, .. }) = self.open.take() else { return Ok(()) };
+        if finding.kind == MESSAGE {
+            return self.latest.message(None, finding.message, finding.stack, sink);
+        }
         if finding.signal.is_some() {
             finding.address = finding.related.first().and_then(|it| first_hex(&it.message));
             finding.related.truncate(1);
@@ -266,6 +285,10 @@ impl Process {
             return self.latest.signal(finding, None, sink);
         }
         object::describe(&mut finding);
+        if finding.kind == DESCRIPTION {
+            return self.latest.description(finding, sink);
+        }
+        dangling::read(&mut finding);
         if let Some(count) = repeats {
             self.latest.flush(sink)?;
             return sink(Event::Repeats {

@@ -7,7 +7,7 @@ use quick_xml::events::Event as Xml;
 
 use super::crash::{self, Latest};
 use super::xml_repair::Repaired;
-use super::{kinds, object};
+use super::{dangling, kinds, object};
 use crate::event::{MOST_DISTINCT, Sink, Stop, grow};
 use crate::lines::{LONGEST_LINE, Lines};
 use crate::scan::{hex, number};
@@ -21,6 +21,8 @@ pub(crate) struct Document {
     text: String,
     /// The error or signal that is being read.
     record: Option<Finding>,
+    /// Whether a client's message is being read. Its stack, if it has one, is gathered in `record`.
+    in_message: bool,
     record_lines: usize,
     in_own_stack: bool,
     in_suppression: bool,
@@ -102,6 +104,11 @@ impl Document {
                 self.record = Some(Finding::new("unknown", ""));
                 (self.record_lines, self.unique, self.thread) = (0, None, None);
             }
+            "clientmsg" => self.in_message = self.record.is_none(),
+            "stack" if self.in_message => {
+                (self.record, self.record_lines) = (Some(Finding::default()), 0);
+                self.in_own_stack = true;
+            }
             "stack" => {
                 // The first stack is the record's own, whatever lines came before it.
                 self.in_own_stack = self.record.as_ref().is_some_and(|it| it.stack.is_empty());
@@ -147,6 +154,7 @@ impl Document {
             "tid" => self.thread = buffer.trim().parse().ok(),
             "unique" => self.unique = hex(buffer.trim()),
             "error" | "fatal_signal" => result = self.end_record(sink),
+            "clientmsg" if self.in_message => result = self.end_message(sink),
             _ if self.record.is_some() => result = self.close_in_record(tag, &buffer),
             _ => result = self.close_outside_record(tag, &buffer, sink),
         }
@@ -194,10 +202,6 @@ impl Document {
             "text" => {
                 self.name = text.strip_suffix("  ").unwrap_or(text).trim_end_matches('\n').into()
             }
-            "clientmsg" => {
-                self.latest.flush(sink)?;
-                sink(Event::of_message(self.thread, std::mem::take(&mut self.name)))?;
-            }
             "pair" => self.end_pair(sink)?,
             // The first is Valgrind itself.
             "exe" => self.name = text.trim().into(),
@@ -224,6 +228,12 @@ impl Document {
         Ok(())
     }
 
+    fn end_message(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
+        let stack = self.record.take().map_or(Vec::new(), |it| it.stack);
+        self.in_message = false;
+        self.latest.message(self.thread, std::mem::take(&mut self.name), stack, sink)
+    }
+
     /// A pair is of `<errorcounts>` if it has a `<unique>`, and else of `<suppcounts>`.
     fn end_pair(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
         self.latest.flush(sink)?;
@@ -245,7 +255,9 @@ impl Document {
     }
 
     fn end_record(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
-        let Some(mut finding) = self.record.take() else { return Ok(()) };
+        let Some(mut finding) = self.record.take().filter(|_| !self.in_message) else {
+            return Ok(());
+        };
         if finding.signal.is_some() {
             return self.latest.signal(finding, self.thread, sink);
         }
@@ -253,6 +265,7 @@ impl Document {
             finding.message = finding.kind.replace('-', " ");
         }
         object::describe(&mut finding);
+        dangling::read(&mut finding);
         if let Some(unique) = self.unique.take().filter(|_| finding.leak.is_none()) {
             if self.shown.len() > MOST_DISTINCT {
                 return Err(format!("there are more than {MOST_DISTINCT} distinct findings"));

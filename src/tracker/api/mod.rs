@@ -3,6 +3,7 @@
 mod moves;
 mod objects;
 mod openings;
+mod pointers;
 mod regions;
 
 use core::sync::atomic::AtomicU32;
@@ -24,7 +25,7 @@ use crate::sys::{self, Slot};
 /// It never names a neighbour or an earlier occupant. The allocator's own mistakes, such as a
 /// double free, an overlap or an unknown pointer, become Memcheck errors with a stack.
 ///
-/// No method reads or writes the allocator's memory, so all are safe with any address. They do
+/// No method writes the allocator's memory or can fault on it, so all are safe with any address. They do
 /// nothing outside Memcheck, and never call the global allocator. Any thread may call them, also
 /// from a signal handler, and none waits for long for a thread that has been stopped.
 ///

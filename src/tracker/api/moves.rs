@@ -1,9 +1,34 @@
 //! The methods that move an object, or change its size.
 
+use core::mem::ManuallyDrop;
+
 use super::Tracker;
 use crate::sys;
-use crate::tracker::ledger;
+use crate::tracker::driver::NO_OWNER;
+use crate::tracker::ledger::{self, Op};
 use crate::tracker::pairs::Move;
+
+/// Ends a move. Dropping it would do the same, with more frames in the stack of the object's death.
+macro_rules! end {
+    ($moving:expr) => {
+        if let Some(&Some(begun)) = ManuallyDrop::new($moving).0.get() {
+            run!(&NO_OWNER, &mut Op::EndMove(begun));
+        }
+    };
+}
+
+/// A whole move, around `$copy`.
+macro_rules! moving {
+    ($begin:expr, $copy:expr) => {{
+        if !sys::under_memcheck() {
+            return $copy;
+        }
+        let moving = $begin;
+        let result = $copy;
+        end!(moving);
+        result
+    }};
+}
 
 impl Tracker {
     /// Moves the object at `from` to `to`. `copy` does the copying, with both places open, and
@@ -24,7 +49,7 @@ impl Tracker {
     #[doc(alias = "promote", alias = "VALGRIND_MEMPOOL_CHANGE")]
     #[inline(always)]
     pub fn relocate<R>(&self, from: *const u8, to: *const u8, copy: impl FnOnce() -> R) -> R {
-        self.moving(from, to, None, copy)
+        moving!(self.begin_move(from, to), copy())
     }
 
     /// [`relocate`](Self::relocate), to a new size. Afterwards the bytes past the old size are
@@ -48,7 +73,7 @@ impl Tracker {
         new_size: usize,
         copy: impl FnOnce() -> R,
     ) -> R {
-        self.moving(from, to, Some(new_size), copy)
+        moving!(self.begin_reallocate(from, to, new_size), copy())
     }
 
     /// Grows or shrinks an object where it stands. New bytes are undefined.
@@ -63,7 +88,7 @@ impl Tracker {
     /// ```
     #[inline(always)]
     pub fn resize(&self, at: *const u8, new_size: usize) {
-        self.moving(at, at, Some(new_size), || ());
+        self.reallocate(at, at, new_size, || ());
     }
 
     /// The first half of [`relocate`](Self::relocate), for a copy that needs more than a closure
@@ -117,23 +142,6 @@ impl Tracker {
     /// [`begin_move`](Self::begin_move) for an example.
     #[inline(always)]
     pub fn end_move(&self, moving: Move) {
-        moving.end();
-    }
-
-    #[inline(always)]
-    fn moving<R>(
-        &self,
-        from: *const u8,
-        to: *const u8,
-        size: Option<usize>,
-        copy: impl FnOnce() -> R,
-    ) -> R {
-        if !sys::under_memcheck() {
-            return copy();
-        }
-        let moving = Move::begin(self.0.get(), ledger::Move::new(from as usize, to as usize, size));
-        let result = copy();
-        moving.end();
-        result
+        end!(moving);
     }
 }

@@ -8,7 +8,7 @@ use crate::names::{Fate, Site};
 use crate::tracker::census::Census;
 use crate::tracker::driver;
 use crate::tracker::ledger::{Birth, Op};
-use crate::{Error, Name, Span, Tool, sys};
+use crate::{Error, Name, Span, Tool};
 
 impl Tracker {
     /// A new object: its bytes are addressable, and undefined.
@@ -29,7 +29,7 @@ impl Tracker {
     #[inline(always)]
     #[track_caller]
     pub fn alloc(&self, at: *const u8, size: usize, name: Name) {
-        self.announce(at, size, name, Birth::Undefined, Location::caller());
+        announce!(self, at, size, name, Birth::Undefined, Location::caller());
     }
 
     /// A new object whose bytes are defined: zeroed, or loaded from an image.
@@ -45,7 +45,7 @@ impl Tracker {
     #[inline(always)]
     #[track_caller]
     pub fn alloc_zeroed(&self, at: *const u8, size: usize, name: Name) {
-        self.announce(at, size, name, Birth::Zeroed, Location::caller());
+        announce!(self, at, size, name, Birth::Zeroed, Location::caller());
     }
 
     /// A new object that was written first, in bytes opened with [`reserve`](Self::reserve).
@@ -63,7 +63,7 @@ impl Tracker {
     #[inline(always)]
     #[track_caller]
     pub fn adopt(&self, at: *const u8, size: usize, name: Name) {
-        self.announce(at, size, name, Birth::Adopted, Location::caller());
+        announce!(self, at, size, name, Birth::Adopted, Location::caller());
     }
 
     /// A new object, born at a line that the caller has kept.
@@ -76,9 +76,7 @@ impl Tracker {
         birth: Birth,
         site: Site,
     ) {
-        if let (true, Some(state)) = (sys::maybe_valgrind(), self.0.get()) {
-            driver::alloc(state, at, size, name, site, birth);
-        }
+        announce!(self, at, size, name, birth, site);
     }
 
     /// Gives the live object at `at` a new name, for when its type is known only after it has been
@@ -232,7 +230,7 @@ impl Tracker {
             ledger.each_live_object(cpu, owner, |object| count += usize::from(object.would_leak));
             count
         });
-        driver::perform(&state.owner, &mut Op::ReportLeaks);
+        run!(&state.owner, &mut Op::ReportLeaks);
         count.ok_or(Error::NotRunning(Tool::Memcheck))
     }
 }

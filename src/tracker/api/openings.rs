@@ -125,6 +125,6 @@ impl Tracker {
     /// [`begin_access`](Self::begin_access) for an example.
     #[inline(always)]
     pub fn end_access(&self, access: Access) {
-        access.end();
+        drop(access);
     }
 }

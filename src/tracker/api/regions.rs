@@ -44,7 +44,7 @@ impl Tracker {
         let Some(state) = self.active() else { return };
         let extent = Span::new(start, len).extent();
         if let Some(memory) = process::admit(&state.owner, extent, extent) {
-            driver::perform(&state.owner, &mut Op::AddRegion(memory, unreachable));
+            run!(&state.owner, &mut Op::AddRegion(memory, unreachable));
         }
     }
 
@@ -69,7 +69,7 @@ impl Tracker {
         let Some(state) = self.active() else { return };
         let extent = Span::new(start, new_len).extent();
         if let Some(memory) = process::admit(&state.owner, extent, gained(state, extent)) {
-            driver::perform(&state.owner, &mut Op::ResizeRegion(memory));
+            run!(&state.owner, &mut Op::ResizeRegion(memory));
         }
     }
 
@@ -108,7 +108,7 @@ impl Tracker {
     #[inline(always)]
     pub fn give_region(&self, start: *const u8, to: &Self) {
         let Some(heir) = to.active() else { return };
-        driver::perform(&heir.owner, &mut Op::AddOwner);
+        run!(&heir.owner, &mut Op::AddOwner);
         perform!(self, Op::GiveRegion { start: start as usize, to: heir.owner.load(Relaxed) });
     }
 

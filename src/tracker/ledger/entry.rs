@@ -6,12 +6,13 @@ use crate::support::store::{Id, NONE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
+    /// `value` is 0, or a number that it keeps through its moves. So it is for a host.
     Live,
     /// A live object that holds nested regions.
     Host,
-    /// Where an object was, while the allocator copies it.
+    /// Where an object was, while the allocator copies it. `value` is 1 if it is only a part of that.
     MoveSource,
-    /// A dead object whose bytes have not been handed out again.
+    /// A dead object whose bytes have not been handed out again. `value` is its [`Fate`](crate::names::Fate).
     Dead,
     /// Objects of no size, `value` of them at one address.
     Empty {

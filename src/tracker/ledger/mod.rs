@@ -20,6 +20,7 @@ mod observer;
 mod op;
 mod openings;
 mod owners;
+mod pointers;
 mod regions;
 mod removal;
 mod sweep;
@@ -35,6 +36,7 @@ pub(super) use observer::{
 pub(crate) use op::Birth;
 pub use op::Unreachable;
 pub(super) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op};
+pub(super) use pointers::{Found, Window};
 
 use crate::names::Fate;
 use crate::support::cpu::{RealCpu, SimulatedCpu};

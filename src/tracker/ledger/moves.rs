@@ -84,8 +84,8 @@ impl<O: Observer> Ledger<O> {
         for left in old.outside(new) {
             if !left.is_empty() {
                 let red_zone = if left == old { from.red_zone } else { 0 };
-                let entry =
-                    Entry { red_zone, label: from.label, ..Entry::new(Kind::MoveSource, left) };
+                let (label, value) = (from.label, (left != old).into());
+                let entry = Entry { red_zone, label, value, ..Entry::new(Kind::MoveSource, left) };
                 self.index.add(&mut self.regions[source].live, entry);
             }
         }

@@ -105,6 +105,9 @@ impl<O: Observer> Ledger<O> {
         while let Some(id) = self.index.first_in(self.regions[region].dead, rest) {
             self.room()?;
             let dead = self.index.entries[id].extent;
+            if !core::mem::replace(&mut self.regions[region].health.is_reused, true) {
+                self.observer.begin_reuse(self.regions[region].extent);
+            }
             self.observer.reuse(&self.object(region, id), self.closed_around(region, dead));
             self.index.delete(&mut self.regions[region].dead, id);
             rest.lo = dead.hi;
@@ -171,7 +174,7 @@ impl<O: Observer> Ledger<O> {
 
     pub(super) fn add_dead(&mut self, region: Id, id: Id, fate: Fate) {
         let extent = self.index.entries[id].extent;
-        self.index.entries[id].kind = Kind::Dead;
+        (self.index.entries[id].kind, self.index.entries[id].value) = (Kind::Dead, fate as u32);
         self.index.link(&mut self.regions[region].dead, id);
         let object = self.object(region, id);
         let marks = if self.is_open(region, extent) { Marks::Keep } else { Marks::Replace };

@@ -133,6 +133,9 @@ pub(crate) trait Observer {
     /// Changes no marks, except those of condemned objects.
     fn remove(&mut self, object: &Object);
 
+    /// Bytes of this region are about to get their second occupant.
+    fn begin_reuse(&mut self, region: Extent);
+
     /// Removes a dead object because its bytes are handed out again. It may close other dead
     /// objects that lie in `closed`, where no byte is open.
     fn reuse(&mut self, object: &Object, closed: Extent);

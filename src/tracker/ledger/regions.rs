@@ -57,6 +57,8 @@ pub(super) struct Health {
     pub(super) is_open: bool,
     /// Whether a mistake has left bytes accessible that are in no object.
     pub(super) has_stray_bytes: bool,
+    /// Whether a dead object's bytes have been handed out again, since it last changed its size.
+    pub(super) is_reused: bool,
 }
 
 impl<O: Observer> Ledger<O> {
@@ -215,6 +217,7 @@ impl<O: Observer> Ledger<O> {
                 is_freed: false,
                 is_open: false,
                 has_stray_bytes: false,
+                is_reused: false,
             },
         });
         let mut siblings = self.nested_in(parent);
@@ -306,7 +309,7 @@ impl<O: Observer> Ledger<O> {
         }
         self.index.entries[entry].extent = new;
         let region = &mut self.regions[id];
-        region.extent = new;
+        (region.extent, region.health.is_reused) = (new, false);
         (region.touched, region.health.used) =
             (region.touched.within(new), region.health.used.within(new));
         Ok(())

@@ -14,17 +14,22 @@ mod pools;
 mod queue;
 mod requests;
 mod scratch;
+mod watch;
 
 use super::ledger::{Capacity, Extent, Mark, Marks, Mistake, Object, Observer, Pause, Step};
+use crate::Tool;
 use crate::names::{Fate, LabelId, LabelKey, Labels, Name, Naming, Site};
+use crate::request::{ask, tell};
 use crate::support::cpu::SimulatedCpu;
 use crate::support::store::{Id, NONE};
 use crate::support::table::Table;
+use crate::sys::codes;
 use blocks::Blocks;
 use busy::Busy;
 use lost::Lost;
 use plan::{Plan, chunk_size};
 use pools::{Class, Pools};
+use watch::{Event, Watch};
 
 /// A sweep of this many objects puts them in pools by page.
 const LARGE_SWEEP: usize = 256;
@@ -46,10 +51,13 @@ pub(super) struct Mirror {
     chunks: Table<Chunk, true>,
     /// By id: an address for the leak search to find, or 0. The search can't see the other tables.
     roots: Table<usize>,
+    /// The handle of the named block that tells `who_points_at` what `roots` is.
+    roots_block: Option<usize>,
     pools: Pools,
     blocks: Blocks,
     lost: Lost,
     busy: Busy,
+    watch: Watch,
     is_in_large_sweep: bool,
     /// How many large sweeps have begun.
     large_sweeps: u64,
@@ -67,10 +75,12 @@ impl Mirror {
         Self {
             chunks: Table::new(),
             roots: Table::new(),
+            roots_block: None,
             pools: Pools::new(),
             blocks: Blocks::new(),
             lost: Lost::new(),
             busy: Busy::new(),
+            watch: Watch::new(),
             is_in_large_sweep: false,
             large_sweeps: 0,
             swept_range: Extent::EMPTY,
@@ -79,6 +89,22 @@ impl Mirror {
             plan: Plan::new(),
             tidied_pools: 0,
         }
+    }
+
+    fn supply_roots(&mut self, _: SimulatedCpu<'_>, len: usize) -> Option<()> {
+        if self.roots.len() + self.roots.spare() >= len {
+            return Some(());
+        }
+        self.roots.reserve(len - self.roots.len())?;
+        if let Some(handle) = self.roots_block {
+            tell(Tool::Memcheck, codes::DISCARD, [0, handle]);
+        }
+        // Memcheck gives a block's name to the 16 bytes on each side of it too.
+        let bytes = (self.roots.len() + self.roots.spare()) * size_of::<usize>();
+        let (start, name) = (self.roots.as_ptr() as usize, c"table of grindmark's own");
+        let block = [start + 16, bytes - 32, name.as_ptr() as usize];
+        self.roots_block = ask(Tool::Memcheck, codes::CREATE_BLOCK, block).ok();
+        Some(())
     }
 
     #[inline(always)]
@@ -110,6 +136,31 @@ impl Mirror {
     fn keep_reachable(&mut self, object: &Object, is_live: bool) {
         let root = if is_live && object.can_leak { 0 } else { object.body.lo };
         *self.roots.entry(object.id as usize) = root;
+    }
+
+    fn add_chunk(&mut self, object: &Object, fate: Fate, marks: Marks) {
+        let (body, naming) = (object.body, self.labels.naming(object.label, fate));
+        let pool = self.pick_pool(object, fate);
+        *self.chunks.entry(object.id as usize) = Chunk { pool, ..Chunk::default() };
+        match marks {
+            Marks::Keep => self.plan.add_chunk_unmarked(naming.stub, pool, body),
+            Marks::Replace => {
+                self.plan.add_chunk(naming.stub, pool, body);
+                if chunk_size(body) < body.len() {
+                    self.plan.mark_from(naming.stub, Mark::Undefined, body);
+                }
+            }
+        }
+        self.keep_reachable(object, matches!(fate, Fate::Live | Fate::LiveInNewChunk));
+        self.add_block(object, naming);
+    }
+
+    #[inline(always)]
+    fn log(&mut self, object: &Object, fate: Fate, event: Event) {
+        if self.watch.is_on() {
+            let stub = self.labels.naming(object.label, fate).stub;
+            self.watch.log(&mut self.plan, stub, object.body, event);
+        }
     }
 
     /// Names an object whose label has no stubs.
@@ -163,9 +214,10 @@ impl Observer for Mirror {
         self.plan.supply(cpu)?;
         self.blocks.supply(cpu)?;
         self.lost.supply(cpu)?;
+        self.watch.supply(cpu)?;
         self.busy.supply(cpu, capacity.regions)?;
         self.chunks.reserve(capacity.entries + 1 - self.chunks.len())?;
-        self.roots.reserve(capacity.entries + 1 - self.roots.len())?;
+        self.supply_roots(cpu, capacity.entries + 1)?;
         self.pools.supply(cpu)?;
         if let Some(key) = self.wanted_label.take().filter(|key| self.labels.find(key).is_none()) {
             self.labels.add(cpu, key)?;
@@ -221,20 +273,12 @@ impl Observer for Mirror {
     }
 
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks) {
-        let (body, naming) = (object.body, self.labels.naming(object.label, fate));
-        let pool = self.pick_pool(object, fate);
-        *self.chunks.entry(object.id as usize) = Chunk { pool, ..Chunk::default() };
-        match marks {
-            Marks::Keep => self.plan.add_chunk_unmarked(naming.stub, pool, body),
-            Marks::Replace => {
-                self.plan.add_chunk(naming.stub, pool, body);
-                if chunk_size(body) < body.len() {
-                    self.plan.mark_from(naming.stub, Mark::Undefined, body);
-                }
-            }
-        }
-        self.keep_reachable(object, matches!(fate, Fate::Live | Fate::LiveInNewChunk));
-        self.add_block(object, naming);
+        self.add_chunk(object, fate, marks);
+        self.log(
+            object,
+            fate,
+            if matches!(fate, Fate::Live) { Event::Born } else { Event::Died(fate) },
+        );
     }
 
     #[inline(always)]
@@ -266,6 +310,10 @@ impl Observer for Mirror {
         self.pools.leave(&mut self.plan, pool, is_condemned);
     }
 
+    fn begin_reuse(&mut self, region: Extent) {
+        self.watch.log_reuse(&mut self.plan, region);
+    }
+
     #[inline(always)]
     fn reuse(&mut self, object: &Object, closed: Extent) {
         if self.busy.is_busy(object.region) {
@@ -276,6 +324,15 @@ impl Observer for Mirror {
     }
 
     fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks {
+        // A place that overlaps the new one is left with no dead object, and so with no other event.
+        if from.body.lo == to.body.lo {
+            self.log(&Object { body: from.body.hull(to.body), ..*to }, Fate::Live, Event::Resized);
+        } else if self.watch.is_on() {
+            if !from.body.grown(2 * from.red_zone as usize).within(to.body).is_empty() {
+                self.log(from, Fate::Moved, Event::Died(Fate::Moved));
+            }
+            self.log(to, Fate::Live, Event::Arrived { from: from.body.lo });
+        }
         let Chunk { pool, is_parked, .. } = self.chunks[to.id as usize];
         if is_parked {
             // A host only ever changes its size, which its chunk gets when it comes back.
@@ -286,7 +343,7 @@ impl Observer for Mirror {
             if pool != NONE {
                 self.pools.leave_parked(&mut self.plan, pool, at);
             }
-            self.add(to, Fate::LiveInNewChunk, marks);
+            self.add_chunk(to, Fate::LiveInNewChunk, marks);
             return marks;
         }
         // In a nursery the neighbours are sure to be swept, so their cost is counted in advance.
@@ -302,10 +359,11 @@ impl Observer for Mirror {
 
     /// A chunk's stack can't be changed, so the object gets a new chunk.
     fn rename(&mut self, object: &Object) {
+        self.log(object, Fate::Live, Event::Renamed);
         let is_host = self.chunks[object.id as usize].is_parked;
         self.remove(object);
         if !is_host {
-            return self.add(object, Fate::LiveInNewChunk, Marks::Keep);
+            return self.add_chunk(object, Fate::LiveInNewChunk, Marks::Keep);
         }
         let pool = self.pick_pool(object, Fate::LiveInNewChunk);
         self.chunks[object.id as usize].pool = pool;

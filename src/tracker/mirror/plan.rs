@@ -189,6 +189,17 @@ impl Plan {
         self.push(sys::stub(frame), codes::MEMPOOL_FREE, arguments);
     }
 
+    /// Writes `text`, which has no `%` and lasts, in the log. If it is from a stub, the stack follows.
+    pub(super) fn print(&mut self, stub: Option<RequestStub>, text: *const u8) {
+        /// Valgrind copies the list of arguments, although the text takes none from it.
+        static NO_ARGUMENTS: [u64; 8] = [0; 8];
+        let arguments = [text as usize, NO_ARGUMENTS.as_ptr() as usize];
+        match stub {
+            Some(stub) => self.push(stub, codes::PRINTF_BACKTRACE_VALIST_BY_REF, arguments),
+            None => self.push_stackless(codes::PRINTF_VALIST_BY_REF, arguments),
+        }
+    }
+
     pub(super) fn create_block(&mut self, body: Extent, text: *const c_char, handle: *mut usize) {
         let words = words(codes::CREATE_BLOCK, [body.lo, body.len(), text as usize]);
         self.requests.push(sys::stub(Builtin::Object), words, handle);

@@ -46,7 +46,15 @@ pub fn succeed(command: &mut Command) -> Output {
 
 /// Builds one of the library's examples in this test's profile, and returns its path.
 pub fn example(name: &str) -> PathBuf {
-    let folder = profile_folder();
+    example_in(profile_folder(), name)
+}
+
+/// The same, in a release build.
+pub fn optimised_example(name: &str) -> PathBuf {
+    example_in(profile_folder().with_file_name("release"), name)
+}
+
+fn example_in(folder: PathBuf, name: &str) -> PathBuf {
     let mut build = cargo();
     build.args(["build", "--quiet", "--package", "grindmark", "--example", name]);
     build.arg("--target-dir").arg(folder.parent().unwrap());

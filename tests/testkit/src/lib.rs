@@ -8,7 +8,7 @@ mod cargo;
 mod log;
 mod run;
 
-pub use cargo::{cargo, example, folder, line_of, root, scratch, succeed};
+pub use cargo::{cargo, example, folder, line_of, optimised_example, root, scratch, succeed};
 pub use log::{Log, Record};
 pub use run::{Run, memcheck, valgrind, valgrind_headers, valgrind_version};
 

@@ -7,6 +7,7 @@ use grindmark_report::{Event, Finding};
 
 use super::counts::{Counts, Hidden, Shown};
 use super::{Span, Trace};
+use crate::check::history::with_stack;
 use crate::check::marks::{self, Mark, Search, Thread};
 use crate::findings::placing::{Sighting, Source, repeated_error};
 
@@ -83,9 +84,10 @@ impl<'a> Reader<'a> {
         match event {
             Event::Started { program, .. } => self.trace.program = program,
             Event::Record { finding, thread, .. } => self.record(*finding, thread),
-            Event::Message { text, thread, .. } => match Mark::parse(&text, self.token) {
+            Event::Message { text, thread, stack, .. } => match Mark::parse(&text, self.token) {
                 Some(mark) => self.mark(mark, thread),
-                None => self.message(&text, thread),
+                None if self.trace.watched.take(&text, &stack) => {}
+                None => self.message(&with_stack(text, &stack), thread),
             },
             Event::Repeats { identity, more, .. } => {
                 let known = self.by_identity.get(&identity);
@@ -109,6 +111,7 @@ impl<'a> Reader<'a> {
         // The hook's frames are part of it, so each test's record has an identity of its own.
         let identity = finding.identity();
         let known = self.by_identity.get(&identity).copied();
+        self.trace.holders.extend(finding.holder.as_ref().and_then(|it| it.address));
         let is_parents = self.has_forked_frames && !marks::is_from_after_fork(&finding);
         let thread = marks::take_frames(&mut finding);
         let position = self.trace.spans.len();
@@ -290,6 +293,9 @@ impl<'a> Reader<'a> {
                 during: None,
                 is_doubtful: false,
             });
+        }
+        if sightings.iter().all(|it| it.finding.history.is_empty()) {
+            trace.watched.as_note().into_iter().for_each(|note| trace.report.add_note(note));
         }
         trace.sightings = sightings;
         trace

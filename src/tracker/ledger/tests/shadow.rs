@@ -155,6 +155,8 @@ impl Observer for Shadow {
         assert_eq!(self.objects.remove(&object.id).unwrap().0.body, object.body);
     }
 
+    fn begin_reuse(&mut self, _: Extent) {}
+
     fn reuse(&mut self, object: &Object, closed: Extent) {
         let dead = self
             .objects

@@ -12,17 +12,17 @@ struct Bucket {
 const EMPTY: Bucket = Bucket { hash: 0, item: 0 };
 
 /// Open addressing, in a power of two of buckets that are at most half full.
-pub(super) struct Lookup {
+pub(crate) struct Lookup {
     buckets: Table<Bucket>,
     items: usize,
 }
 
 impl Lookup {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self { buckets: Table::new(), items: 0 }
     }
 
-    pub(super) fn find(&self, hash: u32, matches: impl Fn(usize) -> bool) -> Option<usize> {
+    pub(crate) fn find(&self, hash: u32, matches: impl Fn(usize) -> bool) -> Option<usize> {
         let mask = self.buckets.len().checked_sub(1)?;
         let mut at = hash as usize;
         loop {
@@ -37,7 +37,7 @@ impl Lookup {
         }
     }
 
-    pub(super) fn insert(&mut self, hash: u32, item: usize) -> Option<()> {
+    pub(crate) fn insert(&mut self, hash: u32, item: usize) -> Option<()> {
         if self.items * 2 >= self.buckets.len() {
             let mut larger = Table::new();
             larger.resize((self.buckets.len() * 2).max(64), EMPTY)?;
@@ -61,6 +61,6 @@ impl Lookup {
 
 /// Folds `value` into `hash`, by Fibonacci hashing.
 #[inline(always)]
-pub(super) fn mix(hash: u32, value: usize) -> u32 {
+pub(crate) fn mix(hash: u32, value: usize) -> u32 {
     ((value as u64 ^ (hash as u64) << 20).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }

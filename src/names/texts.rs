@@ -1,0 +1,120 @@
+//! The texts that reports show as stubs' symbols. The report crate reads them back.
+//!
+//! Only a name can hold a bracket, so each is read from the right.
+
+use core::fmt::{self, Display, Write};
+
+use super::Name;
+use super::labels::{Fate, LabelKey};
+use crate::support::text::{Escaped, Use};
+
+const LONGEST_NAME: usize = 16 << 10;
+
+/// A name's text, cut and escaped.
+struct Shown(Name);
+
+impl Display for Shown {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut name = self.0.text();
+        // Valgrind would demangle a symbol that starts so, or take it as an order to redirect.
+        if ["_Z", "_R", "_D", "_vg", "___Z"].iter().any(|prefix| name.starts_with(prefix)) {
+            out.write_str("\\u{5f}")?;
+            name = &name[1..];
+        }
+        let end = (0..=LONGEST_NAME.min(name.len())).rfind(|&at| name.is_char_boundary(at));
+        let (shown, rest) = name.split_at(end.unwrap_or(0));
+        // These words end the holder's name in the text of a dangling pointer.
+        for (number, piece) in shown.split(", points at ").enumerate() {
+            let words = if number == 0 { "" } else { "\\u{2c} points at " };
+            write!(out, "{words}{}", Escaped(piece, Use::Name))?;
+        }
+        out.write_str(if rest.is_empty() { "" } else { "…" })
+    }
+}
+
+/// The `FILE:LINE` where a label's objects are born.
+pub(crate) struct Birthplace(pub(crate) LabelKey);
+
+impl Display for Birthplace {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0.birthplace(), self.0.site) {
+            ("", site) => write!(out, "{}:{}", Escaped(site.file(), Use::Detail), site.line()),
+            (place, _) => Escaped(place, Use::Detail).fmt(out),
+        }
+    }
+}
+
+/// An object's label.
+///
+/// ```text
+/// NAME (born at FILE:LINE)
+/// NAME (moved; born at FILE:LINE; parts car 8..16, cdr 16..24)
+/// NAME (born at FILE:LINE; last moved or renamed here)
+/// NAME.cdr (born at FILE:LINE; part cdr)
+/// ```
+#[derive(Clone, Copy)]
+pub(super) struct Text {
+    pub(super) key: LabelKey,
+    pub(super) fate: Fate,
+    pub(super) part: Option<(&'static str, usize, usize)>,
+}
+
+impl Display for Text {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Shown(self.key.name).fmt(out)?;
+        match (self.part, self.fate.word()) {
+            (Some((part, ..)), _) => write!(out, ".{part} (")?,
+            (None, Some(fate)) => write!(out, " ({fate}; ")?,
+            (None, None) => out.write_str(" (")?,
+        }
+        write!(out, "born at {}", Birthplace(self.key))?;
+        if self.fate == Fate::LiveInNewChunk {
+            out.write_str("; last moved or renamed here")?;
+        }
+        match (self.part, self.key.name.parts()) {
+            (Some((part, ..)), _) => write!(out, "; part {part})"),
+            (None, "") => out.write_char(')'),
+            (None, parts) => write!(out, "; parts {parts})"),
+        }
+    }
+}
+
+/// A place in an object: `Pair.cdr, 16 bytes inside Pair`.
+pub(crate) struct Place {
+    pub(crate) name: Name,
+    pub(crate) offset: usize,
+}
+
+impl Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, offset } = *self;
+        if let Some((part, _)) = name.part_at(offset) {
+            write!(out, "{}.{part}, ", Shown(name))?;
+        }
+        write!(out, "{offset} byte{} inside {}", if offset == 1 { "" } else { "s" }, Shown(name))
+    }
+}
+
+/// What `verify` has found.
+///
+/// ```text
+/// PLACE, points at NAME, which was reset (holder born at FILE:LINE; target born at FILE:LINE)
+/// ```
+pub(crate) struct Dangling {
+    pub(crate) place: Place,
+    /// `None` for a root.
+    pub(crate) holder: Option<LabelKey>,
+    pub(crate) target: LabelKey,
+    pub(crate) fate: Fate,
+}
+
+impl Display for Dangling {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (target, fate) = (Shown(self.target.name), self.fate.word().unwrap_or(""));
+        write!(out, "{}, points at {target}, which was {fate} (", self.place)?;
+        if let Some(holder) = self.holder {
+            write!(out, "holder born at {}; ", Birthplace(holder))?;
+        }
+        write!(out, "target born at {})", Birthplace(self.target))
+    }
+}

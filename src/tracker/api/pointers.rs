@@ -1,0 +1,150 @@
+//! The methods that ask what pointers point at.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::Tracker;
+use crate::tracker::description::Description;
+use crate::tracker::scan::{self, Field, Width};
+use crate::{Error, Name, Span, Tool};
+
+const NOT_RUNNING: Error = Error::NotRunning(Tool::Memcheck);
+
+impl Tracker {
+    /// Reports each live object of this tracker that points at a dead object. Call it after a
+    /// collection, while no other thread changes the heap.
+    ///
+    /// It looks at each aligned word that is defined. One that points into a dead object of any
+    /// tracker is a Memcheck error, which gives the holder's birth and the target's death:
+    ///
+    /// ```text
+    /// Tally.count, 8 bytes inside Tally, points at Pair, which was reset
+    /// ```
+    ///
+    /// A tag in the low three bits needs no setting. A pointer one past a live object's end is
+    /// taken to be meant for that object, so without red zones one to the start of its dead
+    /// neighbour is missed. If a number can look like an address, use
+    /// [`verify_with`](Self::verify_with).
+    ///
+    /// Returns how many pointers it has reported. Each is reported only by the first call that finds
+    /// it, and Memcheck shows those with one cause as one error.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// tracker.reset_region(start); // the end of a collection
+    /// assert_eq!(tracker.verify().unwrap_or(0), 0);
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotRunning`] outside Memcheck. [`Error::Unaddressable`] if a live object's memory
+    /// can't be read, which the log says too.
+    #[inline(always)]
+    pub fn verify(&self) -> Result<usize, Error> {
+        scan::verify(self.active().ok_or(NOT_RUNNING)?.owner.load(Relaxed), None, None)
+    }
+
+    /// [`verify`](Self::verify), for pointers that are boxed, compressed or weak. `decode` is given
+    /// each field of each live object, and returns the address that it must keep alive, if any.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker, Width};
+    /// # let (tracker, heap_start) = (Tracker::new(), std::ptr::null::<u8>());
+    /// const WEAK_BOX: Name = Name::from_static("WeakBox");
+    ///
+    /// // NaN boxing, with one weak field.
+    /// let _ = tracker.verify_with(Width::U64, |field| {
+    ///     let is_weak = field.offset == 8 && field.name == WEAK_BOX;
+    ///     let is_pointer = field.value >> 48 == 0xfffc;
+    ///     (is_pointer && !is_weak).then_some((field.value & 0xffff_ffff_ffff) as *const u8)
+    /// });
+    ///
+    /// // Offsets from the heap's start, whose lowest bit is set.
+    /// let _ = tracker.verify_with(Width::U32, |field| {
+    ///     (field.value & 1 == 1).then(|| heap_start.wrapping_add(field.value as usize))
+    /// });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`verify`](Self::verify).
+    #[inline(always)]
+    pub fn verify_with(
+        &self,
+        width: Width,
+        mut decode: impl FnMut(Field) -> Option<*const u8>,
+    ) -> Result<usize, Error> {
+        let owner = self.active().ok_or(NOT_RUNNING)?.owner.load(Relaxed);
+        scan::verify(owner, None, Some((width, &mut decode)))
+    }
+
+    /// [`verify`](Self::verify), for memory that is no object: a value stack, a table of handles, or
+    /// an array of slots from `malloc`. Reports call it `name`.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let (tracker, stack) = (Tracker::new(), vec![0usize; 4]);
+    /// let _ = tracker.verify_roots(&stack[..], Name::from_static("the value stack"));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`verify`](Self::verify).
+    #[inline(always)]
+    pub fn verify_roots(&self, roots: impl Into<Span>, name: Name) -> Result<usize, Error> {
+        self.active().ok_or(NOT_RUNNING)?;
+        scan::verify(0, Some((name, roots.into().extent())), None)
+    }
+
+    /// [`verify_roots`](Self::verify_roots), with a decoder as for [`verify_with`](Self::verify_with).
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker, Width};
+    /// # let (tracker, stack) = (Tracker::new(), vec![0u64; 4]);
+    /// let name = Name::from_static("the value stack");
+    /// let _ = tracker.verify_roots_with(&stack[..], name, Width::U64, |field| {
+    ///     let is_integer = field.value & 1 == 1;
+    ///     (!is_integer).then_some(field.value as *const u8)
+    /// });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`verify`](Self::verify).
+    #[inline(always)]
+    pub fn verify_roots_with(
+        &self,
+        roots: impl Into<Span>,
+        name: Name,
+        width: Width,
+        mut decode: impl FnMut(Field) -> Option<*const u8>,
+    ) -> Result<usize, Error> {
+        self.active().ok_or(NOT_RUNNING)?;
+        scan::verify(0, Some((name, roots.into().extent())), Some((width, &mut decode)))
+    }
+
+    /// The live or dead object, of any tracker, that has `at` in its bytes or its red zones. It is
+    /// for a VM's own assertions and its crash handler: it reports nothing, and does not allocate.
+    ///
+    /// ```
+    /// # use grindmark::{Name, ObjectState, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// if let Ok(Some(object)) = tracker.describe(start) {
+    ///     assert!(object.state == ObjectState::Live, "pushed a pointer {object}");
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotRunning`] outside Memcheck.
+    #[inline(always)]
+    pub fn describe(&self, at: *const u8) -> Result<Option<Description>, Error> {
+        self.active().ok_or(NOT_RUNNING)?;
+        Description::of(at as usize).ok_or(NOT_RUNNING)
+    }
+}

@@ -1,0 +1,153 @@
+//! Answers what an address points at, and where to look for pointers.
+
+use super::entry::Kind;
+use super::regions::Region;
+use super::{Extent, Handle, Ledger, Observer};
+use crate::names::{FATES, Fate, LabelId};
+use crate::support::cpu::RealCpu;
+use crate::support::store::{Id, NONE};
+
+/// The bits of a pointer that may be a tag.
+const TAG: usize = 7;
+
+/// A live or dead object.
+#[derive(Clone, Copy)]
+pub(crate) struct Found {
+    id: Id,
+    /// No other region has had it.
+    pub(crate) region_serial: u64,
+    pub(crate) body: Extent,
+    pub(crate) label: LabelId,
+    pub(crate) fate: Fate,
+}
+
+/// A range of a region that starts and ends in live objects.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    region: Handle,
+    pub(crate) extent: Extent,
+}
+
+impl Window {
+    pub(crate) const BEFORE_ALL: Self = Self { region: Handle::NONE, extent: Extent::EMPTY };
+}
+
+impl<O: Observer> Ledger<O> {
+    fn found(&self, region: &Region, id: Id) -> Found {
+        let entry = &self.index.entries[id];
+        let fate = match entry.kind {
+            Kind::Dead => FATES[entry.value as usize],
+            Kind::MoveSource => Fate::Moved,
+            _ => Fate::Live,
+        };
+        Found { id, region_serial: region.serial, body: entry.body(), label: entry.label, fate }
+    }
+
+    /// The object that has `at` in its body or its red zones, in the innermost region there.
+    pub(crate) fn object_at(&self, _: RealCpu<'_>, at: usize) -> Option<Found> {
+        let region = &self.regions[self.region_at(None, at)?];
+        let id = self.index.at(region.live, at).or_else(|| self.index.at(region.dead, at))?;
+        // What is left of a place that overlaps the new one is no object.
+        let entry = &self.index.entries[id];
+        (entry.kind != Kind::MoveSource || entry.value == 0).then(|| self.found(region, id))
+    }
+
+    /// Holds every region.
+    pub(crate) fn hull(&self, _: RealCpu<'_>) -> Extent {
+        let ends =
+            [self.index.first_in(self.top, Extent::ALL), self.index.last_starting_by(self.top, !0)];
+        let extents = ends.into_iter().flatten().map(|id| self.index.entries[id].extent);
+        extents.fold(Extent::EMPTY, Extent::hull)
+    }
+
+    /// The dead object that `pointer` points into, unless it could be meant for a live one.
+    #[inline(always)]
+    pub(crate) fn dead_target(&self, _: RealCpu<'_>, pointer: usize) -> Option<Found> {
+        let region = &self.regions[self.region_at(None, pointer)?];
+        let untagged = pointer & !TAG;
+        let id = self.index.last_starting_by(region.dead, pointer)?;
+        let body = self.index.entries[id].body();
+        // A tag can reach past the end of a small object.
+        if !(body.lo..body.hi).contains(&pointer) && body.lo != untagged {
+            return None;
+        }
+        let live_at = |at: usize| {
+            let id = self.index.at(self.regions[self.region_at(None, at)?].live, at)?;
+            Some(self.index.entries[id].body())
+        };
+        let may_be_live = live_at(pointer).is_some_and(|it| it.lo <= pointer)
+            || live_at(pointer - 1).is_some_and(|it| it.hi == pointer)
+            || live_at(untagged).is_some_and(|it| it.lo == untagged)
+            || self.index.at(region.empty, pointer).is_some();
+        (!may_be_live).then(|| self.found(region, id))
+    }
+
+    /// The window after `previous` among the regions of `owner`. It has at most `len` bytes, and
+    /// does not end inside an aligned field of 8 bytes.
+    pub(crate) fn next_window(
+        &self,
+        _: RealCpu<'_>,
+        owner: Id,
+        previous: Window,
+        len: usize,
+    ) -> Option<Window> {
+        // If the region has gone, there is no telling which came after it, so this starts over.
+        let (mut id, mut rest) = match self.own_region(owner, previous.region) {
+            Some(id) => (id, Extent::ALL.from(previous.extent.hi)),
+            None if owner == NONE => return None,
+            None => (self.owners[owner].first_region, Extent::ALL),
+        };
+        while id != NONE {
+            let region = &self.regions[id];
+            let mut bodies = self.index.all_in(region.live, rest);
+            let first = bodies.find(|&it| self.index.entries[it].body().hi > rest.lo);
+            if let Some(first) = first {
+                let lo = rest.lo.max(self.index.entries[first].body().lo);
+                let limit = (lo & !TAG) + len;
+                let last = self.index.last_starting_by(region.live, limit - 1).unwrap_or(first);
+                let hi = limit.min(self.index.entries[last].body().hi);
+                let handle = Handle { id, serial: region.serial };
+                return Some(Window { region: handle, extent: Extent { lo, hi } });
+            }
+            (id, rest) = (region.next, Extent::ALL);
+        }
+        None
+    }
+
+    fn own_region(&self, owner: Id, Handle { id, serial }: Handle) -> Option<Id> {
+        (id != NONE && self.regions[id].serial == serial && self.regions[id].owner == owner)
+            .then_some(id)
+    }
+
+    /// The live objects in the part of `window` from `start` on.
+    pub(crate) fn objects_in(
+        &self,
+        _: RealCpu<'_>,
+        window: Window,
+        start: usize,
+    ) -> impl Iterator<Item = Found> {
+        let region = &self.regions[window.region.id];
+        let is_there = region.serial == window.region.serial;
+        let rest = if is_there { window.extent.from(start) } else { Extent::EMPTY };
+        let ids = self.index.all_in(region.live, rest);
+        ids.filter(|&id| self.index.entries[id].is_live()).map(|id| self.found(region, id))
+    }
+
+    /// The live object of the window's region that has all of `field`. What lies in a region that is
+    /// nested in an object is no part of that object.
+    pub(crate) fn holder_of(&self, _: RealCpu<'_>, window: Window, field: Extent) -> Option<Found> {
+        let region = &self.regions[self.region_at(None, field.lo)?];
+        (region.serial == window.region.serial).then_some(())?;
+        let id = self.index.at(region.live, field.lo)?;
+        let entry = &self.index.entries[id];
+        (entry.is_live() && entry.body().contains(field)).then(|| self.found(region, id))
+    }
+
+    /// A number for a live object, which it keeps through its moves and no other object has had.
+    pub(crate) fn number_of(&mut self, _: RealCpu<'_>, object: &Found) -> u32 {
+        if self.index.entries[object.id].value == 0 {
+            self.index.entries[object.id].value = (self.next_serial() as u32).max(1);
+        }
+        self.index.entries[object.id].value
+    }
+}

@@ -1,0 +1,241 @@
+//! Looks through memory for pointers to dead objects, one window at a time.
+//!
+//! A window is copied first, as a fault on the real CPU would end Valgrind. The ledger then looks
+//! its words up on the real CPU. Only the few that point at a dead object come back to the
+//! simulation, where Memcheck can say whether they are defined.
+
+use super::dangling::{self, Holder, Pointer};
+use super::driver::{self, TURNS};
+use super::ledger::{Extent, Window};
+use crate::support::store::Id;
+use crate::sys::os::{self, OwnMemory};
+use crate::tools::{memcheck, valgrind};
+use crate::{Error, Name, Tool};
+
+/// How many fields a window has, at the most. They are kept on the stack.
+const FIELDS: usize = 1024;
+const WORD: usize = size_of::<usize>();
+/// How many objects a decoder is given for each visit to the ledger.
+const OBJECTS: usize = 32;
+
+/// The size of the fields that may hold pointers. Each is aligned to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Width {
+    /// Four bytes, as a compressed pointer has.
+    U32 = 4,
+    /// Eight bytes, as a NaN-boxed value has.
+    U64 = 8,
+}
+
+/// A field that [`Tracker::verify_with`](crate::Tracker::verify_with) asks about.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Field {
+    /// The name of the object, or of the roots, that it is in.
+    pub name: Name,
+    /// Where those start.
+    pub start: *const u8,
+    /// How many bytes after that the field is.
+    pub offset: usize,
+    /// What it holds. It may be text, a number or garbage, so don't follow it.
+    pub value: u64,
+}
+
+/// Gives the address that a field points at.
+pub(super) type Decoder<'a> = (Width, &'a mut dyn FnMut(Field) -> Option<*const u8>);
+
+/// Whose bytes a window has.
+#[derive(Clone, Copy)]
+enum Source {
+    Objects(Window),
+    Roots(Name, Extent),
+}
+
+struct Scan<'a> {
+    decoder: Option<Decoder<'a>>,
+    memory: OwnMemory,
+    /// The address that each field of the window points at.
+    pointers: [usize; FIELDS],
+    reported: usize,
+}
+
+/// Scans the `roots`, or else the live objects of `owner`. Returns how many pointers it reported.
+#[cold]
+#[inline(never)]
+pub(super) fn verify(
+    owner: Id,
+    roots: Option<(Name, Extent)>,
+    decoder: Option<Decoder<'_>>,
+) -> Result<usize, Error> {
+    let Some(memory) = OwnMemory::open() else {
+        valgrind::print(
+            "grindmark: not checked: verify can't open /proc/self/mem. It needs /proc, a free \
+             descriptor, and a process that may be dumped.",
+        );
+        return Err(Error::Unaddressable);
+    };
+    let mut scan = Scan { decoder, memory, pointers: [0; FIELDS], reported: 0 };
+    let len = FIELDS * scan.width().min(WORD);
+    if let Some((name, all)) = roots {
+        let mut rest = all;
+        while !rest.is_empty() {
+            let extent = rest.within(Extent::new(rest.lo & !7, len));
+            scan.window(Source::Roots(name, all), extent)?;
+            rest.lo = extent.hi;
+        }
+        return Ok(scan.reported);
+    }
+    let mut window = Window::BEFORE_ALL;
+    while let Some(next) =
+        stopped_if_none(driver::query(|it, cpu| it.next_window(cpu, owner, window, len)))?
+    {
+        window = next;
+        scan.window(Source::Objects(window), window.extent)?;
+    }
+    Ok(scan.reported)
+}
+
+/// The log has said why tracking has stopped.
+fn stopped_if_none<T>(answer: Option<T>) -> Result<T, Error> {
+    answer.ok_or(Error::NotRunning(Tool::Memcheck))
+}
+
+impl Scan<'_> {
+    fn width(&self) -> usize {
+        self.decoder.as_ref().map_or(WORD, |(width, _)| *width as usize)
+    }
+
+    #[inline(never)]
+    fn window(&mut self, source: Source, extent: Extent) -> Result<(), Error> {
+        let width = self.width();
+        let lo = extent.lo.checked_next_multiple_of(width).unwrap_or(usize::MAX);
+        let fields = Extent { lo, hi: extent.hi - extent.hi % width };
+        if self.decoder.is_some() {
+            self.decode(source, fields)?;
+        } else {
+            // SAFETY: the bytes are those of `pointers`, for which any values are valid.
+            let bytes = unsafe { &mut *(&raw mut self.pointers).cast::<[u8; FIELDS * WORD]>() };
+            copy(&self.memory, source, fields, bytes)?;
+        }
+        let mut rest = fields;
+        while let Some(pointer) = stopped_if_none(self.next_dangling(source, fields.lo, rest))? {
+            let mut bits = [0; 8];
+            let validity = memcheck::get_validity(pointer.at as *const u8, &mut bits[..width]);
+            if validity.is_ok() && bits == [0; 8] && dangling::report(&pointer) {
+                self.reported += 1;
+            }
+            rest.lo = pointer.at + width;
+        }
+        Ok(())
+    }
+
+    /// The first field in `rest` that points at a dead object. The window starts at `start`.
+    fn next_dangling(&self, source: Source, start: usize, rest: Extent) -> Option<Option<Pointer>> {
+        let width = self.width();
+        TURNS.on_real_cpu(|turns, cpu| {
+            let (hull, ledger) = (turns.ledger.hull(cpu), &mut turns.ledger);
+            let mut at = rest.lo;
+            while at < rest.hi {
+                let (field, value) = (Extent::new(at, width), self.pointers[(at - start) / width]);
+                at = field.hi;
+                let is_near = hull.lo <= value && value < hull.hi;
+                let Some(target) = is_near.then(|| ledger.dead_target(cpu, value)).flatten() else {
+                    continue;
+                };
+                let (holder, base) = match source {
+                    Source::Roots(name, all) => (Holder::Roots(name), all.lo),
+                    Source::Objects(window) => {
+                        let Some(object) = ledger.holder_of(cpu, window, field) else { continue };
+                        let (label, number) = (object.label, ledger.number_of(cpu, &object));
+                        (Holder::Object { label, number }, object.body.lo)
+                    }
+                };
+                return Some(Pointer {
+                    at: field.lo,
+                    offset: field.lo - base,
+                    value,
+                    holder,
+                    target,
+                });
+            }
+            None
+        })
+    }
+
+    /// Fills `pointers` with what the decoder makes of `fields`.
+    #[inline(never)]
+    fn decode(&mut self, source: Source, fields: Extent) -> Result<(), Error> {
+        let mut bytes = [0; FIELDS * WORD];
+        copy(&self.memory, source, fields, &mut bytes)?;
+        let (width, pointers) = (self.width(), &mut self.pointers);
+        let Some((_, decode)) = &mut self.decoder else { return Ok(()) };
+        pointers[..fields.len() / width].fill(0);
+        let mut visit = |name: Name, body: Extent| {
+            let Extent { lo, hi } = body.within(fields);
+            let mut at = lo.next_multiple_of(width) - fields.lo;
+            while fields.lo + at + width <= hi {
+                let value = match bytes[at..] {
+                    [a, b, c, d, e, f, g, h, ..] if width == 8 => {
+                        u64::from_ne_bytes([a, b, c, d, e, f, g, h])
+                    }
+                    [a, b, c, d, ..] => u32::from_ne_bytes([a, b, c, d]).into(),
+                    _ => 0,
+                };
+                let (start, offset) = (body.lo as *const u8, fields.lo + at - body.lo);
+                if let Some(pointer) = decode(Field { name, start, offset, value }) {
+                    pointers[at / width] = pointer as usize;
+                }
+                at += width;
+            }
+        };
+        let window = match source {
+            Source::Roots(name, all) => return Ok(visit(name, all)),
+            Source::Objects(window) => window,
+        };
+        let (mut objects, mut start) =
+            ([(Name::from_static(""), Extent::EMPTY); OBJECTS], fields.lo);
+        loop {
+            let count = stopped_if_none(driver::query(|ledger, cpu| {
+                let found = ledger.objects_in(cpu, window, start);
+                let found = found.map(|it| (ledger.observer.labels.key(it.label).name, it.body));
+                let found = found.filter(|(_, body)| body.hi > start);
+                objects.iter_mut().zip(found).map(|(slot, object)| *slot = object).count()
+            }))?;
+            objects[..count].iter().for_each(|&(name, body)| visit(name, body));
+            if count < OBJECTS {
+                return Ok(());
+            }
+            start = objects[OBJECTS - 1].1.hi;
+        }
+    }
+}
+
+/// Copies `fields` to the start of `into`. Pages between objects need not be mapped, but roots must.
+fn copy(memory: &OwnMemory, source: Source, fields: Extent, into: &mut [u8]) -> Result<(), Error> {
+    let mut rest = fields;
+    while !rest.is_empty() {
+        rest.lo += memory.read(rest.lo, &mut into[rest.lo - fields.lo..fields.len()]);
+        if rest.is_empty() {
+            break;
+        }
+        let page = rest.within(Extent::new(rest.lo & !(os::page_size() - 1), os::page_size()));
+        let is_needed = match source {
+            Source::Roots(..) => true,
+            Source::Objects(window) => stopped_if_none(driver::query(|ledger, cpu| {
+                ledger.objects_in(cpu, window, page.lo).any(|it| !it.body.within(page).is_empty())
+            }))?,
+        };
+        if is_needed {
+            valgrind::print(format_args!(
+                "grindmark: not checked: verify can't read the roots or the live object at {:#x}, \
+                 as no memory is mapped there.",
+                page.lo
+            ));
+            return Err(Error::Unaddressable);
+        }
+        into[page.lo - fields.lo..page.hi - fields.lo].fill(0);
+        rest.lo = page.hi;
+    }
+    Ok(())
+}

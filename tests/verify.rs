@@ -1,0 +1,206 @@
+//! `verify` reports the pointers that dangle, once, and no others. `model.rs` tries random heaps.
+
+mod common;
+
+use grindmark::{Error, Name, Tool, Tracker, Unreachable, Width};
+use testkit::{Run, heap, line_of, memcheck};
+
+const WORD: usize = size_of::<usize>();
+
+/// A tracker with a region of zeroed objects: a live Tally at 0, and a freed Pair at 256.
+fn tally_and_dead_pair(len: usize) -> (Tracker, *const u8, *const u8) {
+    let (tracker, tally) = (Tracker::new(), heap(len));
+    tracker.add_region_with(tally, len, Unreachable::Garbage);
+    let pair = tally.wrapping_add(256);
+    let name = Name::new("Tally").with_parts(&[("count", 8..16)]);
+    tracker.alloc_zeroed(tally, 64, name); // the holder's birth
+    tracker.alloc_zeroed(pair, 24, Name::new("Pair")); // the target's birth
+    tracker.free(pair); // the target's death
+    (tracker, tally, pair)
+}
+
+fn store<T>(object: *const u8, offset: usize, value: T) {
+    // SAFETY: tests pass aligned places in their own regions.
+    unsafe { object.add(offset).cast::<T>().cast_mut().write_volatile(value) };
+}
+
+fn line(marker: &str) -> String {
+    line_of("tests/verify.rs", &format!("; // the {marker}"))
+}
+
+#[test]
+fn it_names_the_field_the_holders_birth_and_the_targets_death() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        assert_eq!(tracker.verify(), Ok(0));
+        store(tally, 8, pair);
+        assert_eq!(tracker.verify(), Ok(1));
+    });
+    log.expect::<1>()[0].has(&[
+        ": Tally.count, 8 bytes inside Tally, points at Pair, which was freed (holder born at tests/",
+        &line("holder's birth"),
+        &line("target's birth"),
+        ": Pair (freed; ",
+        "tally_and_dead_pair",
+    ]);
+    log.assert_has("8 bytes inside its holder:\n Address 0x");
+}
+
+#[test]
+fn a_pointer_is_reported_once_however_its_holder_moves() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        store(tally, 8, pair);
+        assert_eq!([tracker.verify(), tracker.verify()], [Ok(1), Ok(0)]);
+        let to = tally.wrapping_add(1024);
+        tracker.relocate(tally, to, common::copy(tally, to, 64));
+        assert_eq!(tracker.verify(), Ok(0));
+    });
+    log.assert_has("ERROR SUMMARY: 1 errors");
+}
+
+#[test]
+fn one_field_is_one_error_and_another_field_is_another() {
+    let log = memcheck(|| {
+        let (tracker, start, pair) = tally_and_dead_pair(1 << 20);
+        for number in 1..=1000 {
+            let node = start.wrapping_add(512 * number);
+            tracker.alloc_zeroed(node, 32, Name::new("Node"));
+            store(node, if number == 1000 { 24 } else { 16 }, pair);
+            assert_eq!((number % 500 == 0).then(|| tracker.verify()).unwrap_or(Ok(500)), Ok(500));
+        }
+    });
+    let [many, one] = log.expect();
+    many.has(&[": 16 bytes inside Node, points at Pair"]);
+    one.has(&[": 24 bytes inside Node, points at Pair"]);
+}
+
+#[test]
+fn tags_count_but_ends_undefined_words_and_dead_holders_do_not() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        let (before, unwritten) = (pair.wrapping_sub(32), tally.wrapping_add(512));
+        tracker.alloc_zeroed(before, 32, Name::new("Array"));
+        store(tally, 0, pair);
+        tracker.alloc_zeroed(unwritten, 32, Name::new("Old"));
+        store(unwritten, 0, pair.wrapping_add(8));
+        tracker.free(unwritten);
+        assert_eq!(tracker.verify(), Ok(0));
+        tracker.alloc(unwritten, 32, Name::new("New"));
+        assert_eq!(tracker.verify(), Ok(0));
+        store(tally, 16, pair.wrapping_add(3));
+        assert_eq!(tracker.verify(), Ok(1));
+    });
+    log.expect::<1>()[0].has(&[": 16 bytes inside Tally, points at Pair"]);
+}
+
+#[test]
+fn a_decoder_finds_boxed_and_compressed_pointers_and_skips_weak_ones() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        let boxed = 0xfffc << 48 | pair as usize as u64;
+        [8, 16].into_iter().for_each(|offset| store(tally, offset, boxed));
+        store(tally, 36, 256u32 | 1);
+        let unboxed = tracker.verify_with(Width::U64, |field| {
+            let is_strong = field.value >> 48 == 0xfffc && field.offset != 8;
+            is_strong.then_some((field.value << 16 >> 16) as usize as *const u8)
+        });
+        let expanded = tracker.verify_with(Width::U32, |field| {
+            (field.value == 257).then(|| field.start.wrapping_add(field.value as usize))
+        });
+        assert_eq!([unboxed, expanded], [Ok(1), Ok(1)]);
+    });
+    let [boxed, compressed] = log.expect();
+    boxed.has(&[": 16 bytes inside Tally, points at Pair"]);
+    compressed.has(&[": 36 bytes inside Tally, points at Pair"]);
+}
+
+#[test]
+fn roots_are_checked_wherever_they_are() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        let mut slots = vec![tally as usize; 5000];
+        slots[4000] = pair as usize;
+        assert_eq!(tracker.verify_roots(&slots[..], Name::new("the slots")), Ok(1));
+        assert_eq!(tracker.verify_roots(&slots[..], Name::new("the slots")), Ok(0));
+    });
+    log.expect::<1>()[0]
+        .has(&[&format!(": {} bytes inside the slots, points at Pair", 4000 * WORD)]);
+}
+
+#[test]
+fn a_target_whose_forwarding_word_is_open_is_still_reported() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        tracker.expose(pair, 8);
+        store(tally, 8, pair);
+        assert_eq!(tracker.verify(), Ok(1));
+    });
+    log.expect::<1>()[0].has(&["points at Pair, which was freed"]);
+}
+
+#[test]
+fn roots_that_cant_be_read_are_not_clean() {
+    let log = memcheck(|| {
+        let (tracker, ..) = tally_and_dead_pair(4096);
+        let nowhere = grindmark::Span::new(4096 as *const u8, 64);
+        assert_eq!(tracker.verify_roots(nowhere, Name::new("lost")), Err(Error::Unaddressable));
+    });
+    log.assert_has("grindmark: not checked: verify can't read");
+}
+
+#[test]
+fn outside_memcheck_it_says_that_it_did_not_look() {
+    let (tracker, ..) = tally_and_dead_pair(4096);
+    if !grindmark::valgrind::is_running() {
+        assert_eq!(tracker.verify(), Err(Error::NotRunning(Tool::Memcheck)));
+    }
+}
+
+#[test]
+fn describe_gives_a_sentence_and_reports_nothing() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        for at in [tally.wrapping_add(9), pair.wrapping_add(8), pair.wrapping_add(100)] {
+            println!("{:?}", tracker.describe(at).unwrap().map(|it| it.to_string()));
+        }
+    });
+    log.assert_clean();
+    testkit::Record(log.stdout).has(&[
+        "Tally.count, 9 bytes inside Tally (64 bytes); born at tests/",
+        &line("holder's birth"),
+        "8 bytes inside Pair (24 bytes), which was freed; born at tests/",
+        "None",
+    ]);
+}
+
+#[test]
+fn a_watched_address_has_each_event_logged_with_its_stack() {
+    const PLACE: usize = 0x3000_0000;
+    let log = Run::new(&[]).env("GRINDMARK_WATCH", "0x30000108, nonsense").closure(|| {
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
+        // SAFETY: the address is only a hint, so the mapping replaces nothing.
+        let start = unsafe { libc::mmap(PLACE as *mut _, 4096, access, flags, -1, 0) }.cast::<u8>();
+        assert_eq!(start as usize, PLACE);
+        let (tracker, watched) = (Tracker::new(), start.wrapping_add(0x100));
+        tracker.add_region_with(start, 4096, Unreachable::Garbage);
+        tracker.alloc_zeroed(watched, 24, Name::new("First"));
+        tracker.alloc_zeroed(start, 32, Name::new("Second"));
+        tracker.free(watched);
+        tracker.relocate(start, watched, common::copy(start, watched, 32));
+        tracker.reset();
+    });
+    log.expect::<0>();
+    testkit::Record(log.text.clone()).has(&[
+        "\"nonsense\" is ignored",
+        "watch 0x30000108: born, 24 bytes at 0x30000100\n",
+        ": First (born at",
+        "a_watched_address_has",
+        "watch 0x30000108: freed, 24 bytes",
+        "watch 0x30000108: moved in, 32 bytes at 0x30000100, from 0x30000000\n",
+        ": Second (",
+        "watch 0x30000108: reset, 32 bytes",
+    ]);
+    assert_eq!(log.text.matches("grindmark: watch 0x").count(), 4);
+}
