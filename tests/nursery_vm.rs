@@ -28,7 +28,7 @@ fn label(name: &str, fate: &str, file: &str, marker: &str) -> String {
 
 #[test]
 fn clean_run_through_every_kind_of_collection() {
-    let log = vm(&["--depth", "13", "--rounds", "2"]);
+    let log = Run::new(&[]).program(example("nursery_vm"), &["--depth", "13", "--rounds", "2"]);
     log.assert_clean();
     assert!(log.stdout.contains("short-lived trees: 32766 nodes\nlong-lived tree: 16383 nodes"));
 }
@@ -80,6 +80,12 @@ fn collecting_at_every_allocation_is_clean() {
     let (objects, rest) = log.stdout.lines().last().unwrap().split_once(" objects, ").unwrap();
     let collections: u32 = rest.trim_end_matches(" collections").parse().unwrap();
     assert!(collections >= objects.parse().unwrap());
+}
+
+#[test]
+fn a_missed_root_under_stress_is_still_named() {
+    let records = vm(&["missed-root", "--stress", "--depth", "2", "--rounds", "1"]).records();
+    records[0].has(&["Invalid read of size 8", ": Closure (moved; "]);
 }
 
 #[test]

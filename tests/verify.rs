@@ -67,12 +67,34 @@ fn one_field_is_one_error_and_another_field_is_another() {
             let node = start.wrapping_add(512 * number);
             tracker.alloc_zeroed(node, 32, Name::new("Node"));
             store(node, if number == 1000 { 24 } else { 16 }, pair);
-            assert_eq!((number % 500 == 0).then(|| tracker.verify()).unwrap_or(Ok(500)), Ok(500));
+            if number % 500 == 0 {
+                assert_eq!(tracker.verify(), Ok(500));
+            }
         }
     });
     let [many, one] = log.expect();
     many.has(&[": 16 bytes inside Node, points at Pair"]);
     one.has(&[": 24 bytes inside Node, points at Pair"]);
+}
+
+#[test]
+fn in_a_large_heap_it_finds_exactly_the_pointers_that_dangle() {
+    let log = memcheck(|| {
+        let (tracker, start, _) = tally_and_dead_pair(1 << 20);
+        let (mut random, mut dangling) = (fastrand::Rng::with_seed(1), 0);
+        let (node, is_dead) =
+            (|number: usize| start.wrapping_add(512 + 88 * number), |it| it % 50 == 7);
+        for number in 0..5000 {
+            let target = random.usize(..5000);
+            tracker.alloc_zeroed(node(number), 84, Name::new("Node"));
+            store(node(number), 8, node(target).wrapping_add(random.usize(..84)));
+            dangling += usize::from(is_dead(target) && !is_dead(number));
+        }
+        (0..5000).filter(|&it| is_dead(it)).for_each(|it| tracker.free(node(it)));
+        assert!(dangling > 50);
+        assert_eq!(tracker.verify(), Ok(dangling));
+    });
+    log.expect::<1>()[0].has(&[": 8 bytes inside Node, points at Node"]);
 }
 
 #[test]

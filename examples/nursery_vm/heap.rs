@@ -104,7 +104,7 @@ impl Heap {
                 self.remember(object, value);
             }
         }
-        self.nursery.end_collection(&self.tracker);
+        self.nursery.end_collection(&self.tracker, self.is_stressed);
         self.verify(roots);
     }
 

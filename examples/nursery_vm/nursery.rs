@@ -29,10 +29,12 @@ impl Nursery {
         std::mem::swap(&mut self.active, &mut self.from);
     }
 
-    pub fn end_collection(&mut self, tracker: &Tracker) {
+    pub fn end_collection(&mut self, tracker: &Tracker, is_stressed: bool) {
         // What was not moved dies here, and the forwarding words close.
         tracker.reset_region(self.from.start);
-        let reusable = self.emptied.hold(Space { used: 0, ..self.from }, BYTES);
+        // Under stress each space comes round again at once, so it goes on from where it was.
+        let used = if is_stressed && self.from.used < BYTES / 4 { self.from.used } else { 0 };
+        let reusable = self.emptied.hold(Space { used, ..self.from }, BYTES);
         self.from = reusable.unwrap_or_else(|| new_space(&mut self.memory, tracker));
     }
 }

@@ -4,7 +4,7 @@
 //! raised from a stub whose symbol names the holder. Pointers with one cause share a stub, so Valgrind
 //! merges their errors, and keeps those of other causes apart.
 
-use super::driver::TURNS;
+use super::driver::{self, TURNS};
 use super::ledger::Found;
 use crate::Name;
 use crate::names::{Dangling, LabelId, Place};
@@ -127,8 +127,8 @@ fn stub_for(pointer: &Pointer) -> Option<RequestStub> {
     if let Some(stub) = CAUSES.on_real_cpu(|causes, _| causes.get(cause))? {
         return Some(stub);
     }
-    let stub = TURNS.locked(|turns, cpu| {
-        let labels = &mut turns.ledger.observer.labels;
+    let stub = driver::locked(|ledger, cpu| {
+        let labels = &mut ledger.observer.labels;
         let (place, fate) = (Place { name, offset }, target.fate);
         let text = Dangling { place, holder, target: labels.key(target.label), fate };
         labels.add_stub(cpu, &text).unwrap_or_else(|| {

@@ -16,7 +16,7 @@ use super::mirror::Mirror;
 use super::probe;
 use super::turns::{Caller, Turns, Verdict};
 use crate::request::tell;
-use crate::support::cpu::RealCpu;
+use crate::support::cpu::{RealCpu, SimulatedCpu};
 use crate::support::lock::{self, Entry, Shared};
 use crate::sys::{self, Driver, Job, Task, codes, os};
 use crate::{Name, Span, Tool};
@@ -174,17 +174,21 @@ fn finish_interrupted_call(waiter: &Caller) {
     unsafe { sys::run(&HELP, ptr::null(), (&raw const waiter) as usize) };
 }
 
-fn supply() {
-    let supplied = TURNS.locked(|turns, cpu| {
-        let supplied = turns.ledger.supply(cpu);
+/// Changes the ledger where that needs system calls. `None` if tracking has stopped.
+pub(super) fn locked<R>(
+    work: impl FnOnce(&mut Ledger<Mirror>, SimulatedCpu<'_>) -> R,
+) -> Option<R> {
+    TURNS.locked(|turns, cpu| {
+        let result = work(&mut turns.ledger, cpu);
         // The addresses in it would hide leaks, but the leak search skips undefined words.
-        tell(
-            Tool::Memcheck,
-            codes::MAKE_MEM_UNDEFINED,
-            [ptr::from_mut(turns) as usize, size_of::<Turns>()],
-        );
-        supplied
-    });
+        let bytes = [ptr::from_mut(turns) as usize, size_of::<Turns>()];
+        tell(Tool::Memcheck, codes::MAKE_MEM_UNDEFINED, bytes);
+        result
+    })
+}
+
+fn supply() {
+    let supplied = locked(Ledger::supply);
     if supplied == Some(None) {
         lock::stop(
             c"grindmark: out of memory. Tracking has stopped, so reports about tracked memory are \

@@ -6,7 +6,7 @@
 
 use super::dangling::{self, Holder, Pointer};
 use super::driver::{self, TURNS};
-use super::ledger::{Extent, Window};
+use super::ledger::{DeadWords, Extent, Window};
 use crate::support::store::Id;
 use crate::sys::os::{self, OwnMemory};
 use crate::tools::{memcheck, valgrind};
@@ -17,6 +17,8 @@ const FIELDS: usize = 1024;
 const WORD: usize = size_of::<usize>();
 /// How many objects a decoder is given for each visit to the ledger.
 const OBJECTS: usize = 32;
+/// After so many, a summary of the dead objects is worth its memory.
+const MANY_WINDOWS: usize = 16;
 
 /// The size of the fields that may hold pointers. Each is aligned to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +59,7 @@ struct Scan<'a> {
     memory: OwnMemory,
     /// The address that each field of the window points at.
     pointers: [usize; FIELDS],
+    dead_words: DeadWords,
     reported: usize,
 }
 
@@ -75,7 +78,8 @@ pub(super) fn verify(
         );
         return Err(Error::Unaddressable);
     };
-    let mut scan = Scan { decoder, memory, pointers: [0; FIELDS], reported: 0 };
+    let mut scan =
+        Scan { decoder, memory, pointers: [0; FIELDS], dead_words: DeadWords::new(), reported: 0 };
     let len = FIELDS * scan.width().min(WORD);
     if let Some((name, all)) = roots {
         let mut rest = all;
@@ -86,11 +90,14 @@ pub(super) fn verify(
         }
         return Ok(scan.reported);
     }
-    let mut window = Window::BEFORE_ALL;
+    let (mut window, mut count) = (Window::BEFORE_ALL, 0);
     while let Some(next) =
         stopped_if_none(driver::query(|it, cpu| it.next_window(cpu, owner, window, len)))?
     {
-        window = next;
+        (window, count) = (next, count + 1);
+        if count == MANY_WINDOWS {
+            driver::locked(|ledger, cpu| scan.dead_words.supply(cpu, ledger.pages_in_use()));
+        }
         scan.window(Source::Objects(window), window.extent)?;
     }
     Ok(scan.reported)
@@ -131,7 +138,12 @@ impl Scan<'_> {
     }
 
     /// The first field in `rest` that points at a dead object. The window starts at `start`.
-    fn next_dangling(&self, source: Source, start: usize, rest: Extent) -> Option<Option<Pointer>> {
+    fn next_dangling(
+        &mut self,
+        source: Source,
+        start: usize,
+        rest: Extent,
+    ) -> Option<Option<Pointer>> {
         let width = self.width();
         TURNS.on_real_cpu(|turns, cpu| {
             let (hull, ledger) = (turns.ledger.hull(cpu), &mut turns.ledger);
@@ -140,7 +152,9 @@ impl Scan<'_> {
                 let (field, value) = (Extent::new(at, width), self.pointers[(at - start) / width]);
                 at = field.hi;
                 let is_near = hull.lo <= value && value < hull.hi;
-                let Some(target) = is_near.then(|| ledger.dead_target(cpu, value)).flatten() else {
+                let Some(target) =
+                    is_near.then(|| ledger.dead_target(cpu, &mut self.dead_words, value)).flatten()
+                else {
                     continue;
                 };
                 let (holder, base) = match source {
@@ -190,7 +204,10 @@ impl Scan<'_> {
             }
         };
         let window = match source {
-            Source::Roots(name, all) => return Ok(visit(name, all)),
+            Source::Roots(name, all) => {
+                visit(name, all);
+                return Ok(());
+            }
             Source::Objects(window) => window,
         };
         let (mut objects, mut start) =

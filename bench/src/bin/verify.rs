@@ -21,7 +21,11 @@ fn main() {
 
     let mut random = 1usize;
     for slot in 0..live + live / 10 {
-        tracker.alloc_zeroed(place(slot).cast(), size_of::<[usize; WORDS]>(), Name::from_static("Node"));
+        tracker.alloc_zeroed(
+            place(slot).cast(),
+            size_of::<[usize; WORDS]>(),
+            Name::from_static("Node"),
+        );
         let fields: [usize; WORDS] = std::array::from_fn(|field| {
             random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             if field < 2 { slot } else { live_object((random >> 33) % live) as usize }

@@ -96,6 +96,10 @@ impl Index {
         self.entries.supply(cpu)
     }
 
+    pub(super) fn node_count(&self) -> usize {
+        self.nodes.highest() as usize
+    }
+
     pub(super) fn add(&mut self, map: &mut Map, entry: Entry) -> Id {
         let id = self.entries.add(entry);
         self.link(map, id);

@@ -8,6 +8,7 @@
 //! returns a [`Pause`], and is later called again from the top. What it has done so far shows in
 //! the ledger itself, or in [`Progress`].
 
+mod dead_words;
 mod entry;
 mod extent;
 mod gaps;
@@ -29,6 +30,7 @@ mod tests;
 
 use core::cell::Cell;
 
+pub(super) use dead_words::DeadWords;
 pub(super) use extent::Extent;
 pub(super) use observer::{
     Capacity, Findings, Inspection, Mark, Marks, Mistake, Object, Observer, Pause, Step,

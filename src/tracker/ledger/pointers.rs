@@ -2,7 +2,7 @@
 
 use super::entry::Kind;
 use super::regions::Region;
-use super::{Extent, Handle, Ledger, Observer};
+use super::{DeadWords, Extent, Handle, Ledger, Observer};
 use crate::names::{FATES, Fate, LabelId};
 use crate::support::cpu::RealCpu;
 use crate::support::store::{Id, NONE};
@@ -62,8 +62,17 @@ impl<O: Observer> Ledger<O> {
 
     /// The dead object that `pointer` points into, unless it could be meant for a live one.
     #[inline(always)]
-    pub(crate) fn dead_target(&self, _: RealCpu<'_>, pointer: usize) -> Option<Found> {
-        let region = &self.regions[self.region_at(None, pointer)?];
+    pub(crate) fn dead_target(
+        &self,
+        cpu: RealCpu<'_>,
+        summary: &mut DeadWords,
+        pointer: usize,
+    ) -> Option<Found> {
+        let id = self.region_at(None, pointer)?;
+        let region = &self.regions[id];
+        if region.dead.is_empty() || !self.may_be_dead(cpu, summary, id, pointer) {
+            return None;
+        }
         let untagged = pointer & !TAG;
         let id = self.index.last_starting_by(region.dead, pointer)?;
         let body = self.index.entries[id].body();
