@@ -29,6 +29,8 @@ extern crate alloc;
 extern crate std;
 
 pub mod assert;
+#[doc(hidden)]
+pub mod for_c;
 pub mod suppressions;
 
 #[cfg(any(feature = "allocator-api2", feature = "global-alloc"))]

@@ -112,8 +112,28 @@ fn tags_count_but_ends_undefined_words_and_dead_holders_do_not() {
         assert_eq!(tracker.verify(), Ok(0));
         store(tally, 16, pair.wrapping_add(3));
         assert_eq!(tracker.verify(), Ok(1));
+        let first_byte_on = |field: grindmark::Field| Some((field.value + 1) as *const u8);
+        assert_eq!(
+            tracker.verify_with(Width::U64, |it| first_byte_on(it).filter(|_| it.offset == 0)),
+            Ok(1)
+        );
     });
-    log.expect::<1>()[0].has(&[": 16 bytes inside Tally, points at Pair"]);
+    let [tagged, at_an_end] = log.expect();
+    tagged.has(&[": 16 bytes inside Tally, points at Pair"]);
+    at_an_end.has(&[": 0 bytes inside Tally, points at Pair"]);
+}
+
+#[test]
+fn a_pointer_into_reserved_bytes_is_to_the_next_object_until_they_are_reset() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        tracker.reserve(pair, 1024);
+        store(tally, 8, pair);
+        assert_eq!(tracker.verify(), Ok(0));
+        tracker.reset_range(pair, 1024);
+        assert_eq!(tracker.verify(), Ok(1));
+    });
+    log.expect::<1>();
 }
 
 #[test]

@@ -8,11 +8,15 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 pub const REASON: &str = "interrupted: these are the findings so far";
 
 static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static TERMINATION: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 pub fn catch() {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         // If this fails the signal keeps its default, which only loses the tidy ending.
         let _ = signal_hook::flag::register(signal, Arc::clone(&FLAG));
+    }
+    for signal in [SIGTERM, SIGHUP] {
+        let _ = signal_hook::flag::register(signal, Arc::clone(&TERMINATION));
     }
 }
 
@@ -23,4 +27,9 @@ pub fn raise() {
 
 pub fn has_come() -> bool {
     FLAG.load(Ordering::Relaxed)
+}
+
+/// Whether a signal other than Ctrl-C's has come.
+pub fn is_termination() -> bool {
+    TERMINATION.load(Ordering::Relaxed)
 }

@@ -142,5 +142,13 @@ fn debug_with_no_finding_is_an_ordinary_run() {
     let status =
         |words: &str| common::command().args(words.split(' ')).output().unwrap().status.code();
     assert_eq!(status("debug test -p planted --test collector a_first_test"), Some(0));
+    let output = common::command()
+        .args(["debug", "exec", "--", "sh", "-c", "kill -ABRT $$"])
+        .output()
+        .unwrap();
+    assert_eq!(
+        (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
+        (Some(134), "\ngrind: no findings\n")
+    );
     assert_eq!(status("debug exec --tool callgrind -- true"), Some(2));
 }

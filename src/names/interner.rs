@@ -32,7 +32,9 @@ impl Interner {
         if let Some(known) = self.find(pieces) {
             return Some(known);
         }
-        let copy = self.take(pieces.iter().map(|piece| piece.len()).sum())?;
+        // A zero follows each copy, so that C can read it.
+        let (_, copy) =
+            self.take(pieces.iter().map(|it| it.len()).sum::<usize>() + 1)?.split_last_mut()?;
         pieces.iter().fold(0, |at, piece| {
             copy[at..at + piece.len()].copy_from_slice(piece);
             at + piece.len()

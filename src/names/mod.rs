@@ -143,7 +143,7 @@ impl Name {
         field.and_then(|field| core::str::from_utf8(field).ok()).unwrap_or("")
     }
 
-    fn text(self) -> &'static str {
+    pub(crate) fn text(self) -> &'static str {
         self.field(0)
     }
 
@@ -166,7 +166,7 @@ impl Name {
         Some((name, start))
     }
 
-    fn birthplace(self) -> &'static str {
+    pub(crate) fn birthplace(self) -> &'static str {
         self.field(2)
     }
 }

@@ -59,6 +59,7 @@ macro_rules! stubs {
 stubs! {
     Object => grindmark_object,
     NoObject => grindmark_no_object,
+    BadArgument => grindmark_error_bad_argument,
     DanglingPointer => grindmark_error_dangling_pointer,
     NoLiveObject => grindmark_error_no_live_object_starts_here,
     ObjectOverlaps => grindmark_error_object_overlaps_a_live_object,

@@ -60,4 +60,5 @@ pub use hook::AllocHook;
 pub(crate) use ledger::Birth;
 pub use ledger::Unreachable;
 pub use pairs::{Access, Move};
+pub use process::{begin_remap, end_remap};
 pub use scan::{Field, Width};

@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use super::driver::{self, NO_OWNER};
 use super::ledger::{Extent, Mapping, Memory, Op};
 use super::{copies, probe};
+use crate::Span;
 use crate::request::watch;
 use crate::support::lock;
 use crate::sys::{self, MappingEvent, os};
@@ -34,7 +35,22 @@ pub(super) fn admit(owner: &AtomicU32, extent: Extent, fresh: Extent) -> Option<
     Some(probe::survey(extent, fresh, known))
 }
 
-pub(super) fn set_up() {
+/// Says that a raw system call is about to change the mapping or the protection of these bytes.
+pub fn begin_remap(start: *const u8, len: usize) {
+    set_up();
+    watch::notify(MappingEvent::Begin, Span::new(start, len));
+}
+
+/// Says that it has.
+pub fn end_remap(start: *const u8, len: usize) {
+    // The hook takes whole pages, as the system calls do.
+    let skipped = start as usize % os::page_size();
+    let pages = Span::new(start.wrapping_sub(skipped), len.saturating_add(skipped));
+    watch::notify(MappingEvent::Replaced, pages);
+    watch::notify(MappingEvent::End, pages);
+}
+
+fn set_up() {
     static IS_SET_UP: AtomicBool = AtomicBool::new(false);
     if IS_SET_UP.load(Relaxed) {
         return;

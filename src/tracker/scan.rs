@@ -57,6 +57,8 @@ enum Source {
 struct Scan<'a> {
     decoder: Option<Decoder<'a>>,
     memory: OwnMemory,
+    /// With a decoder, the copy of the window. With none, `pointers` is that copy.
+    bytes: [u8; FIELDS * WORD],
     /// The address that each field of the window points at.
     pointers: [usize; FIELDS],
     dead_words: DeadWords,
@@ -78,8 +80,9 @@ pub(super) fn verify(
         );
         return Err(Error::Unaddressable);
     };
+    let (bytes, pointers) = ([0; FIELDS * WORD], [0; FIELDS]);
     let mut scan =
-        Scan { decoder, memory, pointers: [0; FIELDS], dead_words: DeadWords::new(), reported: 0 };
+        Scan { decoder, memory, bytes, pointers, dead_words: DeadWords::new(), reported: 0 };
     let len = FIELDS * scan.width().min(WORD);
     if let Some((name, all)) = roots {
         let mut rest = all;
@@ -129,12 +132,22 @@ impl Scan<'_> {
         while let Some(pointer) = stopped_if_none(self.next_dangling(source, fields.lo, rest))? {
             let mut bits = [0; 8];
             let validity = memcheck::get_validity(pointer.at as *const u8, &mut bits[..width]);
-            if validity.is_ok() && bits == [0; 8] && dangling::report(&pointer) {
+            let is_defined = validity.is_ok() && bits == [0; 8];
+            if is_defined && self.is_unchanged(&pointer, fields.lo) && dangling::report(&pointer) {
                 self.reported += 1;
             }
             rest.lo = pointer.at + width;
         }
         Ok(())
+    }
+
+    /// Another thread may have put a new object over the copied bytes of a dead one. The window starts
+    /// at `start`.
+    fn is_unchanged(&self, pointer: &Pointer, start: usize) -> bool {
+        let (mut now, width, value) = ([0; 8], self.width(), pointer.value.to_ne_bytes());
+        let copied =
+            if self.decoder.is_some() { &self.bytes[pointer.at - start..] } else { &value };
+        self.memory.read(pointer.at, &mut now[..width]) == width && now[..width] == copied[..width]
     }
 
     /// The first field in `rest` that points at a dead object. The window starts at `start`.
@@ -180,9 +193,8 @@ impl Scan<'_> {
     /// Fills `pointers` with what the decoder makes of `fields`.
     #[inline(never)]
     fn decode(&mut self, source: Source, fields: Extent) -> Result<(), Error> {
-        let mut bytes = [0; FIELDS * WORD];
-        copy(&self.memory, source, fields, &mut bytes)?;
-        let (width, pointers) = (self.width(), &mut self.pointers);
+        copy(&self.memory, source, fields, &mut self.bytes)?;
+        let (width, bytes, pointers) = (self.width(), &self.bytes, &mut self.pointers);
         let Some((_, decode)) = &mut self.decoder else { return Ok(()) };
         pointers[..fields.len() / width].fill(0);
         let mut visit = |name: Name, body: Extent| {

@@ -10,7 +10,7 @@ use super::marks;
 
 const MOST_LINES: usize = 2000;
 /// How Valgrind's own remarks start. Each goes on in the indented lines after it.
-const REMARKS: [&str; 12] = [
+const REMARKS: [&str; 14] = [
     "Warning",
     "WARNING",
     "###",
@@ -20,7 +20,9 @@ const REMARKS: [&str; 12] = [
     "(see section Limitations",
     "NOTE: further instances",
     "Can't extend stack",
-    "(action on error)",
+    "(action on ",
+    "TO DEBUG THIS PROCESS",
+    "and then give GDB",
     "Continuing ...",
     "Thread ",
 ];

@@ -13,7 +13,7 @@ use crate::interrupt;
 
 const POLL: Duration = Duration::from_millis(4);
 /// How long Valgrind gets to finish its log once it has been told to stop.
-const GRACE: Duration = Duration::from_secs(10);
+pub const GRACE: Duration = Duration::from_secs(10);
 
 /// The status of a process that can no longer be waited for, as if it had been killed.
 const LOST: i32 = 9;
@@ -162,7 +162,7 @@ impl Drop for Supervised {
 }
 
 /// Whether it is still under Valgrind. It may have gone on to a program that is not checked.
-fn is_running(process: u32) -> bool {
+pub fn is_running(process: u32) -> bool {
     let program = fs::read_link(format!("/proc/{process}/exe"));
     program.is_ok_and(|it| it.to_string_lossy().ends_with("-linux"))
 }

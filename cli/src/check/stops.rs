@@ -4,22 +4,22 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use grindmark_report::suppress::Rule;
 
 use super::output::{Output, WHOLE};
-use super::process::Supervised;
+use super::process::{GRACE, Supervised, is_running};
 use super::trace::{Messages, Reader, Trace};
 use super::{Checker, libtest, logs};
-use crate::findings::placing::Source;
+use crate::findings::placing::{Source, is_repeated_error};
 use crate::findings::stop::{Debugger, Stop};
 use crate::interrupt;
 
 const POLL: Duration = Duration::from_millis(20);
-/// What Valgrind writes in its text log, after `==PID`, when it has stopped.
-const STOPPED: &str = "== (action on error) vgdb me";
+/// What Valgrind writes in its text log, after `==PID`, when it has stopped at an error or a fatal signal.
+const STOPPED: &str = "== (action on ";
 
 pub struct Stops {
     debugger: Arc<dyn Debugger>,
@@ -48,10 +48,14 @@ impl Stops {
         ["--vgdb=yes".into(), "--vgdb-error=1".into(), prefix_option(logs)]
     }
 
-    /// Returns when the process has ended. If the debugger was opened, that ends the whole run.
+    /// Returns when the process has ended, and its children have too or have had a while to. If the
+    /// debugger was opened, that ends the whole run.
     pub fn attend(&self, child: &mut Supervised, logs: &Path) {
-        let mut seen = HashMap::<u32, usize>::new();
-        while !child.has_ended() && !interrupt::has_come() {
+        let (mut seen, mut ended_at) = (HashMap::<u32, usize>::new(), None);
+        let processes = || logs::files(logs).into_iter().map(|it| it.process);
+        let is_awaited = |since: Instant| since.elapsed() < GRACE && processes().any(is_running);
+        while !interrupt::has_come() && ended_at.is_none_or(is_awaited) {
+            ended_at = ended_at.or(child.has_ended().then(Instant::now));
             thread::sleep(POLL);
             for (process, count) in count_stops(logs) {
                 if seen.insert(process, count) == Some(count) {
@@ -61,19 +65,19 @@ impl Stops {
                     self.resume(process, logs);
                     continue;
                 };
-                self.debugger.open(stop, &mut || child.has_ended());
+                self.debugger.open(stop, &|| !is_running(process));
                 interrupt::raise();
-                return child.kill_with(logs::files(logs).into_iter().map(|it| it.process));
+                return child.kill_with(processes());
             }
         }
     }
 
-    /// `None` if the error is no finding: a test expects it, or a rule suppresses it.
+    /// `None` if the stop is at no finding: an abort, or an error that a test expects or a rule suppresses.
     fn read_stop<'a>(&'a self, process: u32, main: u32, logs: &'a Path) -> Option<Stop<'a>> {
         let mut trace = read_trace(process, logs)?;
         let sighting = trace.sightings.drain(..).rfind(|it| {
             let is_suppressed = self.rules.iter().any(|rule| rule.matches(&it.finding));
-            it.finding.leak.is_none() && !it.finding.stack.is_empty() && !is_suppressed
+            it.finding.leak.is_none() && !is_repeated_error(&it.finding) && !is_suppressed
         })?;
         let mut finding = sighting.finding;
         finding.test = match (sighting.source, &self.tests[..]) {

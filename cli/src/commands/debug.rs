@@ -1,18 +1,23 @@
 //! `cargo grind debug`: shows the first finding, and opens gdb on the process that has stopped at it.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fs, thread};
 
-use grindmark_report::{Finding, Report};
+use grindmark_report::{Finding, Outcome, Report};
 
 use super::{gdb, shell_line};
 use crate::args::Check;
 use crate::exit::{Error, Result};
+use crate::findings::account::listed;
+use crate::findings::placing::{is_repeated_error, is_same_place};
 use crate::findings::stop::{Debugger, Stop};
 use crate::{interrupt, render};
+
+const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
 struct Gdb {
@@ -34,7 +39,7 @@ pub fn prepare(Check { settings, output }: &mut Check) -> Result<()> {
 }
 
 impl Debugger for Gdb {
-    fn open(&self, stop: Stop<'_>, has_ended: &mut dyn FnMut() -> bool) {
+    fn open(&self, stop: Stop<'_>, has_ended: &dyn Fn() -> bool) {
         let mut report = Report::default();
         report.findings.push(stop.finding.clone());
         super::complete_findings(&mut report, stop.root);
@@ -50,7 +55,14 @@ impl Debugger for Gdb {
             return render::say_error(&format!("can't write {}: {error}", script.display()));
         }
         let arguments = ["-q".into(), stop.program.into_os_string(), "-x".into(), script.into()];
-        if io::stdin().is_terminal() && Command::new("gdb").args(&arguments).status().is_ok() {
+        if io::stdin().is_terminal()
+            && let Ok(mut gdb) = Command::new("gdb").args(&arguments).spawn()
+        {
+            // Ctrl-C is for gdb.
+            while matches!(gdb.try_wait(), Ok(None)) && !interrupt::is_termination() {
+                thread::sleep(POLL);
+            }
+            let _ = gdb.kill().and_then(|()| gdb.wait());
             return;
         }
         let words = arguments.iter().map(|it| it.to_string_lossy().into());
@@ -60,11 +72,33 @@ impl Debugger for Gdb {
             shell_line(words)
         ));
         while !detached.exists() && !has_ended() && !interrupt::has_come() {
-            thread::sleep(Duration::from_millis(20));
+            thread::sleep(POLL);
         }
     }
 
     fn finding(&self) -> Option<Finding> {
         self.finding.get().cloned()
     }
+}
+
+/// Makes the report of a run that was ended at `finding`, which has been shown, and shows the rest.
+pub fn close(report: &mut Report, finding: Finding, root: &Path, in_full: bool) {
+    report.problems.clear();
+    report.findings.retain(|it| !is_same_place(it, &finding) && !is_repeated_error(it));
+    super::complete_findings(report, root);
+    for earlier in &report.findings {
+        render::say_finding(earlier, root, in_full);
+    }
+    let failed = report.tests.iter().filter(|it| it.outcome == Outcome::Failed);
+    let failed = Vec::from_iter(failed.map(|it| it.name.as_str()));
+    if !failed.is_empty() {
+        render::say_note(&format!(
+            "before this finding, these tests failed: {}",
+            listed(&failed, 10)
+        ));
+    }
+    report.findings.push(finding);
+    report.add_problem(
+        "the run was stopped for a debugger, so its last process was not searched for leaks",
+    );
 }

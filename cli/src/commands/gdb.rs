@@ -35,20 +35,28 @@ define grind-describe
   with language c -- eval "monitor v.info location %#lx", (unsigned long) $grind_at
 end
 define what-is
-  set $grind_at = $arg0
-  pipe grind-describe | {answer} what
+  if $argc == 1
+    set $grind_at = $arg0
+    pipe grind-describe | {answer} what
+  else
+    help what-is
+  end
 end
 document what-is
-what-is ADDRESS: says which live or dead object is there.
+what-is ADDRESS: says which live or dead object is there. Write ADDRESS with no spaces.
 end
 define who-points-at
-  set $grind_at = $arg0
-  pipe grind-describe | {answer} extent >{extent_for_shell}
-  source {extent}
-  pipe with language c -- eval "monitor who_points_at %#lx %lu", $grind_start, $grind_size | {answer} who
+  if $argc == 1
+    set $grind_at = $arg0
+    pipe grind-describe | {answer} extent >{extent_for_shell}
+    source {extent}
+    pipe with language c -- eval "monitor who_points_at %#lx %lu", $grind_start, $grind_size | {answer} who
+  else
+    help who-points-at
+  end
 end
 document who-points-at
-who-points-at ADDRESS: lists the fields, variables and registers that point into the object there.
+who-points-at ADDRESS: lists what points into the object there. Write ADDRESS with no spaces.
 end
 target remote | {connector}; : >{detached}
 echo \nTry `backtrace`, `what-is $address` and `who-points-at $address`. $address is the finding's.\n

@@ -95,19 +95,11 @@ fn checking(check: &Check, command: impl FnOnce() -> Result<Option<Ended>>) -> R
             return Err(error);
         }
     };
-    if let Some(finding) = check.settings.debugger.as_ref().and_then(|it| it.finding()) {
-        let mut report = Report::default();
-        report.findings.push(finding);
-        report.add_problem("the run was stopped at its first finding, for a debugger");
-        return Ok(conclude(
-            &mut report,
-            &Account::default(),
-            &ended.root,
-            output,
-            &mut io::sink(),
-        ));
-    }
     let Checked { report, account, printed, worth_watching } = &mut ended.checked;
+    if let Some(finding) = check.settings.debugger.as_ref().and_then(|it| it.finding()) {
+        debug::close(report, finding, &ended.root, output.full);
+        return Ok(conclude(report, &Account::default(), &ended.root, output, &mut io::sink()));
+    }
     watching_note(worth_watching).into_iter().for_each(|note| report.add_note(note));
     render::print_output(printed.take(), !emit::takes_stdout(&output.emit));
     if interrupt::has_come() {
@@ -124,8 +116,8 @@ fn watching_note(addresses: &[u64]) -> Option<String> {
     let words = env::args_os().skip(1).map(|it| it.to_string_lossy().into());
     (!addresses.is_empty()).then(|| {
         format!(
-            "the allocator has reused memory, so a stale pointer may be to an earlier occupant. This \
-             shows them all:\n      GRINDMARK_WATCH={} cargo grind {}",
+            "the allocator has reused this memory. If the pointer may be older than the object that is \
+             named, this shows the earlier ones:\n      GRINDMARK_WATCH={} cargo grind {}",
             Vec::from_iter(addresses).join(","),
             shell_line(words.skip_while(|it| it == "grind"))
         )

@@ -52,8 +52,12 @@ impl<'a> Cause<'a> {
 
     /// The holders of the others' dangling pointers.
     pub fn other_holders(&self) -> impl Iterator<Item = &'a Holder> {
-        let example = &self.example().holder;
-        self.0.iter().filter(move |it| it.holder != *example).filter_map(|it| it.holder.as_ref())
+        let place = |it: &'a Holder| (&it.object, it.offset);
+        let example = self.example().holder.as_ref().map(place);
+        self.0
+            .iter()
+            .filter_map(|it| it.holder.as_ref())
+            .filter(move |it| Some(place(it)) != example)
     }
 
     /// The names of the others' objects, each once, without the example's.

@@ -41,6 +41,8 @@ const SYSTEM_FILES: [&str; 10] = [
     "shim.c",
 ];
 
+const C_HEADER: &str = "grindmark.h";
+
 /// A finding's own stack, and then the others.
 pub fn stacks(finding: &Finding) -> impl Iterator<Item = &Vec<Frame>> + Clone {
     [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack))
@@ -54,7 +56,7 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
         .flatten()
         .filter(|it| it.function.as_deref().is_some_and(|it| it.starts_with("grindmark")))
         .find_map(|frame| {
-            let file = frame.file.as_deref()?;
+            let file = frame.file.as_deref().filter(|it| !it.ends_with(C_HEADER))?;
             Some(file[..file.rfind("src/")? + 4].to_owned())
         });
     let is_own = move |frame: &Frame| {
@@ -66,8 +68,9 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
             || ["alloc", "core"].iter().any(|it| is_primitives_impl_of(function, it))
             || function == "main" && file.is_empty();
         let is_system = SYSTEM_MODULES.iter().any(|it| module.starts_with(it))
-            || SYSTEM_FILES.iter().any(|it| file.starts_with(it));
+            || module.is_empty() && SYSTEM_FILES.iter().any(|it| file.starts_with(it));
         let is_grindmark = path.starts_with("grindmark::")
+            || file_name(frame) == C_HEADER
             || frame.is_object_name()
             || library.as_ref().is_some_and(|it| file.starts_with(it));
         !(is_toolchain || is_system || is_grindmark || function.is_empty() && module.is_empty())

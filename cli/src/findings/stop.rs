@@ -21,7 +21,7 @@ pub struct Stop<'a> {
 
 pub trait Debugger: Debug + Send + Sync {
     /// Returns when the user has finished with the process, or when `has_ended` says that it has gone.
-    fn open(&self, stop: Stop<'_>, has_ended: &mut dyn FnMut() -> bool);
+    fn open(&self, stop: Stop<'_>, has_ended: &dyn Fn() -> bool);
 
     /// The finding that it was opened for, if it has been.
     fn finding(&self) -> Option<Finding>;

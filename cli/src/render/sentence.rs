@@ -3,7 +3,8 @@
 use grindmark_report::{Block, Finding, Holder, LeakKind};
 
 /// The mistakes that a tracker reports, by the frame that it puts on top.
-const MISTAKES: [(&str, &str); 8] = [
+const MISTAKES: [(&str, &str); 9] = [
+    ("bad_argument", "a grindmark call was given a null, deleted or unknown argument"),
     (
         "no_live_object_starts_here",
         "the allocator freed or moved an address where no live object starts",

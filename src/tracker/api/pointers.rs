@@ -11,7 +11,7 @@ const NOT_RUNNING: Error = Error::NotRunning(Tool::Memcheck);
 
 impl Tracker {
     /// Reports each live object of this tracker that points at a dead object. Call it after a
-    /// collection, while no other thread changes the heap.
+    /// collection, while no other thread frees or moves objects.
     ///
     /// It looks at each aligned word that is defined. One that points into a dead object of any
     /// tracker is a Memcheck error, which gives the holder's birth and the target's death:

@@ -3,8 +3,6 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Tracker;
-use crate::request::watch;
-use crate::sys::MappingEvent;
 use crate::tracker::ledger::{Extent, Op, Unreachable};
 use crate::tracker::{driver, process};
 use crate::{Span, sys};
@@ -129,23 +127,18 @@ impl Tracker {
     #[doc(alias = "mprotect", alias = "mmap", alias = "commit")]
     #[inline(always)]
     pub fn remap<R>(&self, start: *const u8, len: usize, change: impl FnOnce() -> R) -> R {
-        struct Remapping(Span);
+        struct Remapping(*const u8, usize);
         impl Drop for Remapping {
             #[inline(always)]
             fn drop(&mut self) {
-                watch::notify(MappingEvent::Replaced, self.0);
-                watch::notify(MappingEvent::End, self.0);
+                process::end_remap(self.0, self.1);
             }
         }
         if !sys::under_memcheck() {
             return change();
         }
-        process::set_up();
-        // The hook takes whole pages, as the system calls do.
-        let skipped = start as usize % sys::os::page_size();
-        let pages = Span::new(start.wrapping_sub(skipped), len.saturating_add(skipped));
-        watch::notify(MappingEvent::Begin, pages);
-        let _remapping = Remapping(pages);
+        process::begin_remap(start, len);
+        let _remapping = Remapping(start, len);
         change()
     }
 }

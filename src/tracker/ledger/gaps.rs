@@ -22,7 +22,8 @@ impl<O: Observer> Ledger<O> {
         while let Some(gap) = self.first_gap(region, extent.from(self.progress.gap_cursor)) {
             self.room()?;
             let (run, reasons) = self.first_run(region, gap);
-            self.set_run(region, run, reasons.exposed(true));
+            let is_reserved = reasons.is_reserved() || mark == Some(Mark::Undefined);
+            self.set_run(region, run, reasons.exposed(true).reserved(is_reserved));
             self.touch(region, run);
             if let Some(mark) = mark {
                 self.observer.mark(mark, run);

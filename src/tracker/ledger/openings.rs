@@ -16,7 +16,7 @@ use super::entry::{Entry, Kind};
 use super::{Extent, Ledger, Observer, Step};
 use crate::support::store::Id;
 
-/// Why a run of bytes is not to be closed: two flags, and above them a count of windows.
+/// Why a run of bytes is not to be closed: three flags, and above them a count of windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Reasons(u32);
 
@@ -26,14 +26,24 @@ impl Reasons {
     const EXPOSED: u32 = 1;
     /// No longer mapped. Someone else may own the addresses, so their marks are left alone.
     const UNMAPPED: u32 = 2;
-    const WINDOW: u32 = 4;
+    /// Exposed for objects that will be adopted, so a pointer into them is not to the dead.
+    const RESERVED: u32 = 4;
+    const WINDOW: u32 = 8;
 
     pub(super) fn is_unmapped(self) -> bool {
         self.0 & Self::UNMAPPED != 0
     }
 
     pub(super) fn exposed(self, is_exposed: bool) -> Self {
-        self.with_flag(Self::EXPOSED, is_exposed)
+        self.with_flag(Self::EXPOSED, is_exposed).reserved(is_exposed && self.is_reserved())
+    }
+
+    pub(super) fn is_reserved(self) -> bool {
+        self.0 & Self::RESERVED != 0
+    }
+
+    pub(super) fn reserved(self, is_reserved: bool) -> Self {
+        self.with_flag(Self::RESERVED, is_reserved)
     }
 
     pub(super) fn unmapped(self, is_unmapped: bool) -> Self {

@@ -68,9 +68,9 @@ impl<O: Observer> Ledger<O> {
         summary: &mut DeadWords,
         pointer: usize,
     ) -> Option<Found> {
-        let id = self.region_at(None, pointer)?;
-        let region = &self.regions[id];
-        if region.dead.is_empty() || !self.may_be_dead(cpu, summary, id, pointer) {
+        let region_id = self.region_at(None, pointer)?;
+        let region = &self.regions[region_id];
+        if region.dead.is_empty() || !self.may_be_dead(cpu, summary, region_id, pointer) {
             return None;
         }
         let untagged = pointer & !TAG;
@@ -87,7 +87,8 @@ impl<O: Observer> Ledger<O> {
         let may_be_live = live_at(pointer).is_some_and(|it| it.lo <= pointer)
             || live_at(pointer - 1).is_some_and(|it| it.hi == pointer)
             || live_at(untagged).is_some_and(|it| it.lo == untagged)
-            || self.index.at(region.empty, pointer).is_some();
+            || self.index.at(region.empty, pointer).is_some()
+            || self.first_run(region_id, Extent::new(pointer, 1)).1.is_reserved();
         (!may_be_live).then(|| self.found(region, id))
     }
 

@@ -1,0 +1,47 @@
+//! Checks the pointers that a C program passes, before they are followed.
+
+use core::ffi::{CStr, c_char};
+use core::ptr::NonNull;
+
+use grindmark::{Span, for_c, memcheck};
+
+/// Has Memcheck report `value` as a bad argument.
+#[inline(always)]
+pub fn reject<T>(value: usize) -> Option<T> {
+    for_c::report_bad_argument(value);
+    None
+}
+
+/// `pointer`, if `count` values there can be addressed.
+#[inline(always)]
+pub fn addressable<T>(pointer: *const T, count: usize) -> Option<NonNull<T>> {
+    let Some(len) = size_of::<T>().checked_mul(count).filter(|_| pointer.is_aligned()) else {
+        return reject(pointer as usize);
+    };
+    // Asking Memcheck would slow each move, and a local of the caller needs no asking.
+    let is_local = (pointer as usize).wrapping_sub(&raw const len as usize) < 1024 && len < 1024;
+    match NonNull::new(pointer.cast_mut()) {
+        None => reject(0),
+        // Memcheck has reported the bytes that are not addressable.
+        pointer => pointer.filter(|it| {
+            is_local
+                || memcheck::check_addressable(Span::new(it.as_ptr(), len))
+                    == Ok(memcheck::Check::Passed)
+        }),
+    }
+}
+
+/// The bytes of a C string, which the caller must not keep.
+pub fn string<'call>(text: *const c_char) -> Option<&'call [u8]> {
+    // SAFETY: its first byte is addressable, and the header asks for a terminated string.
+    addressable(text, 1).map(|_| unsafe { CStr::from_ptr(text) }.to_bytes())
+}
+
+/// `len` bytes, which the caller must not keep.
+pub fn bytes<'call>(start: *const u8, len: usize) -> Option<&'call [u8]> {
+    if len == 0 {
+        return Some(&[]);
+    }
+    // SAFETY: they are all addressable.
+    addressable(start, len).map(|_| unsafe { core::slice::from_raw_parts(start, len) })
+}

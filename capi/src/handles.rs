@@ -1,0 +1,132 @@
+//! Values that C holds by their addresses. They need no `malloc`, as the program may be writing one.
+
+use core::mem::MaybeUninit;
+use core::ptr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+use grindmark::{Span, memcheck, valgrind};
+
+use crate::arguments::reject;
+
+const CAPACITY: usize = 1 << 20;
+const FREE: u32 = 0;
+const LIVE: u32 = 1;
+/// While its value is being written or dropped.
+const CHANGING: u32 = 2;
+
+#[repr(C)]
+struct Slot<T> {
+    /// First, so that a handle is the address of both.
+    value: MaybeUninit<T>,
+    state: AtomicU32,
+}
+
+/// One mapping of slots. An address is a handle only if it is that of a live slot.
+pub struct Handles<T> {
+    slots: AtomicPtr<Slot<T>>,
+    /// How many slots are addressable. The rest are off limits, so that a leak search skips them.
+    used: AtomicUsize,
+    free: AtomicUsize,
+    /// Where the search for a free slot goes on.
+    cursor: AtomicUsize,
+}
+
+impl<T> Handles<T> {
+    pub const fn new() -> Self {
+        let slots = AtomicPtr::new(ptr::null_mut());
+        Self {
+            slots,
+            used: AtomicUsize::new(0),
+            free: AtomicUsize::new(0),
+            cursor: AtomicUsize::new(0),
+        }
+    }
+
+    /// Null if there is no room, which the log then says.
+    pub fn add(&self, value: T) -> *mut T {
+        let Some(slot) = self.reuse().or_else(|| self.grow()) else {
+            valgrind::print(
+                "grindmark: not checked: the C library has no room for another handle.",
+            );
+            return ptr::null_mut();
+        };
+        // SAFETY: the slot is mapped, and no other thread takes one that is changing.
+        unsafe {
+            (*slot).value.write(value);
+            (*slot).state.store(LIVE, Release);
+        }
+        slot.cast()
+    }
+
+    /// Half of the slots stay free, so that the search is short, and a deleted handle stays bad a while.
+    fn reuse(&self) -> Option<*mut Slot<T>> {
+        let used = self.used.load(Acquire);
+        (self.free.load(Relaxed) > 64 + used / 2).then_some(())?;
+        (0..used).find_map(|_| {
+            let slot =
+                self.slots.load(Relaxed).wrapping_add(self.cursor.fetch_add(1, Relaxed) % used);
+            // SAFETY: the first `used` slots are mapped.
+            unsafe { &(*slot).state }.compare_exchange(FREE, CHANGING, Acquire, Relaxed).ok()?;
+            self.free.fetch_sub(1, Relaxed);
+            Some(slot)
+        })
+    }
+
+    fn grow(&self) -> Option<*mut Slot<T>> {
+        let slots = self.map()?;
+        loop {
+            let number = Some(self.used.load(Acquire)).filter(|&it| it < CAPACITY)?;
+            let slot = slots.wrapping_add(number);
+            memcheck::make_defined(Span::new(slot, size_of::<Slot<T>>()));
+            // SAFETY: the slot is in the mapping.
+            let is_ours =
+                unsafe { &(*slot).state }.compare_exchange(FREE, CHANGING, Acquire, Relaxed);
+            let _ = self.used.compare_exchange(number, number + 1, AcqRel, Relaxed);
+            if is_ours.is_ok() {
+                return Some(slot);
+            }
+        }
+    }
+
+    fn map(&self) -> Option<*mut Slot<T>> {
+        if self.slots.load(Acquire).is_null() {
+            let (len, access) =
+                (CAPACITY * size_of::<Slot<T>>(), libc::PROT_READ | libc::PROT_WRITE);
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: a new mapping replaces nothing.
+            let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, -1, 0) };
+            (start != libc::MAP_FAILED).then_some(())?;
+            memcheck::make_no_access(Span::new(start, len));
+            // If another thread has been quicker, this mapping only takes up addresses.
+            let _ = self.slots.compare_exchange(ptr::null_mut(), start.cast(), AcqRel, Acquire);
+        }
+        Some(self.slots.load(Acquire))
+    }
+
+    /// `handle`, if it is one. If not, Memcheck reports it.
+    #[inline(always)]
+    pub fn check(&self, handle: *mut T) -> Option<*mut T> {
+        let offset = (handle as usize).wrapping_sub(self.slots.load(Relaxed) as usize);
+        let is_slot = offset < self.used.load(Acquire) * size_of::<Slot<T>>()
+            && offset % size_of::<Slot<T>>() == 0;
+        // SAFETY: it is the address of a slot that is mapped.
+        if is_slot && unsafe { &(*handle.cast::<Slot<T>>()).state }.load(Acquire) == LIVE {
+            return Some(handle);
+        }
+        reject(handle as usize)
+    }
+
+    /// Drops the value. As with `free`, null is no mistake.
+    pub fn delete(&self, handle: *mut T) {
+        let Some(value) = (!handle.is_null()).then(|| self.check(handle)).flatten() else { return };
+        // SAFETY: `check` has found a slot there.
+        let state = unsafe { &(*value.cast::<Slot<T>>()).state };
+        if state.compare_exchange(LIVE, CHANGING, Acquire, Relaxed).is_ok() {
+            // SAFETY: the value was live, and only this thread has changed that.
+            unsafe { value.drop_in_place() };
+            state.store(FREE, Release);
+            self.free.fetch_add(1, Relaxed);
+        }
+    }
+}

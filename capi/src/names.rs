@@ -1,0 +1,163 @@
+//! Names as one word. That word is the address of the name's lasting text.
+
+use core::ffi::c_char;
+use core::ops::Range;
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use grindmark::{Name, for_c};
+
+use crate::arguments::{self, reject};
+use crate::handles::Handles;
+
+const BUCKETS: usize = 1 << 13;
+const MOST_PARTS: usize = 128;
+/// Reports cut a name here.
+const LONGEST_TEXT: usize = 16 << 10;
+
+/// `grindmark_name`.
+pub type Word = *const c_char;
+
+/// A name that C has been given, or that name as born at one place of the C source.
+struct Known {
+    word: Word,
+    /// The `FILE:LINE` that a macro has passed, or null. It is only compared.
+    site: *const c_char,
+    name: Name,
+    next: *mut Known,
+}
+
+/// `grindmark_part`.
+#[repr(C)]
+pub struct Part {
+    name: *const c_char,
+    start: usize,
+    end: usize,
+}
+
+static ALL: Handles<Known> = Handles::new();
+/// A hash table of lists, which only grow.
+static FIRST: [AtomicPtr<Known>; BUCKETS] = [const { AtomicPtr::new(ptr::null_mut()) }; BUCKETS];
+
+#[inline(always)]
+fn bucket(word: Word, site: *const c_char) -> &'static AtomicPtr<Known> {
+    &FIRST[(word as usize ^ site as usize) % BUCKETS]
+}
+
+#[inline(always)]
+fn find(word: Word, site: *const c_char) -> Option<Name> {
+    let mut next = bucket(word, site).load(Acquire);
+    // SAFETY: a list holds only entries of `ALL`, which are never changed or deleted.
+    while let Some(known) = unsafe { next.as_ref() } {
+        if known.word == word && known.site == site {
+            return Some(known.name);
+        }
+        next = known.next;
+    }
+    None
+}
+
+fn remember(word: Word, site: *const c_char, name: Name) {
+    let known = ALL.add(Known { word, site, name, next: ptr::null_mut() });
+    let _ = bucket(word, site).fetch_update(Release, Relaxed, |first| {
+        // SAFETY: no other thread has the entry until it is in the list.
+        unsafe { known.as_mut() }?.next = first;
+        Some(known)
+    });
+}
+
+pub fn word_of(name: Name) -> Word {
+    let word = for_c::address_of(name);
+    if find(word, ptr::null()).is_none() {
+        remember(word, ptr::null(), name);
+    }
+    word
+}
+
+/// A bad word is reported, and its object is still tracked.
+pub fn name_of(word: Word) -> Name {
+    find(word, ptr::null())
+        .or_else(|| reject(word as usize))
+        .unwrap_or_else(|| Name::new("unnamed"))
+}
+
+/// The name, as born at `site` unless it has a place of birth of its own.
+#[inline(always)]
+pub fn born_at_site(word: Word, site: *const c_char) -> Name {
+    #[cold]
+    fn add(word: Word, site: *const c_char) -> Name {
+        let name = name_of(word);
+        if for_c::has_birthplace(name) {
+            remember(word, site, name);
+            return name;
+        }
+        let site_text = arguments::string(site).unwrap_or_default();
+        let born = with_text(site_text, |site| {
+            let (file, line) = site.rsplit_once(':').unwrap_or((site, ""));
+            name.born_at(file, line.parse().unwrap_or(0))
+        });
+        // A bad word or site is reported each time.
+        if for_c::address_of(name) == word && !site_text.is_empty() {
+            remember(word, site, born);
+        }
+        born
+    }
+    find(word, site).filter(|_| !site.is_null()).unwrap_or_else(|| add(word, site))
+}
+
+/// Calls `take` with `bytes` as text. What is not UTF-8 becomes U+FFFD.
+fn with_text<R>(bytes: &[u8], take: impl FnOnce(&str) -> R) -> R {
+    #[inline(never)]
+    fn lossily<R>(bytes: &[u8], take: impl FnOnce(&str) -> R) -> R {
+        let (mut buffer, mut len) = ([0; LONGEST_TEXT], 0);
+        for chunk in bytes.utf8_chunks() {
+            for character in
+                chunk.valid().chars().chain(chunk.invalid().first().map(|_| '\u{fffd}'))
+            {
+                len += buffer
+                    .get_mut(len..len + 4)
+                    .map_or(0, |room| character.encode_utf8(room).len());
+            }
+        }
+        take(core::str::from_utf8(&buffer[..len]).unwrap_or_default())
+    }
+    match core::str::from_utf8(bytes) {
+        Ok(text) => take(text),
+        Err(_) => lossily(bytes, take),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_intern(text: *const c_char) -> Word {
+    word_of(with_text(arguments::string(text).unwrap_or(b"unnamed"), Name::new))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_intern_bytes(text: *const u8, len: usize) -> Word {
+    word_of(with_text(arguments::bytes(text, len).unwrap_or(b"unnamed"), Name::new))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_born_at(name: Word, file: *const c_char, line: u32) -> Word {
+    let name = name_of(name);
+    word_of(
+        arguments::string(file).map_or(name, |file| with_text(file, |it| name.born_at(it, line))),
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_with_parts(name: Word, parts: *const Part, count: usize) -> Word {
+    let (name, count) = (name_of(name), count.min(MOST_PARTS));
+    let Some(first) = (count > 0).then(|| arguments::addressable(parts, count)).flatten() else {
+        return word_of(name);
+    };
+    // SAFETY: that many parts are addressable.
+    let parts = unsafe { core::slice::from_raw_parts(first.as_ptr(), count) };
+    let mut list: [(&str, Range<usize>); MOST_PARTS] = [const { ("", 0..0) }; MOST_PARTS];
+    for (slot, part) in list.iter_mut().zip(parts) {
+        let text = with_text(arguments::string(part.name).unwrap_or(b"unnamed"), Name::new);
+        *slot = (for_c::text_of(text), part.start..part.end);
+    }
+    word_of(name.with_parts(&list[..count]))
+}

@@ -1,0 +1,176 @@
+//! The calls that have an answer. Each gives -1 if it could not look.
+
+use core::ffi::{c_char, c_int, c_long, c_void};
+use core::fmt::{self, Write};
+use core::ptr;
+
+use grindmark::{Error, Name, ObjectState, Span, Tracker, Width, for_c};
+
+use crate::arguments::{addressable, reject};
+use crate::calls::tracker;
+use crate::names::{self, Word};
+
+/// `grindmark_field`.
+#[repr(C)]
+struct Field {
+    name: Word,
+    start: *const u8,
+    offset: usize,
+    value: u64,
+}
+
+/// `grindmark_description`.
+#[repr(C)]
+struct Description {
+    name: Word,
+    start: *const u8,
+    size: usize,
+    offset: isize,
+    state: c_int,
+    text: [u8; 256],
+}
+
+type Decoder = Option<unsafe extern "C" fn(*const Field, *mut c_void) -> *const u8>;
+type Visitor = Option<unsafe extern "C" fn(*const c_char, usize, usize, *mut c_void)>;
+
+#[inline(always)]
+fn count(answer: Option<Result<usize, Error>>) -> c_long {
+    answer.and_then(Result::ok).map_or(-1, |count| count.try_into().unwrap_or(c_long::MAX))
+}
+
+/// The word that `grindmark_intern` gives for the name's text.
+fn plain_word(name: Name) -> Word {
+    names::word_of(Name::new(for_c::text_of(name)))
+}
+
+/// A function's address, if there is anything there.
+fn callable<F: Copy>(function: Option<F>, address: impl Fn(F) -> usize) -> Option<F> {
+    addressable(function.map_or(0, address) as *const u8, 1).and(function)
+}
+
+fn decoding(
+    width: usize,
+    decoder: Decoder,
+    context: *mut c_void,
+) -> Option<(Width, impl FnMut(grindmark::Field) -> Option<*const u8>)> {
+    let known = [Width::U32, Width::U64].into_iter().find(|&it| it as usize == width);
+    let (width, decoder) = (known.or_else(|| reject(width))?, callable(decoder, |it| it as usize)?);
+    // Looking a text up takes far longer than a decoder does.
+    let mut recent = [(ptr::null(), ptr::null()); 64];
+    let decode = move |grindmark::Field { name, start, offset, value, .. }| {
+        let address = for_c::address_of(name);
+        let known = &mut recent[address as usize % 61];
+        if known.0 != address {
+            *known = (address, plain_word(name));
+        }
+        // SAFETY: the header gives a decoder this signature.
+        let pointer = unsafe { decoder(&Field { name: known.1, start, offset, value }, context) };
+        (!pointer.is_null()).then_some(pointer)
+    };
+    Some((width, decode))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_verify(handle: *mut Tracker) -> c_long {
+    count(tracker(handle).map(Tracker::verify))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_verify_with(
+    handle: *mut Tracker,
+    width: usize,
+    decoder: Decoder,
+    context: *mut c_void,
+) -> c_long {
+    let arguments = tracker(handle).zip(decoding(width, decoder, context));
+    count(arguments.map(|(tracker, (width, decode))| tracker.verify_with(width, decode)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_verify_roots(
+    handle: *mut Tracker,
+    start: *const u8,
+    len: usize,
+    name: Word,
+) -> c_long {
+    count(tracker(handle).map(|it| it.verify_roots(Span::new(start, len), names::name_of(name))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_verify_roots_with(
+    handle: *mut Tracker,
+    start: *const u8,
+    len: usize,
+    name: Word,
+    width: usize,
+    decoder: Decoder,
+    context: *mut c_void,
+) -> c_long {
+    let (roots, name) = (Span::new(start, len), names::name_of(name));
+    let arguments = tracker(handle).zip(decoding(width, decoder, context));
+    count(
+        arguments.map(|(tracker, (width, decode))| {
+            tracker.verify_roots_with(roots, name, width, decode)
+        }),
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_report_leaks(handle: *mut Tracker) -> c_long {
+    count(tracker(handle).map(Tracker::report_leaks))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_census(
+    handle: *mut Tracker,
+    visitor: Visitor,
+    context: *mut c_void,
+) -> c_long {
+    let arguments = tracker(handle).zip(callable(visitor, |it| it as usize));
+    count(arguments.map(|(tracker, visit)| {
+        let census = tracker.census()?;
+        for (text, amount) in &census {
+            // SAFETY: the header gives a visitor this signature. A new name's text is a C string.
+            unsafe {
+                visit(for_c::address_of(Name::new(text)), amount.blocks, amount.bytes, context)
+            };
+        }
+        Ok(census.iter().len())
+    }))
+}
+
+/// Keeps as many whole characters as fit before a last NUL.
+struct Cut<'a>(&'a mut [u8]);
+
+impl Write for Cut<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for character in text.chars() {
+            (self.0.len() > character.len_utf8()).then_some(()).ok_or(fmt::Error)?;
+            let len = character.encode_utf8(self.0).len();
+            self.0 = &mut core::mem::take(&mut self.0)[len..];
+        }
+        Ok(())
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_describe(
+    handle: *mut Tracker,
+    at: *const u8,
+    out: *mut Description,
+) -> c_int {
+    let (Some(Ok(found)), Some(out)) =
+        (tracker(handle).map(|it| it.describe(at)), addressable(out, 1))
+    else {
+        return -1;
+    };
+    let Some(object) = found else { return 0 };
+    let mut text = [0; 256];
+    let _ = write!(Cut(&mut text), "{object}");
+    let states = [ObjectState::Live, ObjectState::Freed, ObjectState::Reset, ObjectState::Moved];
+    let state = states.iter().position(|&it| it == object.state).unwrap_or(1) as c_int;
+    let grindmark::Description { name, start, size, offset, .. } = object;
+    // SAFETY: a whole description is addressable there.
+    unsafe { out.write(Description { name: plain_word(name), start, size, offset, state, text }) };
+    1
+}

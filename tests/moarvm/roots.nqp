@@ -1,0 +1,34 @@
+# Repeats the operation that its argument names, on young objects, so that collections happen inside it.
+class Big is repr('P6bigint') { }
+class Text { has str $!text is box_target; }
+
+sub big(int $number) { nqp::box_i($number, Big) }
+sub text(int $number) { 'a text of some length, number ' ~ $number }
+
+my %operations := nqp::hash(
+    'concat',    -> int $n { nqp::chars(text($n) ~ text($n + 1)) },
+    'substring', -> int $n { nqp::chars(nqp::substr(text($n), 2, 20)) },
+    'repeat',    -> int $n { nqp::chars(nqp::x(text($n), 3)) },
+    'split',     -> int $n { nqp::elems(nqp::split(nqp::chr(32 + $n - $n), text($n))) },
+    'join',      -> int $n { nqp::chars(nqp::join(text($n), nqp::list('a', 'b', 'c'))) },
+    'clone',     -> int $n { nqp::elems(nqp::clone(nqp::list($n, $n))) },
+    'iterate',   -> int $n { nqp::shift(nqp::iterator(nqp::list($n))) },
+    'add',       -> int $n { nqp::unbox_i(nqp::add_I(big($n), big(1), Big)) },
+    'negate',    -> int $n { nqp::unbox_i(nqp::neg_I(big($n), Big)) },
+    'divide',    -> int $n { nqp::unbox_i(nqp::div_I(big($n), big(3), Big)) },
+    'shift',     -> int $n { nqp::unbox_i(nqp::bitshiftl_I(big($n), 2, Big)) },
+    'closure',   -> int $n { my $code := nqp::clone(-> { $n }); nqp::takeclosure($code)() },
+);
+
+sub MAIN(@arguments) {
+    my $operation := %operations{@arguments[1]};
+    my int $n := 0;
+    my @padding;
+    while $n < 6000 {
+        $operation($n);
+        # Without this, each collection could fall on the same allocation of the round.
+        @padding := nqp::list() if $n % 7 == 0 || $n % 11 == 0;
+        $n++;
+    }
+    say('done');
+}
