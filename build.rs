@@ -2,9 +2,10 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    // `cargo grind` compiles a hook of its own against our header.
+    // `cargo grind` compiles a hook of its own against our header, and a shared library from our source.
     let root = std::env::var("CARGO_MANIFEST_DIR").unwrap_or_default();
     println!("cargo::metadata=include={root}/include");
+    println!("cargo::metadata=root={root}");
     #[cfg(feature = "valgrind")]
     shim::build();
 }

@@ -1,7 +1,8 @@
-//! Compiles the hook and the frames image, so that the binary can carry them.
+//! Compiles the hook, the frames image and the tracker for `--arenas`, so that the binary can carry them.
 
-use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
 const HOOK: [&str; 9] =
     ["start", "log", "harness", "threads", "image", "children", "heap", "mappings", "overflow"];
@@ -16,6 +17,38 @@ fn main() {
     compile("hook.so", &HOOK, &["-fvisibility=hidden", "-pthread", "-ldl"]);
     let by_hand = ["-nostdlib", "-fno-stack-protector", "-Wl,-e,grind_enter,-z,norelro"];
     compile("frames.so", &["frames"], &by_hand);
+    build_tracker();
+}
+
+/// Cargo can't give a shared library as a dependency, so another Cargo builds it. All that it needs has
+/// been fetched for this build.
+fn build_tracker() {
+    let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"));
+    let (root, target, out) = (
+        variable("DEP_GRINDMARK_SHIM_ROOT"),
+        variable("TARGET"),
+        PathBuf::from(variable("OUT_DIR")),
+    );
+    let source = format!("{}/arenas/library.rs", variable("CARGO_MANIFEST_DIR"));
+    println!("cargo::rerun-if-changed={source}");
+    println!("cargo::rerun-if-changed={root}/src");
+    let manifest = format!(
+        "[workspace]\n[package]\nname = 'tracker'\nedition = '2024'\n\
+         [lib]\npath = {source:?}\ncrate-type = ['cdylib']\n\
+         [dependencies]\ngrindmark.path = {root:?}\n\
+         [profile.tracker]\ninherits = 'release'\nopt-level = 2\ndebug = false\nstrip = 'debuginfo'\nlto = true\npanic = 'abort'\n"
+    );
+    fs::write(out.join("Cargo.toml"), manifest).expect("the build's folder can be written");
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo
+        .args(["build", "--offline", "--profile=tracker", "--target", &target, "--target-dir"])
+        .arg(&out);
+    cargo.arg("--manifest-path").arg(out.join("Cargo.toml")).env("CARGO_BUILD_BUILD_DIR", &out);
+    // Neither a linter nor the flags for a program suit it.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "");
+    assert!(cargo.status().is_ok_and(|it| it.success()), "the tracker for --arenas did not build");
+    fs::copy(out.join(target).join("tracker/libtracker.so"), out.join("tracker.so"))
+        .expect("Cargo has built it");
 }
 
 fn compile(output: &str, sources: &[&str], flags: &[&str]) {

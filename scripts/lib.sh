@@ -69,6 +69,9 @@ published() {
         fetcher=$(mktemp -d)
         mkdir -p "$fetcher/src" "$tools" && touch "$fetcher/src/lib.rs"
         printf '[package]\nname = "fetcher"\nedition = "2024"\n[dependencies]\n%s = "=%s"\n' "$1" "$2" >"$fetcher/Cargo.toml"
+        # A lock file makes Cargo take a version that has been yanked, too.
+        printf '[[package]]\nname = "%s"\nversion = "%s"\nsource = "%s"\n' "$1" "$2" \
+            registry+https://github.com/rust-lang/crates.io-index >"$fetcher/Cargo.lock"
         (cd "$fetcher" && cargo vendor --quiet >/dev/null) || exit
         mv "$fetcher/vendor/$1" "$folder" && rm -rf "$fetcher" "$folder/Cargo.lock"
     fi

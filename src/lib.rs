@@ -25,7 +25,7 @@
 
 #[cfg(feature = "bumpalo")]
 extern crate alloc;
-#[cfg(test)]
+#[cfg(any(test, feature = "std"))]
 extern crate std;
 
 pub mod assert;
@@ -36,6 +36,8 @@ pub mod suppressions;
 #[cfg(any(feature = "allocator-api2", feature = "global-alloc"))]
 mod adapters;
 mod error;
+#[cfg(grindmark_shim)]
+mod for_arenas;
 mod names;
 mod quarantine;
 mod request;

@@ -12,15 +12,13 @@ use testkit::{branch_on, memcheck, read};
 struct Point(#[expect(dead_code, reason = "only its size matters")] [u32; 3]);
 
 /// Uses much of the API, and returns what the arena says of itself.
-fn exercise(bump: &Bump) -> usize {
+fn exercise(bump: &Bump) -> [usize; 2] {
     assert_eq!(bump.alloc_slice_fill_iter([1, 2, 3]), [1, 2, 3]);
     assert_eq!(bump.alloc_try_with(|| "x".parse::<u8>()).ok(), None);
     assert_eq!((*bump.alloc(()), &*bump.alloc_str("")), ((), ""));
-    assert_eq!(
-        bump.alloc_layout(std::alloc::Layout::from_size_align(8, 256).unwrap()).as_ptr() as usize
-            % 256,
-        0
-    );
+    // The padding before it depends on the chunk's address, so it has an arena of its own.
+    let aligned = Bump::new().alloc_layout(std::alloc::Layout::from_size_align(8, 256).unwrap());
+    assert_eq!(aligned.as_ptr() as usize % 256, 0);
     let mut numbers = bumpalo::vec![in bump; 1, 2];
     numbers.extend(3..2000);
     numbers.truncate(3);
@@ -34,26 +32,76 @@ fn exercise(bump: &Bump) -> usize {
     assert_eq!(*bumpalo::boxed::Box::new_in(std::vec![5], bump), [5]);
     // The real collections, through `Deref`.
     assert_eq!(::bumpalo::collections::String::from_str_in("real", bump), "real");
-    bump.allocated_bytes()
+    [bump.allocated_bytes(), bump.chunk_capacity()]
+}
+
+/// Fills an arena that has a limit, and returns what it then holds, and how many blocks fitted.
+fn walk_and_fill() -> (std::vec::Vec<u8>, usize) {
+    let mut bump = Bump::new();
+    bump.set_allocation_limit(Some(4096));
+    (0..1000).for_each(|_| Vec::<u8>::new_in(&bump).try_reserve(200).unwrap());
+    (1..=4u8).for_each(|number| *bump.alloc(number) *= 10);
+    let mut grown = bumpalo::vec![in &bump; 1u8];
+    grown.extend([2; 99]);
+    grown.truncate(3);
+    grown.shrink_to_fit();
+    grown.into_bump_slice_mut()[2] = 3;
+    // SAFETY: each byte has been written, and there is no padding between them.
+    let bytes =
+        bump.iter_allocated_chunks().flatten().map(|it| unsafe { it.assume_init() }).collect();
+    (bytes, std::iter::from_fn(|| bump.try_alloc([0u8; 100]).ok()).count())
+}
+
+#[test]
+fn strings_vectors_and_boxes_have_their_everyday_methods() {
+    let bump = Bump::new();
+    let (mut ours, mut theirs) = (String::from_str_in("añb€c d", &bump), "añb€c d".to_owned());
+    macro_rules! both {
+        ($(|$it:ident| $change:expr;)*) => {$(
+            assert_eq!({ let $it = &mut ours; $change }, { let $it = &mut theirs; $change });
+            assert_eq!(ours, theirs);
+        )*};
+    }
+    both! {
+        |it| it.remove(1);
+        |it| it.make_ascii_uppercase();
+        |it| it.replace_range(..1, "éé");
+        |it| it.retain(|it| it != 'B' && it != ' ');
+        |it| it.drain(2..=6).rev().collect::<std::string::String>();
+        |it| it.drain(..2).take(0).count();
+        |it| *it += "xy";
+        |it| it.split_off(3).to_string();
+        |it| (it.shrink_to_fit(), it.capacity());
+    }
+    let mut bytes = Vec::new_in(&bump);
+    std::io::Write::write_fmt(&mut bytes, format_args!("{}", 12)).unwrap();
+    assert_eq!(bytes, *b"12");
+    assert!(
+        bumpalo::boxed::Box::<[u8]>::default().is_empty()
+            && bumpalo::boxed::Box::<str>::default().is_empty()
+    );
 }
 
 #[test]
 fn the_drop_in_computes_the_same_and_raises_nothing() {
-    assert!(exercise(&Bump::new()) > 8000);
-    memcheck(|| {
+    let results = || format!("{:?}", (exercise(&Bump::with_capacity(1 << 16)), walk_and_fill()));
+    let log = memcheck(|| {
         let mut bump = Bump::new();
         // More arenas than are held back.
         for _ in 0..300 {
             assert_eq!(bump.alloc_slice_copy(&[1u8; 99]).len(), 99);
             bump.reset();
         }
-        exercise(&bump);
-        let bump = Bump::new();
-        bump.set_allocation_limit(Some(1000));
-        assert!(bump.try_alloc([0u8; 100]).is_ok());
-        assert!(bump.try_alloc([0u8; 1 << 18]).is_err());
-    })
-    .assert_clean();
+        println!("results: {}", results());
+    });
+    log.assert_clean();
+    assert_eq!(walk_and_fill().0, [1, 2, 3, 40, 30, 20, 10]);
+    assert!(
+        log.stdout.contains(&format!("results: {}\n", results())),
+        "{}\n{}",
+        results(),
+        log.stdout
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `cargo grind`: runs tests and programs under Valgrind, and says which did what.
 
+mod arenas;
 mod args;
 mod cargo;
 mod check;

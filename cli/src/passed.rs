@@ -67,8 +67,9 @@ pub fn split(subcommand: &clap::Command, words: Vec<OsString>) -> (Vec<OsString>
                 || it.get_short().is_some_and(|it| name == format!("-{it}"))
         };
         let own = subcommand.get_arguments().find(is_named);
-        let takes_value =
-            own.map_or(CARGOS_WITH_VALUES.contains(&name), |it| it.get_action().takes_values());
+        let takes_value = own.map_or(CARGOS_WITH_VALUES.contains(&name), |it| {
+            it.get_action().takes_values() && !it.is_require_equals_set()
+        });
         let into = if own.is_some() { &mut ours } else { &mut passed.options };
         match &text[name.len()..] {
             "" if takes_value => {

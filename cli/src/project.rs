@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::{MetadataCommand, Package, PackageId};
 
 use crate::exit::{Error, Result};
-use crate::settings::Settings;
+use crate::settings::{Arenas, Settings};
 
 pub struct Project {
     /// Paths in reports are relative to this.
@@ -72,6 +72,13 @@ impl Project {
         let settings =
             own.map_or_else(|| self.workspace.clone(), |(_, own)| self.workspace.with(own));
         settings.with(&given.clone().relative_to(&current_folder()))
+    }
+
+    /// One build serves all packages, so the most that any asks for counts.
+    pub fn arenas(&self, given: &Settings) -> Arenas {
+        let of_packages =
+            self.packages.iter().filter_map(|(_, it)| it.arenas.or(self.workspace.arenas));
+        given.arenas.or(of_packages.max()).unwrap_or(Arenas::Off)
     }
 
     /// Every suppression set that a table names.

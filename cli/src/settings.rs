@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use grindmark_report::LeakKind;
 use serde::Deserialize;
 
@@ -40,10 +40,38 @@ pub struct Settings {
     /// Adds an argument for Valgrind, or for compute-sanitizer
     #[arg(long = "valgrind-arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
     pub valgrind_args: Vec<String>,
+    /// Also checks inside the arenas of bumpalo, in any dependency. padded adds red zones, and holds
+    /// a reset's memory back
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "plain")]
+    pub arenas: Option<Arenas>,
     /// `cargo grind debug` sets it.
     #[arg(skip)]
     #[serde(skip)]
     pub debugger: Option<Arc<dyn Debugger>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, ValueEnum)]
+#[serde(try_from = "serde_json::Value")]
+pub enum Arenas {
+    Off,
+    Plain,
+    Padded,
+}
+
+impl Arenas {
+    pub fn word(self) -> &'static str {
+        ["off", "plain", "padded"][self as usize]
+    }
+}
+
+impl TryFrom<serde_json::Value> for Arenas {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        let of_bool = value.as_bool().map(|it| if it { Self::Plain } else { Self::Off });
+        let of_word = || Self::from_str(value.as_str()?, false).ok();
+        of_bool.or_else(of_word).ok_or("expected true, false or \"padded\"")
+    }
 }
 
 fn parse_leak_kinds(words: &str) -> Result<Vec<LeakKind>, String> {
@@ -62,6 +90,7 @@ impl Settings {
             valgrind: inner.valgrind.clone().or(self.valgrind.clone()),
             tool: inner.tool.clone().or(self.tool.clone()),
             valgrind_args: [&self.valgrind_args[..], &inner.valgrind_args].concat(),
+            arenas: inner.arenas.or(self.arenas),
             debugger: inner.debugger.clone(),
         }
     }
@@ -97,6 +126,7 @@ impl Settings {
         let mut words: Vec<_> =
             self.suppressions.iter().map(|it| format!("--suppressions={}", it.display())).collect();
         words.extend(kinds.map(|kinds| format!("--leak-kinds={kinds}")));
+        words.extend(self.arenas.map(|it| format!("--arenas={}", it.word())));
         words.extend(self.valgrind.iter().map(|it| format!("--valgrind={}", it.display())));
         words.extend(self.tool.iter().map(|tool| format!("--tool={tool}")));
         words.extend(self.valgrind_args.iter().map(|it| format!("--valgrind-arg={it}")));

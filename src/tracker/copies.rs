@@ -29,6 +29,7 @@ struct Record {
     /// The addresses of the other copies' records, and then zeros.
     others: [AtomicUsize; 255],
     /// The starts and ends of the regions where it left chunks when it was unloaded, and then zeros.
+    /// They are inverted, as an address would hide the leak of a region's first object.
     leftovers: [[AtomicUsize; 2]; 128],
 }
 
@@ -50,7 +51,7 @@ impl Record {
         let extents = self
             .leftovers
             .iter()
-            .map(|[lo, hi]| Extent { lo: lo.load(Relaxed), hi: hi.load(Relaxed) });
+            .map(|[lo, hi]| Extent { lo: !lo.load(Relaxed), hi: !hi.load(Relaxed) });
         extents.take_while(|extent| !extent.is_empty())
     }
 
@@ -96,9 +97,9 @@ pub(super) fn leave(regions_in_use: impl Iterator<Item = Extent>) {
         // They come in order, so the last slot can grow to cover all the rest.
         let [lo, hi] = &own.leftovers[number.min(own.leftovers.len() - 1)];
         if number < own.leftovers.len() {
-            lo.store(region.lo, Relaxed);
+            lo.store(!region.lo, Relaxed);
         }
-        hi.store(region.hi, Relaxed);
+        hi.store(!region.hi, Relaxed);
     }
     own.hook.store(0, Relaxed);
 }

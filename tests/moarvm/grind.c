@@ -61,6 +61,10 @@ static const void *decode(const grindmark_field *field, void *context) {
     if (field->name == grind_stable && holder->sc_forward_u.sc.sc_idx == 0 &&
         holder->sc_forward_u.sc.idx == (unsigned)MVM_DIRECT_SC_IDX_SENTINEL)
         return NULL;
+    /* A frame's other fields may hold leftovers from the call stack, which nothing reads. */
+    int is_traced = (field->offset >= offsetof(MVMFrame, outer) && field->offset <= offsetof(MVMFrame, code_ref)) ||
+                    field->offset == offsetof(MVMFrame, spesh_cand);
+    if (field->name == grind_frame && !is_traced) return NULL;
     /* MoarVM keeps no pointer to an object's end, so one there is to the next object. */
     return (const void *)(uintptr_t)(field->value + 1);
 }

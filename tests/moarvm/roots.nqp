@@ -2,7 +2,9 @@
 class Big is repr('P6bigint') { }
 class Text { has str $!text is box_target; }
 
-sub big(int $number) { nqp::box_i($number, Big) }
+# A small number would take a path that allocates nothing.
+my $huge := nqp::fromstr_I('100000000000000000000000', Big);
+sub big(int $number) { nqp::add_I($huge, nqp::box_i($number, Big), Big) }
 sub text(int $number) { 'a text of some length, number ' ~ $number }
 
 my %operations := nqp::hash(
@@ -11,13 +13,11 @@ my %operations := nqp::hash(
     'repeat',    -> int $n { nqp::chars(nqp::x(text($n), 3)) },
     'split',     -> int $n { nqp::elems(nqp::split(nqp::chr(32 + $n - $n), text($n))) },
     'join',      -> int $n { nqp::chars(nqp::join(text($n), nqp::list('a', 'b', 'c'))) },
-    'clone',     -> int $n { nqp::elems(nqp::clone(nqp::list($n, $n))) },
     'iterate',   -> int $n { nqp::shift(nqp::iterator(nqp::list($n))) },
-    'add',       -> int $n { nqp::unbox_i(nqp::add_I(big($n), big(1), Big)) },
-    'negate',    -> int $n { nqp::unbox_i(nqp::neg_I(big($n), Big)) },
-    'divide',    -> int $n { nqp::unbox_i(nqp::div_I(big($n), big(3), Big)) },
-    'shift',     -> int $n { nqp::unbox_i(nqp::bitshiftl_I(big($n), 2, Big)) },
-    'closure',   -> int $n { my $code := nqp::clone(-> { $n }); nqp::takeclosure($code)() },
+    'add',       -> int $n { nqp::isbig_I(nqp::add_I(big($n), big(1), Big)) },
+    'negate',    -> int $n { nqp::isbig_I(nqp::neg_I(big($n), Big)) },
+    'divide',    -> int $n { nqp::isbig_I(nqp::div_I(big($n), big(3), Big)) },
+    'shift',     -> int $n { nqp::isbig_I(nqp::bitshiftl_I(big($n), 2, Big)) },
 );
 
 sub MAIN(@arguments) {

@@ -12,7 +12,7 @@ mod debug_info;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::Instant;
@@ -24,8 +24,9 @@ use tempfile::TempDir;
 use crate::check::{Invocation, Supervised};
 use crate::exit::{self, Doing, Error, Result};
 use crate::findings::account::{Account, Evidence, Subject};
-use crate::interrupt;
 use crate::project::Project;
+use crate::settings::Arenas;
+use crate::{arenas, interrupt};
 use debug_info::{Overrides, Remedy};
 use options::Options;
 use stand_in::{Role, Spool};
@@ -65,6 +66,7 @@ pub struct Build<'a> {
     pub options: &'a Options,
     /// What follows the options.
     pub rest: &'a [OsString],
+    pub arenas: Arenas,
 }
 
 /// What Cargo said in one invocation.
@@ -84,6 +86,12 @@ impl Build<'_> {
             let (said, status, remedy) = self.ask_cargo(&overrides, &mut spool)?;
             if interrupt::has_come() {
                 return Err(Error::unchecked("interrupted before anything was checked"));
+            }
+            if let Some(why) = spool.refusal() {
+                return Err(Error::unchecked(format!(
+                    "--arenas does not understand {why}. Nothing was checked. Run without --arenas, or \
+                     with another version of that crate."
+                )));
             }
             let at_end = || overrides.remedy_for_all(&said.artifacts).filter(|_| said.is_built);
             if let Some(remedy) = remedy.or_else(at_end) {
@@ -115,7 +123,18 @@ impl Build<'_> {
             cargo.arg("--no-fail-fast");
         }
         spool.stand_in_for_cargos_tools(&mut cargo, self.options)?;
-        cargo.args(self.options.for_cargo());
+        if self.arenas == Arenas::Off {
+            cargo.args(self.options.for_cargo());
+        } else {
+            let given = self.options.values("--target-dir").last().map(Path::new);
+            let target = given.or(self.project.target.as_deref()).unwrap_or(Path::new("target"));
+            let folder = arenas::prepare(target, self.arenas)
+                .doing(format_args!("write in {}", target.display()))?;
+            cargo.args(self.options.without("--target-dir").for_cargo());
+            cargo.arg("--target-dir").arg(folder.join("build"));
+            spool.set(&mut cargo, "CARGO_BUILD_BUILD_DIR", folder.join("build"));
+            spool.stand_in_for_arena_crates(&mut cargo, &folder)?;
+        }
         overrides.apply(&mut cargo, spool)?;
         cargo.args(self.rest).stdin(Stdio::null()).stdout(Stdio::piped());
 
@@ -152,6 +171,21 @@ impl Build<'_> {
         Ok((said, status, remedy.into_inner()))
     }
 
+    fn note_on_arenas(&self, artifacts: &[Artifact]) -> Option<String> {
+        let found = artifacts
+            .iter()
+            .find(|it| it.target.is_lib() && arenas::is_arena_crate(&it.target.name));
+        match (found.map(|it| &it.target.name), self.arenas) {
+            (Some(name), Arenas::Off) => Some(format!(
+                "this build has {name}, whose arenas were not checked inside: --arenas does that"
+            )),
+            (None, Arenas::Plain | Arenas::Padded) => {
+                Some("this build has no arena crate that --arenas knows".into())
+            }
+            _ => None,
+        }
+    }
+
     fn collect(
         &self,
         artifacts: Vec<Artifact>,
@@ -165,7 +199,8 @@ impl Build<'_> {
             .iter()
             .filter(is_grindmark)
             .any(|it| !it.features.iter().any(|it| it == "valgrind"));
-        let notes = artifacts.iter().filter_map(|it| overrides.note_for(it)).collect();
+        let notes = artifacts.iter().filter_map(|it| overrides.note_for(it));
+        let notes = notes.chain(self.note_on_arenas(&artifacts)).collect();
         let with_path = |it: Artifact| Some((it.executable.as_ref()?.canonicalize().ok()?, it));
         let mut artifacts: HashMap<PathBuf, Artifact> =
             artifacts.into_iter().filter_map(with_path).collect();

@@ -26,6 +26,15 @@ impl Options {
         })
     }
 
+    /// All but `option`, which takes a value.
+    pub fn without(&self, option: &str) -> Self {
+        let is_part = |at: usize| {
+            let rest = self.0[at].as_bytes().strip_prefix(option.as_bytes());
+            matches!(rest, Some([] | [b'=', ..])) || at > 0 && self.0[at - 1] == option
+        };
+        Self((0..self.0.len()).filter(|&at| !is_part(at)).map(|at| self.0[at].clone()).collect())
+    }
+
     /// All but the message format and runners, which are ours to choose.
     pub fn for_cargo(&self) -> impl Iterator<Item = &OsString> {
         let is_runner = |setting: &[u8]| {

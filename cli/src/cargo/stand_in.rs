@@ -1,7 +1,8 @@
 //! This program in the place of Cargo's and rustdoc's tools.
 //!
 //! As a runner or as rustdoc, it writes down in a spool folder what it was asked to run, and says
-//! that all went well. As a wrapper of rustc, it adds the flags for line numbers.
+//! that all went well. As a wrapper of rustc, it adds the flags for line numbers, or puts an
+//! annotated copy in the place of an arena crate.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -13,6 +14,7 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 
 use super::options::Options;
+use crate::arenas;
 use crate::check::{Binary, Invocation};
 use crate::exit::{self, Doing, Result};
 
@@ -26,6 +28,12 @@ const SPOOL: &str = "GRIND_STAND_IN_SPOOL";
 const REAL_RUSTDOC: &str = "GRIND_STAND_IN_RUSTDOC";
 /// The user's own wrapper of rustc, or nothing.
 const REAL_WRAPPER: &str = "GRIND_STAND_IN_WRAPPER";
+/// The folder for the copies of arena crates, and the user's own wrapper of every rustc, or nothing.
+const ARENAS: &str = "GRIND_STAND_IN_ARENAS";
+const REAL_OUTER_WRAPPER: &str = "GRIND_STAND_IN_OUTER_WRAPPER";
+/// In the spool: the link that Cargo starts that wrapper by, and why an arena crate was refused.
+const ARENA_WRAPPER: &str = "rustc-for-arenas";
+const REFUSAL: &str = "refusal";
 /// The binary of merged doctests whose child this is.
 const MERGED: &str = "GRIND_STAND_IN_MERGED";
 /// Such a binary starts the program that this names once for each test.
@@ -107,6 +115,20 @@ impl Spool {
         Ok(())
     }
 
+    pub fn stand_in_for_arena_crates(&mut self, cargo: &mut Command, folder: &Path) -> Result<()> {
+        let link = self.folder.join(ARENA_WRAPPER);
+        std::os::unix::fs::symlink(own_path(), &link).doing("write a temporary file")?;
+        self.set(cargo, ARENAS, folder);
+        self.set(cargo, REAL_OUTER_WRAPPER, env::var_os("RUSTC_WRAPPER").unwrap_or_default());
+        self.set(cargo, "RUSTC_WRAPPER", link);
+        Ok(())
+    }
+
+    /// An arena crate's name and version, and what is wrong with it.
+    pub fn refusal(&self) -> Option<String> {
+        fs::read_to_string(self.folder.join(REFUSAL)).ok()
+    }
+
     /// `option` is this rustdoc's name for a runner.
     pub fn stand_in_for_doctests(&mut self, rustdoc: &mut Command, option: &str) {
         self.set(rustdoc, SPOOL, self.folder.clone());
@@ -148,6 +170,9 @@ pub fn serve_if_asked() -> Option<Result<u8>> {
         ([verb, program, rest @ ..], ..) if verb == DOCTEST_RUNNER => {
             serve_rustdoc(&spool, program, rest)
         }
+        _ if Path::new(name).ends_with(ARENA_WRAPPER) => {
+            serve_arenas(&spool, env::var_os(ARENAS)?.as_ref(), words)
+        }
         _ if Path::new(name).ends_with("rustdoc") => {
             let real = PathBuf::from(env::var_os(REAL_RUSTDOC)?);
             match words.iter().any(|it| it == "--test") {
@@ -163,6 +188,29 @@ pub fn serve_if_asked() -> Option<Result<u8>> {
         }
         _ => return None,
     })
+}
+
+/// `words` are a command that runs rustc.
+fn serve_arenas(spool: &Path, folder: &Path, words: &[OsString]) -> Result<u8> {
+    let wrapper = env::var_os(REAL_OUTER_WRAPPER).filter(|it| !it.is_empty());
+    let mut words: Vec<OsString> = wrapper.into_iter().chain(words.iter().cloned()).collect();
+    let substituted = arenas::substitute(folder, &mut words);
+    let mut rustc = Command::new(words.first().map_or("rustc".as_ref(), OsString::as_os_str));
+    rustc.args(words.iter().skip(1));
+    // Cargo does this itself, except for a path dependency. The copy's warnings are not the user's.
+    if substituted.as_ref().is_ok_and(Option::is_some)
+        && !words.iter().any(|it| it == "--cap-lints")
+    {
+        rustc.arg("--cap-lints=allow");
+    }
+    let why = match substituted {
+        Ok(None) => return Err(rustc.exec()).doing("run rustc"),
+        Ok(Some(_)) if rustc.status().doing("run rustc")?.success() => return Ok(exit::CLEAN),
+        Ok(Some(name)) => format!("{name}: its copy did not compile"),
+        Err(why) => why,
+    };
+    fs::write(spool.join(REFUSAL), why).doing("write a temporary file")?;
+    Ok(exit::UNCHECKED)
 }
 
 /// A binary of merged doctests is only a harness. It runs, and starts us for each of its tests.

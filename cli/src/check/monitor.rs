@@ -10,7 +10,8 @@ use super::marks;
 
 const MOST_LINES: usize = 2000;
 /// How Valgrind's own remarks start. Each goes on in the indented lines after it.
-const REMARKS: [&str; 14] = [
+const REMARKS: [&str; 15] = [
+    "Handling new value",
     "Warning",
     "WARNING",
     "###",

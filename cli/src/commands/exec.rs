@@ -17,6 +17,9 @@ use crate::project::{Project, current_folder};
 use crate::render;
 
 pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
+    if check.settings.arenas.is_some() {
+        return Err(Error::usage("--arenas changes the build, so it is for `test` and `run`"));
+    }
     let given = PathBuf::from(words.remove(0));
     let found = which::which(&given).map_err(|_| {
         Error::unchecked(format!(

@@ -17,7 +17,8 @@ pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     // Cargo would print the program's arguments as they are, control characters and all.
     let (rest, after) =
         passed.rest.split_at(passed.rest.iter().take_while(|it| *it != "--").count());
-    let build = Build { subcommand: "run", project: &project, options: &options, rest };
+    let arenas = project.arenas(&check.settings);
+    let build = Build { subcommand: "run", project: &project, options: &options, rest, arenas };
     let mut built = build.run(&render::say_note)?;
     let mut total = super::take_account(&mut built, &here);
 

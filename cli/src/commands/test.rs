@@ -36,8 +36,8 @@ pub fn run(
     let project = Project::load(options.values("--manifest-path").last())?;
     // A missing Valgrind or a bad setting is said before the build, not after it.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
-    let build =
-        Build { subcommand: "test", project: &project, options: &options, rest: &passed.rest };
+    let (rest, arenas) = (&passed.rest, project.arenas(&check.settings));
+    let build = Build { subcommand: "test", project: &project, options: &options, rest, arenas };
     let mut built = build.run(&render::say_note)?;
     let mut total = super::take_account(&mut built, &here);
 

@@ -42,6 +42,8 @@ const SYSTEM_FILES: [&str; 10] = [
 ];
 
 const C_HEADER: &str = "grindmark.h";
+/// Where `--arenas` keeps its copies of crates, and the modules that it adds to them.
+const ARENAS: &str = "/grind/arenas/";
 
 /// A finding's own stack, and then the others.
 pub fn stacks(finding: &Finding) -> impl Iterator<Item = &Vec<Frame>> + Clone {
@@ -71,6 +73,7 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
             || module.is_empty() && SYSTEM_FILES.iter().any(|it| file.starts_with(it));
         let is_grindmark = path.starts_with("grindmark::")
             || file_name(frame) == C_HEADER
+            || file.contains(ARENAS) && file.contains("/calls/")
             || frame.is_object_name()
             || library.as_ref().is_some_and(|it| file.starts_with(it));
         !(is_toolchain || is_system || is_grindmark || function.is_empty() && module.is_empty())
@@ -88,10 +91,17 @@ fn is_primitives_impl_of(function: &str, owner: &str) -> bool {
     })
 }
 
+pub fn is_arena_crates(frame: &Frame) -> bool {
+    frame.file.as_ref().is_some_and(|it| it.contains(ARENAS) && it.contains("/copies/"))
+}
+
 /// Whether its file is a path inside the project. A text log has only bare file names.
 pub fn is_in_project(frame: &Frame) -> bool {
     frame.file.as_deref().is_some_and(|file| {
-        file.contains('/') && !file.starts_with(['/', '.']) && !file.starts_with("library/")
+        file.contains('/')
+            && !file.starts_with(['/', '.'])
+            && !file.starts_with("library/")
+            && !is_arena_crates(frame)
     })
 }
 

@@ -61,17 +61,21 @@ pub fn call_before_use(finding: &Finding, died: &[Frame]) -> Option<Frame> {
         (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line)
             && (a.line.is_some() || a.address == b.address)
     };
-    let mut pairs = used.iter().rev().zip(died.iter().rev());
-    let (usage, call) = pairs.find(|(usage, call)| !is_same_call(usage, call))?;
-
-    // Stacks that part in different functions are of different threads, or of one indirect call.
-    let function = call.function.as_deref().filter(|_| usage.function == call.function)?;
+    let pairs: Vec<_> = used.iter().rev().zip(died.iter().rev()).collect();
+    let shared = pairs.iter().take_while(|(usage, call)| is_same_call(usage, call)).count();
+    // Where they part in different functions, both calls are on one line, as they are in a macro. Or else
+    // the stacks are of different threads or of one indirect call, and have one address there.
+    let parting = pairs.get(shared).filter(|(usage, call)| usage.function == call.function);
+    let &(usage, call) = parting.or(pairs[..shared].last())?;
+    let function = call.function.as_deref()?;
     let name = function.split('<').next().filter(|it| !it.is_empty()).unwrap_or(function);
     let name = name.rsplit("::").next().unwrap_or(name).to_lowercase();
     // A use on an earlier line was in a later turn of a loop, which need not have kept the pointer.
     // An optimised use may have no line.
     let line = call.line?;
-    let is_in_order = usage.line.is_none_or(|it| usage.file == call.file && line < it);
+    let is_in_order = usage
+        .line
+        .is_none_or(|it| usage.file == call.file && (line, call.address) < (it, usage.address));
     // Valgrind 3.19 has no name for some inlined functions, which may be either.
     let is_dispatcher = ["main", "unknowninlinedfun"].contains(&&*name) || is_dispatcher(&name);
     (is_in_order && !is_dispatcher && frames::own_frames(finding)(call)).then(|| call.clone())
@@ -86,10 +90,14 @@ fn is_dispatcher(name: &str) -> bool {
 mod tests {
     use super::*;
 
-    /// Each stack is `FUNCTION:LINE` words, innermost first.
+    /// Each stack is `FUNCTION:LINE` or `FUNCTION:LINE@ADDRESS` words, innermost first.
     fn held(used: &str, died: &str) -> Option<String> {
         let stack = |words: &str| -> Vec<_> {
-            let frame = |(name, line): (&str, &str)| serde_json::json!({"function": name, "module": "vm", "file": "src/vm.rs", "line": line.parse::<u32>().unwrap()});
+            let frame = |(name, place): (&str, &str)| {
+                let (line, address) = place.split_once('@').unwrap_or((place, "0"));
+                let [line, address] = [line, address].map(|it| it.parse::<u32>().unwrap());
+                serde_json::json!({"function": name, "module": "vm", "file": "src/vm.rs", "line": line, "address": address})
+            };
             words.split(' ').map(|it| frame(it.rsplit_once(':').unwrap())).collect()
         };
         let finding = serde_json::json!({
@@ -104,6 +112,14 @@ mod tests {
     fn it_is_the_call_in_the_activation_that_both_stacks_share() {
         let died = "collect:9 call:83 eval:65 push_all:72 call:81 eval:65 main:1";
         assert_eq!(held("slot:5 call:86 eval:65 main:1", died).unwrap(), "call:81");
+    }
+
+    #[test]
+    fn within_one_line_addresses_tell_the_order() {
+        let died = "collect:9 substring:7@20 main:1";
+        assert_eq!(held("substring:7@30 main:1", died).unwrap(), "substring:7");
+        assert_eq!(held("graphs:3 substring:7@30 main:1", died).unwrap(), "substring:7");
+        assert_eq!(held("graphs:3 substring:7@10 main:1", died), None);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use grindmark_report::{Finding, Frame};
 
-use crate::findings::frames::own_frames;
+use crate::findings::frames::{is_arena_crates, own_frames};
 
 /// `function (file:line)`, or what there is of that.
 pub fn describe(frame: &Frame) -> String {
@@ -35,10 +35,15 @@ pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> 
         let name = stack[at].function.as_deref().and_then(|it| it.strip_suffix("::{{closure}}"));
         name.is_some() && at > 0 && stack[at - 1].function.as_deref() == name
     };
+    // Of an arena crate's frames, only the one that the program called matters.
+    let is_inside_arena = |at: usize| {
+        let mut own = stack[at..].iter().filter(|it| is_own(it));
+        at > 0 && own.next().is_some_and(is_arena_crates) && own.next().is_some_and(is_arena_crates)
+    };
     let shown = stack.iter().enumerate().filter(|&(at, frame)| {
         let matters =
             is_own(frame) || at == 0 && is_callee(frame) || !has_own && !frame.is_object_name();
-        in_full || matters && !is_wrapper(at)
+        in_full || matters && !is_wrapper(at) && !is_inside_arena(at)
     });
     let all: Vec<String> = shown.map(|(_, frame)| describe(frame)).collect();
     let runs: Vec<_> = all.chunk_by(|a, b| a == b && !in_full).collect();

@@ -7,7 +7,6 @@ use core::ptr::NonNull;
 use allocator_api2::alloc::{AllocError, Allocator};
 
 use super::Bump;
-use super::arena::TRACKER;
 use crate::Name;
 use crate::names::Site;
 use crate::sys::{self, Slot};
@@ -24,6 +23,26 @@ impl<'bump> Named<'bump> {
         Self(bump, name, Slot::new(Location::caller()))
     }
 
+    /// The block to hand out for one of the real arena's.
+    #[inline(always)]
+    fn place(&self, twin: NonNull<[u8]>, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        let Self(bump, name, site) = *self;
+        match bump.with_arena(layout, |arena| arena.alloc(twin.cast(), layout, name, site.get()?)) {
+            None => Ok(twin),
+            Some(place) => {
+                Ok(NonNull::slice_from_raw_parts(place.ok_or(AllocError)?, layout.size()))
+            }
+        }
+    }
+
+    /// The real arena's block for one that was handed out. `None` if that is not live.
+    #[inline(always)]
+    fn twin_of(&self, block: NonNull<u8>, layout: Layout) -> Option<NonNull<u8>> {
+        self.0.with_arena(layout, |arena| arena.twin_of(block)).unwrap_or(Some(block))
+    }
+
+    /// `resize` has the real arena do the same to the twin.
+    ///
     /// # Safety
     ///
     /// `block` is a live block of this arena, with the layout `old`.
@@ -31,15 +50,15 @@ impl<'bump> Named<'bump> {
     unsafe fn moved(
         &self,
         block: NonNull<u8>,
-        old: Layout,
-        new: Layout,
+        [old, new]: [Layout; 2],
+        resize: impl FnOnce(NonNull<u8>) -> Result<NonNull<[u8]>, AllocError>,
     ) -> Result<NonNull<[u8]>, AllocError> {
-        let moved = self.allocate(new)?;
+        let twin =
+            self.twin_of(block, old).map_or_else(|| (&self.0.inner).allocate(new), resize)?;
+        let moved = self.place(twin, new)?;
         // SAFETY: both blocks are live, and at least this long.
-        unsafe {
-            block.copy_to_nonoverlapping(moved.cast(), old.size().min(new.size()));
-            self.deallocate(block, old);
-        }
+        unsafe { block.copy_to_nonoverlapping(moved.cast(), old.size().min(new.size())) };
+        self.0.with_arena(old, |arena| arena.free(block));
         Ok(moved)
     }
 }
@@ -52,25 +71,19 @@ macro_rules! allocator {
             #[inline]
             fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
                 let $this = self;
-                let Named(bump, name, site) = $named;
-                let real = (&bump.inner).allocate(layout)?;
-                if !sys::under_memcheck() || layout.size() == 0 {
-                    return Ok(real);
-                }
-                let place = site.get().and_then(|site| bump.place_born_at(layout, name, site));
-                let place = place.ok_or(AllocError)?;
-                Ok(NonNull::slice_from_raw_parts(place, layout.size()))
+                let named = $named;
+                named.place((&named.0.inner).allocate(layout)?, layout)
             }
 
             #[inline]
             unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
                 let $this = self;
-                if !sys::under_memcheck() {
+                let named = $named;
+                if let Some(twin) = named.twin_of(block, layout) {
                     // SAFETY: as the caller promised.
-                    unsafe { (&$named.0.inner).deallocate(block, layout) };
-                } else if layout.size() > 0 {
-                    TRACKER.free(block.as_ptr());
+                    unsafe { (&named.0.inner).deallocate(twin, layout) };
                 }
+                named.0.with_arena(layout, |arena| arena.free(block));
             }
 
             allocator!(@resize grow, |$this| $named);
@@ -84,10 +97,8 @@ macro_rules! allocator {
             let named = $named;
             // SAFETY: as the caller promised.
             unsafe {
-                match sys::under_memcheck() {
-                    true => named.moved(block, old, new),
-                    false => (&named.0.inner).$method(block, old, new),
-                }
+                let resize = |block| (&named.0.inner).$method(block, old, new);
+                if sys::under_memcheck() { named.moved(block, [old, new], resize) } else { resize(block) }
             }
         }
     };

@@ -1,12 +1,12 @@
 //! The memory that a [`Bump`](super::Bump)'s values live in under Memcheck.
 //!
-//! It is a second arena of the real crate, so that its chunks can be off limits as a whole. The
-//! first still gets every request, so its limit and its counts behave as they do outside Valgrind.
+//! Each value is here with red zones, and has a twin in the real arena. That still gets every request,
+//! so its limit and its counts are what they are outside Valgrind.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::alloc::Layout;
-use core::ops::Range;
+use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
 use crate::adapters::padding::{RED_ZONE, padded};
@@ -18,48 +18,128 @@ use crate::{Name, Tracker, Unreachable};
 const HELD_BYTES: usize = 16 << 20;
 /// An arena weighs at least this much, for the records that it needs.
 const LEAST_WEIGHT: usize = 64 << 10;
+const FIRST_CHUNK: usize = 1024;
 
 /// One for all arenas, as their objects are still named after they are gone.
-pub(super) static TRACKER: Tracker = Tracker::with_red_zone(RED_ZONE / 2);
+static TRACKER: Tracker = Tracker::with_red_zone(RED_ZONE / 2);
 /// The addresses of boxed arenas that were reset or dropped.
 static HELD: SharedQuarantine<usize> = SharedQuarantine::new(HELD_BYTES);
 
+/// The newest chunk is last.
 #[derive(Debug, Default)]
-pub(super) struct Arena {
-    bump: bumpalo::Bump,
-    /// The newest is last.
-    chunks: Vec<Range<usize>>,
+pub(super) struct Arena(Vec<Chunk>);
+
+#[derive(Debug)]
+struct Chunk {
+    /// It has no items. Its capacity is the chunk.
+    memory: Vec<MaybeUninit<u8>>,
+    used: usize,
+    /// In the order of their offsets.
+    blocks: Vec<Block>,
+}
+
+#[derive(Debug)]
+struct Block {
+    offset: usize,
+    /// 0 once it is freed.
+    size: usize,
+    twin: usize,
+}
+
+impl Chunk {
+    /// Where a block would start that has `before` bytes in front of it in `outer`.
+    fn fit(&mut self, outer: Layout, before: usize) -> Option<usize> {
+        let start = self.memory.as_ptr() as usize;
+        let base = (start + self.used).checked_next_multiple_of(outer.align())? - start;
+        self.used = base.checked_add(outer.size()).filter(|&end| end <= self.memory.capacity())?;
+        Some(base + before)
+    }
 }
 
 impl Arena {
-    pub(super) fn alloc(&mut self, layout: Layout, name: Name, site: Site) -> Option<NonNull<u8>> {
+    /// `twin` is the block that the real arena has given for the same request.
+    pub(super) fn alloc(
+        &mut self,
+        twin: NonNull<u8>,
+        layout: Layout,
+        name: Name,
+        site: Site,
+    ) -> Option<NonNull<u8>> {
         let (outer, before) = padded(layout)?;
-        let base = self.bump.try_alloc_layout(outer).ok()?;
-        if !self.chunks.last().is_some_and(|chunk| chunk.contains(&(base.as_ptr() as usize))) {
-            // SAFETY: nothing is allocated while the iterator lives, and no chunk is read.
-            let (used, len) = unsafe { self.bump.iter_allocated_chunks_raw() }.next()?;
-            let start = used.wrapping_sub(self.bump.chunk_capacity());
-            let chunk = start as usize..used as usize + len;
-            TRACKER.add_region_with(start, chunk.len(), Unreachable::Garbage);
-            self.chunks.push(chunk);
-        }
-        // SAFETY: `before` is inside the block.
-        let block = unsafe { base.add(before) };
+        let offset = match self.0.last_mut().and_then(|chunk| chunk.fit(outer, before)) {
+            Some(offset) => offset,
+            None => self.add_chunk(outer.size().checked_add(outer.align())?)?.fit(outer, before)?,
+        };
+        let chunk = self.0.last_mut()?;
+        chunk.blocks.push(Block { offset, size: layout.size(), twin: twin.as_ptr() as usize });
+        let block = NonNull::new(chunk.memory.as_mut_ptr().wrapping_add(offset).cast())?;
         TRACKER.announce(block.as_ptr(), layout.size(), name, Birth::Undefined, site);
         Some(block)
     }
 
+    fn add_chunk(&mut self, least: usize) -> Option<&mut Chunk> {
+        let usual =
+            self.0.last().map_or(FIRST_CHUNK, |it| (2 * it.memory.capacity()).min(HELD_BYTES));
+        let mut memory = Vec::<MaybeUninit<u8>>::new();
+        memory.try_reserve_exact(usual.max(least)).ok()?;
+        TRACKER.add_region_with(memory.as_ptr().cast(), memory.capacity(), Unreachable::Garbage);
+        self.0.push(Chunk { memory, used: 0, blocks: Vec::new() });
+        self.0.last_mut()
+    }
+
+    fn block_at(&mut self, at: NonNull<u8>) -> Option<&mut Block> {
+        self.0.iter_mut().rev().find_map(|chunk| {
+            let offset = (at.as_ptr() as usize).checked_sub(chunk.memory.as_ptr() as usize)?;
+            let number = chunk.blocks.binary_search_by_key(&offset, |it| it.offset).ok()?;
+            Some(&mut chunk.blocks[number]).filter(|it| it.size > 0)
+        })
+    }
+
+    /// `None` unless a live block starts there.
+    pub(super) fn twin_of(&mut self, at: NonNull<u8>) -> Option<NonNull<u8>> {
+        NonNull::new(self.block_at(at)?.twin as *mut u8)
+    }
+
+    /// If no live block starts there, Memcheck reports that.
+    #[inline(always)]
+    pub(super) fn free(&mut self, at: NonNull<u8>) {
+        self.block_at(at).into_iter().for_each(|block| block.size = 0);
+        TRACKER.free(at.as_ptr());
+    }
+
+    /// Gives each twin its block's bytes, for a program that is about to read the real chunks.
+    ///
+    /// # Safety
+    ///
+    /// The real arena has not been reset, and nothing is writing to a block.
+    pub(super) unsafe fn update_twins(&self) {
+        for chunk in &self.0 {
+            for &Block { offset, size, twin } in &chunk.blocks {
+                // SAFETY: as the caller promised. A live block and its twin both have this size.
+                unsafe {
+                    chunk.memory.as_ptr().add(offset).copy_to_nonoverlapping(twin as *mut _, size)
+                };
+            }
+        }
+    }
+
     /// Every object dies. The memory is held back, so that they keep their names for a while.
     #[inline(always)]
-    pub(super) fn retire(self: Box<Self>) {
-        for chunk in &self.chunks {
-            TRACKER.reset_region(chunk.start as *const u8);
+    pub(super) fn retire(mut self: Box<Self>) {
+        for chunk in &mut self.0 {
+            TRACKER.reset_region(chunk.memory.as_ptr().cast());
+            chunk.blocks = Vec::new();
         }
-        let weight = self.bump.allocated_bytes().clamp(LEAST_WEIGHT, HELD_BYTES);
+        let weight = self
+            .0
+            .iter()
+            .map(|it| it.memory.capacity())
+            .sum::<usize>()
+            .clamp(LEAST_WEIGHT, HELD_BYTES);
         HELD.hold(Box::into_raw(self) as usize, weight, |address| {
             // SAFETY: the address is from `into_raw`, and the queue gives each out once.
             let arena = unsafe { Box::from_raw(address as *mut Self) };
-            arena.chunks.iter().for_each(|chunk| TRACKER.remove_region(chunk.start as *const u8));
+            arena.0.iter().for_each(|chunk| TRACKER.remove_region(chunk.memory.as_ptr().cast()));
         });
     }
 }

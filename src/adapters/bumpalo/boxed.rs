@@ -54,6 +54,18 @@ impl<'bump, T: ?Sized> Box<'bump, T> {
     }
 }
 
+impl<T> Default for Box<'_, [T]> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
+impl Default for Box<'_, str> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
 impl<T: ?Sized> ops::Deref for Box<'_, T> {
     type Target = T;
 

@@ -42,7 +42,7 @@ use arena::Arena;
 ///
 /// It dereferences to the real one, for limits and statistics, and for code that needs that very
 /// type. What such code allocates works as ever, but Memcheck does not see inside it. Under
-/// Memcheck, the real one's chunks do not hold this one's values.
+/// Memcheck, the real one's chunks hold this one's values only as of the last walk through this type.
 pub struct Bump {
     inner: bumpalo::Bump,
     /// Made by the first allocation under Memcheck.
@@ -131,7 +131,7 @@ impl Bump {
     #[track_caller]
     pub fn alloc_layout(&self, layout: Layout) -> NonNull<u8> {
         let real = self.inner.alloc_layout(layout);
-        self.place(layout, Name::of::<[u8]>()).unwrap_or(real)
+        self.place(real, layout, Name::of::<[u8]>()).unwrap_or(real)
     }
 
     /// As [`bumpalo::Bump::try_alloc_layout`].
@@ -139,7 +139,28 @@ impl Bump {
     #[track_caller]
     pub fn try_alloc_layout(&self, layout: Layout) -> Result<NonNull<u8>, AllocErr> {
         let real = self.inner.try_alloc_layout(layout)?;
-        Ok(self.place(layout, Name::of::<[u8]>()).unwrap_or(real))
+        Ok(self.place(real, layout, Name::of::<[u8]>()).unwrap_or(real))
+    }
+
+    /// As [`bumpalo::Bump::iter_allocated_chunks`].
+    pub fn iter_allocated_chunks(&mut self) -> bumpalo::ChunkIter<'_> {
+        // SAFETY: no value is borrowed while `self` is borrowed so.
+        let _ = unsafe { self.iter_allocated_chunks_raw() };
+        self.inner.iter_allocated_chunks()
+    }
+
+    /// As [`bumpalo::Bump::iter_allocated_chunks_raw`]. Under Memcheck the chunks hold copies of the
+    /// values, so a write to a chunk does not reach its value.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    pub unsafe fn iter_allocated_chunks_raw(&self) -> bumpalo::ChunkRawIter<'_> {
+        // SAFETY: the caller has promised that no value is borrowed to be changed.
+        unsafe {
+            self.with_arena(Layout::new::<u8>(), |arena| arena.update_twins());
+            self.inner.iter_allocated_chunks_raw()
+        }
     }
 
     forward! {
@@ -173,7 +194,8 @@ impl Bump {
     #[inline(always)]
     #[track_caller]
     fn track<'a, T: Value + ?Sized>(&'a self, made: &'a mut T) -> &'a mut T {
-        let Some(place) = self.place(Layout::for_value(made), Name::of::<T>()) else { return made };
+        let (layout, twin) = (Layout::for_value(made), NonNull::from(&mut *made).cast());
+        let Some(place) = self.place(twin, layout, Name::of::<T>()) else { return made };
         let moved = T::at(made, place.as_ptr());
         // SAFETY: `place` is new, has the value's layout, and lasts until `self` is reset or
         // dropped. The old copy is never used again, and an arena drops nothing.
@@ -185,20 +207,22 @@ impl Bump {
         }
     }
 
-    /// Tracked memory for a value. `None` outside Memcheck, and for a value of no size.
+    /// Tracked memory for the real arena's block `twin`. `None` outside Memcheck, and if it has no size.
     #[inline(always)]
     #[track_caller]
-    fn place(&self, layout: Layout, name: Name) -> Option<NonNull<u8>> {
-        self.place_born_at(layout, name, Location::caller())
+    fn place(&self, twin: NonNull<u8>, layout: Layout, name: Name) -> Option<NonNull<u8>> {
+        let site = Location::caller();
+        self.with_arena(layout, |arena| arena.alloc(twin, layout, name, site))?
     }
 
+    /// `None` outside Memcheck, and for a layout of no size.
     #[inline(always)]
-    fn place_born_at(&self, layout: Layout, name: Name, site: Site) -> Option<NonNull<u8>> {
+    fn with_arena<R>(&self, layout: Layout, work: impl FnOnce(&mut Arena) -> R) -> Option<R> {
         let cell = self.arena.get().filter(|_| sys::under_memcheck() && layout.size() > 0)?;
         let mut arena = cell.take().unwrap_or_default();
-        let place = arena.alloc(layout, name, site);
+        let result = work(&mut arena);
         cell.set(Some(arena));
-        place
+        Some(result)
     }
 
     #[inline(always)]

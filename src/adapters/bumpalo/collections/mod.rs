@@ -1,6 +1,7 @@
 //! As [`bumpalo::collections`]. The real ones can only allocate where Memcheck does not see.
 
-mod string;
+pub mod string;
+
 mod vec;
 
 pub use string::String;

@@ -1,6 +1,8 @@
-//! A string in an arena.
+//! A string in an arena, and its iterator.
 
 use core::borrow::Borrow;
+use core::iter::FusedIterator;
+use core::ops::{Range, RangeBounds};
 use core::{fmt, hash, ops, str};
 
 use super::Vec;
@@ -66,6 +68,13 @@ impl<'bump> String<'bump> {
         unsafe { str::from_utf8_unchecked(&self.0) }
     }
 
+    /// The text, to change it in place.
+    #[must_use]
+    pub fn as_mut_str(&mut self) -> &mut str {
+        // SAFETY: the bytes are always UTF-8.
+        unsafe { str::from_utf8_unchecked_mut(&mut self.0) }
+    }
+
     /// The text, for as long as the arena lasts.
     #[must_use]
     pub fn into_bump_str(self) -> &'bump str {
@@ -88,6 +97,16 @@ impl<'bump> String<'bump> {
     /// Makes room for `more` bytes.
     pub fn reserve(&mut self, more: usize) {
         self.0.reserve(more);
+    }
+
+    /// Makes room for exactly `more` bytes.
+    pub fn reserve_exact(&mut self, more: usize) {
+        self.0.reserve_exact(more);
+    }
+
+    /// Gives up the room that it does not use.
+    pub fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
     }
 
     /// Adds a character.
@@ -119,6 +138,62 @@ impl<'bump> String<'bump> {
         Some(last)
     }
 
+    /// Removes the character at a byte offset. Panics if none starts there.
+    pub fn remove(&mut self, at: usize) -> char {
+        let character =
+            self[at..].chars().next().expect("there is no character at the string's end");
+        self.0.drain(at..at + character.len_utf8());
+        character
+    }
+
+    /// Keeps the characters that `is_kept` picks.
+    pub fn retain(&mut self, mut is_kept: impl FnMut(char) -> bool) {
+        /// If `is_kept` panics, the string ends after the characters that were kept.
+        struct Kept<'a, 'bump>(&'a mut Vec<'bump, u8>, usize);
+        impl Drop for Kept<'_, '_> {
+            fn drop(&mut self) {
+                self.0.truncate(self.1);
+            }
+        }
+        let (mut kept, mut at) = (Kept(&mut self.0, 0), 0);
+        // SAFETY: it is only given the bytes from `at` on, which have not been changed.
+        let first_of = |bytes: &[u8]| unsafe { str::from_utf8_unchecked(bytes) }.chars().next();
+        while let Some(character) = first_of(&kept.0[at..]) {
+            let end = at + character.len_utf8();
+            if is_kept(character) {
+                kept.0.copy_within(at..end, kept.1);
+                kept.1 += end - at;
+            }
+            at = end;
+        }
+    }
+
+    /// Gives the characters in a range of bytes, which are removed when the iterator is dropped. Panics
+    /// if the range cuts a character, or is out of bounds.
+    pub fn drain(&mut self, range: impl RangeBounds<usize>) -> Drain<'_, 'bump> {
+        let whole = self.checked(range);
+        Drain { rest: whole.clone(), whole, string: self }
+    }
+
+    /// Puts `text` in the place of a range of bytes. Panics as [`drain`](Self::drain) does.
+    pub fn replace_range(&mut self, range: impl RangeBounds<usize>, text: &str) {
+        let range = self.checked(range);
+        self.0.splice(range, text.bytes());
+    }
+
+    /// Moves the text from a byte offset on into a new string. Panics if that cuts a character.
+    #[must_use]
+    pub fn split_off(&mut self, at: usize) -> Self {
+        assert!(self.is_char_boundary(at));
+        Self(self.0.split_off(at))
+    }
+
+    fn checked(&self, range: impl RangeBounds<usize>) -> Range<usize> {
+        let part = &self[(range.start_bound().cloned(), range.end_bound().cloned())];
+        let start = part.as_ptr() as usize - self.as_ptr() as usize;
+        start..start + part.len()
+    }
+
     /// Keeps the first `len` bytes. Panics if that cuts a character.
     pub fn truncate(&mut self, len: usize) {
         assert!(len >= self.len() || self.is_char_boundary(len));
@@ -136,6 +211,27 @@ impl ops::Deref for String<'_> {
 
     fn deref(&self) -> &str {
         self.as_str()
+    }
+}
+
+impl ops::DerefMut for String<'_> {
+    fn deref_mut(&mut self) -> &mut str {
+        self.as_mut_str()
+    }
+}
+
+impl ops::AddAssign<&str> for String<'_> {
+    fn add_assign(&mut self, text: &str) {
+        self.push_str(text);
+    }
+}
+
+impl ops::Add<&str> for String<'_> {
+    type Output = Self;
+
+    fn add(mut self, text: &str) -> Self {
+        self += text;
+        self
     }
 }
 
@@ -198,5 +294,38 @@ impl fmt::Debug for String<'_> {
 impl fmt::Display for String<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.as_str().fmt(out)
+    }
+}
+
+/// The characters that [`String::drain`] removes.
+#[derive(Debug)]
+pub struct Drain<'a, 'bump> {
+    string: &'a mut String<'bump>,
+    whole: Range<usize>,
+    rest: Range<usize>,
+}
+
+impl Iterator for Drain<'_, '_> {
+    type Item = char;
+
+    fn next(&mut self) -> Option<char> {
+        self.string[self.rest.clone()].chars().next().inspect(|it| self.rest.start += it.len_utf8())
+    }
+}
+
+impl DoubleEndedIterator for Drain<'_, '_> {
+    fn next_back(&mut self) -> Option<char> {
+        self.string[self.rest.clone()]
+            .chars()
+            .next_back()
+            .inspect(|it| self.rest.end -= it.len_utf8())
+    }
+}
+
+impl FusedIterator for Drain<'_, '_> {}
+
+impl Drop for Drain<'_, '_> {
+    fn drop(&mut self) {
+        self.string.0.drain(self.whole.clone());
     }
 }

@@ -152,3 +152,15 @@ impl<T: fmt::Debug> fmt::Debug for Vec<'_, T> {
         self.0.fmt(out)
     }
 }
+
+#[cfg(feature = "std")]
+impl std::io::Write for Vec<'_, u8> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

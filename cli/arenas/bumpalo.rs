@@ -1,0 +1,101 @@
+//! The calls that need bumpalo's chunk footers. `cli/src/arenas/bumpalo.rs` puts them in its source.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+
+use super::chunks::{new_chunk, release_chunk, reset_chunk};
+use super::objects::Finally;
+use super::tracker::table;
+use super::{ChunkFooter, IS_PADDED};
+
+/// The fields of a `Bump` that point at a footer. The first is for the current chunk.
+type Footers<'a> = &'a [&'a Cell<NonNull<ChunkFooter>>];
+
+super::std::thread_local! {
+    static IS_COUNTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// `None` for the footer that all empty arenas share, which is its own data.
+fn real<'a>(footer: NonNull<ChunkFooter>) -> Option<&'a ChunkFooter> {
+    // SAFETY: an arena's footers are valid.
+    Some(unsafe { footer.as_ref() }).filter(|it| {
+        it.data.cast() != footer || it.layout.size() != core::mem::size_of::<ChunkFooter>()
+    })
+}
+
+/// Follows bumpalo's own reset, which has released all chunks but one. With padding that is exchanged
+/// for a new one, so that its objects stay dead.
+pub fn after_reset(footers: Footers<'_>) {
+    let Some(old) = real(footers[0].get()).filter(|_| table().is_some()) else { return };
+    let (data, layout) = (old.data.as_ptr(), old.layout);
+    // SAFETY: the layout is a chunk's.
+    let fresh =
+        IS_PADDED.then(|| NonNull::new(unsafe { new_chunk::<ChunkFooter>(layout) })).flatten();
+    let Some(fresh) = fresh else { return reset_chunk::<ChunkFooter>(data, layout) };
+    // SAFETY: each address is at the same place in the new chunk as it was in the old, which is not used
+    // again.
+    unsafe {
+        let moved = |at: NonNull<u8>| fresh.add(at.as_ptr() as usize - data as usize);
+        let footer = moved(footers[0].get().cast()).cast::<ChunkFooter>();
+        footer.write(ChunkFooter {
+            data: fresh,
+            ptr: Cell::new(moved(old.ptr.get())),
+            ..footers[0].get().read()
+        });
+        footers.iter().for_each(|it| it.set(footer));
+        release_chunk::<ChunkFooter>(data, layout);
+    }
+}
+
+/// For a function that may take its own allocation back by moving the bump pointer, and may then still
+/// read it. What it has taken back is freed when this is dropped.
+#[derive(Default)]
+pub struct Rewinding(Cell<Option<(NonNull<ChunkFooter>, NonNull<u8>)>>);
+
+impl Rewinding {
+    pub fn note(&self, footer: NonNull<ChunkFooter>, is_last: bool) -> bool {
+        self.0.set(real(footer).filter(|_| is_last).map(|it| (footer, it.ptr.get())));
+        is_last
+    }
+}
+
+impl Drop for Rewinding {
+    fn drop(&mut self) {
+        let Some((table, (footer, before))) = table().zip(self.0.get()) else { return };
+        let after = real(footer).map_or(0, |it| it.ptr.get().as_ptr() as usize);
+        (table.free_range)(
+            IS_PADDED,
+            before.as_ptr(),
+            after.saturating_sub(before.as_ptr() as usize),
+        );
+    }
+}
+
+/// For a function that walks the chunks only to count them.
+pub fn counting() -> impl Sized {
+    IS_COUNTING.set(true);
+    Finally(|| IS_COUNTING.set(false))
+}
+
+/// The program is about to read its chunks whole, with the gaps and the dead objects in them.
+#[track_caller]
+pub fn before_walk(
+    footers: Footers<'_>,
+    next: fn(&ChunkFooter) -> Option<NonNull<ChunkFooter>>,
+    bumps_down: bool,
+) {
+    let Some(table) = table().filter(|_| !IS_COUNTING.get()) else { return };
+    if IS_PADDED {
+        panic!(
+            "this arena's chunks can't be walked under `cargo grind --arenas=padded`, which has put red zones \
+         between their values. Use plain `--arenas` for this program."
+        );
+    }
+    let first = real(footers[footers.len() - 1].get());
+    for footer in core::iter::successors(first, |it| real(next(it)?)) {
+        let (data, finger) = (footer.data.as_ptr() as usize, footer.ptr.get().as_ptr() as usize);
+        let used =
+            if bumps_down { finger..footer as *const ChunkFooter as usize } else { data..finger };
+        (table.expose)(false, used.start as *const u8, used.len());
+    }
+}

@@ -1,0 +1,124 @@
+//! Tells the tracker of an arena's chunks, and holds them back once they are released. It knows no arena
+//! crate, only that a chunk may end in a footer.
+//!
+//! ```text
+//! | slack, with padding | objects: a region of garbage | footer: one object, in a region of its own |
+//! ```
+//!
+//! Memcheck leaves a heap block that holds objects out of its leak search. So the footer is an object
+//! that can leak, and a lost arena is still found.
+
+use core::alloc::Layout;
+use core::panic::Location;
+
+use super::IS_PADDED;
+use super::objects::{RED_ZONE, announce, apart};
+use super::std::alloc;
+use super::std::sync::{Mutex, PoisonError};
+use super::tracker::table;
+
+const HELD_BYTES: usize = 16 << 20;
+const HELD_CHUNKS: usize = 1024;
+
+#[derive(Clone, Copy)]
+struct Chunk {
+    footer: usize,
+    footer_size: usize,
+    layout: Layout,
+}
+
+/// A ring of released chunks. It uses no allocator, as the program may be counting its calls.
+struct Held {
+    chunks: [Option<Chunk>; HELD_CHUNKS],
+    oldest: usize,
+    count: usize,
+    bytes: usize,
+}
+
+static HELD: Mutex<Held> =
+    Mutex::new(Held { chunks: [None; HELD_CHUNKS], oldest: 0, count: 0, bytes: 0 });
+
+/// Room for the red zone before the first object.
+fn slack(layout: Layout) -> usize {
+    if IS_PADDED { layout.align().max(RED_ZONE) } else { 0 }
+}
+
+fn with_slack(layout: Layout) -> Option<Layout> {
+    Layout::from_size_align(layout.size().checked_add(slack(layout))?, layout.align()).ok()
+}
+
+/// Takes the place of `alloc::alloc`.
+///
+/// # Safety
+///
+/// As for that. The layout is larger than an `F`, which is the footer.
+#[track_caller]
+pub unsafe fn new_chunk<F>(layout: Layout) -> *mut u8 {
+    // SAFETY: as the caller promised.
+    let allocate = |layout| apart(|| unsafe { alloc::alloc(layout) });
+    let Some(table) = table() else { return allocate(layout) };
+    let start = with_slack(layout).map_or(core::ptr::null_mut(), allocate);
+    if start.is_null() {
+        return start;
+    }
+    let footer_size = core::mem::size_of::<F>();
+    let len = slack(layout) + layout.size() - footer_size;
+    if len > 0 {
+        (table.add_region)(IS_PADDED, start, len, false);
+    }
+    (table.add_region)(false, start.wrapping_add(len), footer_size, true);
+    let birth = (core::any::type_name::<F>(), Location::caller());
+    announce(table, false, start.wrapping_add(len), footer_size, birth);
+    start.wrapping_add(slack(layout))
+}
+
+/// Every object dies in the chunk whose first byte, to the arena, is `data`.
+pub fn reset_chunk<F>(data: *mut u8, layout: Layout) {
+    if let Some(table) =
+        table().filter(|_| slack(layout) + layout.size() > core::mem::size_of::<F>())
+    {
+        (table.reset_region)(IS_PADDED, data.wrapping_sub(slack(layout)));
+    }
+}
+
+/// Takes the place of `alloc::dealloc`. The chunk is freed later, so its objects keep their names.
+///
+/// # Safety
+///
+/// As for that. The chunk is from [`new_chunk`].
+pub unsafe fn release_chunk<F>(data: *mut u8, layout: Layout) {
+    let Some(table) = table() else {
+        // SAFETY: as the caller promised.
+        return unsafe { alloc::dealloc(data, layout) };
+    };
+    reset_chunk::<F>(data, layout);
+    let footer_size = core::mem::size_of::<F>();
+    let mut newest =
+        Some(Chunk { footer: data as usize + layout.size() - footer_size, footer_size, layout });
+    while let Some(Chunk { footer, footer_size, layout }) = exchange(newest.take()) {
+        let len = slack(layout) + layout.size() - footer_size;
+        let start = (footer - len) as *mut u8;
+        (table.remove_region)(false, footer as *const u8);
+        if len > 0 {
+            (table.remove_region)(IS_PADDED, start);
+        }
+        // SAFETY: `new_chunk` has allocated it so, and the ring gives it out once.
+        apart(|| unsafe { alloc::dealloc(start, with_slack(layout).unwrap_or(layout)) });
+    }
+}
+
+/// Holds `newest`, and gives the oldest if too much is held. The latest stays, however large it is.
+fn exchange(newest: Option<Chunk>) -> Option<Chunk> {
+    let held = &mut *HELD.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(chunk) = newest {
+        held.chunks[(held.oldest + held.count) % HELD_CHUNKS] = newest;
+        (held.count, held.bytes) = (held.count + 1, held.bytes + chunk.layout.size());
+    }
+    if held.count < HELD_CHUNKS && (held.bytes <= HELD_BYTES || held.count == 1) {
+        return None;
+    }
+    let oldest = held.chunks[held.oldest].take()?;
+    held.oldest = (held.oldest + 1) % HELD_CHUNKS;
+    (held.count, held.bytes) = (held.count - 1, held.bytes - oldest.layout.size());
+    Some(oldest)
+}

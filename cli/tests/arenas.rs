@@ -1,0 +1,128 @@
+//! `--arenas`, on projects that have no line changed for it.
+
+mod common;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use common::{Ran, fixtures, grind, grind_with, in_project, project};
+use testkit::{Record, line_of, succeed};
+
+/// Each finding's test and object.
+fn found(ran: &Ran) -> Vec<String> {
+    let pairs = ran.each("findings", "test").into_iter().zip(ran.each("findings", "object"));
+    pairs.map(|(test, object)| format!("{test}: {object}")).collect()
+}
+
+fn line(marker: &str) -> String {
+    line_of("cli/tests/fixtures/arenas/src/lib.rs", marker)
+}
+
+#[test]
+fn plain_mode_names_values_in_two_versions_and_changes_no_result() {
+    let lock = fs::read(fixtures().join("Cargo.lock")).unwrap();
+    for profile in ["dev", "release"] {
+        let ran = grind(&format!("test -p arenas --arenas --locked --offline --profile {profile}"));
+        let expected = [
+            "leaks_a_whole_arena: bumpalo::ChunkFooter",
+            "plain_stale_after_growth: [u32]",
+            "plain_underrun_into_free_space: ",
+            "plain_use_after_reset_through_a_dependency: arenas::Point",
+        ];
+        assert_eq!(found(&ran), expected, "{}", ran.stderr);
+        ran.says("tests: 8 passed")
+            .says(&line("// born"))
+            .says(&line("// cleared"))
+            .says("--arenas=plain");
+        assert_eq!(ran.json["complete"], true);
+    }
+    assert_eq!(fs::read(fixtures().join("Cargo.lock")).unwrap(), lock);
+}
+
+#[test]
+fn padded_mode_finds_more_and_says_why_chunks_cant_be_walked() {
+    let ran = grind("test -p arenas --arenas=padded");
+    let expected = [
+        "leaks_a_whole_arena: bumpalo::ChunkFooter",
+        "padded_overrun_into_a_neighbour: arenas::Point",
+        "padded_stale_after_reuse: u64",
+        "plain_stale_after_growth: [u32]",
+        "plain_underrun_into_free_space: str",
+        "plain_use_after_reset_through_a_dependency: arenas::Point",
+    ];
+    assert_eq!(found(&ran), expected, "{}", ran.stderr);
+    ran.says("tests: 7 passed, 1 failed").says("chunks can't be walked under");
+}
+
+#[test]
+fn a_project_that_uses_grindmark_shares_its_tracker() {
+    let ran = grind("test -p arenas --arenas --features grindmark own_trackers");
+    assert_eq!(found(ran.is(99, &["invalid-read"])), ["own_trackers_nest_in_an_arena: Token"]);
+    assert_eq!(ran.json["complete"], true, "{}", ran.stderr);
+}
+
+#[test]
+fn without_the_flag_one_line_says_what_was_not_checked() {
+    grind("test -p arenas plain_")
+        .is(99, &["invalid-read"])
+        .says("bumpalo, whose arenas were not checked");
+    grind("exec --arenas -- true").is(2, &[]);
+}
+
+/// It grows a vector in place, and then has a neighbour to read into.
+const OVERREAD: &str = "#[test] fn grows() {
+    let bump = bumpalo::Bump::new();
+    bump.alloc([1u8; 64]);
+    let mut bytes = bumpalo::collections::Vec::<u8>::with_capacity_in(8, &bump);
+    bytes.reserve(32);
+}";
+
+/// A lock file makes Cargo take a version that has been yanked.
+fn with_bumpalo_3_2_0(settings: &str) -> PathBuf {
+    let dependency =
+        "[dependencies]\nbumpalo = { version = '=3.2.0', features = ['collections'] }\n";
+    let root = project(&[dependency, settings].concat(), OVERREAD);
+    let lock = fs::read_to_string(fixtures().join("Cargo.lock")).unwrap();
+    let source = lock.lines().find(|it| it.starts_with("source = ")).unwrap();
+    fs::write(
+        root.join("Cargo.lock"),
+        format!("[[package]]\nname = 'bumpalo'\nversion = '3.2.0'\n{source}"),
+    )
+    .unwrap();
+    root
+}
+
+#[test]
+fn the_overread_in_bumpalo_3_2_0_is_named_and_memcheck_alone_misses_it() {
+    let root = with_bumpalo_3_2_0("[package.metadata.grind]\narenas = 'padded'");
+    let ran = grind_with("test --lib", in_project(&root));
+    Record(ran.is(99, &["invalid-read"]).stderr.clone())
+        .has(&["0 bytes after [u8] (8 bytes)", "src/lib.rs:5"]);
+    grind_with("test --lib --arenas=off", in_project(&root)).is(0, &[]);
+}
+
+#[test]
+fn a_version_that_is_not_understood_is_98_with_the_reason() {
+    let root = with_bumpalo_3_2_0("");
+    succeed(testkit::cargo().args(["vendor", "--quiet"]).current_dir(&root));
+    let manifest = fs::read_to_string(root.join("Cargo.toml")).unwrap();
+    fs::write(
+        root.join("Cargo.toml"),
+        manifest.replace("version = '=3.2.0'", "path = 'vendor/bumpalo'"),
+    )
+    .unwrap();
+    let source = root.join("vendor/bumpalo/src/lib.rs");
+    let original = fs::read_to_string(&source).unwrap();
+    let run = |source: &Path, text: String| {
+        fs::write(source, text).unwrap();
+        grind_with("test --lib --arenas", in_project(&root))
+    };
+    run(&source, format!("\u{feff}// é\r\n{}", original.replace('\n', "\r\n"))).is(0, &[]);
+    let rewind = "impl Bump { fn rewind(&self, to: NonNull<u8>) { unsafe { self.current_chunk_footer.get().as_ref() }.ptr.set(to) } }";
+    run(&source, original.clone() + rewind)
+        .is(98, &[])
+        .says("bumpalo 3.2.0: `rewind` moves the bump pointer");
+    run(&source, original.replace("fn reset(", "fn clear("))
+        .is(98, &[])
+        .says("does not understand");
+}
