@@ -23,11 +23,14 @@ my %operations := nqp::hash(
 sub MAIN(@arguments) {
     my $operation := %operations{@arguments[1]};
     my int $n := 0;
+    my int $random := 1;
     my @padding;
-    while $n < 6000 {
+    while $n < 10000 {
         $operation($n);
         # Without this, each collection could fall on the same allocation of the round.
-        @padding := nqp::list() if $n % 7 == 0 || $n % 11 == 0;
+        $random := ($random * 75 + 74) % 65537;
+        @padding := nqp::list() if $random % 2;
+        @padding[0] := ~$n if $random % 3 == 0;
         $n++;
     }
     say('done');
