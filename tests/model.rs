@@ -46,6 +46,8 @@ struct Setting {
     is_mapping: bool,
     /// Whether its regions are busy from the start, and so may give up descriptions.
     is_busy: bool,
+    /// `GRINDMARK_DETAIL`. At `checks` only the tracker itself knows the objects' names.
+    detail: &'static str,
 }
 
 struct Model {
@@ -411,6 +413,7 @@ fn histories(memory: *const u8, setting: Setting) {
 fn check(setting: Setting, memory: impl FnOnce(&dyn Fn(*const u8))) {
     let run = Run::new(&["--num-callers=8", "--fair-sched=yes"]);
     let run = run.env("GRINDMARK_BUSY_AFTER", if setting.is_busy { "0" } else { "never" });
+    let run = run.env("GRINDMARK_DETAIL", setting.detail);
     let log = run.closure(|| memory(&|memory| histories(memory, setting)));
     for record in log.records() {
         record.has(&[", points at Class"]);
@@ -434,13 +437,17 @@ fn check(setting: Setting, memory: impl FnOnce(&dyn Fn(*const u8))) {
         let record = testkit::Record(said.replace(',', ""));
         if expected == "nothing" {
             record.lacks("born at");
+        } else if setting.detail == "checks" {
+            record.has(&["grindmark_names_need_GRINDMARK_DETAIL_full"]).lacks("born at");
         } else {
             record.has(&expected.split('|').collect::<Vec<_>>());
         }
         for kind in ["nothing", " (born", "freed", "reset", "moved", "before", "after"] {
             *seen.entry(kind).or_default() += usize::from(expected.contains(kind));
         }
-        *seen.entry("renamed").or_default() += usize::from(said.contains("or renamed here"));
+        if setting.detail == "full" {
+            *seen.entry("renamed").or_default() += usize::from(said.contains("or renamed here"));
+        }
     }
     assert!(
         log.text.matches("EXPECT ").count()
@@ -449,7 +456,7 @@ fn check(setting: Setting, memory: impl FnOnce(&dyn Fn(*const u8))) {
     assert!(seen.values().all(|&count| count >= 20), "too few probes of some kind: {seen:?}");
 }
 
-const PLAIN: Setting = Setting { is_mapping: false, is_busy: false };
+const PLAIN: Setting = Setting { is_mapping: false, is_busy: false, detail: "full" };
 
 #[test]
 fn in_a_region_from_malloc() {
@@ -463,7 +470,19 @@ fn in_a_region_from_mmap() {
 
 #[test]
 fn in_a_busy_region() {
-    check(Setting { is_mapping: true, is_busy: true }, |run| run(common::mapped(MEMORY)));
+    check(Setting { is_mapping: true, is_busy: true, ..PLAIN }, |run| run(common::mapped(MEMORY)));
+}
+
+#[test]
+fn with_checks_alone_in_a_region_from_malloc() {
+    check(Setting { detail: "checks", ..PLAIN }, |run| run(testkit::heap(MEMORY)));
+}
+
+#[test]
+fn with_checks_alone_in_a_region_from_mmap() {
+    check(Setting { is_mapping: true, detail: "checks", ..PLAIN }, |run| {
+        run(common::mapped(MEMORY))
+    });
 }
 
 #[test]

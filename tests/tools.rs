@@ -216,6 +216,17 @@ fn contend() {
     thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(work)));
 }
 
+/// The frames of each access that Helgrind or DRD reports as racing.
+fn stacks_of_races(log: &str) -> String {
+    let records =
+        ["Possible data race", "Conflicting "].into_iter().flat_map(|it| log.split(it).skip(1));
+    let frames = records.flat_map(|record| {
+        let stack = record.lines().skip_while(|it| !it.starts_with("   at 0x"));
+        stack.take_while(|it| it.starts_with("   at 0x") || it.starts_with("   by 0x"))
+    });
+    frames.collect::<Vec<_>>().join("\n")
+}
+
 #[test]
 fn the_thread_checkers_go_quiet_for_an_annotated_lock_and_not_for_a_bare_one() {
     let ways = [("helgrind", ["mutex", "semaphore"]), ("drd", ["drd semaphore", "drd accesses"])];
@@ -226,15 +237,14 @@ fn the_thread_checkers_go_quiet_for_an_annotated_lock_and_not_for_a_bare_one() {
             let run = Run::new(&[&format!("--tool={tool}"), "--fair-sched=yes", chase]);
             // The standard library's own locks are not annotated, so only this function's races count.
             let log = run.env("WAY", way).closure(contend);
+            let races = stacks_of_races(&log.text);
             assert_eq!(
-                log.text.contains("::increment"),
+                races.contains("::increment"),
                 way == "bare",
                 "{tool}, {way}:\n{}",
                 log.text
             );
-            for own_cache in ["maybe_valgrind", "running::once"] {
-                assert!(!log.text.contains(own_cache), "{tool}, {way}:\n{}", log.text);
-            }
+            assert!(!races.contains("grindmark"), "{tool}, {way}: the library races:\n{races}");
             assert!(tool != "drd" || way != "bare" || log.text.contains("contender"));
         }
     }

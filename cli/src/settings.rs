@@ -44,6 +44,13 @@ pub struct Settings {
     /// a reset's memory back
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "plain")]
     pub arenas: Option<Arenas>,
+    /// What trackers keep of the objects in garbage regions. checks is faster, and a test with a
+    /// finding runs again for its names [default: $GRINDMARK_DETAIL, or full]
+    #[arg(long, value_name = "LEVEL")]
+    pub detail: Option<Detail>,
+    /// Splits each test binary's tests among as many processes as -j allows
+    #[arg(long)]
+    pub split_tests: bool,
     /// `cargo grind debug` sets it.
     #[arg(skip)]
     #[serde(skip)]
@@ -74,6 +81,19 @@ impl TryFrom<serde_json::Value> for Arenas {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Detail {
+    Checks,
+    Full,
+}
+
+impl Detail {
+    pub fn word(self) -> &'static str {
+        ["checks", "full"][self as usize]
+    }
+}
+
 fn parse_leak_kinds(words: &str) -> Result<Vec<LeakKind>, String> {
     words.split(',').filter(|_| words != "none").map(|word| word.trim().parse()).collect()
 }
@@ -91,6 +111,8 @@ impl Settings {
             tool: inner.tool.clone().or(self.tool.clone()),
             valgrind_args: [&self.valgrind_args[..], &inner.valgrind_args].concat(),
             arenas: inner.arenas.or(self.arenas),
+            detail: inner.detail.or(self.detail),
+            split_tests: self.split_tests || inner.split_tests,
             debugger: inner.debugger.clone(),
         }
     }

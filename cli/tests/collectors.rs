@@ -88,6 +88,22 @@ fn tests_get_their_holders_their_histories_and_their_monitor_output() {
         .lacks("Tally");
 }
 
+#[test]
+fn with_checks_alone_a_test_runs_again_for_its_names_and_a_program_is_told_how() {
+    let ran = grind("test -p planted --test collector --detail checks");
+    ran.is(99, &["dangling-pointer", "invalid-read"]).says("again, for the names of objects");
+    assert_eq!(ran.each("findings", "object"), ["Pair", "Pair"]);
+    assert!(!ran.stderr.contains("GRINDMARK_DETAIL"), "{}", ran.stderr);
+
+    let ran = grind_with("exec --detail checks --", |command| {
+        command.arg(example("nursery_vm")).args(["missed-root", "--depth", "3"]);
+    });
+    assert_eq!(
+        ran.is(99, &["invalid-read"]).says("--detail full").each("findings", "object"),
+        [""]
+    );
+}
+
 /// `cargo grind debug` and its gdb, in a terminal that `script` provides.
 #[test]
 fn debug_opens_gdb_at_the_faulting_frame_and_leaves_nothing_behind() {

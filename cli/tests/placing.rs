@@ -59,3 +59,11 @@ fn an_unrolled_copy_is_shown_once() {
     assert!(ran.each("findings", "kind").len() > 1, "{}", ran.stderr);
     assert_eq!(ran.stderr.matches("error[").count(), 1, "{}", ran.stderr);
 }
+
+#[test]
+fn split_tests_keep_their_order_their_outcomes_and_their_findings() {
+    let ran = run_script("clean read leak fail read", "--split-tests -j 3");
+    assert_eq!(ran.each("findings", "test"), ["t01", "t02", "t04"], "{}", ran.stderr);
+    assert_eq!(ran.each("tests", "name"), Vec::from_iter((0..12).map(|it| format!("t{it:02}"))));
+    assert_eq!((ran.status, ran.each("tests", "outcome")[3]), (99, "failed"));
+}

@@ -70,7 +70,8 @@ impl Image {
             }
         };
         elf.forget_names();
-        elf.name_next(&"no object is here").ok_or(NO_MEMORY)?;
+        // Reports only show the stackless stub for the bytes of an object that has no chunk.
+        elf.name_next(&"grindmark_names_need_GRINDMARK_DETAIL_full").ok_or(NO_MEMORY)?;
         let base = os::map(elf.code_len + os::page_size(), Protection::Read).ok_or(NO_MEMORY)?;
         Ok((elf, base))
     }

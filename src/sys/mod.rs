@@ -42,6 +42,7 @@ pub(crate) struct Request {
 pub(crate) enum Builtin {
     Object,
     NoObject,
+    Unnamed,
     BadArgument,
     DanglingPointer,
     NoLiveObject,

@@ -37,6 +37,7 @@ struct request {
 
 STUB(grindmark_object)
 STUB(grindmark_no_object)
+STUB(grindmark_names_need_GRINDMARK_DETAIL_full)
 STUB(grindmark_error_bad_argument)
 STUB(grindmark_error_dangling_pointer)
 STUB(grindmark_error_no_live_object_starts_here)

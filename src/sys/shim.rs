@@ -59,6 +59,7 @@ macro_rules! stubs {
 stubs! {
     Object => grindmark_object,
     NoObject => grindmark_no_object,
+    Unnamed => grindmark_names_need_GRINDMARK_DETAIL_full,
     BadArgument => grindmark_error_bad_argument,
     DanglingPointer => grindmark_error_dangling_pointer,
     NoLiveObject => grindmark_error_no_live_object_starts_here,

@@ -70,7 +70,12 @@ impl Harness<'_> {
         let on_progress = |ended, has_errors| {
             (self.watch)(Update::Ended(ended));
             if has_errors && may_need_origins && spare.lock().is_none() && self.workers.has_idle() {
-                let pass = Pass { awaits_names: true, tracks_origins: true, ..Pass::default() };
+                let pass = Pass {
+                    awaits_names: true,
+                    tracks_origins: true,
+                    needs_names: true,
+                    ..Pass::default()
+                };
                 *spare.lock() = self.start(arguments, Some(&["?"; SPARE_NAMES]), pass).ok();
             }
         };
@@ -93,13 +98,14 @@ impl Harness<'_> {
             search: (rerun.purpose == Purpose::Searches).then_some(Search::AfterEach),
             has_deep_stacks: rerun.purpose < Purpose::Alone,
             tracks_origins: rerun.tracks_origins,
+            needs_names: true,
             ..Pass::default()
         };
         while !waiting.is_empty() {
             let names = self.names_of(waiting);
             let for_spare = names
                 .as_deref()
-                .filter(|it| rerun.purpose == Purpose::Origins && it.len() <= SPARE_NAMES);
+                .filter(|it| rerun.purpose == Purpose::Details && it.len() <= SPARE_NAMES);
             let ready = for_spare.and_then(|names| {
                 let mut running = spare.lock().take()?;
                 running.give_names(names).ok().map(|()| running)
@@ -126,7 +132,7 @@ impl Harness<'_> {
         watches: &[u64],
         allowance: Duration,
     ) -> Option<Vec<Finding>> {
-        let pass = Pass { watches, ..Pass::default() };
+        let pass = Pass { watches, needs_names: true, ..Pass::default() };
         let running = self.start(arguments, Some(&[&self.names[test]]), pass).ok()?;
         let (_, observed) = self.finish(running, &[test], Some(allowance), &|_, _| ()).ok()?;
         Some(observed.trace.sightings.into_iter().map(|it| it.finding).collect())

@@ -14,6 +14,7 @@ use super::process::{Ending, Supervised};
 use super::stops::Stops;
 use super::{Binary, Checker, Invocation, history, logs};
 use crate::exit::{Doing, Result};
+use crate::settings::Detail;
 use crate::suppressions::can_absorb_others;
 
 #[derive(Clone, Copy, Default)]
@@ -25,6 +26,8 @@ pub struct Pass<'a> {
     pub awaits_names: bool,
     pub has_deep_stacks: bool,
     pub tracks_origins: bool,
+    /// Whether trackers name all objects, whatever the settings say.
+    pub needs_names: bool,
     /// Addresses to log the history of.
     pub watches: &'a [u64],
     /// The tests that it runs, in their order.
@@ -119,6 +122,12 @@ impl Pass<'_> {
         if checker.is_memcheck() && invocation.variable(history::VARIABLE).is_none() {
             command.env(history::VARIABLE, history::setting(self.watches));
         }
+        let detail = if self.needs_names || stops.is_some() {
+            Some(Detail::Full)
+        } else {
+            checker.settings.detail
+        };
+        command.envs(detail.map(|it| ("GRINDMARK_DETAIL", it.word())));
         if checker.has_xml() && binary.takes_hook {
             self.add_hook(&mut command, checker, invocation, folder.path());
         }

@@ -7,13 +7,14 @@ use grindmark_report::{Finding, Outcome, Test};
 use super::observed::Observed;
 use super::output::Output;
 use super::pass::{Finished, Pass};
+use super::reruns::for_details;
 use super::{
     Binary, Checked, Checker, Invocation, Update, Watcher, heap, history, logs, sanitizer,
 };
 use crate::exit::{self, Doing, Error, Result};
 use crate::findings::account::{Evidence, Subject};
-use crate::findings::lacks_origin;
 use crate::findings::placing::is_same_place;
+use crate::findings::{lacks_details, lacks_names, lacks_origin};
 use crate::interrupt;
 
 /// A program that is one test.
@@ -22,7 +23,7 @@ pub struct AsTest<'a> {
     pub name: &'a str,
     /// Whether it passes by failing, as a `should_panic` doctest does.
     pub should_fail: bool,
-    /// A doctest never runs twice, so it tracks origins from the start.
+    /// A doctest never runs twice, so it tracks origins and names from the start.
     pub is_doctest: bool,
     /// Whether its output is kept from the terminal, unless it fails.
     pub captures: bool,
@@ -51,7 +52,8 @@ pub fn run(checker: &Checker, invocation: &Invocation) -> Checked {
     }
 }
 
-/// It runs again if that can find an uninitialised value's origin, or an address's history.
+/// It runs again if that can find an uninitialised value's origin, an object's name, or an
+/// address's history.
 pub fn test(
     checker: &Checker,
     invocation: &Invocation,
@@ -62,7 +64,14 @@ pub fn test(
     test.name = it.name.into();
     let limit = checker.settings.time_limit(true);
     let (captures, tests) = (it.captures, &[it.name]);
-    let pass = Pass { captures, tracks_origins: it.is_doctest, limit, tests, ..Pass::default() };
+    let pass = Pass {
+        captures,
+        tracks_origins: it.is_doctest,
+        needs_names: it.is_doctest,
+        limit,
+        tests,
+        ..Pass::default()
+    };
     let Ran { mut checked, status, evidence, finished } =
         match check(checker, invocation, it.name, pass) {
             Ok(ran) => ran,
@@ -80,34 +89,31 @@ pub fn test(
     let findings = &mut checked.report.findings;
     let allowance = checker.settings.rerun_budget(finished.time);
     let has_origins = it.is_doctest || checker.settings.track_origins;
-    if findings.iter().any(lacks_origin)
-        && !has_origins
-        && finished.ending.cut.is_none()
-        && !allowance.is_zero()
-    {
+    let tracks_origins = !has_origins && findings.iter().any(lacks_origin);
+    let may_rerun = !it.is_doctest && finished.ending.cut.is_none() && !allowance.is_zero();
+    let again = Pass { needs_names: true, captures: true, allowance: Some(allowance), ..pass };
+    if may_rerun && (tracks_origins || findings.iter().any(lacks_names)) {
         watch(Update::Rerun(
             1,
-            format!("running {} again, for the origins of uninitialised values", it.name),
+            format!("running {} again, {}", it.name, for_details(tracks_origins)),
         ));
-        let again =
-            Pass { tracks_origins: true, captures: true, allowance: Some(allowance), ..pass };
+        let again = Pass { tracks_origins, ..again };
         for better in check(checker, invocation, it.name, again)
             .into_iter()
             .flat_map(|it| it.checked.report.findings)
         {
             let same =
-                findings.iter_mut().find(|it| lacks_origin(it) && is_same_place(it, &better));
+                findings.iter_mut().find(|it| lacks_details(it) && is_same_place(it, &better));
             same.into_iter().for_each(|same| *same = better.clone());
         }
         watch(Update::Ended(1));
     }
-    let may_rerun = !it.is_doctest && finished.ending.cut.is_none() && !allowance.is_zero();
     if may_rerun && !checked.worth_watching.is_empty() {
         watch(Update::Rerun(1, history::announcement(it.name)));
         let addresses = std::mem::take(&mut checked.worth_watching);
         let is_wanted = |it: &&mut Finding| it.address.is_some_and(|it| addresses.contains(&it));
         history::fetch(findings.iter_mut().filter(is_wanted).collect(), |watches| {
-            let again = Pass { watches, captures: true, allowance: Some(allowance), ..pass };
+            let again = Pass { watches, ..again };
             Some(check(checker, invocation, it.name, again).ok()?.checked.report.findings)
         });
         watch(Update::Ended(1));

@@ -13,6 +13,15 @@ use crate::interrupt;
 /// How many findings of one binary get a history.
 const MOST_HISTORIES: usize = 4;
 
+/// Why tests run again that have all their findings.
+pub fn for_details(tracks_origins: bool) -> &'static str {
+    if tracks_origins {
+        "for the origins of uninitialised values"
+    } else {
+        "for the names of objects"
+    }
+}
+
 pub struct Reruns<'a> {
     pub names: &'a [String],
     pub has_origins: bool,
@@ -46,7 +55,7 @@ impl Reruns<'_> {
         is_short.then(|| {
             format!(
                 "the budget of {} s for running tests again was used up, so some findings have no \
-                 test or no origin. --rerun-budget raises it.",
+                 test, no origin or no name. --rerun-budget raises it.",
                 self.budget.as_secs()
             )
         })
@@ -101,7 +110,7 @@ impl Reruns<'_> {
                 Purpose::DeepStacks => "with deeper stacks, to place a leak",
                 Purpose::Searches => "with a search after each, to place a leak",
                 Purpose::Alone => "alone, to place a finding",
-                Purpose::Origins => "for the origins of uninitialised values",
+                Purpose::Details => for_details(alike[0].tracks_origins),
             };
             let sentence = format!("running {} again, {why}", listed(&names, 2));
             (self.watch)(Update::Rerun(names.len() as u64, sentence));

@@ -1,5 +1,7 @@
-//! Checks a test binary in one process. If a test ends that process, the rest run in another.
+//! Checks a test binary in one process, or in one for each worker if its tests are split. If a test
+//! ends its process, the rest run in another.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use grindmark_report::{Outcome, Test};
@@ -34,6 +36,30 @@ struct Progress {
 impl Harness<'_> {
     /// Checks all of its tests. To be called from one of its `workers`.
     pub fn check(&self) -> Checked {
+        let count = self.workers.count().min(self.names.len());
+        if !self.checker.settings.split_tests || count < 2 {
+            return self.check_in_turn();
+        }
+        // Neighbours in the list tend to cost about the same, so they are dealt out in turn.
+        let share = |first: usize| self.names[first..].iter().step_by(count).cloned().collect();
+        let shares: Vec<Vec<String>> = (0..count).map(share).collect();
+        let check = |names: &Vec<String>| {
+            Harness { names, is_whole_selection: false, ..*self }.check_in_turn()
+        };
+        let mut total = Checked::default();
+        for mut checked in self.workers.map_within(&shares, check) {
+            total.printed.append(&mut checked.printed);
+            total.append(checked);
+        }
+        let positions: HashMap<&String, usize> = self.names.iter().zip(0..).collect();
+        total.report.tests.sort_by_key(|test| positions.get(&test.name).copied());
+        total.report.findings.sort_by_key(|it| {
+            it.test.as_ref().and_then(|it| positions.get(it).copied()).unwrap_or(usize::MAX)
+        });
+        total
+    }
+
+    fn check_in_turn(&self) -> Checked {
         let arguments = Arguments::parse(&self.invocation.arguments);
         let refusal = heap::refusal(self.checker, &self.invocation.name(), self.binary);
         if refusal.is_none() && !(self.binary.takes_hook && self.checker.has_xml()) {

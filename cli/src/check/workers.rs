@@ -52,6 +52,10 @@ impl Workers {
         results
     }
 
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     pub fn has_idle(&self) -> bool {
         self.idle.lock().is_ok_and(|idle| *idle > 0)
     }

@@ -7,7 +7,7 @@ pub mod held;
 pub mod placing;
 pub mod stop;
 
-use grindmark_report::Finding;
+use grindmark_report::{Finding, Frame};
 
 pub fn is_uninitialised(finding: &Finding) -> bool {
     finding.message.to_lowercase().contains("uninitialised")
@@ -19,6 +19,19 @@ pub fn lacks_origin(finding: &Finding) -> bool {
             .related
             .iter()
             .any(|it| it.message.starts_with("Uninitialised value was created"))
+}
+
+/// Whether it is about an object that its tracker did not name, as `GRINDMARK_DETAIL` was `checks`.
+pub fn lacks_names(finding: &Finding) -> bool {
+    const MARK: &str = "grindmark_names_need_GRINDMARK_DETAIL_full";
+    let is_marked =
+        |stack: &[Frame]| stack.first().is_some_and(|it| it.function.as_deref() == Some(MARK));
+    finding.related.iter().any(|it| is_marked(&it.stack))
+}
+
+/// Whether running its test again could say more of it.
+pub fn lacks_details(finding: &Finding) -> bool {
+    lacks_origin(finding) || lacks_names(finding)
 }
 
 /// The first address of the block or the object that a finding is about.

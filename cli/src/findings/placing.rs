@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use grindmark_report::Finding;
 
-use super::lacks_origin;
+use super::{lacks_details, lacks_names, lacks_origin};
 
 /// A test's position in its binary's list.
 pub type TestId = usize;
@@ -84,8 +84,8 @@ pub enum Purpose {
     Searches,
     /// One suspect.
     Alone,
-    /// The tests whose uninitialised values have no origin.
-    Origins,
+    /// The tests whose uninitialised values have no origin, or whose objects have no name.
+    Details,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -220,11 +220,11 @@ impl Placing {
         }
     }
 
-    /// A later pass's finding takes the place of the one that it repeats only to give an origin.
+    /// A later pass's finding takes the place of the one that it repeats only to give more details.
     fn place_once(&mut self, test: TestId, finding: Finding) {
         let known = self.placed.entry(test).or_default();
         match known.iter_mut().find(|it| is_same_place(it, &finding)) {
-            Some(same) if lacks_origin(same) => *same = finding,
+            Some(same) if lacks_details(same) => *same = finding,
             Some(_) => {}
             None => known.push(finding),
         }
@@ -247,10 +247,12 @@ impl Placing {
         if let Some(purpose) = self.questions.iter().filter_map(|it| it.needs).max() {
             ask(purpose, self.finished.iter().copied().collect(), false);
         }
-        let lacking = self.placed.iter().filter(|(test, findings)| {
-            !has_origins && self.finished.contains(test) && findings.iter().any(lacks_origin)
-        });
-        ask(Purpose::Origins, lacking.map(|(test, _)| *test).collect(), true);
+        let needs_origin = |it: &Finding| !has_origins && lacks_origin(it);
+        let finished = self.placed.iter().filter(|(test, _)| self.finished.contains(test));
+        let lacking =
+            finished.filter(|(_, all)| all.iter().any(|it| needs_origin(it) || lacks_names(it)));
+        let tracks_origins = lacking.clone().flat_map(|(_, all)| all).any(needs_origin);
+        ask(Purpose::Details, lacking.map(|(test, _)| *test).collect(), tracks_origins);
         for question in &self.questions {
             for &suspect in &question.suspects {
                 ask(Purpose::Alone, vec![suspect], lacks_origin(&question.finding));

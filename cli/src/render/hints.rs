@@ -2,7 +2,7 @@
 
 use grindmark_report::Finding;
 
-use crate::findings::{frames, is_uninitialised, lacks_origin};
+use crate::findings::{frames, is_uninitialised, lacks_names, lacks_origin};
 
 /// Words in the names of the functions that switch stacks.
 const COROUTINES: [&str; 8] = [
@@ -27,6 +27,10 @@ pub fn hints(finding: &Finding) -> impl Iterator<Item = &'static str> {
         .iter()
         .any(|it| it.message.contains("'s stack") || it.message.contains("stack allocation"));
     let hints = [
+        (
+            lacks_names(finding),
+            "--detail full, or GRINDMARK_DETAIL=full, names the object and shows its stack",
+        ),
         (
             lacks_origin(finding) && finding.test.is_none(),
             "--track-origins shows where the value is from",

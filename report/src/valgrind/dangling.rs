@@ -9,7 +9,7 @@
 
 use super::object::{name_in, unescape};
 use crate::scan::{hex, number};
-use crate::{Block, Finding, Holder};
+use crate::{Block, Finding, Frame, Holder};
 
 const KIND: &str = "dangling-pointer";
 
@@ -30,7 +30,11 @@ pub(super) fn read(finding: &mut Finding) {
     let is_described = finding.related.first().is_some_and(|it| name_in(&it.stack).is_some());
     if !is_described {
         finding.block = Some(target);
-        finding.related.iter_mut().take(1).for_each(|it| it.stack.clear());
+        // A frame that says how to get the target's own stack is kept.
+        let is_advice = |it: &Frame| {
+            it.function.as_deref().is_some_and(|it| it.starts_with("grindmark_names_"))
+        };
+        finding.related.iter_mut().take(1).for_each(|it| it.stack.retain(is_advice));
     }
     (finding.kind, finding.holder, finding.object) = (KIND.into(), Some(holder), Some(name));
 }

@@ -27,6 +27,7 @@ mod removal;
 mod sweep;
 #[cfg(all(test, grindmark_shim))]
 mod tests;
+mod unnamed;
 
 use core::cell::Cell;
 

@@ -59,7 +59,8 @@ impl<O: Observer> Ledger<O> {
         let entry = &self.index.entries[id];
         let (body, red_zone, label) = (entry.body(), entry.red_zone, entry.label);
         let can_leak = matches!(self.regions[region].unreachable, Unreachable::Leak);
-        Object { id, region, body, red_zone, label, can_leak }
+        let is_unnamed = self.regions[region].is_unnamed;
+        Object { id, region, body, red_zone, label, can_leak, is_unnamed }
     }
 
     /// Tells the observer that entry `id` is going, if it is an object.

@@ -50,6 +50,8 @@ pub(crate) struct Object {
     pub(crate) label: LabelId,
     /// Whether its region counts an unreachable object as a leak.
     pub(crate) can_leak: bool,
+    /// Whether the observer follows its region's objects only by their marks.
+    pub(crate) is_unnamed: bool,
 }
 
 /// What placing an object does to the marks on its bytes.
@@ -118,8 +120,15 @@ pub(crate) trait Observer {
 
     fn add_region(&mut self, region: Id);
 
-    /// The region with this entry has no live object and starts at `start`. `None` once it has one,
-    /// or is removed.
+    /// Whether garbage regions are to be unnamed.
+    fn omits_names(&self) -> bool;
+
+    /// The unnamed region with this entry spanned `old`, and now spans `new`. `old` is empty when it
+    /// begins to be one, and `new` when it stops. Changes no marks.
+    fn set_unnamed(&mut self, entry: Id, old: Extent, new: Extent);
+
+    /// The region with this entry has no live, named object and starts at `start`. `None` once it has
+    /// one, or is removed.
     fn set_vacant(&mut self, entry: Id, start: Option<usize>);
 
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks);

@@ -31,6 +31,9 @@ pub(super) struct Region {
     pub(super) nested: Map,
 
     pub(super) unreachable: Unreachable,
+    /// Whether the observer follows its objects only by their marks, and whether that is ending.
+    pub(super) is_unnamed: bool,
+    pub(super) is_being_named: bool,
     /// Every byte outside this is off limits.
     pub(super) touched: Extent,
     /// What its bytes become when they are handed back.
@@ -179,6 +182,9 @@ impl<O: Observer> Ledger<O> {
             return Ok(());
         }
         let (parent, host) = self.find_place(extent)?;
+        if parent != NONE {
+            self.name_objects(parent)?;
+        }
         if !self.recent_backings.contains(&backing) {
             self.recent_backings.rotate_right(1);
             self.recent_backings[0] = backing;
@@ -200,6 +206,8 @@ impl<O: Observer> Ledger<O> {
             openings: map,
             nested: map,
             unreachable,
+            is_unnamed: false,
+            is_being_named: false,
             touched: Extent::EMPTY,
             plain: if was_undefined { Mark::Undefined } else { Mark::Defined },
             handing_back: None,
@@ -226,10 +234,11 @@ impl<O: Observer> Ledger<O> {
         self.set_nested_in(parent, siblings);
         self.enlist(id, self.owner);
         self.observer.add_region(id);
-        self.announce_vacancy(id);
         if host != NONE {
             self.set_host(parent, host, true);
         }
+        self.omit_names_if_allowed(id);
+        self.announce_vacancy(id);
         self.take_charge(id, extent);
         Ok(())
     }
@@ -307,6 +316,7 @@ impl<O: Observer> Ledger<O> {
                 region.health.backing = memory.backing;
             }
         }
+        self.resize_if_unnamed(id, new);
         self.index.entries[entry].extent = new;
         let region = &mut self.regions[id];
         (region.extent, region.health.is_reused) = (new, false);
@@ -318,7 +328,8 @@ impl<O: Observer> Ledger<O> {
     /// Tells the observer whether the region has a live object.
     pub(super) fn announce_vacancy(&mut self, id: Id) {
         let region = &self.regions[id];
-        self.observer.set_vacant(region.entry, region.live.is_empty().then_some(region.extent.lo));
+        let is_vacant = region.live.is_empty() || region.is_unnamed;
+        self.observer.set_vacant(region.entry, is_vacant.then_some(region.extent.lo));
     }
 
     pub(super) fn set_host(&mut self, region: Id, id: Id, is_host: bool) {

@@ -92,6 +92,7 @@ impl<O: Observer> Ledger<O> {
     fn forget_region(&mut self, id: Id) {
         let Region { entry, parent, host, .. } = self.regions[id];
         self.delist(id);
+        self.resize_if_unnamed(id, Extent::EMPTY);
         self.observer.set_vacant(entry, None);
         let mut siblings = self.nested_in(parent);
         self.index.delete(&mut siblings, entry);

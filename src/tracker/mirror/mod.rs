@@ -3,10 +3,14 @@
 //! Each object, live or dead, is a chunk in one of Memcheck's pools. The request that makes a chunk
 //! comes from a stub, so the stack that Memcheck keeps for the chunk starts with the object's name.
 //!
+//! An object of an unnamed region has no chunk, and one chunk spans that region. The leak search
+//! follows the objects' pointers through it, and its stack says how to get their names.
+//!
 //! The mirror only writes the requests down, in a [`Plan`]. The driver makes them.
 
 mod blocks;
 mod busy;
+mod detail;
 mod lost;
 mod parking;
 mod plan;
@@ -23,9 +27,10 @@ use crate::request::{ask, tell};
 use crate::support::cpu::SimulatedCpu;
 use crate::support::store::{Id, NONE};
 use crate::support::table::Table;
-use crate::sys::codes;
+use crate::sys::{self, Builtin, codes};
 use blocks::Blocks;
 use busy::Busy;
+use detail::Detail;
 use lost::Lost;
 use plan::{Plan, chunk_size};
 use pools::{Class, Pools};
@@ -57,6 +62,8 @@ pub(super) struct Mirror {
     blocks: Blocks,
     lost: Lost,
     busy: Busy,
+    /// `None` until the environment has been read.
+    detail: Option<Detail>,
     watch: Watch,
     is_in_large_sweep: bool,
     /// How many large sweeps have begun.
@@ -80,6 +87,7 @@ impl Mirror {
             blocks: Blocks::new(),
             lost: Lost::new(),
             busy: Busy::new(),
+            detail: None,
             watch: Watch::new(),
             is_in_large_sweep: false,
             large_sweeps: 0,
@@ -139,6 +147,14 @@ impl Mirror {
     }
 
     fn add_chunk(&mut self, object: &Object, fate: Fate, marks: Marks) {
+        if object.is_unnamed {
+            *self.chunks.entry(object.id as usize) = Chunk::default();
+            *self.roots.entry(object.id as usize) = 0;
+            if marks == Marks::Replace && fate.word().is_none() {
+                self.plan.mark_as_chunk(object.body, object.red_zone);
+            }
+            return;
+        }
         let (body, naming) = (object.body, self.labels.naming(object.label, fate));
         let pool = self.pick_pool(object, fate);
         *self.chunks.entry(object.id as usize) = Chunk { pool, ..Chunk::default() };
@@ -215,6 +231,7 @@ impl Observer for Mirror {
         self.blocks.supply(cpu)?;
         self.lost.supply(cpu)?;
         self.watch.supply(cpu)?;
+        self.detail.get_or_insert_with(|| Detail::read(cpu));
         self.busy.supply(cpu, capacity.regions)?;
         self.chunks.reserve(capacity.entries + 1 - self.chunks.len())?;
         self.supply_roots(cpu, capacity.entries + 1)?;
@@ -249,7 +266,10 @@ impl Observer for Mirror {
     }
 
     #[inline(always)]
-    fn mark_parts_unwritten(&mut self, &Object { body, label, .. }: &Object) {
+    fn mark_parts_unwritten(&mut self, &Object { body, label, is_unnamed, .. }: &Object) {
+        if is_unnamed {
+            return;
+        }
         for part in self.labels.parts(label) {
             let [lo, hi] = [part.start, part.end].map(|offset| body.lo.saturating_add(offset));
             self.plan.mark_from(part.stub, Mark::Undefined, Extent { lo, hi }.within(body));
@@ -262,6 +282,25 @@ impl Observer for Mirror {
 
     fn add_region(&mut self, region: Id) {
         self.busy.add_region(region);
+    }
+
+    fn omits_names(&self) -> bool {
+        self.detail == Some(Detail::Checks)
+    }
+
+    fn set_unnamed(&mut self, entry: Id, old: Extent, new: Extent) {
+        let chunk = self.chunks.entry(entry as usize);
+        if old.is_empty() {
+            let class = Class { is_live: true, red_zone: 0, region: NONE };
+            *chunk = Chunk { pool: self.pools.join(&mut self.plan, class), ..Chunk::default() };
+            self.plan.add_chunk_unmarked(sys::stub(Builtin::Unnamed), chunk.pool, new);
+        } else if new.is_empty() {
+            let pool = core::mem::take(chunk).pool;
+            self.plan.remove_chunk(pool, old.lo);
+            self.pools.leave(&mut self.plan, pool, false);
+        } else {
+            self.plan.move_chunk(chunk.pool, old.lo, new);
+        }
     }
 
     /// The leak search leaves out a heap block that holds chunks, and so misses the links in it
@@ -338,6 +377,10 @@ impl Observer for Mirror {
             // A host only ever changes its size, which its chunk gets when it comes back.
             return Marks::Keep;
         }
+        if to.is_unnamed && pool != NONE {
+            self.remove(from);
+        }
+        let pool = if to.is_unnamed { NONE } else { pool };
         if pool == NONE || matches!(marks, Marks::Replace) && self.busy.is_busy(from.region) {
             let (_, at) = self.take_chunk(from);
             if pool != NONE {

@@ -96,8 +96,20 @@ impl Plan {
             Mark::Defined => codes::MAKE_MEM_DEFINED,
         };
         if !extent.is_empty() {
+            // A zeroed object is first marked undefined, which this mark would only undo.
+            self.requests
+                .withdraw_last_if(words(codes::MAKE_MEM_UNDEFINED, [extent.lo, extent.len()]));
             self.push(stub, code, [extent.lo, extent.len()]);
         }
+    }
+
+    /// Marks bytes as [`Self::add_chunk`] would, with no chunk and no stack.
+    pub(super) fn mark_as_chunk(&mut self, body: Extent, red_zone: u16) {
+        for zone in body.grown(red_zone as usize).outside(body) {
+            self.mark(Mark::NoAccess, zone);
+        }
+        let stub = self.stackless_stub.unwrap_or(sys::stub(Builtin::Unnamed));
+        self.mark_from(stub, Mark::Undefined, body);
     }
 
     pub(super) fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool) {

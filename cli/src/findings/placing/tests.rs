@@ -112,5 +112,5 @@ fn origins_are_found_in_one_pass_for_all_tests() {
         sighting
     };
     let (asked, tests) = place(vec![unset(0), unset(2)], |_| Some(vec![unset(0), unset(2)]));
-    assert_eq!((asked, tests), (vec![(Purpose::Origins, vec![0, 2])], vec![Some(0), Some(2)]));
+    assert_eq!((asked, tests), (vec![(Purpose::Details, vec![0, 2])], vec![Some(0), Some(2)]));
 }

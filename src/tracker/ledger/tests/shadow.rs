@@ -136,6 +136,12 @@ impl Observer for Shadow {
 
     fn add_region(&mut self, _: Id) {}
 
+    fn omits_names(&self) -> bool {
+        true
+    }
+
+    fn set_unnamed(&mut self, _: Id, _: Extent, _: Extent) {}
+
     fn set_vacant(&mut self, _: Id, _: Option<usize>) {}
 
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks) {
