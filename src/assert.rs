@@ -23,6 +23,10 @@ use crate::tools::valgrind;
 use crate::{Error, Tool};
 
 /// Runs `work`, and panics if Memcheck finds an error meanwhile.
+///
+/// ```
+/// let _ = grindmark::assert::no_errors(|| vec![3, 1, 2].sort());
+/// ```
 #[track_caller]
 pub fn no_errors(work: impl FnOnce()) -> Result<(), Error> {
     let (before, was_alone) = (errors(), is_alone());
@@ -36,6 +40,10 @@ pub fn no_errors(work: impl FnOnce()) -> Result<(), Error> {
 }
 
 /// Runs `work`, and panics if more blocks are definitely or indirectly lost after it than before.
+///
+/// ```
+/// let _ = grindmark::assert::no_leaks(|| drop(String::from("freed")));
+/// ```
 #[track_caller]
 pub fn no_leaks(work: impl FnOnce()) -> Result<(), Error> {
     let (before, was_alone) = (memcheck::search_leaks(LeakReport::Summary), is_alone());
@@ -54,6 +62,12 @@ pub fn no_leaks(work: impl FnOnce()) -> Result<(), Error> {
 /// the errors that `work` causes on this thread as findings.
 ///
 /// Outside Memcheck `work` is not run, since it is meant to misbehave.
+///
+/// ```
+/// let empty = Vec::<u8>::with_capacity(1);
+/// let unwritten = grindmark::Span::new(empty.as_ptr(), 1);
+/// let _ = grindmark::assert::causes_error(|| _ = grindmark::memcheck::check_defined(unwritten));
+/// ```
 #[track_caller]
 pub fn causes_error(work: impl FnOnce()) -> Result<(), Error> {
     /// Tells `cargo grind` where the expectation ends, also if `work` panics.

@@ -3,6 +3,12 @@
 use core::fmt;
 
 /// Why a query has no answer. It is the same with the `valgrind` feature on or off.
+///
+/// ```
+/// if let Err(error) = grindmark::memcheck::last_leaks() {
+///     println!("nothing was checked: {error}");
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Error {
@@ -20,6 +26,12 @@ pub enum Error {
 }
 
 /// The part of Valgrind that a request is for.
+///
+/// ```
+/// use grindmark::{Error, Tool, drd};
+///
+/// let is_under_drd = drd::thread_id() != Err(Error::NotRunning(Tool::Drd));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Tool {
@@ -40,6 +52,11 @@ pub enum Tool {
 }
 
 /// A release of Valgrind.
+///
+/// ```
+/// let version = grindmark::valgrind::version().ok().flatten();
+/// let reads_dwarf_5 = version.is_some_and(|it| (it.major, it.minor) >= (3, 20));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     /// The 3 of 3.27.1.

@@ -26,6 +26,11 @@ pub struct Span {
 
 impl Span {
     /// The `len` bytes from `start`. The count is of bytes, whatever `T` is.
+    ///
+    /// ```
+    /// let words = [0u64; 4];
+    /// let _ = grindmark::memcheck::check_defined(grindmark::Span::new(words.as_ptr(), 32));
+    /// ```
     #[inline(always)]
     #[must_use]
     pub fn new<T: ?Sized>(start: *const T, len: usize) -> Self {

@@ -10,13 +10,25 @@ permissions:
 
 jobs:
   ci:
+    name: ${{ matrix.part }}
     runs-on: ubuntu-latest
     container: rust:1.95-bookworm
-    timeout-minutes: 45
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        part: [lint, test, newest_valgrind, lint_fixtures, other_builds]
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
       - uses: taiki-e/install-action@nextest
       - run: rustup component add clippy rustfmt rust-src
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - run: PATH=$(dirname "$MAMBA_EXE"):$PATH bash .ci/run
+      - uses: Swatinem/rust-cache@v2
+        with:
+          key: ${{ matrix.part }}
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/grindmark
+          key: tools-${{ matrix.part }}-${{ hashFiles('.ci/run', 'scripts/*') }}
+      - run: PATH=$(dirname "$MAMBA_EXE"):$PATH bash .ci/run ${{ matrix.part }}

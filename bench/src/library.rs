@@ -51,19 +51,28 @@ pub fn native() {
     );
 }
 
-/// Nanoseconds and bytes for each object.
-fn life(profile: &str, way: &str, sizes: &str, live: usize, cycles: usize) -> (f64, f64) {
+/// Nanoseconds and bytes for each object. `detail` is for `GRINDMARK_DETAIL`.
+fn life(
+    profile: &str,
+    way: &str,
+    sizes: &str,
+    live: usize,
+    cycles: usize,
+    detail: &str,
+) -> (f64, f64) {
     let arguments = [way, &live.to_string(), &cycles.to_string(), sizes];
-    let found = numbers(valgrind(own("lives", profile)).args(arguments));
+    let mut command = valgrind(own("lives", profile));
+    let found = numbers(command.args(arguments).env("GRINDMARK_DETAIL", detail));
     (found[0], found[1])
 }
 
-/// Returns what [`life`] does, for the best of three turns.
+/// Returns what [`life`] does at full detail, for the best of three turns.
 fn against_malloc(profile: &str, way: &str, sizes: &str, live: usize, cycles: usize) -> (f64, f64) {
-    let (mut malloc, mut ours) = (f64::MAX, (f64::MAX, 0.0));
+    let (mut malloc, mut checks, mut ours) = (f64::MAX, f64::MAX, (f64::MAX, 0.0));
     for _ in 0..3 {
-        malloc = malloc.min(life(profile, "malloc", sizes, live, cycles).0);
-        let turn = life(profile, way, sizes, live, cycles);
+        malloc = malloc.min(life(profile, "malloc", sizes, live, cycles, "").0);
+        checks = checks.min(life(profile, way, sizes, live, cycles, "checks").0);
+        let turn = life(profile, way, sizes, live, cycles, "full");
         ours = if turn.0 < ours.0 { turn } else { ours };
     }
     let memory = match way {
@@ -75,14 +84,14 @@ fn against_malloc(profile: &str, way: &str, sizes: &str, live: usize, cycles: us
         &format!(
             "A named object's life over malloc and free: {live} live, {sizes} sizes, on {memory}, {profile}"
         ),
-        format!("{:.2}x", ours.0 / malloc),
-        format!("{:.2} µs, {:.2} µs", ours.0 / 1e3, malloc / 1e3),
+        format!("checks {:.2}x, full {:.2}x", checks / malloc, ours.0 / malloc),
+        format!("{:.2} µs, {:.2} µs, malloc {:.2} µs", checks / 1e3, ours.0 / 1e3, malloc / 1e3),
     );
     ours
 }
 
 pub fn lives() {
-    let (blocks, _) = life("release", "blocks", "mixed", 100_000, 1);
+    let (blocks, _) = life("release", "blocks", "mixed", 100_000, 1, "");
     for way in ["tracker", "mapped"] {
         against_malloc("release", way, "equal", 100_000, 20);
         let (ours, _) = against_malloc("release", way, "mixed", 100_000, 20);
@@ -136,11 +145,23 @@ pub fn lives() {
     );
 }
 
+pub fn names() {
+    let [first, last] = numbers(valgrind(own("names", "release")).arg("50000"))[..] else {
+        unreachable!()
+    };
+    let (malloc, _) = life("release", "malloc", "equal", 100_000, 10, "");
+    row(
+        "A new name, among the last 5,000 of 50,000, over malloc and free",
+        format!("{:.0}x", last * 1e3 / malloc),
+        format!("{last:.0} µs, {first:.0} µs among the first 5,000, malloc {:.2} µs", malloc / 1e3),
+    );
+}
+
 pub fn verify() {
     for live in [100_000, 1_000_000] {
         let (mut malloc, mut ours) = (f64::MAX, f64::MAX);
         for _ in 0..3 {
-            malloc = malloc.min(life("release", "malloc", "equal", live, 2_000_000 / live).0);
+            malloc = malloc.min(life("release", "malloc", "equal", live, 2_000_000 / live, "").0);
             ours = ours.min(numbers(valgrind(own("verify", "release")).arg(live.to_string()))[0]);
         }
         row(

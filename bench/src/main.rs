@@ -4,9 +4,11 @@ mod library;
 mod measure;
 mod suites;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 10] = [
     ("native", library::native),
     ("lives", library::lives),
+    ("names", library::names),
+    ("split", suites::split),
     ("verify", library::verify),
     ("suites", suites::usual),
     ("build", library::cold_builds),

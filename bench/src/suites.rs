@@ -103,6 +103,18 @@ pub fn usual() {
     );
 }
 
+pub fn split() {
+    let heavy = "(0..500).for_each(|seed| drop(work(seed)));";
+    let folder = suite("heavy", 1, 16, 16, &[heavy]);
+    let ours = || run(&folder, "cargo grind test --tests --split-tests", 0);
+    let [ours, plain] = race(2, [&ours, &plainly(&folder, &[], 0)]);
+    row(
+        "`cargo grind test --split-tests` over plain Valgrind: 16 CPU-heavy tests in 1 binary",
+        format!("{:.2}x", ours / plain),
+        format!("{ours:.1} s, plain {plain:.1} s"),
+    );
+}
+
 pub fn large() {
     clean("5,000 tests in 1 binary", &suite("large", 1, 5000, 0, &[]), 2);
     let some = suite("some", 1, 5000, 100, &[LEAK, FAILURE]);

@@ -39,19 +39,35 @@ fn with_real_cuda(source: &str, flags: &str) -> PathBuf {
     program
 }
 
+/// A library to preload. Run as root, the driver would otherwise create its files in /dev.
+fn no_device_files() -> PathBuf {
+    let library = folder().join("no_device_files.so");
+    compile("no_device_files.c", &library, &["-shared", "-fPIC"]);
+    library
+}
+
+fn device_files() -> Vec<String> {
+    let names = std::fs::read_dir("/dev").unwrap().map(|it| it.unwrap().file_name());
+    names
+        .map(|it| it.to_string_lossy().into_owned())
+        .filter(|it| it.starts_with("nvidia"))
+        .collect()
+}
+
 fn exec(options: &str, program: &Path) -> Ran {
     grind_with(&format!("exec {options} --"), |command| {
         // The driver tries to connect to a socket in this folder.
         command.env("CUDA_MPS_PIPE_DIRECTORY", folder()).env("LD_LIBRARY_PATH", library_path());
         command
             .env("PATH", format!("{}/bin:{}", prefix().display(), std::env::var("PATH").unwrap()));
-        command.arg(program);
+        command.env("LD_PRELOAD", no_device_files()).arg(program);
     })
 }
 
 #[test]
 #[ignore = "needs NVIDIA's libraries"]
 fn starting_cuda_leaves_no_record_of_any_kind() {
+    let before = device_files();
     for flags in ["-lcuda", "-DLOADED", "-DRUNTIME -l:libcudart.so.13", "-DRUNTIME -lcudart_static"]
     {
         let program = with_real_cuda("start.c", flags);
@@ -65,12 +81,14 @@ fn starting_cuda_leaves_no_record_of_any_kind() {
             );
             run.env("CUDA_MPS_PIPE_DIRECTORY", folder())
                 .env("LD_LIBRARY_PATH", library_path())
+                .env("LD_PRELOAD", no_device_files())
                 .program(&program, &[])
         };
         assert!(plain(&[]).records().len() > 10);
         plain(&[&format!("--suppressions={}/valgrind-suppressions/cuda.supp", root().display())])
             .expect::<0>();
     }
+    assert_eq!(device_files(), before);
 }
 
 #[test]

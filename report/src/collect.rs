@@ -12,6 +12,12 @@ use crate::{Event, Finding, LeakKind, Report};
 /// Reads a saved log. Records that one of `suppressions` matches are counted, and left out.
 ///
 /// The findings are every record that the log counts as an error, with repeats merged.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// let report = grindmark_report::read(log.as_bytes(), &[]);
+/// assert_eq!(report.findings.len(), 1);
+/// ```
 pub fn read(input: impl Read, suppressions: &[Rule]) -> Report {
     let mut collector = Collector::default();
     if let Err(stop) = crate::format::try_read(input, &mut |event| collector.take(event)) {

@@ -6,6 +6,15 @@ pub(crate) const MOST_RECORD_LINES: usize = 10_000;
 pub(crate) const MOST_DISTINCT: usize = 100_000;
 
 /// One thing that a log says, in the order that it says it.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// grindmark_report::read_events(log.as_bytes(), |event| {
+///     if let grindmark_report::Event::Killed { signal, .. } = event {
+///         println!("ended by {signal}");
+///     }
+/// });
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Event {

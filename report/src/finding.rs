@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::Frame;
 
 /// One error, leak or crash.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// assert_eq!(report.findings[0].kind, "invalid-read");
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -61,6 +67,15 @@ pub struct Finding {
 }
 
 /// A further line of a record, and the stack under it.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// # let mut finding = report.findings[0].clone();
+/// for related in &finding.related {
+///     println!("{}, with {} frames", related.message, related.stack.len());
+/// }
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -72,6 +87,13 @@ pub struct Related {
 }
 
 /// What is known of the block or object that a finding is about.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// # let mut finding = report.findings[0].clone();
+/// let how_it_died = finding.block.and_then(|block| block.fate);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -89,6 +111,15 @@ pub struct Block {
 }
 
 /// The live object, or the roots, that a dangling pointer is stored in.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// # let mut finding = report.findings[0].clone();
+/// if let Some(holder) = &finding.holder {
+///     println!("stored {} bytes inside {}", holder.offset, holder.object);
+/// }
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -115,6 +146,13 @@ impl Holder {
 }
 
 /// One thing that happened to one occupant of a watched address.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// # let mut finding = report.findings[0].clone();
+/// let births = finding.history.iter().filter(|it| it.event == "born").count();
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -130,6 +168,12 @@ pub struct Occurrence {
 }
 
 /// Memory that was not freed.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// let lost: u64 = report.findings.iter().filter_map(|it| it.leak).map(|it| it.bytes).sum();
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Leak {
@@ -142,6 +186,11 @@ pub struct Leak {
 }
 
 /// How lost a block is. It parses from Valgrind's own words for it, such as `definite`.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// assert_eq!("definite".parse(), Ok(grindmark_report::LeakKind::Definite));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LeakKind {
@@ -160,6 +209,11 @@ impl LeakKind {
         [Self::Definite, Self::Indirect, Self::Possible, Self::Reachable];
 
     /// Valgrind's word for it, in options and suppressions.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// assert_eq!(grindmark_report::LeakKind::Possible.word(), "possible");
+    /// ```
     #[must_use]
     pub fn word(self) -> &'static str {
         ["definite", "indirect", "possible", "reachable"][self as usize]
@@ -186,12 +240,24 @@ impl FromStr for LeakKind {
 
 impl Finding {
     /// A finding that happened once, with no stack yet.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// let own = grindmark_report::Finding::new("pool-overrun", "a cell's guard was overwritten");
+    /// ```
     pub fn new(kind: impl Into<String>, message: impl Into<String>) -> Self {
         Self { kind: kind.into(), message: message.into(), count: 1, ..Self::default() }
     }
 
     /// Equal for repeats of one fault in one build: the same kind, object and stack. It is not
     /// stable between releases.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    /// # let mut finding = report.findings[0].clone();
+    /// assert_eq!(finding.identity(), report.findings[0].identity());
+    /// ```
     #[must_use]
     pub fn identity(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
@@ -217,6 +283,13 @@ impl Finding {
     }
 
     /// Every stack's frames, to change them.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    /// # let mut finding = report.findings[0].clone();
+    /// finding.frames_mut().for_each(|frame| frame.module_path = None);
+    /// ```
     pub fn frames_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
         let others = self.related.iter_mut().flat_map(|it| &mut it.stack);
         let history = self.history.iter_mut().flat_map(|it| &mut it.stack);

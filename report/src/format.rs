@@ -9,6 +9,13 @@ use crate::{Event, Report, sanitizer, valgrind};
 /// Reads a log, and calls `each` for all that it says, in order and unmerged.
 ///
 /// Input that is no log at all, or that passes a limit, ends with an [`Event::Problem`].
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// let mut events = Vec::new();
+/// grindmark_report::read_events(log.as_bytes(), |event| events.push(event));
+/// assert!(!events.is_empty());
+/// ```
 pub fn read_events(input: impl Read, mut each: impl FnMut(Event)) {
     let result = try_read(input, &mut |event| {
         each(event);

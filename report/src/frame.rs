@@ -6,6 +6,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) const NAMES_MODULE: &str = "grindmark-names";
 
 /// One frame of a stack. Each part is `None` where the log does not give it.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// # let mut finding = report.findings[0].clone();
+/// let top = &finding.stack[0];
+/// assert_eq!((top.file.as_deref(), top.line), (Some("main.c"), Some(5)));
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -31,6 +39,13 @@ pub struct Frame {
 
 impl Frame {
     /// Whether this frame is no code, but carries the name of an object that grindmark tracks.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    /// # let mut finding = report.findings[0].clone();
+    /// let code = finding.stack.iter().filter(|frame| !frame.is_object_name());
+    /// ```
     #[must_use]
     pub fn is_object_name(&self) -> bool {
         self.module.as_deref() == Some(NAMES_MODULE)

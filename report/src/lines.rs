@@ -27,6 +27,10 @@ fn utf8<'a>(mut input: impl Read + 'a) -> io::Result<impl Read + 'a> {
 
 /// The text of a small file, however it was saved: UTF-8 or UTF-16, with any line ends. The result
 /// has `\n` for those, no colour codes, and U+FFFD for bytes that make no character.
+///
+/// ```
+/// assert_eq!(grindmark_report::decode(b"\xff\xfeo\0k\0"), "ok");
+/// ```
 #[must_use]
 pub fn decode(bytes: &[u8]) -> String {
     let mut decoded = Vec::new();

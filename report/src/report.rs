@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::Finding;
 
 /// Everything that a run found. Its `serde` form is the JSON report.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// let is_clean = report.complete && report.findings.is_empty();
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -43,17 +49,36 @@ impl Report {
     pub(crate) const VERSION: u32 = 1;
 
     /// Records why the report is not complete, once.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    /// report.add_problem("the second log is missing");
+    /// assert!(!report.complete);
+    /// ```
     pub fn add_problem(&mut self, problem: impl Into<String>) {
         self.complete = false;
         add_once(&mut self.problems, problem.into());
     }
 
     /// Adds a note, once.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    /// report.add_note("run on the nightly machine");
+    /// ```
     pub fn add_note(&mut self, note: impl Into<String>) {
         add_once(&mut self.notes, note.into());
     }
 
     /// Adds all of `other` to this. Findings are not merged.
+    ///
+    /// ```
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    /// report.append(grindmark_report::read(log.as_bytes(), &[]));
+    /// ```
     pub fn append(&mut self, other: Self) {
         self.complete &= other.complete;
         self.tests.extend(other.tests);
@@ -104,6 +129,12 @@ impl Default for Report {
 }
 
 /// One test.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// let names: Vec<&str> = report.tests.iter().map(|test| test.name.as_str()).collect();
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -122,6 +153,12 @@ pub struct Test {
 }
 
 /// A test's own result.
+///
+/// ```
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// let failed = report.tests.iter().filter(|it| it.outcome == grindmark_report::Outcome::Failed);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

@@ -45,6 +45,12 @@ pub struct Tracked<A: Allocator> {
 impl<A: Allocator> Tracked<A> {
     /// Wraps `inner`. Reports call each of its blocks `name`, and give the line of this call as their
     /// place of birth: the line that asks for a block is usually inside a collection.
+    ///
+    /// ```
+    /// # use allocator_api2::alloc::Global;
+    /// # use grindmark::{Name, Tracked};
+    /// let symbols = Tracked::new(Global, Name::new("Symbols"));
+    /// ```
     #[track_caller]
     pub const fn new(inner: A, name: Name) -> Self {
         Self {
@@ -57,6 +63,13 @@ impl<A: Allocator> Tracked<A> {
     }
 
     /// The wrapped allocator.
+    ///
+    /// ```
+    /// # use allocator_api2::alloc::Global;
+    /// # use grindmark::{Name, Tracked};
+    /// let symbols = Tracked::new(Global, Name::new("Symbols"));
+    /// let _untracked: &Global = symbols.inner();
+    /// ```
     pub const fn inner(&self) -> &A {
         &self.inner
     }

@@ -48,6 +48,12 @@ struct State {
 
 impl<A> Global<A> {
     /// Wraps `inner`.
+    ///
+    /// ```
+    /// # use grindmark::Global;
+    /// # use std::alloc::System;
+    /// static ALLOCATOR: Global<System> = Global::new(System);
+    /// ```
     pub const fn new(inner: A) -> Self {
         Self {
             inner,
@@ -59,6 +65,13 @@ impl<A> Global<A> {
     }
 
     /// The wrapped allocator.
+    ///
+    /// ```
+    /// # use grindmark::Global;
+    /// # use std::alloc::System;
+    /// static ALLOCATOR: Global<System> = Global::new(System);
+    /// let _untracked: &System = ALLOCATOR.inner();
+    /// ```
     pub const fn inner(&self) -> &A {
         &self.inner
     }

@@ -67,6 +67,11 @@ impl Name {
     /// Outside it nothing is copied.
     ///
     /// Looking the text up takes longer than tracking an object, so keep the result.
+    ///
+    /// ```
+    /// # use grindmark::Name;
+    /// let class = Name::new(&format!("class {}", "Point"));
+    /// ```
     #[inline]
     #[must_use]
     pub fn new(text: &str) -> Self {
@@ -74,6 +79,11 @@ impl Name {
     }
 
     /// A name from text that needs no copy. It costs nothing.
+    ///
+    /// ```
+    /// # use grindmark::Name;
+    /// const PAIR: Name = Name::from_static("Pair");
+    /// ```
     #[inline(always)]
     #[must_use]
     pub const fn from_static(text: &'static str) -> Self {
@@ -81,6 +91,11 @@ impl Name {
     }
 
     /// The name of a type, as [`core::any::type_name`] gives it. It costs nothing.
+    ///
+    /// ```
+    /// # use grindmark::Name;
+    /// let bytes = Name::of::<Vec<u8>>();
+    /// ```
     #[inline(always)]
     #[must_use]
     pub fn of<T: ?Sized>() -> Self {

@@ -14,6 +14,13 @@ fn send(code: usize) -> Result<(), Error> {
 }
 
 /// Counts until the guard is dropped. With `--instr-at-start=no`, nothing else is counted.
+///
+/// ```
+/// # use grindmark::cachegrind;
+/// let counting = cachegrind::instrument();
+/// let _sum: u32 = (1..100).sum();
+/// drop(counting);
+/// ```
 #[doc(alias = "CACHEGRIND_START_INSTRUMENTATION")]
 #[inline(always)]
 pub fn instrument() -> Result<Instrumented, Error> {
@@ -21,6 +28,11 @@ pub fn instrument() -> Result<Instrumented, Error> {
 }
 
 /// Stops counting, as dropping the guard from [`instrument`] does.
+///
+/// ```
+/// # use grindmark::cachegrind;
+/// let was_counting = cachegrind::stop_instrumenting().is_ok();
+/// ```
 #[doc(alias = "CACHEGRIND_STOP_INSTRUMENTATION")]
 #[inline(always)]
 pub fn stop_instrumenting() -> Result<(), Error> {

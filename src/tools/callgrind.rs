@@ -9,6 +9,11 @@ use crate::sys::codes;
 use crate::tools::guard::{AnyThread, ThisThread, guard};
 
 /// Writes the counts so far to a file of their own, and zeroes them.
+///
+/// ```
+/// # use grindmark::callgrind;
+/// callgrind::dump_stats(); // the counts of starting up
+/// ```
 #[doc(alias = "CALLGRIND_DUMP_STATS")]
 #[inline(always)]
 pub fn dump_stats() {
@@ -16,6 +21,11 @@ pub fn dump_stats() {
 }
 
 /// [`dump_stats`], with a label in the file.
+///
+/// ```
+/// # use grindmark::callgrind;
+/// callgrind::dump_stats_at(format_args!("collection {}", 3));
+/// ```
 #[doc(alias = "CALLGRIND_DUMP_STATS_AT")]
 #[inline(always)]
 pub fn dump_stats_at(label: impl Display) {
@@ -23,6 +33,11 @@ pub fn dump_stats_at(label: impl Display) {
 }
 
 /// Zeroes the counts.
+///
+/// ```
+/// # use grindmark::callgrind;
+/// callgrind::zero_stats(); // warming up is over
+/// ```
 #[doc(alias = "CALLGRIND_ZERO_STATS")]
 #[inline(always)]
 pub fn zero_stats() {
@@ -31,6 +46,12 @@ pub fn zero_stats() {
 
 /// Turns this thread's counting on if it is off, or off if it is on, until the guard is dropped.
 /// With `--collect-atstart=no`, only the guard's scope is counted.
+///
+/// ```
+/// # use grindmark::callgrind;
+/// let _counted = callgrind::toggle_collect();
+/// let _sum: u32 = (1..100).sum();
+/// ```
 #[doc(alias = "CALLGRIND_TOGGLE_COLLECT")]
 #[inline(always)]
 pub fn toggle_collect() -> Toggled {
@@ -45,6 +66,12 @@ guard! {
 
 /// Instruments the whole process until the guard is dropped. With `--instr-atstart=no`, the rest
 /// of the program runs much faster.
+///
+/// ```
+/// # use grindmark::callgrind;
+/// let _instrumented = callgrind::instrument();
+/// let _sum: u32 = (1..100).sum();
+/// ```
 #[doc(alias = "CALLGRIND_START_INSTRUMENTATION")]
 #[inline(always)]
 pub fn instrument() -> Instrumented {
@@ -53,6 +80,11 @@ pub fn instrument() -> Instrumented {
 }
 
 /// Stops instrumenting, as dropping the guard from [`instrument`] does.
+///
+/// ```
+/// # use grindmark::callgrind;
+/// callgrind::stop_instrumenting(); // the rest of the run is of no interest
+/// ```
 #[doc(alias = "CALLGRIND_STOP_INSTRUMENTATION")]
 #[inline(always)]
 pub fn stop_instrumenting() {

@@ -6,6 +6,12 @@ use crate::{Error, Tool};
 
 /// Counts an event of this weight at the current stack, under `--mode=ad-hoc`. It does nothing
 /// outside DHAT, and works on every Valgrind from 3.19 on.
+///
+/// ```
+/// # use grindmark::dhat;
+/// let line = String::from("one line");
+/// dhat::ad_hoc_event(line.len());
+/// ```
 #[doc(alias = "DHAT_AD_HOC_EVENT")]
 #[inline(always)]
 pub fn ad_hoc_event(weight: usize) {
@@ -14,6 +20,12 @@ pub fn ad_hoc_event(weight: usize) {
 
 /// Counts the accesses to each byte of the heap block at `at`, though it is over 1,024 bytes.
 /// It needs Valgrind 3.21, and returns [`Error::NotRunning`] outside DHAT.
+///
+/// ```
+/// # use grindmark::dhat;
+/// let table = vec![0u8; 4096];
+/// let _ = dhat::histogram_memory(table.as_ptr());
+/// ```
 #[doc(alias = "DHAT_HISTOGRAM_MEMORY")]
 #[inline(always)]
 pub fn histogram_memory(at: *const u8) -> Result<(), Error> {

@@ -17,6 +17,13 @@ use crate::tools::guard::{AnyThread, ThisThread, guard};
 use crate::{Error, Span, Tool};
 
 /// Valgrind's number for this thread. Numbers are reused.
+///
+/// ```
+/// # use grindmark::drd;
+/// if let Ok(number) = drd::valgrind_thread_id() {
+///     println!("Valgrind calls this thread {number}");
+/// }
+/// ```
 #[doc(alias = "DRD_GET_VALGRIND_THREADID")]
 #[inline]
 pub fn valgrind_thread_id() -> Result<usize, Error> {
@@ -24,6 +31,13 @@ pub fn valgrind_thread_id() -> Result<usize, Error> {
 }
 
 /// DRD's number for this thread, as its reports give it.
+///
+/// ```
+/// # use grindmark::drd;
+/// if let Ok(number) = drd::thread_id() {
+///     println!("DRD calls this thread {number}");
+/// }
+/// ```
 #[doc(alias = "DRD_GET_DRD_THREADID")]
 #[inline]
 pub fn thread_id() -> Result<usize, Error> {
@@ -31,6 +45,11 @@ pub fn thread_id() -> Result<usize, Error> {
 }
 
 /// Names this thread in reports.
+///
+/// ```
+/// # use grindmark::drd;
+/// drd::set_thread_name(format_args!("collector {}", 2));
+/// ```
 #[doc(alias = "ANNOTATE_THREAD_NAME")]
 #[inline(always)]
 pub fn set_thread_name(name: impl Display) {
@@ -38,6 +57,12 @@ pub fn set_thread_name(name: impl Display) {
 }
 
 /// Ignores races on `memory` until the guard is dropped.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let counter = core::sync::atomic::AtomicU32::new(0);
+/// let _benign = drd::disable_checking(&counter);
+/// ```
 #[doc(
     alias = "DRD_IGNORE_VAR",
     alias = "ANNOTATE_BENIGN_RACE",
@@ -57,6 +82,12 @@ guard! {
 }
 
 /// Logs each access to `memory` until the guard is dropped.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let counter = core::sync::atomic::AtomicU32::new(0);
+/// let _traced = drd::trace(&counter);
+/// ```
 #[doc(alias = "DRD_TRACE_VAR", alias = "ANNOTATE_TRACE_MEMORY")]
 #[inline(always)]
 pub fn trace(memory: impl Into<Span>) -> Traced {
@@ -72,6 +103,11 @@ guard! {
 }
 
 /// Ignores this thread's reads until the guard is dropped. Guards do not nest.
+///
+/// ```
+/// # use grindmark::drd;
+/// let _racy_snapshot = drd::ignore_reads();
+/// ```
 #[doc(alias = "ANNOTATE_IGNORE_READS_BEGIN")]
 #[inline(always)]
 pub fn ignore_reads() -> ReadsIgnored {
@@ -86,6 +122,11 @@ guard! {
 }
 
 /// Ignores this thread's writes until the guard is dropped. Guards do not nest.
+///
+/// ```
+/// # use grindmark::drd;
+/// let _racy_statistics = drd::ignore_writes();
+/// ```
 #[doc(alias = "ANNOTATE_IGNORE_WRITES_BEGIN")]
 #[inline(always)]
 pub fn ignore_writes() -> WritesIgnored {
@@ -100,6 +141,12 @@ guard! {
 }
 
 /// A semaphore is about to be made, with this value.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// drd::sem_init_pre(&semaphore, 1);
+/// ```
 #[doc(alias = "ANNOTATE_SEM_INIT_PRE")]
 #[inline(always)]
 pub fn sem_init_pre(semaphore: impl Into<Span>, value: u32) {
@@ -107,6 +154,12 @@ pub fn sem_init_pre(semaphore: impl Into<Span>, value: u32) {
 }
 
 /// This thread is about to wait on a semaphore.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// drd::sem_wait_pre(&semaphore); // then wait
+/// ```
 #[doc(alias = "ANNOTATE_SEM_WAIT_PRE")]
 #[inline(always)]
 pub fn sem_wait_pre(semaphore: impl Into<Span>) {
@@ -114,6 +167,13 @@ pub fn sem_wait_pre(semaphore: impl Into<Span>) {
 }
 
 /// This thread's wait on a semaphore has ended.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// drd::sem_wait_pre(&semaphore);
+/// drd::sem_wait_post(&semaphore); // the wait has ended
+/// ```
 #[doc(alias = "ANNOTATE_SEM_WAIT_POST")]
 #[inline(always)]
 pub fn sem_wait_post(semaphore: impl Into<Span>) {
@@ -121,6 +181,12 @@ pub fn sem_wait_post(semaphore: impl Into<Span>) {
 }
 
 /// This thread is about to post a semaphore.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// drd::sem_post_pre(&semaphore); // then post
+/// ```
 #[doc(alias = "ANNOTATE_SEM_POST_PRE")]
 #[inline(always)]
 pub fn sem_post_pre(semaphore: impl Into<Span>) {
@@ -128,6 +194,13 @@ pub fn sem_post_pre(semaphore: impl Into<Span>) {
 }
 
 /// A semaphore has been dropped.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// drd::sem_init_pre(&semaphore, 1);
+/// drd::sem_destroy_post(&semaphore);
+/// ```
 #[doc(alias = "ANNOTATE_SEM_DESTROY_POST")]
 #[inline(always)]
 pub fn sem_destroy_post(semaphore: impl Into<Span>) {
@@ -135,6 +208,12 @@ pub fn sem_destroy_post(semaphore: impl Into<Span>) {
 }
 
 /// Takes no order between threads from this `pthread_mutex_t`, so that it hides no race.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// drd::ignore_mutex_ordering(&mutex); // it only guards the log
+/// ```
 #[doc(alias = "VG_USERREQ__DRD_IGNORE_MUTEX_ORDERING")]
 #[inline(always)]
 pub fn ignore_mutex_ordering(mutex: impl Into<Span>) {
@@ -142,6 +221,12 @@ pub fn ignore_mutex_ordering(mutex: impl Into<Span>) {
 }
 
 /// Has DRD report that an annotation is not implemented, as the header's macros for barriers do.
+///
+/// ```
+/// # use grindmark::drd;
+/// # let barrier = core::sync::atomic::AtomicU32::new(0);
+/// drd::report_unimplemented(c"ANNOTATE_BARRIER_INIT", &barrier);
+/// ```
 #[doc(alias = "ANNOTATE_BARRIER_DESTROY")]
 #[inline(always)]
 pub fn report_unimplemented(annotation: &'static CStr, object: impl Into<Span>) {

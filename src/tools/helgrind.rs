@@ -15,6 +15,12 @@ use crate::tools::guard::{AnyThread, ThisThread, guard};
 use crate::{Error, Span, Tool};
 
 /// How a reader-writer lock is held.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let lock = core::sync::atomic::AtomicU32::new(0);
+/// let _shared = helgrind::rwlock_acquired(&lock, helgrind::Access::Read);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
     /// Shared.
@@ -24,6 +30,12 @@ pub enum Access {
 }
 
 /// Whether a mutex's holder may lock it again.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::mutex_init_post(&mutex, helgrind::MutexKind::Recursive);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MutexKind {
     /// It may not.
@@ -33,6 +45,12 @@ pub enum MutexKind {
 }
 
 /// What an attempt to lock does if the mutex is held.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::mutex_lock_pre(&mutex, helgrind::Locking::Try);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Locking {
     /// It waits.
@@ -42,6 +60,12 @@ pub enum Locking {
 }
 
 /// Whether the number of threads that a barrier waits for can change.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let barrier = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::barrier_init_pre(&barrier, 4, helgrind::BarrierKind::Resizable);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BarrierKind {
     /// It can't.
@@ -51,6 +75,13 @@ pub enum BarrierKind {
 }
 
 /// What this thread has done so far happens before any later [`happens_after`] on `object`.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let flag = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::happens_before(&flag);
+/// flag.store(1, core::sync::atomic::Ordering::Release);
+/// ```
 #[doc(alias = "ANNOTATE_HAPPENS_BEFORE")]
 #[inline(always)]
 pub fn happens_before(object: impl Into<Span>) {
@@ -58,6 +89,14 @@ pub fn happens_before(object: impl Into<Span>) {
 }
 
 /// What this thread does from here on happens after each earlier [`happens_before`] on `object`.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let flag = core::sync::atomic::AtomicU32::new(0);
+/// if flag.load(core::sync::atomic::Ordering::Acquire) == 1 {
+///     helgrind::happens_after(&flag);
+/// }
+/// ```
 #[doc(alias = "ANNOTATE_HAPPENS_AFTER")]
 #[inline(always)]
 pub fn happens_after(object: impl Into<Span>) {
@@ -65,6 +104,12 @@ pub fn happens_after(object: impl Into<Span>) {
 }
 
 /// Forgets each [`happens_before`] on `object`, as when it is dropped.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let flag = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::happens_before_forget_all(&flag); // in its `Drop`
+/// ```
 #[doc(alias = "ANNOTATE_HAPPENS_BEFORE_FORGET_ALL")]
 #[inline(always)]
 pub fn happens_before_forget_all(object: impl Into<Span>) {
@@ -72,6 +117,12 @@ pub fn happens_before_forget_all(object: impl Into<Span>) {
 }
 
 /// A reader-writer lock has been made.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let lock = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::rwlock_create(&lock);
+/// ```
 #[doc(alias = "ANNOTATE_RWLOCK_CREATE")]
 #[inline(always)]
 pub fn rwlock_create(lock: impl Into<Span>) {
@@ -79,6 +130,13 @@ pub fn rwlock_create(lock: impl Into<Span>) {
 }
 
 /// A reader-writer lock is about to be dropped.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let lock = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::rwlock_create(&lock);
+/// helgrind::rwlock_destroy(&lock);
+/// ```
 #[doc(alias = "ANNOTATE_RWLOCK_DESTROY")]
 #[inline(always)]
 pub fn rwlock_destroy(lock: impl Into<Span>) {
@@ -86,6 +144,13 @@ pub fn rwlock_destroy(lock: impl Into<Span>) {
 }
 
 /// This thread has just taken a reader-writer lock. Drop the guard just before releasing it.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let lock = core::sync::atomic::AtomicU32::new(0);
+/// let held = helgrind::rwlock_acquired(&lock, helgrind::Access::Write);
+/// drop(held); // then release the lock
+/// ```
 #[doc(
     alias = "ANNOTATE_RWLOCK_ACQUIRED",
     alias = "ANNOTATE_READERLOCK_ACQUIRED",
@@ -104,6 +169,13 @@ guard! {
 }
 
 /// This thread is about to release a lock, whose guard from [`rwlock_acquired`] it forgot.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let lock = core::sync::atomic::AtomicU32::new(0);
+/// core::mem::forget(helgrind::rwlock_acquired(&lock, helgrind::Access::Write));
+/// helgrind::rwlock_released(&lock);
+/// ```
 #[doc(
     alias = "ANNOTATE_RWLOCK_RELEASED",
     alias = "ANNOTATE_READERLOCK_RELEASED",
@@ -115,6 +187,12 @@ pub fn rwlock_released(lock: impl Into<Span>) {
 }
 
 /// A mutex has been made.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::mutex_init_post(&mutex, helgrind::MutexKind::Plain);
+/// ```
 #[doc(alias = "VALGRIND_HG_MUTEX_INIT_POST")]
 #[inline(always)]
 pub fn mutex_init_post(mutex: impl Into<Span>, kind: MutexKind) {
@@ -122,6 +200,12 @@ pub fn mutex_init_post(mutex: impl Into<Span>, kind: MutexKind) {
 }
 
 /// This thread is about to lock a mutex.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::mutex_lock_pre(&mutex, helgrind::Locking::Wait); // then lock it
+/// ```
 #[doc(alias = "VALGRIND_HG_MUTEX_LOCK_PRE")]
 #[inline(always)]
 pub fn mutex_lock_pre(mutex: impl Into<Span>, locking: Locking) {
@@ -129,6 +213,13 @@ pub fn mutex_lock_pre(mutex: impl Into<Span>, locking: Locking) {
 }
 
 /// This thread has locked a mutex.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::mutex_lock_pre(&mutex, helgrind::Locking::Wait);
+/// helgrind::mutex_lock_post(&mutex); // this thread has it now
+/// ```
 #[doc(alias = "VALGRIND_HG_MUTEX_LOCK_POST")]
 #[inline(always)]
 pub fn mutex_lock_post(mutex: impl Into<Span>) {
@@ -136,6 +227,12 @@ pub fn mutex_lock_post(mutex: impl Into<Span>) {
 }
 
 /// A mutex is about to be dropped.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::mutex_destroy_pre(&mutex); // in its `Drop`
+/// ```
 #[doc(alias = "VALGRIND_HG_MUTEX_DESTROY_PRE")]
 #[inline(always)]
 pub fn mutex_destroy_pre(mutex: impl Into<Span>) {
@@ -144,6 +241,14 @@ pub fn mutex_destroy_pre(mutex: impl Into<Span>) {
 
 /// This thread is about to unlock a mutex. Drop the guard once it has: Helgrind checks none of the
 /// thread's accesses in between.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let mutex = core::sync::atomic::AtomicU32::new(0);
+/// let unlocking = helgrind::mutex_unlocking(&mutex);
+/// mutex.store(0, core::sync::atomic::Ordering::Release);
+/// drop(unlocking);
+/// ```
 #[doc(alias = "VALGRIND_HG_MUTEX_UNLOCK_PRE")]
 #[inline(always)]
 pub fn mutex_unlocking(mutex: impl Into<Span>) -> Unlocking {
@@ -159,6 +264,12 @@ guard! {
 }
 
 /// A semaphore has been made, with this value.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::sem_init_post(&semaphore, 1);
+/// ```
 #[doc(alias = "VALGRIND_HG_SEM_INIT_POST")]
 #[inline(always)]
 pub fn sem_init_post(semaphore: impl Into<Span>, value: usize) {
@@ -166,6 +277,12 @@ pub fn sem_init_post(semaphore: impl Into<Span>, value: usize) {
 }
 
 /// This thread's wait on a semaphore has ended.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::sem_wait_post(&semaphore); // the wait has ended
+/// ```
 #[doc(alias = "VALGRIND_HG_SEM_WAIT_POST")]
 #[inline(always)]
 pub fn sem_wait_post(semaphore: impl Into<Span>) {
@@ -173,6 +290,12 @@ pub fn sem_wait_post(semaphore: impl Into<Span>) {
 }
 
 /// This thread is about to post a semaphore.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::sem_post_pre(&semaphore); // then post
+/// ```
 #[doc(alias = "VALGRIND_HG_SEM_POST_PRE")]
 #[inline(always)]
 pub fn sem_post_pre(semaphore: impl Into<Span>) {
@@ -180,6 +303,12 @@ pub fn sem_post_pre(semaphore: impl Into<Span>) {
 }
 
 /// A semaphore is about to be dropped.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let semaphore = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::sem_destroy_pre(&semaphore); // in its `Drop`
+/// ```
 #[doc(alias = "VALGRIND_HG_SEM_DESTROY_PRE")]
 #[inline(always)]
 pub fn sem_destroy_pre(semaphore: impl Into<Span>) {
@@ -187,6 +316,12 @@ pub fn sem_destroy_pre(semaphore: impl Into<Span>) {
 }
 
 /// A barrier for `count` threads is about to be made.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let barrier = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::barrier_init_pre(&barrier, 4, helgrind::BarrierKind::Fixed);
+/// ```
 #[doc(alias = "VALGRIND_HG_BARRIER_INIT_PRE")]
 #[inline(always)]
 pub fn barrier_init_pre(barrier: impl Into<Span>, count: usize, kind: BarrierKind) {
@@ -194,6 +329,12 @@ pub fn barrier_init_pre(barrier: impl Into<Span>, count: usize, kind: BarrierKin
 }
 
 /// This thread is about to wait at a barrier.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let barrier = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::barrier_wait_pre(&barrier); // then wait
+/// ```
 #[doc(alias = "VALGRIND_HG_BARRIER_WAIT_PRE")]
 #[inline(always)]
 pub fn barrier_wait_pre(barrier: impl Into<Span>) {
@@ -201,6 +342,12 @@ pub fn barrier_wait_pre(barrier: impl Into<Span>) {
 }
 
 /// A barrier is about to be changed to wait for `count` threads.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let barrier = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::barrier_resize_pre(&barrier, 8); // four more threads have joined
+/// ```
 #[doc(alias = "VALGRIND_HG_BARRIER_RESIZE_PRE")]
 #[inline(always)]
 pub fn barrier_resize_pre(barrier: impl Into<Span>, count: usize) {
@@ -208,6 +355,12 @@ pub fn barrier_resize_pre(barrier: impl Into<Span>, count: usize) {
 }
 
 /// A barrier is about to be dropped.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let barrier = core::sync::atomic::AtomicU32::new(0);
+/// helgrind::barrier_destroy_pre(&barrier); // in its `Drop`
+/// ```
 #[doc(alias = "VALGRIND_HG_BARRIER_DESTROY_PRE")]
 #[inline(always)]
 pub fn barrier_destroy_pre(barrier: impl Into<Span>) {
@@ -215,6 +368,12 @@ pub fn barrier_destroy_pre(barrier: impl Into<Span>) {
 }
 
 /// Forgets all earlier accesses to `memory`, as when an allocator hands it out again.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// let mut cell = [0u8; 64];
+/// helgrind::clean_memory(&mut cell); // another thread gets it next
+/// ```
 #[doc(alias = "VALGRIND_HG_CLEAN_MEMORY", alias = "ANNOTATE_NEW_MEMORY")]
 #[inline(always)]
 pub fn clean_memory(memory: impl Into<Span>) {
@@ -223,6 +382,14 @@ pub fn clean_memory(memory: impl Into<Span>) {
 }
 
 /// [`clean_memory`], for the whole heap block that holds `at`. Returns its size, if there is one.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// let block = vec![0u8; 24];
+/// if let Ok(size) = helgrind::clean_heap_block(block.as_ptr()) {
+///     assert_eq!(size, Some(24));
+/// }
+/// ```
 #[doc(alias = "VALGRIND_HG_CLEAN_MEMORY_HEAPBLOCK")]
 #[inline]
 pub fn clean_heap_block(at: *const u8) -> Result<Option<usize>, Error> {
@@ -231,6 +398,12 @@ pub fn clean_heap_block(at: *const u8) -> Result<Option<usize>, Error> {
 }
 
 /// Ignores races on `memory` until the guard is dropped.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// # let counter = core::sync::atomic::AtomicU32::new(0);
+/// let _benign = helgrind::disable_checking(&counter);
+/// ```
 #[doc(alias = "VALGRIND_HG_DISABLE_CHECKING", alias = "ANNOTATE_BENIGN_RACE_SIZED")]
 #[inline(always)]
 pub fn disable_checking(memory: impl Into<Span>) -> CheckingDisabled {
@@ -247,6 +420,14 @@ guard! {
 
 /// Sets each byte of `bits` to 0xff if the byte as far from `at` is addressable, and else to 0.
 /// Returns how many are.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// let (block, mut bits) = (vec![0u8; 4], [0; 4]);
+/// if let Ok(count) = helgrind::get_addressability(block.as_ptr(), &mut bits) {
+///     assert_eq!(count, 4);
+/// }
+/// ```
 #[doc(alias = "VALGRIND_HG_GET_ABITS")]
 #[inline]
 pub fn get_addressability(at: *const u8, bits: &mut [u8]) -> Result<usize, Error> {
@@ -260,6 +441,12 @@ pub fn get_addressability(at: *const u8, bits: &mut [u8]) -> Result<usize, Error
 }
 
 /// For GNAT's Ada runtime: the master task has seen the dependent one end.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// let (dependent, master) = (0u8, 0u8); // stand for the tasks' control blocks
+/// helgrind::gnat_dependent_master_join(&dependent, &master);
+/// ```
 #[doc(alias = "VALGRIND_HG_GNAT_DEPENDENT_MASTER_JOIN")]
 #[inline(always)]
 pub fn gnat_dependent_master_join(dependent: *const u8, master: *const u8) {
@@ -268,6 +455,11 @@ pub fn gnat_dependent_master_join(dependent: *const u8, master: *const u8) {
 
 /// Has the tool report that an annotation is not implemented, as the header's macros for condition
 /// variables and queues do. Helgrind can't take a name of over 50 bytes, so that is replaced.
+///
+/// ```
+/// # use grindmark::helgrind;
+/// helgrind::report_unimplemented(c"ANNOTATE_CONDVAR_WAIT");
+/// ```
 #[doc(alias = "_HG_CLIENTREQ_UNIMP")]
 #[inline(always)]
 pub fn report_unimplemented(annotation: &'static CStr) {

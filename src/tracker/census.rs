@@ -65,11 +65,33 @@ impl Census {
     }
 
     /// Each name that has live objects, in order, with how many and their total size.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// if let Ok(census) = tracker.census() {
+    ///     assert_eq!(census.iter().map(|(_, amount)| amount.bytes).sum::<usize>(), 24);
+    /// }
+    /// ```
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, Amount)> {
         self.0.iter().map(|&(name, amount)| (name, amount))
     }
 
     /// The live objects of one name.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// if let Ok(census) = tracker.census() {
+    ///     assert_eq!((census.get("Pair").blocks, census.get("Closure").blocks), (1, 0));
+    /// }
+    /// ```
     #[must_use]
     pub fn get(&self, name: &str) -> Amount {
         self.0.binary_search_by(|row| row.0.cmp(name)).map_or(Amount::default(), |at| self.0[at].1)
@@ -83,6 +105,15 @@ impl fmt::Debug for Census {
 }
 
 /// The names and amounts of a [`Census`], in order. `C` is the census or a reference to it.
+///
+/// ```
+/// # use grindmark::{Name, Tracker};
+/// # let mut memory = vec![0u64; 512];
+/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+/// # tracker.add_region(start, 4096);
+/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+/// let largest = tracker.census().into_iter().flatten().max_by_key(|(_, amount)| amount.bytes);
+/// ```
 #[derive(Clone, Debug)]
 pub struct CensusIter<C> {
     census: C,

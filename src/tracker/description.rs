@@ -7,6 +7,17 @@ use crate::Name;
 use crate::names::{Birthplace, Fate, LabelKey, Place};
 
 /// Whether an object is live, or how it died.
+///
+/// ```
+/// # use grindmark::{Name, Tracker};
+/// # let mut memory = vec![0u64; 512];
+/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+/// # tracker.add_region(start, 4096);
+/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+/// if let Ok(Some(object)) = tracker.describe(start) {
+///     assert_eq!(object.state, grindmark::ObjectState::Live);
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ObjectState {
@@ -23,6 +34,17 @@ pub enum ObjectState {
 /// The object at an address, from [`Tracker::describe`](crate::Tracker::describe).
 ///
 /// It displays as `8 bytes inside Closure (24 bytes), which was moved; born at src/vm.rs:56`.
+///
+/// ```
+/// # use grindmark::{Name, Tracker};
+/// # let mut memory = vec![0u64; 512];
+/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+/// # tracker.add_region(start, 4096);
+/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+/// if let Ok(Some(object)) = tracker.describe(start.wrapping_add(8)) {
+///     assert_eq!((object.offset, object.size), (8, 24));
+/// }
+/// ```
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Description {

@@ -14,6 +14,16 @@ use crate::sys::Slot;
 /// first. So the hook must stay where it is while that code can run. Emit the call only if
 /// [`memcheck::is_running`](crate::memcheck::is_running), and keep a frame pointer so that the
 /// stack of birth goes on through the generated code. `examples/jit.rs` does all of this.
+///
+/// ```
+/// # use grindmark::{Name, Tracker};
+/// # let mut memory = vec![0u64; 512];
+/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+/// # tracker.add_region(start, 4096);
+/// let hook = grindmark::AllocHook::new(&tracker, Name::from_static("Pair"));
+/// // Generated code does what this does.
+/// grindmark::AllocHook::call(&hook, start, 24);
+/// ```
 #[derive(Debug)]
 pub struct AllocHook<'tracker> {
     tracker: &'tracker Tracker,
@@ -23,6 +33,12 @@ pub struct AllocHook<'tracker> {
 
 impl<'tracker> AllocHook<'tracker> {
     /// A hook for objects called `name`. Reports give this line as their place of birth.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// static TRACKER: Tracker = Tracker::new();
+    /// let hook = Box::new(grindmark::AllocHook::new(&TRACKER, Name::from_static("Pair")));
+    /// ```
     #[must_use]
     #[track_caller]
     pub fn new(tracker: &'tracker Tracker, name: Name) -> Self {

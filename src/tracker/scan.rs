@@ -21,6 +21,12 @@ const OBJECTS: usize = 32;
 const MANY_WINDOWS: usize = 16;
 
 /// The size of the fields that may hold pointers. Each is aligned to it.
+///
+/// ```
+/// # let (tracker, heap) = (grindmark::Tracker::new(), std::ptr::null::<u8>());
+/// // Compressed pointers are offsets from the heap's start.
+/// let _ = tracker.verify_with(grindmark::Width::U32, |it| Some(heap.wrapping_add(it.value as usize)));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Width {
@@ -31,6 +37,13 @@ pub enum Width {
 }
 
 /// A field that [`Tracker::verify_with`](crate::Tracker::verify_with) asks about.
+///
+/// ```
+/// # let (tracker, heap) = (grindmark::Tracker::new(), std::ptr::null::<u8>());
+/// // The first word of each object is a header.
+/// let decode = |field: grindmark::Field| (field.offset >= 8).then_some(field.value as *const u8);
+/// let _ = tracker.verify_with(grindmark::Width::U64, decode);
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Field {

@@ -30,16 +30,15 @@ MVM_STATIC_INLINE grindmark_name grind_name_of(MVMSTable *st) {
 void *grind_born_in_jit(void *object, MVMSTable *st, size_t size);
 
 /* In the build that plants bugs, GRIND_LOSE=FUNCTION:VARIABLE has that function root a null pointer in
- * place of that variable. A small nursery makes a bug show soon. */
+ * place of that variable. Every thousandth time, its next allocation collects. */
 #ifdef GRIND_PLANTS_BUGS
-#undef MVM_NURSERY_SIZE
-#define MVM_NURSERY_SIZE 100000
 extern MVMCollectable *grind_no_root;
 int grind_is_lost(const char *function, const char *root);
 #define MVM_gc_root_temp_push(tc, root) \
     do { \
-        static int is_lost = -1; \
+        static int is_lost = -1, calls; \
         if (is_lost < 0) is_lost = grind_is_lost(__func__, #root); \
+        if (is_lost && ++calls % 1000 == 0) (tc)->nursery_alloc_limit = (tc)->nursery_alloc; \
         MVM_gc_root_temp_push(tc, is_lost ? &grind_no_root : root); \
     } while (0)
 #endif

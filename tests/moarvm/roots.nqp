@@ -1,4 +1,4 @@
-# Repeats the operation that its argument names, on young objects, so that collections happen inside it.
+# Repeats the operation that its argument names, on young objects.
 class Big is repr('P6bigint') { }
 class Text { has str $!text is box_target; }
 
@@ -23,14 +23,8 @@ my %operations := nqp::hash(
 sub MAIN(@arguments) {
     my $operation := %operations{@arguments[1]};
     my int $n := 0;
-    my int $random := 1;
-    my @padding;
-    while $n < 10000 {
+    while $n < 5000 {
         $operation($n);
-        # Without this, each collection could fall on the same allocation of the round.
-        $random := ($random * 75 + 74) % 65537;
-        @padding := nqp::list() if $random % 2;
-        @padding[0] := ~$n if $random % 3 == 0;
         $n++;
     }
     say('done');

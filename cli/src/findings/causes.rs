@@ -4,6 +4,7 @@
 //! - They come from one call in one test: the loads of an unrolled `memmove`.
 //! - They use memory that died at one line, called from one line: objects that a collector lost.
 //! - They are dangling pointers in one field, or one is a use of the object that another points at.
+//! - One is a dangling pointer, whose holder was born in the call that the other was held across.
 
 use std::collections::HashMap;
 
@@ -94,6 +95,18 @@ enum Key<'a> {
     Death(Vec<Line<'a>>),
     Field { holder: &'a str, born_at: Option<&'a str>, part: Option<&'a str>, offset: Option<u64> },
     Target { test: [Option<&'a str>; 2], start: u64, born_at: &'a str },
+    HeldAcross { test: [Option<&'a str>; 2], object: Option<&'a str>, call: Line<'a> },
+}
+
+/// The stack of birth of a dangling pointer's holder, which is described after its target.
+fn stack_of_holder(finding: &Finding) -> &[Frame] {
+    let mut described = finding.related.iter().filter(|it| it.message.starts_with("Address 0x"));
+    finding.holder.as_ref().and(described.nth(1)).map_or(&[], |it| &it.stack)
+}
+
+fn held_across<'a>(finding: &'a Finding, call: &'a Frame) -> Key<'a> {
+    let test = [&finding.suite, &finding.test].map(Option::as_deref);
+    Key::HeldAcross { test, object: finding.object.as_deref(), call: line(call) }
 }
 
 fn keys(finding: &Finding) -> Vec<Key<'_>> {
@@ -149,9 +162,15 @@ pub fn group(findings: &[Finding]) -> Vec<Cause<'_>> {
         }
         at
     };
-    let mut by_key = HashMap::new();
+    let calls = findings
+        .iter()
+        .zip(0..)
+        .filter_map(|(it, at)| Some((held_across(it, it.held_across.as_ref()?), at)));
+    let mut by_key: HashMap<Key<'_>, usize> = calls.collect();
     for (at, finding) in findings.iter().enumerate() {
-        for key in keys(finding) {
+        let birth = stack_of_holder(finding).iter();
+        let stored = birth.map(|it| held_across(finding, it)).find(|it| by_key.contains_key(it));
+        for key in keys(finding).into_iter().chain(stored) {
             let pair = [*by_key.entry(key).or_insert(at), at].map(|it| first_of(&earlier, it));
             earlier[pair[0].max(pair[1])] = pair[0].min(pair[1]);
         }
@@ -191,6 +210,23 @@ mod tests {
     #[test]
     fn reads_of_what_died_in_one_place_are_one_cause() {
         assert_eq!(sizes(&[("a", &[1], &[5, 6, 7]), ("a", &[2], &[5, 6, 8])]), [2]);
+    }
+
+    #[test]
+    fn a_pointer_that_was_stored_in_the_call_that_lost_it_has_that_cause() {
+        let frame =
+            |line: u32| serde_json::json!({"function": "f", "file": "src/a.rs", "line": line});
+        let count = |holder_born_at: u32| {
+            let findings = serde_json::json!([
+                {"kind": "invalid-read", "object": "Array", "stack": [frame(1)], "held_across": frame(7)},
+                {"object": "Array", "stack": [frame(2)], "holder": {}, "related": [
+                    {"message": "Address 0x1 is", "stack": [frame(4), frame(7)]},
+                    {"message": "Address 0x2 is", "stack": [frame(3), frame(holder_born_at)]},
+                ]},
+            ]);
+            group(&serde_json::from_value::<Vec<Finding>>(findings).unwrap()).len()
+        };
+        assert_eq!((count(7), count(8)), (1, 2));
     }
 
     #[test]

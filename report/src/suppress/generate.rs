@@ -10,6 +10,14 @@ const NAMED_FRAMES: usize = 2;
 
 /// A rule for each finding that can be suppressed, with equal rules merged. `is_own` says whether
 /// a frame is worth naming: the program's or a library's, and not the toolchain's.
+///
+/// ```
+/// # use grindmark_report::suppress;
+/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+/// let rules = suppress::generate(&report.findings, |frame| frame.file.is_some());
+/// let file: String = rules.iter().map(ToString::to_string).collect();
+/// ```
 pub fn generate(findings: &[Finding], is_own: impl Fn(&Frame) -> bool) -> Vec<Rule> {
     let mut rules: Vec<Rule> = Vec::new();
     for finding in findings {

@@ -18,6 +18,12 @@ const ALLOCATORS: [&str; 10] = [
 
 impl Rule {
     /// Why this rule may hide real bugs or go stale, a sentence for each reason.
+    ///
+    /// ```
+    /// # use grindmark_report::suppress;
+    /// let rules = suppress::parse("{\n all\n Memcheck:Cond\n ...\n obj:*\n}").unwrap();
+    /// assert!(!rules[0].concerns().is_empty());
+    /// ```
     #[must_use]
     pub fn concerns(&self) -> Vec<&'static str> {
         let is_wild = |frame: &str| {

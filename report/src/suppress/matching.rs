@@ -10,6 +10,15 @@ impl Rule {
     /// A text log holds less than Valgrind knew. It has no module for a frame with a source line,
     /// so `obj:` can't match there. It has no mangled names, so `fun:` is tried on a mangling of
     /// the function's path, without its parameters or hash.
+    ///
+    /// ```
+    /// # use grindmark_report::suppress;
+    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    /// # let mut finding = report.findings[0].clone();
+    /// let rules = suppress::parse("{\n known\n Memcheck:Addr4\n fun:main\n}").unwrap();
+    /// assert!(rules[0].matches(&finding));
+    /// ```
     #[must_use]
     pub fn matches(&self, finding: &Finding) -> bool {
         let Some((tool, kind, extra)) = kinds::of(finding) else { return false };

@@ -26,6 +26,12 @@ pub use generate::generate;
 pub use parse::{SyntaxError, parse};
 
 /// One rule. Its `Display` form is what Valgrind reads.
+///
+/// ```
+/// # use grindmark_report::suppress;
+/// let rules = suppress::parse("{\n known\n Memcheck:Addr4\n fun:main\n}").unwrap();
+/// assert_eq!((&*rules[0].name, &*rules[0].kind), ("known", "Addr4"));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Rule {

@@ -10,6 +10,11 @@ const LONGEST_LINE: usize = 50_000;
 const MOST_FRAMES: usize = 500;
 
 /// Why Valgrind would refuse a suppression file.
+///
+/// ```
+/// # use grindmark_report::suppress;
+/// assert_eq!(suppress::parse("no brace").unwrap_err().line, 1);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SyntaxError {
@@ -30,6 +35,12 @@ impl std::error::Error for SyntaxError {}
 /// Reads the rules in `text`. [`decode`](crate::decode) gets that from a file's bytes.
 ///
 /// As with Memcheck, the rules of other tools are only checked for their braces.
+///
+/// ```
+/// # use grindmark_report::suppress;
+/// let rules = suppress::parse("{\n known\n Memcheck:Addr4\n fun:main\n}").unwrap();
+/// assert_eq!(rules[0].frames, ["fun:main"]);
+/// ```
 pub fn parse(text: &str) -> Result<Vec<Rule>, SyntaxError> {
     let lines = (1..).zip(text.lines().map(str::trim));
     let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));

@@ -6,11 +6,23 @@ use core::{fmt, ops};
 use super::Bump;
 
 /// A value in an arena that is dropped with its box, as [`bumpalo::boxed::Box`].
+///
+/// ```
+/// # use grindmark::bumpalo::boxed::Box;
+/// # let mut bump = grindmark::bumpalo::Bump::new();
+/// drop(Box::new_in(vec![1, 2], &bump)); // unlike `bump.alloc`, this runs the destructor
+/// ```
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Box<'bump, T: ?Sized>(bumpalo::boxed::Box<'bump, T>);
 
 impl<'bump, T> Box<'bump, T> {
     /// Moves `value` into `bump`.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::boxed::Box;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert_eq!(*Box::new_in(7, &bump), 7);
+    /// ```
     #[inline(always)]
     #[track_caller]
     pub fn new_in(value: T, bump: &'bump Bump) -> Self {
@@ -19,6 +31,12 @@ impl<'bump, T> Box<'bump, T> {
     }
 
     /// [`new_in`](Self::new_in), pinned as [`bumpalo::boxed::Box::pin_in`] does it.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::boxed::Box;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// let pinned = Box::pin_in(async {}, &bump);
+    /// ```
     #[inline(always)]
     #[track_caller]
     pub fn pin_in(value: T, bump: &'bump Bump) -> Pin<Self> {
@@ -27,11 +45,24 @@ impl<'bump, T> Box<'bump, T> {
     }
 
     /// Moves the value out.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::boxed::Box;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert_eq!(Box::into_inner(Box::new_in(7, &bump)), 7);
+    /// ```
     pub fn into_inner(this: Self) -> T {
         bumpalo::boxed::Box::into_inner(this.0)
     }
 }
 
+///
+/// ```
+/// # use grindmark::bumpalo::boxed::Box;
+/// # let mut bump = grindmark::bumpalo::Bump::new();
+/// // SAFETY: the value is in the arena, and nothing else owns it.
+/// let owned = unsafe { Box::from_raw(bump.alloc(7)) };
+/// ```
 impl<'bump, T: ?Sized> Box<'bump, T> {
     /// # Safety
     ///
@@ -42,12 +73,25 @@ impl<'bump, T: ?Sized> Box<'bump, T> {
     }
 
     /// Gives the value up, without dropping it.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::boxed::Box;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// let raw: *mut u8 = Box::into_raw(Box::new_in(7, &bump));
+    /// ```
     #[must_use]
     pub fn into_raw(this: Self) -> *mut T {
         bumpalo::boxed::Box::into_raw(this.0)
     }
 
     /// Gives the value up, without dropping it, for as long as the arena lasts.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::boxed::Box;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// let count = Box::leak(Box::new_in(7, &bump));
+    /// *count += 1;
+    /// ```
     #[must_use]
     pub fn leak(this: Self) -> &'bump mut T {
         bumpalo::boxed::Box::leak(this.0)

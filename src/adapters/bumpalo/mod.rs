@@ -43,6 +43,11 @@ use arena::Arena;
 /// It dereferences to the real one, for limits and statistics, and for code that needs that very
 /// type. What such code allocates works as ever, but Memcheck does not see inside it. Under
 /// Memcheck, the real one's chunks hold this one's values only as of the last walk through this type.
+///
+/// ```
+/// # use grindmark::bumpalo::Bump;
+/// assert_eq!(*Bump::new().alloc(7), 7);
+/// ```
 pub struct Bump {
     inner: bumpalo::Bump,
     /// Made by the first allocation under Memcheck.
@@ -94,6 +99,11 @@ macro_rules! forward {
 #[allow(clippy::mut_from_ref, reason = "each call returns new memory")]
 impl Bump {
     /// As [`bumpalo::Bump::new`].
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::Bump;
+    /// let arena = Bump::new();
+    /// ```
     #[must_use]
     #[track_caller]
     pub fn new() -> Self {
@@ -101,12 +111,22 @@ impl Bump {
     }
 
     /// As [`bumpalo::Bump::try_new`].
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::Bump;
+    /// assert!(Bump::try_new().is_ok());
+    /// ```
     #[track_caller]
     pub fn try_new() -> Result<Self, AllocErr> {
         Ok(Self::from(bumpalo::Bump::try_new()?))
     }
 
     /// As [`bumpalo::Bump::with_capacity`].
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::Bump;
+    /// let arena = Bump::with_capacity(4096);
+    /// ```
     #[must_use]
     #[track_caller]
     pub fn with_capacity(capacity: usize) -> Self {
@@ -114,12 +134,23 @@ impl Bump {
     }
 
     /// As [`bumpalo::Bump::try_with_capacity`].
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::Bump;
+    /// assert!(Bump::try_with_capacity(4096).is_ok());
+    /// ```
     #[track_caller]
     pub fn try_with_capacity(capacity: usize) -> Result<Self, AllocErr> {
         Ok(Self::from(bumpalo::Bump::try_with_capacity(capacity)?))
     }
 
     /// As [`bumpalo::Bump::reset`].
+    ///
+    /// ```
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// let stale: *const u8 = bump.alloc(7);
+    /// bump.reset(); // a read of `stale` is now inside "u8 (reset; born at …)"
+    /// ```
     #[inline(always)]
     pub fn reset(&mut self) {
         self.retire();
@@ -127,6 +158,11 @@ impl Bump {
     }
 
     /// As [`bumpalo::Bump::alloc_layout`]. Reports call the block `[u8]`.
+    ///
+    /// ```
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// let unwritten = bump.alloc_layout(core::alloc::Layout::new::<u64>());
+    /// ```
     #[inline(always)]
     #[track_caller]
     pub fn alloc_layout(&self, layout: Layout) -> NonNull<u8> {
@@ -135,6 +171,11 @@ impl Bump {
     }
 
     /// As [`bumpalo::Bump::try_alloc_layout`].
+    ///
+    /// ```
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert!(bump.try_alloc_layout(core::alloc::Layout::new::<u64>()).is_ok());
+    /// ```
     #[inline(always)]
     #[track_caller]
     pub fn try_alloc_layout(&self, layout: Layout) -> Result<NonNull<u8>, AllocErr> {
@@ -143,6 +184,12 @@ impl Bump {
     }
 
     /// As [`bumpalo::Bump::iter_allocated_chunks`].
+    ///
+    /// ```
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// bump.alloc(7u8);
+    /// assert_eq!(bump.iter_allocated_chunks().count(), 1);
+    /// ```
     pub fn iter_allocated_chunks(&mut self) -> bumpalo::ChunkIter<'_> {
         // SAFETY: no value is borrowed while `self` is borrowed so.
         let _ = unsafe { self.iter_allocated_chunks_raw() };
@@ -151,6 +198,12 @@ impl Bump {
 
     /// As [`bumpalo::Bump::iter_allocated_chunks_raw`]. Under Memcheck the chunks hold copies of the
     /// values, so a write to a chunk does not reach its value.
+    ///
+    /// ```
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// // SAFETY: nothing is allocated meanwhile.
+    /// let bytes: usize = unsafe { bump.iter_allocated_chunks_raw() }.map(|(_, len)| len).sum();
+    /// ```
     ///
     /// # Safety
     ///

@@ -34,6 +34,12 @@ pub struct Block<'memory> {
 
 impl<'memory> Block<'memory> {
     /// Names a value, which stays borrowed so that the name can't outlive it.
+    ///
+    /// ```
+    /// # use grindmark::memcheck;
+    /// # let mut buffer = [0u8; 16];
+    /// let _named = memcheck::Block::new(&buffer, "receive buffer");
+    /// ```
     #[doc(alias = "VALGRIND_CREATE_BLOCK")]
     #[inline(always)]
     pub fn new<T: ?Sized>(value: &'memory T, name: impl Display) -> Self {
@@ -42,6 +48,13 @@ impl<'memory> Block<'memory> {
 
     /// Names memory without borrowing it. Drop the block before the memory is put to another use,
     /// or reports will have the old name.
+    ///
+    /// ```
+    /// # use grindmark::memcheck;
+    /// # let mut buffer = [0u8; 16];
+    /// let _named = memcheck::Block::unbound(&buffer, "receive buffer");
+    /// buffer[0] = 1; // it is not borrowed
+    /// ```
     #[inline(always)]
     pub fn unbound(memory: impl Into<Span>, name: impl Display) -> Self {
         let Span { start, len } = memory.into();
@@ -59,6 +72,12 @@ impl<'memory> Block<'memory> {
     }
 
     /// Takes the name off, as dropping does.
+    ///
+    /// ```
+    /// # use grindmark::memcheck;
+    /// # let mut buffer = [0u8; 16];
+    /// memcheck::Block::new(&buffer, "receive buffer").discard();
+    /// ```
     #[doc(alias = "VALGRIND_DISCARD")]
     #[inline(always)]
     pub fn discard(self) {}

@@ -6,6 +6,14 @@ use crate::sys::codes;
 use crate::{Error, Span};
 
 /// What a check found.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// if let Ok(memcheck::Check::Failed { offset, .. }) = memcheck::check_defined(&buffer) {
+///     println!("byte {offset} was never written");
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Check {
     /// Every byte passed.
@@ -26,6 +34,14 @@ fn check(code: usize, memory: Span) -> Result<Check, Error> {
 }
 
 /// Has Memcheck report an error if any byte of `memory` is off limits.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// if let Ok(check) = memcheck::check_addressable(&buffer) {
+///     assert_eq!(check, memcheck::Check::Passed);
+/// }
+/// ```
 #[doc(alias = "VALGRIND_CHECK_MEM_IS_ADDRESSABLE")]
 #[inline(always)]
 pub fn check_addressable(memory: impl Into<Span>) -> Result<Check, Error> {
@@ -34,6 +50,12 @@ pub fn check_addressable(memory: impl Into<Span>) -> Result<Check, Error> {
 
 /// Has Memcheck report an error if any byte of `memory` is off limits or undefined. A struct's
 /// padding is undefined.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// let _ = memcheck::check_defined(&buffer); // before it is sent
+/// ```
 #[doc(alias = "VALGRIND_CHECK_MEM_IS_DEFINED", alias = "VALGRIND_CHECK_VALUE_IS_DEFINED")]
 #[inline(always)]
 pub fn check_defined(memory: impl Into<Span>) -> Result<Check, Error> {
@@ -43,6 +65,15 @@ pub fn check_defined(memory: impl Into<Span>) -> Result<Check, Error> {
 /// Fills `bits` with the validity of as many bytes from `at`. A set bit is an undefined one.
 ///
 /// If a byte is off limits, this returns [`Error::Unaddressable`] and Memcheck reports nothing.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// let mut bits = [0xff; 16];
+/// if memcheck::get_validity(buffer.as_ptr(), &mut bits).is_ok() {
+///     assert_eq!(bits, [0; 16]);
+/// }
+/// ```
 #[doc(alias = "VALGRIND_GET_VBITS")]
 #[inline]
 pub fn get_validity(at: *const u8, bits: &mut [u8]) -> Result<(), Error> {
@@ -52,6 +83,12 @@ pub fn get_validity(at: *const u8, bits: &mut [u8]) -> Result<(), Error> {
 }
 
 /// Sets the validity of `bits.len()` bytes from `at`: the reverse of [`get_validity`].
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// let _ = memcheck::set_validity(buffer.as_mut_ptr(), &[0xf0]); // four bits are undefined
+/// ```
 #[doc(alias = "VALGRIND_SET_VBITS")]
 #[inline]
 pub fn set_validity(at: *const u8, bits: &[u8]) -> Result<(), Error> {

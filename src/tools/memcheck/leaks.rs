@@ -6,6 +6,11 @@ use crate::request::{ask, ask_unchecked, require};
 use crate::sys::codes;
 
 /// What a leak search writes in the log.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// let _ = memcheck::search_leaks(memcheck::LeakReport::Added); // after each request
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LeakReport {
@@ -28,6 +33,13 @@ pub enum LeakReport {
 }
 
 /// An amount of memory.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// if let Ok(memcheck::Amount { bytes, blocks, .. }) = memcheck::last_leaks().map(|it| it.lost) {
+///     println!("{bytes} bytes in {blocks} blocks are lost");
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Amount {
     /// The blocks' total size.
@@ -37,6 +49,13 @@ pub struct Amount {
 }
 
 /// The totals of a leak search.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// if let Ok(leaks) = memcheck::last_leaks() {
+///     println!("{} bytes are still reachable", leaks.reachable.bytes);
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Leaks {
@@ -51,6 +70,13 @@ pub struct Leaks {
 }
 
 /// Searches for leaks now, and returns the totals for the whole process.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// if let Ok(leaks) = memcheck::search_leaks(memcheck::LeakReport::Summary) {
+///     assert_eq!(leaks.lost.blocks, 0);
+/// }
+/// ```
 #[inline]
 pub fn search_leaks(report: LeakReport) -> Result<Leaks, Error> {
     let arguments = match report {
@@ -67,6 +93,11 @@ pub fn search_leaks(report: LeakReport) -> Result<Leaks, Error> {
 /// The totals of the last leak search, or zeros if there has been none.
 ///
 /// Memcheck skips a search when no heap block is live, and then leaves the totals as they were.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// let lost_bytes = memcheck::last_leaks().map_or(0, |leaks| leaks.lost.bytes);
+/// ```
 #[doc(alias = "VALGRIND_COUNT_LEAKS", alias = "VALGRIND_COUNT_LEAK_BLOCKS")]
 #[inline]
 pub fn last_leaks() -> Result<Leaks, Error> {

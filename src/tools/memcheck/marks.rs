@@ -19,6 +19,13 @@ fn open(code: usize, memory: Span) {
 }
 
 /// Makes any read or write of `memory` an error.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// memcheck::make_no_access(&mut buffer[8..]); // a guard
+/// memcheck::make_undefined(&mut buffer[8..]); // before it is put to another use
+/// ```
 #[doc(alias = "VALGRIND_MAKE_MEM_NOACCESS")]
 #[inline(always)]
 pub fn make_no_access(memory: impl Into<Span>) {
@@ -26,6 +33,12 @@ pub fn make_no_access(memory: impl Into<Span>) {
 }
 
 /// Makes `memory` addressable, and any use of its value before a write an error.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// memcheck::make_undefined(&mut buffer); // it is handed out again
+/// ```
 #[doc(alias = "VALGRIND_MAKE_MEM_UNDEFINED")]
 #[inline(always)]
 pub fn make_undefined(memory: impl Into<Span>) {
@@ -35,6 +48,12 @@ pub fn make_undefined(memory: impl Into<Span>) {
 /// Makes `memory` addressable, and its value fit to use.
 ///
 /// Pass a variable as `&mut`. After a `&`, the compiler may go on with a copy in a register.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// memcheck::make_defined(&mut buffer); // another process has written it
+/// ```
 #[doc(alias = "VALGRIND_MAKE_MEM_DEFINED")]
 #[inline(always)]
 pub fn make_defined(memory: impl Into<Span>) {
@@ -42,6 +61,12 @@ pub fn make_defined(memory: impl Into<Span>) {
 }
 
 /// [`make_defined`], for only those bytes that are addressable already.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// memcheck::make_defined_if_addressable(&mut buffer); // a guard in it stays off limits
+/// ```
 #[doc(alias = "VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE")]
 #[inline(always)]
 pub fn make_defined_if_addressable(memory: impl Into<Span>) {
@@ -50,6 +75,12 @@ pub fn make_defined_if_addressable(memory: impl Into<Span>) {
 
 /// A copy of `value` that counts as defined, while the original stays as it is. A conservative
 /// collector needs one of each word that it scans.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// let (stack_word, heap) = (0usize, 0x1000..0x2000);
+/// assert!(!heap.contains(&memcheck::defined_copy(stack_word)));
+/// ```
 #[inline(always)]
 #[must_use]
 pub fn defined_copy<T: Copy>(value: T) -> T {
@@ -81,6 +112,12 @@ pub fn filled_unseen<T: ?Sized, R>(buffer: &mut T, fill: impl FnOnce(&mut T) -> 
 /// Ignores every thread's invalid reads and writes of `memory` until the guard is dropped.
 ///
 /// Guards do not nest: the first to be dropped ends it for the bytes that they share.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// # let mut buffer = [0u8; 16];
+/// let _ignored = memcheck::ignore_range(&buffer);
+/// ```
 #[doc(alias = "VALGRIND_DISABLE_ADDR_ERROR_REPORTING_IN_RANGE")]
 #[inline(always)]
 pub fn ignore_range(memory: impl Into<Span>) -> RangeIgnored {

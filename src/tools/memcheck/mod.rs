@@ -18,6 +18,11 @@ pub use marks::{
 };
 
 /// Whether the program runs under Memcheck, and not natively or under another tool.
+///
+/// ```
+/// # use grindmark::memcheck;
+/// let rounds = if memcheck::is_running() { 100 } else { 100_000 };
+/// ```
 #[inline(always)]
 #[must_use]
 pub fn is_running() -> bool {

@@ -6,6 +6,11 @@ use crate::request::{ask, ask_unchecked, reaches, require, running};
 use crate::sys::codes;
 
 /// Whether the program runs under Valgrind, with any tool. Valgrind is asked only once.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// let seconds_allowed = if valgrind::is_running() { 500 } else { 10 };
+/// ```
 #[doc(alias = "RUNNING_ON_VALGRIND")]
 #[inline(always)]
 #[must_use]
@@ -14,6 +19,11 @@ pub fn is_running() -> bool {
 }
 
 /// How many Valgrinds deep the program runs: 1, unless Valgrind is running under itself.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// assert_eq!(valgrind::depth().is_ok(), valgrind::is_running());
+/// ```
 #[doc(alias = "RUNNING_ON_VALGRIND")]
 #[inline]
 pub fn depth() -> Result<usize, Error> {
@@ -22,12 +32,24 @@ pub fn depth() -> Result<usize, Error> {
 
 /// The running Valgrind's version, or `None` if its executable can't be read. A request that needs
 /// a newer one is then made all the same.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// if let Ok(Some(version)) = valgrind::version() {
+///     println!("under Valgrind {version}");
+/// }
+/// ```
 #[inline]
 pub fn version() -> Result<Option<Version>, Error> {
     require(Valgrind, 0).map(|()| running::version())
 }
 
 /// Whether the tool has replaced `malloc`. It needs Valgrind 3.27.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// let tool_sees_the_heap = valgrind::replaces_malloc() == Ok(true);
+/// ```
 #[doc(alias = "VALGRIND_REPLACES_MALLOC")]
 #[inline]
 pub fn replaces_malloc() -> Result<bool, Error> {
@@ -37,6 +59,13 @@ pub fn replaces_malloc() -> Result<bool, Error> {
 
 /// The tool's name, in `buffer`. It is cut if it does not fit with a byte to spare. It needs
 /// Valgrind 3.27.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// if let Ok(name) = valgrind::tool_name(&mut [0; 32]) {
+///     println!("under {name}");
+/// }
+/// ```
 #[doc(alias = "VALGRIND_GET_TOOLNAME")]
 #[inline]
 pub fn tool_name(buffer: &mut [u8]) -> Result<&str, Error> {
@@ -48,6 +77,14 @@ pub fn tool_name(buffer: &mut [u8]) -> Result<&str, Error> {
 }
 
 /// The `FILE:LINE` of the code at `address`, in `buffer`, if Valgrind knows it.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// fn collect() {}
+/// if let Ok(Some(place)) = valgrind::source_location(collect as *const (), &mut [0; 64]) {
+///     println!("collect is at {place}");
+/// }
+/// ```
 #[doc(alias = "VALGRIND_MAP_IP_TO_SRCLOC")]
 #[inline]
 pub fn source_location(address: *const (), buffer: &mut [u8; 64]) -> Result<Option<&str>, Error> {

@@ -6,6 +6,13 @@ use crate::request::{ask, tell};
 use crate::sys::{Slot, codes};
 
 /// Says that `code` has been rewritten, so that Valgrind translates it again before it next runs.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// let mut code = [0x90, 0xc3];
+/// code[0] = 0xcc;
+/// valgrind::discard_translations(&code);
+/// ```
 #[doc(alias = "VALGRIND_DISCARD_TRANSLATIONS")]
 #[inline(always)]
 pub fn discard_translations(code: impl Into<Span>) {
@@ -17,6 +24,14 @@ pub fn discard_translations(code: impl Into<Span>) {
 ///
 /// Without it, Memcheck takes a switch to a nearby stack for a huge frame, and marks everything
 /// between the two.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// struct Coroutine {
+///     registration: valgrind::Stack, // first, so that it ends before the memory is freed
+///     memory: Vec<u8>,
+/// }
+/// ```
 #[doc(alias = "VALGRIND_STACK_DEREGISTER")]
 #[derive(Debug)]
 #[must_use = "Valgrind forgets the stack as soon as this is dropped"]
@@ -24,6 +39,12 @@ pub struct Stack(Slot<usize>);
 
 impl Stack {
     /// Registers `memory` as a stack.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// let memory = vec![0u8; 1 << 16];
+    /// let _stack = valgrind::Stack::register(&memory[..]);
+    /// ```
     #[doc(alias = "VALGRIND_STACK_REGISTER")]
     #[inline]
     pub fn register(memory: impl Into<Span>) -> Self {
@@ -31,6 +52,13 @@ impl Stack {
     }
 
     /// Says that the stack has moved or grown.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// let memory = vec![0u8; 1 << 16];
+    /// let mut stack = valgrind::Stack::register(&memory[1 << 15..]);
+    /// stack.change(&memory[..]);
+    /// ```
     #[doc(alias = "VALGRIND_STACK_CHANGE")]
     #[inline]
     pub fn change(&mut self, memory: impl Into<Span>) {

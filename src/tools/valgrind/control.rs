@@ -10,6 +10,12 @@ use crate::{Error, Span};
 /// Runs a command of Valgrind's gdb monitor, such as `c"who_points_at 0x4a5b040"`. Its output
 /// goes to the log. Returns whether the command was recognised.
 ///
+/// ```
+/// # use grindmark::valgrind;
+/// // SAFETY: the command only prints.
+/// let _ = unsafe { valgrind::monitor_command(c"v.info n_errs_found") };
+/// ```
+///
 /// # Safety
 ///
 /// Some commands end the program or read any address, so the caller answers for the command.
@@ -23,6 +29,12 @@ pub unsafe fn monitor_command(command: &CStr) -> Result<bool, Error> {
 
 /// Changes one of the options that `valgrind --help-dyn-options` lists, such as
 /// `c"--leak-check=full"`. Valgrind may keep the pointer.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// // SAFETY: the option only changes what is printed.
+/// let _ = unsafe { valgrind::change_option(c"--leak-check=full") };
+/// ```
 ///
 /// # Safety
 ///
@@ -60,6 +72,13 @@ native_calls! {
 
 /// For Wine: reads the PDB debug information of the PE image at `image`, which was moved by `delta`.
 ///
+/// ```no_run
+/// # use grindmark::valgrind;
+/// # let (descriptor, image) = (3, [0u8; 4096]);
+/// // SAFETY: the loader has just mapped that file there.
+/// let _ = unsafe { valgrind::load_pdb_debuginfo(descriptor, &image, 0) };
+/// ```
+///
 /// # Safety
 ///
 /// `descriptor` is open on that image's file, and the image is mapped there.
@@ -77,6 +96,13 @@ pub unsafe fn load_pdb_debuginfo(
 }
 
 /// For a Valgrind that runs under another: tells the outer one where its threads' states are.
+///
+/// ```no_run
+/// # use grindmark::valgrind;
+/// # let threads = core::ptr::null();
+/// // SAFETY: this program is a Valgrind, and that is its array of threads.
+/// let _ = unsafe { valgrind::inner_threads(threads) };
+/// ```
 ///
 /// # Safety
 ///

@@ -7,6 +7,13 @@ use crate::sys::codes;
 use crate::tools::guard::{ThisThread, guard};
 
 /// How many errors the tool has found so far, in all threads. Suppressed ones don't count.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// if valgrind::error_count().is_ok_and(|count| count > 0) {
+///     eprintln!("the heap may be corrupt from here on");
+/// }
+/// ```
 #[doc(alias = "VALGRIND_COUNT_ERRORS")]
 #[inline]
 pub fn error_count() -> Result<usize, Error> {
@@ -14,6 +21,11 @@ pub fn error_count() -> Result<usize, Error> {
 }
 
 /// Ignores this thread's errors until the guard is dropped. Guards nest.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// let _quiet = valgrind::disable_errors(); // while a crash handler dumps the heap
+/// ```
 #[doc(alias = "VALGRIND_DISABLE_ERROR_REPORTING")]
 #[inline(always)]
 pub fn disable_errors() -> ErrorsDisabled {

@@ -7,6 +7,13 @@ use crate::request::unaligned;
 use crate::sys::codes;
 
 /// What a new block holds.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// # let arena = vec![0u8; 256];
+/// valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Zeroed); // as `calloc`
+/// # valgrind::freelike_block(arena.as_ptr(), 0);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Contents {
     /// Nothing yet: Memcheck reports a use of it before a write.
@@ -20,6 +27,13 @@ pub enum Contents {
 ///
 /// Blocks must not overlap each other: Memcheck stops at its next leak search if they do. A
 /// [`Tracker`](crate::Tracker) checks that for you.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// # let arena = vec![0u8; 256];
+/// valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined);
+/// # valgrind::freelike_block(arena.as_ptr(), 0);
+/// ```
 #[doc(alias = "VALGRIND_MALLOCLIKE_BLOCK")]
 #[inline(always)]
 pub fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: Contents) {
@@ -29,6 +43,14 @@ pub fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: Content
 }
 
 /// Changes the size of a block from [`malloclike_block`] where it stands. `block` has the old size.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// # let arena = vec![0u8; 256];
+/// # valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined);
+/// valgrind::resize_block(&arena[..24], 40, 0);
+/// # valgrind::freelike_block(arena.as_ptr(), 0);
+/// ```
 #[doc(alias = "VALGRIND_RESIZEINPLACE_BLOCK")]
 #[inline(always)]
 pub fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u16) {
@@ -37,6 +59,13 @@ pub fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u16) {
 }
 
 /// Frees the block from [`malloclike_block`] that starts at `at`.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// # let arena = vec![0u8; 256];
+/// # valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined);
+/// valgrind::freelike_block(arena.as_ptr(), 0);
+/// ```
 #[doc(alias = "VALGRIND_FREELIKE_BLOCK")]
 #[inline(always)]
 pub fn freelike_block(at: *const u8, red_zone: u16) {

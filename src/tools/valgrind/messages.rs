@@ -20,6 +20,11 @@ pub fn print(message: impl Display) {
 }
 
 /// [`print()`], followed by the current stack.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// valgrind::print_backtrace("the heap grows here");
+/// ```
 #[doc(alias = "VALGRIND_PRINTF_BACKTRACE")]
 #[inline(always)]
 pub fn print_backtrace(message: impl Display) {

@@ -10,6 +10,13 @@ use crate::sys::{self, Slot, codes};
 use crate::{Error, Span};
 
 /// What a pool's chunks are for.
+///
+/// ```
+/// # use grindmark::valgrind;
+/// use valgrind::{Contents, Pool, PoolKind};
+///
+/// let superblocks = Pool::with_options(0, Contents::Undefined, PoolKind::MetaAutoFree);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PoolKind {
@@ -49,6 +56,11 @@ pub struct Pool {
 
 impl Pool {
     /// A plain pool with no red zones, whose chunks start undefined.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// let chunks = valgrind::Pool::new();
+    /// ```
     #[doc(alias = "VALGRIND_CREATE_MEMPOOL")]
     #[inline]
     #[must_use]
@@ -58,6 +70,13 @@ impl Pool {
 
     /// A pool that makes `red_zone` bytes on each side of a chunk off limits. The allocator must
     /// set those bytes aside.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// use valgrind::{Contents, Pool, PoolKind};
+    ///
+    /// let guarded = Pool::with_options(16, Contents::Zeroed, PoolKind::Plain);
+    /// ```
     #[doc(alias = "VALGRIND_CREATE_MEMPOOL_EXT")]
     #[inline]
     #[must_use]
@@ -74,6 +93,13 @@ impl Pool {
     }
 
     /// Announces a chunk. Valgrind can't hold one at null or of 4 GiB and more: it is left out.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// # let arena = vec![0u8; 256];
+    /// # let mut pool = valgrind::Pool::new();
+    /// pool.alloc(&arena[..24]);
+    /// ```
     #[doc(alias = "VALGRIND_MEMPOOL_ALLOC")]
     #[inline(always)]
     pub fn alloc(&self, chunk: impl Into<Span>) {
@@ -85,6 +111,14 @@ impl Pool {
     }
 
     /// Frees the chunk that starts at `at`.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// # let arena = vec![0u8; 256];
+    /// # let mut pool = valgrind::Pool::new();
+    /// pool.alloc(&arena[..24]);
+    /// pool.free(arena.as_ptr());
+    /// ```
     #[doc(alias = "VALGRIND_MEMPOOL_FREE")]
     #[inline(always)]
     pub fn free(&self, at: *const u8) {
@@ -93,6 +127,15 @@ impl Pool {
 
     /// Frees every chunk outside `keep`. Memcheck gets the size of a chunk wrong if `keep` cuts
     /// through it.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// # let arena = vec![0u8; 256];
+    /// # let mut pool = valgrind::Pool::new();
+    /// pool.alloc(&arena[..24]);
+    /// pool.alloc(&arena[24..48]);
+    /// pool.trim(&arena[..24]); // the second is freed
+    /// ```
     #[doc(alias = "VALGRIND_MEMPOOL_TRIM")]
     #[inline(always)]
     pub fn trim(&self, keep: impl Into<Span>) {
@@ -102,6 +145,14 @@ impl Pool {
 
     /// Gives the chunk at `from` a new place and size. No byte becomes more or less accessible,
     /// and the time taken grows with the number of chunks in the pool.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// # let arena = vec![0u8; 256];
+    /// # let mut pool = valgrind::Pool::new();
+    /// pool.alloc(&arena[..24]);
+    /// pool.change(arena.as_ptr(), &arena[64..88]);
+    /// ```
     #[doc(alias = "VALGRIND_MEMPOOL_CHANGE")]
     #[inline(always)]
     pub fn change(&self, from: *const u8, to: impl Into<Span>) {
@@ -113,6 +164,12 @@ impl Pool {
     }
 
     /// Gives the pool a new anchor. A `Pool` can be moved without this.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// # let mut pool = valgrind::Pool::new();
+    /// pool.reanchor();
+    /// ```
     #[doc(alias = "VALGRIND_MOVE_MEMPOOL")]
     #[inline]
     pub fn reanchor(&mut self) {
@@ -124,6 +181,12 @@ impl Pool {
     }
 
     /// Whether the tool knows this pool. Only Memcheck keeps pools.
+    ///
+    /// ```
+    /// # use grindmark::valgrind;
+    /// # let mut pool = valgrind::Pool::new();
+    /// assert_ne!(pool.exists(), Ok(false));
+    /// ```
     #[doc(alias = "VALGRIND_MEMPOOL_EXISTS")]
     #[inline]
     pub fn exists(&self) -> Result<bool, Error> {

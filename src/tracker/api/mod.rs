@@ -66,6 +66,12 @@ impl Tracker {
     /// them, an overrun into a live neighbour goes unseen.
     ///
     /// The allocator sets those bytes aside, as the example of [`red_zone`](Self::red_zone) shows.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// let tracker = Tracker::with_red_zone(16);
+    /// let room_for_a_pair = 24 + 2 * tracker.red_zone();
+    /// ```
     #[inline(always)]
     #[must_use]
     pub const fn with_red_zone(bytes: u16) -> Self {

@@ -140,6 +140,18 @@ impl Tracker {
     /// Ends a move: the old place is now a dead object. Its bytes close, except those that
     /// [`expose`](Self::expose) or an [access](Self::access) has opened. See
     /// [`begin_move`](Self::begin_move) for an example.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// let to = start.wrapping_add(64);
+    /// let moving = tracker.begin_move(start, to);
+    /// unsafe { start.copy_to(to, 24) };
+    /// tracker.end_move(moving);
+    /// ```
     #[inline(always)]
     pub fn end_move(&self, moving: Move) {
         end!(moving);

@@ -31,6 +31,16 @@ impl Tracker {
 
     /// Opens bytes, as undefined, for objects that will be written and then adopted. They stay open
     /// until they are allocated or their range is reset. [`adopt`](Self::adopt) has an example.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// tracker.reserve(start, 1024); // a thread's own allocation buffer
+    /// unsafe { start.write_bytes(7, 24) };
+    /// tracker.adopt(start, 24, Name::from_static("Pair"));
+    /// ```
     #[inline(always)]
     pub fn reserve(&self, at: *const u8, len: usize) {
         perform!(self, Op::Expose(Span::new(at, len), Mark::Undefined));
@@ -123,6 +133,15 @@ impl Tracker {
 
     /// Ends an access. Its bytes close, except those that are still open for another reason. See
     /// [`begin_access`](Self::begin_access) for an example.
+    ///
+    /// ```
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// let access = tracker.begin_access(start, 8);
+    /// unsafe { start.write(0xdd) };
+    /// tracker.end_access(access);
+    /// ```
     #[inline(always)]
     pub fn end_access(&self, access: Access) {
         drop(access);

@@ -10,6 +10,14 @@ pub use vec::Vec;
 use super::Bump;
 
 /// A collection that can be made in an arena from an iterator.
+///
+/// ```
+/// # use grindmark::bumpalo::collections::Vec;
+/// # let mut bump = grindmark::bumpalo::Bump::new();
+/// use grindmark::bumpalo::collections::FromIteratorIn;
+///
+/// let digits: Vec<u8> = FromIteratorIn::from_iter_in(0..10, &bump);
+/// ```
 pub trait FromIteratorIn<'bump, Item> {
     /// Makes it.
     #[track_caller]
@@ -17,6 +25,14 @@ pub trait FromIteratorIn<'bump, Item> {
 }
 
 /// [`Iterator::collect`], into an arena.
+///
+/// ```
+/// # use grindmark::bumpalo::collections::Vec;
+/// # let mut bump = grindmark::bumpalo::Bump::new();
+/// use grindmark::bumpalo::collections::CollectIn;
+///
+/// let digits: Vec<u8> = (0..10).collect_in(&bump);
+/// ```
 pub trait CollectIn: Iterator + Sized {
     /// Collects the items into a collection in `bump`.
     #[track_caller]

@@ -11,6 +11,13 @@ use crate::bumpalo::Bump;
 use crate::bumpalo::allocator::Named;
 
 /// As [`bumpalo::collections::String`], with its more common methods.
+///
+/// ```
+/// # use grindmark::bumpalo::collections::String;
+/// # let mut bump = grindmark::bumpalo::Bump::new();
+/// let mut text = String::from_str_in("pair", &bump);
+/// text.push('s');
+/// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct String<'bump>(
     /// Always UTF-8.
@@ -19,12 +26,24 @@ pub struct String<'bump>(
 
 impl<'bump> String<'bump> {
     /// An empty string in `bump`.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert!(String::new_in(&bump).is_empty());
+    /// ```
     #[track_caller]
     pub fn new_in(bump: &'bump Bump) -> Self {
         Self::with_capacity_in(0, bump)
     }
 
     /// An empty string in `bump`, with room for `capacity` bytes.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert!(String::with_capacity_in(64, &bump).capacity() >= 64);
+    /// ```
     #[track_caller]
     pub fn with_capacity_in(capacity: usize, bump: &'bump Bump) -> Self {
         Self(Vec(allocator_api2::vec::Vec::with_capacity_in(
@@ -34,6 +53,12 @@ impl<'bump> String<'bump> {
     }
 
     /// A copy of `text` in `bump`.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert_eq!(String::from_str_in("pair", &bump).len(), 4);
+    /// ```
     #[track_caller]
     pub fn from_str_in(text: &str, bump: &'bump Bump) -> Self {
         let mut string = Self::with_capacity_in(text.len(), bump);
@@ -42,6 +67,12 @@ impl<'bump> String<'bump> {
     }
 
     /// A string of `characters` in `bump`.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert_eq!(String::from_iter_in('a'..='c', &bump).as_str(), "abc");
+    /// ```
     #[track_caller]
     pub fn from_iter_in(characters: impl IntoIterator<Item = char>, bump: &'bump Bump) -> Self {
         let mut string = Self::new_in(bump);
@@ -50,18 +81,39 @@ impl<'bump> String<'bump> {
     }
 
     /// Takes `bytes` as a string, if they are UTF-8.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert!(String::from_utf8(Vec::from_iter_in([0xff], &bump)).is_err());
+    /// ```
     pub fn from_utf8(bytes: Vec<'bump, u8>) -> Result<Self, str::Utf8Error> {
         str::from_utf8(&bytes)?;
         Ok(Self(bytes))
     }
 
     /// The arena that it is in.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// let beside_it = text.bump().alloc(7);
+    /// ```
     #[must_use]
     pub fn bump(&self) -> &'bump Bump {
         self.0.bump()
     }
 
     /// The text.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// assert_eq!(text.as_str(), "pair");
+    /// ```
     #[must_use]
     pub fn as_str(&self) -> &str {
         // SAFETY: the bytes are always UTF-8.
@@ -69,6 +121,14 @@ impl<'bump> String<'bump> {
     }
 
     /// The text, to change it in place.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.as_mut_str().make_ascii_uppercase();
+    /// assert_eq!(text.as_str(), "PAIR");
+    /// ```
     #[must_use]
     pub fn as_mut_str(&mut self) -> &mut str {
         // SAFETY: the bytes are always UTF-8.
@@ -76,6 +136,13 @@ impl<'bump> String<'bump> {
     }
 
     /// The text, for as long as the arena lasts.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// assert_eq!(text.into_bump_str(), "pair");
+    /// ```
     #[must_use]
     pub fn into_bump_str(self) -> &'bump str {
         // SAFETY: the bytes are always UTF-8.
@@ -83,48 +150,118 @@ impl<'bump> String<'bump> {
     }
 
     /// The bytes.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// assert_eq!(text.into_bytes()[0], b'p');
+    /// ```
     #[must_use]
     pub fn into_bytes(self) -> Vec<'bump, u8> {
         self.0
     }
 
     /// How many bytes it has room for.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// assert!(text.capacity() >= text.len());
+    /// ```
     #[must_use]
     pub fn capacity(&self) -> usize {
         self.0.capacity()
     }
 
     /// Makes room for `more` bytes.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.reserve(60);
+    /// assert!(text.capacity() >= 64);
+    /// ```
     pub fn reserve(&mut self, more: usize) {
         self.0.reserve(more);
     }
 
     /// Makes room for exactly `more` bytes.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.reserve_exact(60);
+    /// assert!(text.capacity() >= 64);
+    /// ```
     pub fn reserve_exact(&mut self, more: usize) {
         self.0.reserve_exact(more);
     }
 
     /// Gives up the room that it does not use.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.shrink_to_fit();
+    /// assert_eq!(text.capacity(), text.len());
+    /// ```
     pub fn shrink_to_fit(&mut self) {
         self.0.shrink_to_fit();
     }
 
     /// Adds a character.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.push('s');
+    /// assert_eq!(text.as_str(), "pairs");
+    /// ```
     pub fn push(&mut self, character: char) {
         self.push_str(character.encode_utf8(&mut [0; 4]));
     }
 
     /// Adds text.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.push_str("ed");
+    /// assert_eq!(text.as_str(), "paired");
+    /// ```
     pub fn push_str(&mut self, text: &str) {
         self.0.extend_from_slice(text.as_bytes());
     }
 
     /// Inserts a character at a byte offset. Panics if that is inside another, or past the end.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.insert(0, 'a');
+    /// assert_eq!(text.as_str(), "apair");
+    /// ```
     pub fn insert(&mut self, at: usize, character: char) {
         self.insert_str(at, character.encode_utf8(&mut [0; 4]));
     }
 
     /// [`insert`](Self::insert), for text.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.insert_str(0, "re");
+    /// assert_eq!(text.as_str(), "repair");
+    /// ```
     pub fn insert_str(&mut self, at: usize, text: &str) {
         assert!(self.is_char_boundary(at));
         self.push_str(text);
@@ -132,6 +269,13 @@ impl<'bump> String<'bump> {
     }
 
     /// Removes the last character.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// assert_eq!(text.pop(), Some('r'));
+    /// ```
     pub fn pop(&mut self) -> Option<char> {
         let last = self.chars().next_back()?;
         self.truncate(self.len() - last.len_utf8());
@@ -139,6 +283,13 @@ impl<'bump> String<'bump> {
     }
 
     /// Removes the character at a byte offset. Panics if none starts there.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// assert_eq!(text.remove(0), 'p');
+    /// ```
     pub fn remove(&mut self, at: usize) -> char {
         let character =
             self[at..].chars().next().expect("there is no character at the string's end");
@@ -147,6 +298,14 @@ impl<'bump> String<'bump> {
     }
 
     /// Keeps the characters that `is_kept` picks.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.retain(|it| it != 'i');
+    /// assert_eq!(text.as_str(), "par");
+    /// ```
     pub fn retain(&mut self, mut is_kept: impl FnMut(char) -> bool) {
         /// If `is_kept` panics, the string ends after the characters that were kept.
         struct Kept<'a, 'bump>(&'a mut Vec<'bump, u8>, usize);
@@ -170,18 +329,41 @@ impl<'bump> String<'bump> {
 
     /// Gives the characters in a range of bytes, which are removed when the iterator is dropped. Panics
     /// if the range cuts a character, or is out of bounds.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.drain(..1);
+    /// assert_eq!(text.as_str(), "air");
+    /// ```
     pub fn drain(&mut self, range: impl RangeBounds<usize>) -> Drain<'_, 'bump> {
         let whole = self.checked(range);
         Drain { rest: whole.clone(), whole, string: self }
     }
 
     /// Puts `text` in the place of a range of bytes. Panics as [`drain`](Self::drain) does.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.replace_range(..1, "ch");
+    /// assert_eq!(text.as_str(), "chair");
+    /// ```
     pub fn replace_range(&mut self, range: impl RangeBounds<usize>, text: &str) {
         let range = self.checked(range);
         self.0.splice(range, text.bytes());
     }
 
     /// Moves the text from a byte offset on into a new string. Panics if that cuts a character.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// assert_eq!(text.split_off(1).as_str(), "air");
+    /// ```
     #[must_use]
     pub fn split_off(&mut self, at: usize) -> Self {
         assert!(self.is_char_boundary(at));
@@ -195,12 +377,28 @@ impl<'bump> String<'bump> {
     }
 
     /// Keeps the first `len` bytes. Panics if that cuts a character.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.truncate(2);
+    /// assert_eq!(text.as_str(), "pa");
+    /// ```
     pub fn truncate(&mut self, len: usize) {
         assert!(len >= self.len() || self.is_char_boundary(len));
         self.0.truncate(len);
     }
 
     /// Empties it.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::String;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut text = String::from_str_in("pair", &bump);
+    /// text.clear();
+    /// assert_eq!(text.as_str(), "");
+    /// ```
     pub fn clear(&mut self) {
         self.0.clear();
     }
@@ -298,6 +496,13 @@ impl fmt::Display for String<'_> {
 }
 
 /// The characters that [`String::drain`] removes.
+///
+/// ```
+/// # use grindmark::bumpalo::collections::String;
+/// # let mut bump = grindmark::bumpalo::Bump::new();
+/// # let mut text = String::from_str_in("pair", &bump);
+/// assert_eq!(text.drain(1..).next(), Some('a'));
+/// ```
 #[derive(Debug)]
 pub struct Drain<'a, 'bump> {
     string: &'a mut String<'bump>,

@@ -9,23 +9,48 @@ use crate::bumpalo::allocator::Named;
 use crate::bumpalo::{Bump, boxed};
 
 /// As [`bumpalo::collections::Vec`]. It dereferences to a vector with the standard one's methods.
+///
+/// ```
+/// # use grindmark::bumpalo::collections::Vec;
+/// # let mut bump = grindmark::bumpalo::Bump::new();
+/// let mut numbers = Vec::new_in(&bump);
+/// numbers.push(7); // its buffer is named `[i32]`
+/// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Vec<'bump, T>(pub(super) vec::Vec<T, Named<'bump>>);
 
 impl<'bump, T> Vec<'bump, T> {
     /// An empty vector in `bump`.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert!(Vec::<u8>::new_in(&bump).is_empty());
+    /// ```
     #[track_caller]
     pub fn new_in(bump: &'bump Bump) -> Self {
         Self::with_capacity_in(0, bump)
     }
 
     /// An empty vector in `bump`, with room for `capacity` items.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert!(Vec::<u8>::with_capacity_in(64, &bump).capacity() >= 64);
+    /// ```
     #[track_caller]
     pub fn with_capacity_in(capacity: usize, bump: &'bump Bump) -> Self {
         Self(vec::Vec::with_capacity_in(capacity, Named::new(bump, Name::of::<[T]>())))
     }
 
     /// A vector of `items` in `bump`.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// assert_eq!(Vec::from_iter_in(1..=3, &bump), [1, 2, 3]);
+    /// ```
     #[track_caller]
     pub fn from_iter_in(items: impl IntoIterator<Item = T>, bump: &'bump Bump) -> Self {
         let mut vector = Self::new_in(bump);
@@ -34,18 +59,40 @@ impl<'bump, T> Vec<'bump, T> {
     }
 
     /// The arena that it is in.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
+    /// let beside_it = numbers.bump().alloc(7);
+    /// ```
     #[must_use]
     pub fn bump(&self) -> &'bump Bump {
         self.0.allocator().0
     }
 
     /// Moves the items from `at` on into a new vector.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
+    /// assert_eq!(numbers.split_off(1), [2, 3]);
+    /// ```
     #[must_use]
     pub fn split_off(&mut self, at: usize) -> Self {
         Self(self.0.split_off(at))
     }
 
     /// Adds copies of `items`.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
+    /// numbers.extend_from_slice_copy(&[4]);
+    /// assert_eq!(numbers, [1, 2, 3, 4]);
+    /// ```
     pub fn extend_from_slice_copy(&mut self, items: &[T])
     where
         T: Copy,
@@ -54,18 +101,39 @@ impl<'bump, T> Vec<'bump, T> {
     }
 
     /// The items, for as long as the arena lasts. They are never dropped.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
+    /// assert_eq!(numbers.into_bump_slice(), [1, 2, 3]);
+    /// ```
     #[must_use]
     pub fn into_bump_slice(self) -> &'bump [T] {
         self.into_bump_slice_mut()
     }
 
     /// [`into_bump_slice`](Self::into_bump_slice), to change them.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
+    /// numbers.into_bump_slice_mut().reverse();
+    /// ```
     #[must_use]
     pub fn into_bump_slice_mut(self) -> &'bump mut [T] {
         self.0.leak()
     }
 
     /// The items, in a box that drops them.
+    ///
+    /// ```
+    /// # use grindmark::bumpalo::collections::Vec;
+    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
+    /// assert_eq!(numbers.into_boxed_slice().len(), 3);
+    /// ```
     #[must_use]
     pub fn into_boxed_slice(self) -> boxed::Box<'bump, [T]> {
         // SAFETY: the items are valid, and no one else's, for as long as the arena lasts.
