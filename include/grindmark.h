@@ -13,7 +13,7 @@
  *
  * No call uses malloc, changes errno or writes the allocator's memory. Any thread may make them, also
  * from a signal handler. The allocator's own mistakes, such as a double free, are Memcheck errors. So
- * is a null, deleted or unknown handle. */
+ * is a null, deleted or unknown handle, except that a move or an access may end after its tracker has. */
 #ifndef GRINDMARK_H
 #define GRINDMARK_H
 
@@ -126,7 +126,7 @@ GRINDMARK_INLINE_ void grindmark_end_remap(grindmark_tracker *tracker, const voi
 #define grindmark_adopt(tracker, at, size, name) grindmark_adopt_from(tracker, at, size, name, GRINDMARK_HERE)
 
 /* The same three, born at `site`. An allocator's own macro can pass its GRINDMARK_HERE down to them,
- * and generated code can call them by address. The text must not change while it is in use. */
+ * and generated code can call them by address. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_alloc_from(grindmark_tracker *tracker, const void *at, size_t size,
                                             grindmark_name name, const char *site);

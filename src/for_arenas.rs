@@ -4,9 +4,10 @@
 //! own, as regions can only nest within one copy of this library. The two may be of any releases, so a
 //! table that changes gets a new number in its symbol. `cli/arenas/tracker.rs` declares it again.
 
+use core::sync::atomic::AtomicUsize;
 use core::{slice, str};
 
-use crate::{Name, Tracker, Unreachable, memcheck};
+use crate::{Name, Tracker, Unreachable, memcheck, sys};
 
 /// The second has red zones.
 static TRACKERS: [Tracker; 2] = [Tracker::new(), Tracker::with_red_zone(16)];
@@ -22,7 +23,7 @@ struct NameWords(usize, usize);
 struct Table {
     is_running: extern "C" fn() -> bool,
     name: unsafe extern "C" fn(Text, Text, u32) -> NameWords,
-    add_region: extern "C" fn(bool, *const u8, usize, bool),
+    add_region: extern "C" fn(bool, *const u8, usize),
     remove_region: extern "C" fn(bool, *const u8),
     reset_region: extern "C" fn(bool, *const u8),
     alloc: unsafe extern "C" fn(bool, *const u8, usize, NameWords),
@@ -66,9 +67,18 @@ unsafe extern "C" fn name(text: Text, file: Text, line: u32) -> NameWords {
     NameWords(start, len)
 }
 
-extern "C" fn add_region(is_padded: bool, start: *const u8, len: usize, can_leak: bool) {
-    let unreachable = if can_leak { Unreachable::Leak } else { Unreachable::Garbage };
-    tracker(is_padded).add_region_with(start, len, unreachable);
+extern "C" fn add_region(is_padded: bool, start: *const u8, len: usize) {
+    static REGIONS: AtomicUsize = AtomicUsize::new(0);
+    tracker(is_padded).add_region_with(start, len, Unreachable::Garbage);
+    if sys::count(&REGIONS) == 0 {
+        sys::os::at_exit(before_the_last_leak_search);
+    }
+}
+
+/// An arena is lost only if nothing points at any of its values. Memcheck can tell that once its chunks
+/// are plain heap blocks again.
+extern "C" fn before_the_last_leak_search() {
+    crate::tracker::hand_back_for_good(&TRACKERS);
 }
 
 extern "C" fn remove_region(is_padded: bool, start: *const u8) {

@@ -22,8 +22,10 @@ pub type Word = *const c_char;
 /// A name that C has been given, or that name as born at one place of the C source.
 struct Known {
     word: Word,
-    /// The `FILE:LINE` that a macro has passed, or null. It is only compared.
+    /// The `FILE:LINE` that a macro has passed, or null.
     site: *const c_char,
+    /// The text that was there. Another library may since have been loaded at that address.
+    site_text: &'static [u8],
     name: Name,
     next: *mut Known,
 }
@@ -50,7 +52,7 @@ fn find(word: Word, site: *const c_char) -> Option<Name> {
     let mut next = bucket(word, site).load(Acquire);
     // SAFETY: a list holds only entries of `ALL`, which are never changed or deleted.
     while let Some(known) = unsafe { next.as_ref() } {
-        if known.word == word && known.site == site {
+        if known.word == word && known.site == site && starts_with(site, known.site_text) {
             return Some(known.name);
         }
         next = known.next;
@@ -58,8 +60,25 @@ fn find(word: Word, site: *const c_char) -> Option<Name> {
     None
 }
 
+/// Compares by words, as Memcheck's own `memcmp` goes byte by byte.
+#[inline(always)]
+fn starts_with(string: *const c_char, text: &[u8]) -> bool {
+    let Some(last) = text.len().checked_sub(4) else { return true };
+    // SAFETY: `string` has not ended before `at`, as it is equal so far, and it once was as long as `text`.
+    let is_same = |at| unsafe {
+        let word = |start: *const u8| start.add(at).cast::<u32>().read_unaligned();
+        word(string.cast()) == word(text.as_ptr())
+    };
+    (0..last).step_by(4).all(is_same) && is_same(last)
+}
+
 fn remember(word: Word, site: *const c_char, name: Name) {
-    let known = ALL.add(Known { word, site, name, next: ptr::null_mut() });
+    let text = (!site.is_null() && !for_c::has_birthplace(name_of(word)))
+        .then(|| arguments::string(site))
+        .flatten();
+    let text = text.and_then(|it| core::str::from_utf8(it).ok());
+    let site_text = text.map_or("", |it| for_c::text_of(Name::new(it))).as_bytes();
+    let known = ALL.add(Known { word, site, site_text, name, next: ptr::null_mut() });
     let _ = bucket(word, site).fetch_update(Release, Relaxed, |first| {
         // SAFETY: no other thread has the entry until it is in the list.
         unsafe { known.as_mut() }?.next = first;

@@ -95,11 +95,13 @@ extern "C" fn grindmark_call_end_access(_: *mut Tracker, room: *mut Room) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn grindmark_call_begin_remap(_: *mut Tracker, start: *const u8, len: usize) {
+extern "C" fn grindmark_call_begin_remap(handle: *mut Tracker, start: *const u8, len: usize) {
+    let _ = tracker(handle);
     for_c::begin_remap(start, len);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn grindmark_call_end_remap(_: *mut Tracker, start: *const u8, len: usize) {
+extern "C" fn grindmark_call_end_remap(handle: *mut Tracker, start: *const u8, len: usize) {
+    let _ = tracker(handle);
     for_c::end_remap(start, len);
 }

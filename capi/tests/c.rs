@@ -73,6 +73,12 @@ fn objects_are_born_at_their_c_line_or_at_a_scripts() {
 }
 
 #[test]
+fn a_site_is_known_by_its_text_and_not_only_by_its_address() {
+    let [read] = run(&PROGRAM, "plugins").expect();
+    read.has(&["Pair (reset; born at other.c:2)"]);
+}
+
+#[test]
 fn verify_takes_a_decoder_and_roots() {
     let [field, root, decoded_root] = run(&PROGRAM, "dangling").expect();
     field.has(&[": 4 bytes inside Strong, points at Target, which was freed"]);

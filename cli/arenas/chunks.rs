@@ -5,8 +5,8 @@
 //! | slack, with padding | objects: a region of garbage | footer: one object, in a region of its own |
 //! ```
 //!
-//! Memcheck leaves a heap block that holds objects out of its leak search. So the footer is an object
-//! that can leak, and a lost arena is still found.
+//! Memcheck leaves a heap block that holds objects out of its leak search. So the footer is an object,
+//! whose links are then followed. The library hands all chunks back at exit, for a lost arena to be found.
 
 use core::alloc::Layout;
 use core::panic::Location;
@@ -15,14 +15,14 @@ use super::IS_PADDED;
 use super::objects::{RED_ZONE, announce, apart};
 use super::std::alloc;
 use super::std::sync::{Mutex, PoisonError};
-use super::tracker::table;
+use super::tracker::{Table, table};
 
 const HELD_BYTES: usize = 16 << 20;
 const HELD_CHUNKS: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Chunk {
-    footer: usize,
+    start: usize,
     footer_size: usize,
     layout: Layout,
 }
@@ -57,16 +57,21 @@ pub unsafe fn new_chunk<F>(layout: Layout) -> *mut u8 {
     // SAFETY: as the caller promised.
     let allocate = |layout| apart(|| unsafe { alloc::alloc(layout) });
     let Some(table) = table() else { return allocate(layout) };
-    let start = with_slack(layout).map_or(core::ptr::null_mut(), allocate);
-    if start.is_null() {
-        return start;
+    let attempt = || with_slack(layout).map_or(core::ptr::null_mut(), allocate);
+    let mut start = attempt();
+    // The global allocator may have a limit, which the program itself would not have reached.
+    while start.is_null() {
+        let Some(oldest) = exchange(None, true) else { return start };
+        // SAFETY: the ring has given it out.
+        unsafe { free_held(table, oldest) };
+        start = attempt();
     }
     let footer_size = core::mem::size_of::<F>();
     let len = slack(layout) + layout.size() - footer_size;
     if len > 0 {
-        (table.add_region)(IS_PADDED, start, len, false);
+        (table.add_region)(IS_PADDED, start, len);
     }
-    (table.add_region)(false, start.wrapping_add(len), footer_size, true);
+    (table.add_region)(false, start.wrapping_add(len), footer_size);
     let birth = (core::any::type_name::<F>(), Location::caller());
     announce(table, false, start.wrapping_add(len), footer_size, birth);
     start.wrapping_add(slack(layout))
@@ -92,29 +97,37 @@ pub unsafe fn release_chunk<F>(data: *mut u8, layout: Layout) {
         return unsafe { alloc::dealloc(data, layout) };
     };
     reset_chunk::<F>(data, layout);
-    let footer_size = core::mem::size_of::<F>();
-    let mut newest =
-        Some(Chunk { footer: data as usize + layout.size() - footer_size, footer_size, layout });
-    while let Some(Chunk { footer, footer_size, layout }) = exchange(newest.take()) {
-        let len = slack(layout) + layout.size() - footer_size;
-        let start = (footer - len) as *mut u8;
-        (table.remove_region)(false, footer as *const u8);
-        if len > 0 {
-            (table.remove_region)(IS_PADDED, start);
-        }
-        // SAFETY: `new_chunk` has allocated it so, and the ring gives it out once.
-        apart(|| unsafe { alloc::dealloc(start, with_slack(layout).unwrap_or(layout)) });
+    let (start, footer_size) = (data as usize - slack(layout), core::mem::size_of::<F>());
+    let mut newest = Some(Chunk { start, footer_size, layout });
+    while let Some(oldest) = exchange(newest.take(), false) {
+        // SAFETY: the ring has given it out.
+        unsafe { free_held(table, oldest) };
     }
 }
 
-/// Holds `newest`, and gives the oldest if too much is held. The latest stays, however large it is.
-fn exchange(newest: Option<Chunk>) -> Option<Chunk> {
+/// # Safety
+///
+/// The chunk is from [`exchange`], which gives each out once.
+unsafe fn free_held(table: &Table, Chunk { start, footer_size, layout }: Chunk) {
+    let (start, len) = (start as *mut u8, slack(layout) + layout.size() - footer_size);
+    (table.remove_region)(false, start.wrapping_add(len));
+    if len > 0 {
+        (table.remove_region)(IS_PADDED, start);
+    }
+    // SAFETY: `new_chunk` has allocated it so.
+    apart(|| unsafe { alloc::dealloc(start, with_slack(layout).unwrap_or(layout)) });
+}
+
+/// Holds `newest`, and gives the oldest if too much is held or memory is short. Otherwise the latest stays,
+/// however large it is.
+fn exchange(newest: Option<Chunk>, is_memory_short: bool) -> Option<Chunk> {
     let held = &mut *HELD.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(chunk) = newest {
         held.chunks[(held.oldest + held.count) % HELD_CHUNKS] = newest;
         (held.count, held.bytes) = (held.count + 1, held.bytes + chunk.layout.size());
     }
-    if held.count < HELD_CHUNKS && (held.bytes <= HELD_BYTES || held.count == 1) {
+    let fits = held.count < HELD_CHUNKS && (held.bytes <= HELD_BYTES || held.count == 1);
+    if fits && !is_memory_short {
         return None;
     }
     let oldest = held.chunks[held.oldest].take()?;

@@ -24,13 +24,13 @@ fn plain_mode_names_values_in_two_versions_and_changes_no_result() {
     for profile in ["dev", "release"] {
         let ran = grind(&format!("test -p arenas --arenas --locked --offline --profile {profile}"));
         let expected = [
-            "leaks_a_whole_arena: bumpalo::ChunkFooter",
+            "leaks_a_whole_arena: ",
             "plain_stale_after_growth: [u32]",
             "plain_underrun_into_free_space: ",
             "plain_use_after_reset_through_a_dependency: arenas::Point",
         ];
         assert_eq!(found(&ran), expected, "{}", ran.stderr);
-        ran.says("tests: 8 passed")
+        ran.says("tests: 9 passed")
             .says(&line("// born"))
             .says(&line("// cleared"))
             .says("--arenas=plain");
@@ -43,7 +43,7 @@ fn plain_mode_names_values_in_two_versions_and_changes_no_result() {
 fn padded_mode_finds_more_and_says_why_chunks_cant_be_walked() {
     let ran = grind("test -p arenas --arenas=padded");
     let expected = [
-        "leaks_a_whole_arena: bumpalo::ChunkFooter",
+        "leaks_a_whole_arena: ",
         "padded_overrun_into_a_neighbour: arenas::Point",
         "padded_stale_after_reuse: u64",
         "plain_stale_after_growth: [u32]",
@@ -51,7 +51,7 @@ fn padded_mode_finds_more_and_says_why_chunks_cant_be_walked() {
         "plain_use_after_reset_through_a_dependency: arenas::Point",
     ];
     assert_eq!(found(&ran), expected, "{}", ran.stderr);
-    ran.says("tests: 7 passed, 1 failed").says("chunks can't be walked under");
+    ran.says("tests: 8 passed, 1 failed").says("chunks can't be walked under");
 }
 
 #[test]

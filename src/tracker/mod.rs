@@ -53,6 +53,8 @@ mod scan;
 mod turns;
 
 pub use api::Tracker;
+#[cfg(grindmark_shim)]
+pub(crate) use api::hand_back_for_good;
 pub use census::{Census, CensusIter};
 pub use description::{Description, ObjectState};
 pub use hook::AllocHook;

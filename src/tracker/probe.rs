@@ -107,8 +107,8 @@ pub(super) fn say_opened(at: usize) {
         valgrind::print(format_args!(
             "grindmark: not checked: the dead memory at {at:#x} was made accessible without the \
              tracker's knowledge, so bugs there may have been missed. Put raw mmap and mprotect \
-             system calls inside Tracker::remap, keep the program's symbols, and remove a region \
-             before its memory is reused."
+             system calls inside Tracker::remap (in C, grindmark_begin_remap), don't strip the \
+             program, and remove a region before its memory is reused."
         ));
     }
 }

@@ -168,15 +168,26 @@ static void native(void) {
     assert(!grindmark_is_running() && grindmark_verify(tracker) == -1 && !grindmark_red_zone(grindmark_new(8)));
 }
 
+/* One address holds two sites in turn, as when a plug-in is loaded in the place of another. */
+static void plugins(void) {
+    static char site[] = "first.c:2";
+    grindmark_alloc_from(tracker, heap, 8, grindmark_intern("Pair"), site);
+    memcpy(site, "other", 5);
+    grindmark_alloc_from(tracker, heap + 64, 8, grindmark_intern("Pair"), site);
+    grindmark_reset(tracker);
+    sink = heap[64];
+}
+
 int main(int count, char **arguments) {
     const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {{"correct", correct}, {"stale", stale}, {"dangling", dangling}, {"bad", bad}, {"native", native}};
+    } scenarios[] = {{"correct", correct}, {"stale", stale}, {"dangling", dangling}, {"bad", bad}, {"native", native},
+                     {"plugins", plugins}};
     tracker = grindmark_new(0);
     heap = (char *)malloc(SIZE);
     grindmark_add_region(tracker, heap, SIZE, GRINDMARK_LEAK);
-    for (int at = 0; at < 5; at++)
+    for (int at = 0; at < 6; at++)
         if (count > 1 && !strcmp(arguments[1], scenarios[at].name)) scenarios[at].run(), puts("finished");
     grindmark_delete(tracker);
     free(heap);

@@ -81,6 +81,7 @@ fn add_birth(function: &Function<'_>, edits: &mut Edits) {
         "RawVec" if function.has_call(&["alloc", "alloc_zeroed", "alloc_array", "realloc"]) => {
             "[T]"
         }
+        "String" if name == "clone" => "str",
         // A generic one may run the user's code before it allocates.
         "String"
             if may_grow

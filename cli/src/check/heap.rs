@@ -15,8 +15,8 @@ const REMEDY: &str = "Wrap it in `grindmark::Global`, or use the system's alloca
 pub fn refusal(checker: &Checker, name: &str, binary: Binary) -> Option<String> {
     (checker.is_memcheck() && binary.is_static).then(|| {
         format!(
-            "{name} is linked statically, so Memcheck can't see its heap. Build it for a -gnu \
-             target, or with `-C target-feature=-crt-static`."
+            "{name} is linked statically, so Memcheck can't see its heap. Link it dynamically: in \
+             Rust, for a -gnu target or with `-C target-feature=-crt-static`; in C, without `-static`."
         )
     })
 }

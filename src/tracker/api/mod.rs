@@ -103,6 +103,25 @@ impl Tracker {
     }
 }
 
+/// Hands the trackers' regions back, and excuses their later calls. A region stays if another is nested
+/// in it, and so does one that starts at its end, as the two may share a heap block.
+#[cfg(grindmark_shim)]
+pub(crate) fn hand_back_for_good(trackers: &[Tracker]) {
+    let owners = || trackers.iter().filter_map(|it| Some((it, &it.active()?.owner)));
+    owners().for_each(|(_, owner)| run!(owner, &mut Op::ExcuseOwner));
+    let (mut from, mut end_of_kept) = (0, 0);
+    while let Some(Some((extent, owner, is_parent))) =
+        super::driver::query(|ledger, cpu| ledger.first_outermost_region(cpu, from))
+    {
+        from = extent.hi;
+        match owners().find(|(_, it)| it.load(Relaxed) == owner) {
+            Some(_) if is_parent || extent.lo == end_of_kept => end_of_kept = extent.hi,
+            Some((tracker, _)) => tracker.remove_region(extent.lo as *const u8),
+            None => {}
+        }
+    }
+}
+
 impl Default for Tracker {
     #[inline(always)]
     fn default() -> Self {

@@ -22,7 +22,7 @@ pub(crate) enum Op {
     /// Only gives the tracker its number.
     AddOwner,
     RemoveOwner,
-    /// A region of this tracker is left untracked, so its calls can no longer be judged.
+    /// A region of this tracker is left untracked or was handed back for it, so its calls can no longer be judged.
     ExcuseOwner,
 
     AddRegion(Memory, Unreachable),

@@ -159,6 +159,19 @@ impl<O: Observer> Ledger<O> {
         regions.filter(|it| !it.live.is_empty() || !it.openings.is_empty()).map(|it| it.extent)
     }
 
+    /// The first region at or after `from` that is nested in none: its extent, its owner, and whether
+    /// another is nested in it.
+    #[cfg(grindmark_shim)]
+    pub(crate) fn first_outermost_region(
+        &self,
+        _: RealCpu<'_>,
+        from: usize,
+    ) -> Option<(Extent, Id, bool)> {
+        let entry = self.index.first_in(self.top, Extent::ALL.from(from))?;
+        let region = &self.regions[self.index.entries[entry].value];
+        Some((region.extent, region.owner, !region.nested.is_empty()))
+    }
+
     /// What the byte at `at` was found to be part of, when a region at or near it was added.
     pub(crate) fn known_backing(&self, _: RealCpu<'_>, at: usize) -> Option<Backing> {
         let holds_it = |backing: &Backing| match backing {
