@@ -162,9 +162,7 @@ fn debug_with_no_finding_is_an_ordinary_run() {
         .args(["debug", "exec", "--", "sh", "-c", "kill -ABRT $$"])
         .output()
         .unwrap();
-    assert_eq!(
-        (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
-        (Some(134), "\ngrind: no findings\n")
-    );
+    assert_eq!(output.status.code(), Some(134));
+    assert!(output.stderr.ends_with(b"so its leaks were not looked for\ngrind: no findings\n"));
     assert_eq!(status("debug exec --tool callgrind -- true"), Some(2));
 }

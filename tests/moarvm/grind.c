@@ -17,7 +17,6 @@ void grind_start(MVMThreadContext *tc) {
         grind_type_object = grindmark_intern("type object");
         grind_object_id = grindmark_intern("cell for an object ID");
     }
-    tc->grind_is_on = grindmark_is_running();
     tc->grind_held = grindmark_quarantine_new(HELD_SPACES);
     grind_add_space(tc->nursery_tospace, tc->nursery_tospace_size);
 }

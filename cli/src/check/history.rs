@@ -16,6 +16,8 @@ use crate::findings::start_of_block;
 pub const VARIABLE: &str = "GRINDMARK_WATCH";
 /// The tracker takes no more.
 const MOST_ADDRESSES: usize = 16;
+/// For one test's histories.
+const MOST_RUNS: usize = 6;
 /// For a user's own watch, when no finding is at its address.
 const MOST_EVENTS: usize = 20;
 
@@ -99,12 +101,13 @@ pub fn with_stack(mut text: String, stack: &[Frame]) -> String {
 /// Gives a history to each of one test's findings whose address has had several occupants. `rerun`
 /// runs that test with some addresses watched.
 ///
-/// A test that runs alone may get other addresses than it had after other tests. So if a finding
-/// turns up elsewhere, the test runs once more.
+/// A test that runs alone may get other addresses than it had after other tests, and they also depend on
+/// how its start races with the harness's own allocations. So if a finding turns up at a new address, the
+/// test runs again with that watched too.
 pub fn fetch(mut findings: Vec<&mut Finding>, rerun: impl Fn(&[u64]) -> Option<Vec<Finding>>) {
     findings.truncate(MOST_ADDRESSES);
     let mut addresses: Vec<u64> = findings.iter().filter_map(|it| it.address).collect();
-    for _ in 0..2 {
+    for _ in 0..MOST_RUNS {
         let Some(seen) = rerun(&addresses) else { return };
         let watched = std::mem::take(&mut addresses);
         for finding in &mut findings {
@@ -122,5 +125,7 @@ pub fn fetch(mut findings: Vec<&mut Finding>, rerun: impl Fn(&[u64]) -> Option<V
         if addresses.iter().all(|it| watched.contains(it)) {
             return;
         }
+        addresses.extend(watched);
+        addresses.truncate(MOST_ADDRESSES);
     }
 }

@@ -84,10 +84,13 @@ fn run(shape: &str, is_planted: bool) -> testkit::Log {
 }
 
 #[test]
-fn every_cell_is_caught_and_named_and_every_twin_is_silent() {
-    for (shape, cells) in table() {
-        run(shape, false).assert_clean();
+fn every_twin_without_the_bug_is_silent() {
+    table().iter().for_each(|(shape, _)| run(shape, false).assert_clean());
+}
 
+#[test]
+fn every_cell_is_caught_and_named() {
+    for (shape, cells) in table() {
         let log = run(shape, true);
         let cells: Vec<_> = BUGS.into_iter().zip(cells).filter(|(_, cell)| *cell != "–").collect();
         assert_eq!(log.records().len(), cells.len(), "{shape}:\n{}", log.text);
