@@ -23,7 +23,7 @@ struct NameWords(usize, usize);
 struct Table {
     is_running: extern "C" fn() -> bool,
     name: unsafe extern "C" fn(Text, Text, u32) -> NameWords,
-    add_region: extern "C" fn(bool, *const u8, usize),
+    add_region: extern "C" fn(bool, *const u8, usize, bool),
     remove_region: extern "C" fn(bool, *const u8),
     reset_region: extern "C" fn(bool, *const u8),
     alloc: unsafe extern "C" fn(bool, *const u8, usize, NameWords),
@@ -67,9 +67,10 @@ unsafe extern "C" fn name(text: Text, file: Text, line: u32) -> NameWords {
     NameWords(start, len)
 }
 
-extern "C" fn add_region(is_padded: bool, start: *const u8, len: usize) {
+extern "C" fn add_region(is_padded: bool, start: *const u8, len: usize, can_leak: bool) {
     static REGIONS: AtomicUsize = AtomicUsize::new(0);
-    tracker(is_padded).add_region_with(start, len, Unreachable::Garbage);
+    let unreachable = if can_leak { Unreachable::Leak } else { Unreachable::Garbage };
+    tracker(is_padded).add_region_with(start, len, unreachable);
     if sys::count(&REGIONS) == 0 {
         sys::os::at_exit(before_the_last_leak_search);
     }

@@ -5,8 +5,9 @@
 //! | slack, with padding | objects: a region of garbage | footer: one object, in a region of its own |
 //! ```
 //!
-//! Memcheck leaves a heap block that holds objects out of its leak search. So the footer is an object,
-//! whose links are then followed. The library hands all chunks back at exit, for a lost arena to be found.
+//! Memcheck leaves a heap block that holds objects out of its leak search. So the footer is an object
+//! that can leak, and a lost arena is still found. A pointer to a value does not keep that footer, so the
+//! library hands the chunks back at exit where it can, and Memcheck then judges them as it would alone.
 
 use core::alloc::Layout;
 use core::panic::Location;
@@ -22,8 +23,9 @@ const HELD_CHUNKS: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Chunk {
+    // Each keeps the chunk reachable: the first once it has been handed back, and the second until then.
     start: usize,
-    footer_size: usize,
+    footer: usize,
     layout: Layout,
 }
 
@@ -69,9 +71,9 @@ pub unsafe fn new_chunk<F>(layout: Layout) -> *mut u8 {
     let footer_size = core::mem::size_of::<F>();
     let len = slack(layout) + layout.size() - footer_size;
     if len > 0 {
-        (table.add_region)(IS_PADDED, start, len);
+        (table.add_region)(IS_PADDED, start, len, false);
     }
-    (table.add_region)(false, start.wrapping_add(len), footer_size);
+    (table.add_region)(false, start.wrapping_add(len), footer_size, true);
     let birth = (core::any::type_name::<F>(), Location::caller());
     announce(table, false, start.wrapping_add(len), footer_size, birth);
     start.wrapping_add(slack(layout))
@@ -97,8 +99,8 @@ pub unsafe fn release_chunk<F>(data: *mut u8, layout: Layout) {
         return unsafe { alloc::dealloc(data, layout) };
     };
     reset_chunk::<F>(data, layout);
-    let (start, footer_size) = (data as usize - slack(layout), core::mem::size_of::<F>());
-    let mut newest = Some(Chunk { start, footer_size, layout });
+    let footer = data as usize + layout.size() - core::mem::size_of::<F>();
+    let mut newest = Some(Chunk { start: data as usize - slack(layout), footer, layout });
     while let Some(oldest) = exchange(newest.take(), false) {
         // SAFETY: the ring has given it out.
         unsafe { free_held(table, oldest) };
@@ -108,8 +110,8 @@ pub unsafe fn release_chunk<F>(data: *mut u8, layout: Layout) {
 /// # Safety
 ///
 /// The chunk is from [`exchange`], which gives each out once.
-unsafe fn free_held(table: &Table, Chunk { start, footer_size, layout }: Chunk) {
-    let (start, len) = (start as *mut u8, slack(layout) + layout.size() - footer_size);
+unsafe fn free_held(table: &Table, Chunk { start, footer, layout }: Chunk) {
+    let (start, len) = (start as *mut u8, footer - start);
     (table.remove_region)(false, start.wrapping_add(len));
     if len > 0 {
         (table.remove_region)(IS_PADDED, start);

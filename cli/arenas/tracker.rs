@@ -23,7 +23,7 @@ impl Text {
 pub struct Table {
     is_running: extern "C" fn() -> bool,
     pub name: unsafe extern "C" fn(Text, Text, u32) -> Name,
-    pub add_region: extern "C" fn(bool, *const u8, usize),
+    pub add_region: extern "C" fn(bool, *const u8, usize, bool),
     pub remove_region: extern "C" fn(bool, *const u8),
     pub reset_region: extern "C" fn(bool, *const u8),
     pub alloc: unsafe extern "C" fn(bool, *const u8, usize, Name),

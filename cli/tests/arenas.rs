@@ -102,6 +102,22 @@ fn the_overread_in_bumpalo_3_2_0_is_named_and_memcheck_alone_misses_it() {
 }
 
 #[test]
+fn a_lost_arena_is_found_in_a_program_that_runs_no_exit_handler() {
+    let root = with_bumpalo_3_2_0("");
+    let source = "unsafe extern \"C\" { safe fn _exit(status: i32) -> !; }
+        fn main() {
+            std::thread::spawn(|| std::mem::forget(bumpalo::Bump::with_capacity(64))).join().unwrap();
+            _exit(0)
+        }";
+    fs::write(root.join("src/main.rs"), source).unwrap();
+    let ran = grind_with("run --arenas", in_project(&root));
+    assert_eq!(
+        ran.is(99, &["leak-definitely-lost"]).each("findings", "object"),
+        ["bumpalo::ChunkFooter"]
+    );
+}
+
+#[test]
 fn a_version_that_is_not_understood_is_98_with_the_reason() {
     let root = with_bumpalo_3_2_0("");
     succeed(testkit::cargo().args(["vendor", "--quiet"]).current_dir(&root));

@@ -2,15 +2,15 @@
 
 use core::ffi::{CStr, c_char};
 use core::fmt::{Display, Write};
-use core::panic::Location;
 use core::ptr;
 
 use super::Name;
 use super::image::Image;
 use super::interner::Interner;
+use super::key::{FATES, Fate, LabelKey};
 use super::texts::Text;
 use crate::support::cpu::SimulatedCpu;
-use crate::support::lookup::{Lookup, mix};
+use crate::support::lookup::Lookup;
 use crate::support::table::Table;
 use crate::support::text::{Escaped, Use};
 use crate::sys::{self, Builtin, RequestStub, os};
@@ -20,8 +20,6 @@ use crate::tools::valgrind;
 const DEFAULT_CAP: usize = 50_000;
 /// How many of a name's parts get a stub, to be the origin of their undefined bytes.
 const MOST_PARTS: usize = 32;
-
-pub(crate) type Site = &'static Location<'static>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LabelId(u32);
@@ -36,73 +34,6 @@ impl LabelId {
 
     pub(crate) fn number(self) -> usize {
         self.0 as usize
-    }
-}
-
-/// What has become of an object, and so what the stack under its name shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
-    /// It is live, and the stack is of its birth.
-    Live,
-    Freed,
-    Reset,
-    Moved,
-    /// It is live, and the stack is of the move or the rename that gave it a new chunk.
-    LiveInNewChunk,
-}
-
-pub(crate) const FATES: [Fate; 5] =
-    [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved, Fate::LiveInNewChunk];
-
-impl Fate {
-    /// How the object died, if it has.
-    pub(crate) fn word(self) -> Option<&'static str> {
-        match self {
-            Self::Live | Self::LiveInNewChunk => None,
-            Self::Freed => Some("freed"),
-            Self::Reset => Some("reset"),
-            Self::Moved => Some("moved"),
-        }
-    }
-}
-
-/// What a label is made from.
-#[derive(Clone, Copy)]
-pub(crate) struct LabelKey {
-    pub(crate) name: Name,
-    pub(super) site: Site,
-    /// For a renamed object, the `FILE:LINE` that its earlier name gave at run time, or empty.
-    earlier_birthplace: &'static str,
-}
-
-impl LabelKey {
-    #[inline(always)]
-    pub(crate) fn new(name: Name, site: Site) -> Self {
-        Self { name, site, earlier_birthplace: "" }
-    }
-
-    /// The `FILE:LINE` that is shown in place of `site`, or empty.
-    pub(super) fn birthplace(&self) -> &'static str {
-        Some(self.name.birthplace()).filter(|it| !it.is_empty()).unwrap_or(self.earlier_birthplace)
-    }
-
-    /// Compares addresses, not texts. Two copies of one text cost a second label, and no more.
-    #[inline(always)]
-    fn is(&self, other: &Self) -> bool {
-        let (own, others) = (self.earlier_birthplace, other.earlier_birthplace);
-        ptr::eq(self.name.bytes(), other.name.bytes())
-            && ptr::eq(self.site, other.site)
-            && (own.is_empty() && others.is_empty() || ptr::eq(own, others))
-    }
-
-    #[inline(always)]
-    fn hash(&self) -> u32 {
-        let hash =
-            mix(mix(0, self.name.bytes().as_ptr() as usize), ptr::from_ref(self.site) as usize);
-        match self.earlier_birthplace {
-            "" => hash,
-            place => mix(hash, place.as_ptr() as usize),
-        }
     }
 }
 

@@ -16,6 +16,7 @@
 mod elf;
 mod image;
 mod interner;
+mod key;
 mod labels;
 mod machine;
 mod texts;
@@ -24,7 +25,8 @@ use core::fmt::{self, Write};
 use core::hash::{Hash, Hasher};
 use core::ops::Range;
 
-pub(crate) use labels::{FATES, Fate, LabelId, LabelKey, Labels, Naming, Site};
+pub(crate) use key::{FATES, Fate, LabelKey, Site};
+pub(crate) use labels::{LabelId, Labels, Naming};
 pub(crate) use texts::{Birthplace, Dangling, Place};
 
 use crate::support::lock::Shared;

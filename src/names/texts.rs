@@ -5,7 +5,7 @@
 use core::fmt::{self, Display, Write};
 
 use super::Name;
-use super::labels::{Fate, LabelKey};
+use super::key::{Fate, LabelKey};
 use crate::support::text::{Escaped, Use};
 
 const LONGEST_NAME: usize = 16 << 10;

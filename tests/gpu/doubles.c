@@ -70,7 +70,9 @@ static int is_doubled(void) {
     double_on_the_device(input, output);
     int is_right = output[COUNT / 2] == COUNT;
     if (!has_bug("freed-buffer")) free(input);
-    if (!has_bug("host-leak")) free(output);
+    free(output);
+    /* The driver may keep a pointer to a buffer that it was given, so this is another. */
+    if (has_bug("host-leak")) puts(strdup(bug));
     return is_right;
 }
 

@@ -12,6 +12,7 @@ use super::{hints, history, one_line, stack};
 use crate::findings::account::listed;
 use crate::findings::causes::Cause;
 use crate::findings::frames;
+use crate::findings::lacks_names;
 
 const OWN_STACK: usize = 6;
 const OTHER_STACKS: usize = 3;
@@ -89,6 +90,7 @@ pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -
 fn title_of(Related { message, stack, .. }: &Related, finding: &Finding) -> String {
     let is_described = message.starts_with("Address 0x") && finding.block.is_some();
     match finding.block.as_ref().and_then(|it| it.fate.as_deref()) {
+        _ if is_described && lacks_names(finding) => "its region was added here".into(),
         Some(fate) if is_described => format!("{}{fate} here", subject(finding)),
         _ if is_after_birth(stack) => "last moved or renamed here".into(),
         _ if is_described || message.starts_with("Block was alloc'd") => "born here".into(),
