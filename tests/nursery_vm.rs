@@ -141,7 +141,7 @@ fn uninitialised_field() {
 fn double_free() {
     planted("double-free").has(&[
         "Invalid free()",
-        &line("old_space.rs", "// double-free"),
+        &site("old_space.rs", "// double-free"),
         "is 0 bytes inside a block of size 13 ",
         &label("String", "freed; ", "eval.rs", "self.string(text)"),
         "sweep",

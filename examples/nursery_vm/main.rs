@@ -52,10 +52,12 @@ fn main() -> ExitCode {
     let program = reader::read(include_str!("trees.lisp"), &["depth", "rounds"]);
     let globals = [depth, rounds].map(|it| Value::int(it.into()));
     let mut heap = Vm::new(&program, &globals, Heap::new(held_spaces, is_stressed)).run();
-    println!("{} objects, {} collections", heap.objects, heap.collections);
+    let (objects, collections) = (heap.objects, heap.collections);
 
     // With no roots the old space should empty. Look for what is left before it is handed back.
     heap.collect_all(&mut []);
+    // This also overwrites the registers, where the sweep may have left a leaked object's address.
+    println!("{objects} objects, {collections} collections");
     let _ = memcheck::search_leaks(LeakReport::All);
     ExitCode::SUCCESS
 }
