@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use grindmark_report::{Finding, Frame, Holder};
 
-use super::{frames, held, start_of_block};
+use super::{frames, held, split_off_holder, start_of_block};
 
 /// Fields this far into an object, and in no named part, are taken for the items of one array.
 const LONGEST_RECORD: u64 = 128;
@@ -98,12 +98,6 @@ enum Key<'a> {
     HeldAcross { test: [Option<&'a str>; 2], object: Option<&'a str>, call: Line<'a> },
 }
 
-/// The stack of birth of a dangling pointer's holder, which is described after its target.
-fn stack_of_holder(finding: &Finding) -> &[Frame] {
-    let mut described = finding.related.iter().filter(|it| it.message.starts_with("Address 0x"));
-    finding.holder.as_ref().and(described.nth(1)).map_or(&[], |it| &it.stack)
-}
-
 fn held_across<'a>(finding: &'a Finding, call: &'a Frame) -> Key<'a> {
     let test = [&finding.suite, &finding.test].map(Option::as_deref);
     Key::HeldAcross { test, object: finding.object.as_deref(), call: line(call) }
@@ -168,7 +162,7 @@ pub fn group(findings: &[Finding]) -> Vec<Cause<'_>> {
         .filter_map(|(it, at)| Some((held_across(it, it.held_across.as_ref()?), at)));
     let mut by_key: HashMap<Key<'_>, usize> = calls.collect();
     for (at, finding) in findings.iter().enumerate() {
-        let birth = stack_of_holder(finding).iter();
+        let birth = split_off_holder(finding).1.iter().take(1).flat_map(|it| &it.stack);
         let stored = birth.map(|it| held_across(finding, it)).find(|it| by_key.contains_key(it));
         for key in keys(finding).into_iter().chain(stored) {
             let pair = [*by_key.entry(key).or_insert(at), at].map(|it| first_of(&earlier, it));

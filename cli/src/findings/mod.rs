@@ -7,7 +7,7 @@ pub mod held;
 pub mod placing;
 pub mod stop;
 
-use grindmark_report::{Finding, Frame};
+use grindmark_report::{Finding, Frame, Related};
 
 pub fn is_uninitialised(finding: &Finding) -> bool {
     finding.message.to_lowercase().contains("uninitialised")
@@ -32,6 +32,15 @@ pub fn lacks_names(finding: &Finding) -> bool {
 /// Whether running its test again could say more of it.
 pub fn lacks_details(finding: &Finding) -> bool {
     lacks_origin(finding) || lacks_names(finding)
+}
+
+/// A finding's `related`, and then the part of it that is about a dangling pointer's holder. That starts
+/// at the second address that Memcheck describes.
+pub fn split_off_holder(finding: &Finding) -> (&[Related], &[Related]) {
+    let related = &finding.related;
+    let mut addresses =
+        (0..related.len()).filter(|&at| related[at].message.starts_with("Address 0x"));
+    related.split_at(finding.holder.as_ref().and(addresses.nth(1)).unwrap_or(related.len()))
 }
 
 /// The first address of the block or the object that a finding is about.

@@ -11,8 +11,7 @@ use super::sentence::{counted, lower_first, place_of_pointer, sentence};
 use super::{hints, history, one_line, stack};
 use crate::findings::account::listed;
 use crate::findings::causes::Cause;
-use crate::findings::frames;
-use crate::findings::lacks_names;
+use crate::findings::{frames, lacks_names, split_off_holder};
 
 const OWN_STACK: usize = 6;
 const OTHER_STACKS: usize = 3;
@@ -41,11 +40,7 @@ pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -
     let most = if finding.holder.is_some() { OTHER_STACKS } else { OWN_STACK };
     let mut first = painter.with_stack(Group::with_title(title), &finding.stack, most);
 
-    // The second address that Memcheck describes is a dangling pointer's own.
-    let mut addresses = (0..finding.related.len())
-        .filter(|&at| finding.related[at].message.starts_with("Address 0x"));
-    let of_holder = finding.holder.as_ref().and(addresses.nth(1)).unwrap_or(finding.related.len());
-    let (related, of_holder) = finding.related.split_at(of_holder);
+    let (related, of_holder) = split_off_holder(finding);
     let mut later = Vec::from_iter(painter.holder(of_holder));
     later.extend(painter.birth(related));
 
