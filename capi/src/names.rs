@@ -52,7 +52,7 @@ fn find(word: Word, site: *const c_char) -> Option<Name> {
     let mut next = bucket(word, site).load(Acquire);
     // SAFETY: a list holds only entries of `ALL`, which are never changed or deleted.
     while let Some(known) = unsafe { next.as_ref() } {
-        if known.word == word && known.site == site && starts_with(site, known.site_text) {
+        if known.word == word && known.site == site && has_text(site, known.site_text) {
             return Some(known.name);
         }
         next = known.next;
@@ -60,16 +60,17 @@ fn find(word: Word, site: *const c_char) -> Option<Name> {
     None
 }
 
-/// Compares by words, as Memcheck's own `memcmp` goes byte by byte.
+/// A text too short to be a site is not checked. It compares by words, as Memcheck's own `memcmp` goes byte by byte.
 #[inline(always)]
-fn starts_with(string: *const c_char, text: &[u8]) -> bool {
+fn has_text(string: *const c_char, text: &[u8]) -> bool {
     let Some(last) = text.len().checked_sub(4) else { return true };
     // SAFETY: `string` has not ended before `at`, as it is equal so far, and it once was as long as `text`.
     let is_same = |at| unsafe {
         let word = |start: *const u8| start.add(at).cast::<u32>().read_unaligned();
         word(string.cast()) == word(text.as_ptr())
     };
-    (0..last).step_by(4).all(is_same) && is_same(last)
+    // SAFETY: the byte is read only once all those before it have been found not to end the string.
+    (0..last).step_by(4).all(is_same) && is_same(last) && unsafe { *string.add(text.len()) } == 0
 }
 
 fn remember(word: Word, site: *const c_char, name: Name) {

@@ -74,7 +74,8 @@ fn objects_are_born_at_their_c_line_or_at_a_scripts() {
 
 #[test]
 fn a_site_is_known_by_its_text_and_not_only_by_its_address() {
-    let [read] = run(&PROGRAM, "plugins").expect();
+    let [read, longer] = run(&PROGRAM, "plugins").expect();
+    longer.has(&["Pair (reset; born at other.c:21)"]);
     read.has(&["Pair (reset; born at other.c:2)"]);
 }
 

@@ -170,12 +170,15 @@ static void native(void) {
 
 /* One address holds two sites in turn, as when a plug-in is loaded in the place of another. */
 static void plugins(void) {
-    static char site[] = "first.c:2";
+    static char site[16] = "first.c:2";
     grindmark_alloc_from(tracker, heap, 8, grindmark_intern("Pair"), site);
     memcpy(site, "other", 5);
     grindmark_alloc_from(tracker, heap + 64, 8, grindmark_intern("Pair"), site);
+    strcat(site, "1");
+    grindmark_alloc_from(tracker, heap + 128, 8, grindmark_intern("Pair"), site);
     grindmark_reset(tracker);
     sink = heap[64];
+    sink = heap[128];
 }
 
 int main(int count, char **arguments) {
