@@ -9,6 +9,10 @@ static struct stat results_file;
 static int checks_heap, searches, samples, always_unmerges;
 /* How many tests have ended, and how many errors Valgrind had counted by then. */
 static unsigned ended, errors;
+/* The number of the last test, if the process is to end with it. */
+static unsigned last_test;
+/* The value of TERM, and its first character while that is taken out. */
+static char *terminal, terminals_start;
 
 REAL(write)
 
@@ -18,6 +22,7 @@ static void await_names(char **words) {
     size_t length = 0;
     for (ssize_t more; (more = read(0, names + length, sizeof names - 1 - length)) > 0;) length += more;
     while (*words && strcmp(*words++, "--")) continue;
+    for (size_t at = 0; at < length; at++) last_test += !names[at];
     for (char *name = names; *words; words++) {
         *words = name;
         if (name + strlen(name) + 1 < names + length) name += strlen(name) + 1;
@@ -35,6 +40,9 @@ void start_harness(const char *options, char **words) {
     load_frames();
     start_threads();
     if (strchr(options, 'w')) await_names(words);
+    /* The harness would read the terminal's description, which it has no use for. Translating that
+     * code takes a twentieth of a short run. TERM is back before the first test. */
+    if ((terminal = getenv("TERM"))) terminals_start = *terminal, *terminal = 0;
 }
 
 static int is_results_file(int descriptor) {
@@ -82,6 +90,8 @@ static void end_test(const char *result, size_t length) {
     close(progress);
     close(folder);
 
+    /* What the harness has left to do is printing its summary. */
+    if (ended == last_test) exit(0);
     if (*result != 'i') search_if_due();
     set_running_test(ended + 1);
 }
@@ -96,6 +106,7 @@ static size_t part_to_keep(const char *text, size_t length) {
     case BANNER:
         if (!memmem(text, length, "\nrunning ", 9)) return length;
         printing = NAME;
+        if (terminal) *terminal = terminals_start;
         set_running_test(1);
         return 0;
     case NAME: {

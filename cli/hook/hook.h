@@ -7,7 +7,8 @@
  * | GRIND_LOGS    | the folder of this pass's logs |
  * | GRIND_HARNESS | only for libtest: "+", then "h" to check that Memcheck sees the heap, "s" to
  * |               | search for leaks after each test, "t" to do so from time to time, "u" to unmerge
- * |               | errors after each, and "w" to wait for the tests' names on standard input |
+ * |               | errors after each, and "w" to wait for the tests' names on standard input and
+ * |               | exit after the last |
  * | GRIND_RESULTS | the file that libtest was given as --logfile |
  * | GRIND_FRAMES  | the path of the frames image, less the last character: "0", "1" or "F" |
  * | GRIND_PROBE   | the offsets of Rust's allocator, to try it out in place of running the program |

@@ -1,11 +1,20 @@
 /* The hook's start in each process. */
 #include "hook.h"
 
+/* Appends `number` in at least `width` digits, and then `rest`. With printf, translating the hook's
+ * start would take twice as long. */
+static char *append(char *text, unsigned long number, int width, const char *rest) {
+    char digits[24], *first = digits + sizeof digits - 1;
+    for (*first = 0; number || width > 0; number /= 10, width--) *--first = '0' + number % 10;
+    return strcat(strcat(text, first), rest);
+}
+
 /* Renames a log that the next Valgrind to start would write over. */
-static void keep_log(const char *name, const char *extension) {
+static void keep_log(unsigned long number, const char *rest, const char *extension) {
     char from[PATH_MAX + 64], to[PATH_MAX + 64];
-    sprintf(from, "%s/%s", logs, name);
-    sprintf(to, "%s/%d.1.%020lu.%s", logs, getpid(), milliseconds(), extension);
+    strcpy(to, strcat(strcpy(from, logs), "/"));
+    strcat(append(from, number, 1, rest), extension);
+    append(append(to, getpid(), 1, ".1."), milliseconds(), 20, extension);
     rename(from, to);
 }
 
@@ -22,16 +31,15 @@ static void note_outside(const char *folder) {
 
 __attribute__((constructor)) static void start_hook(int count, char **words) {
     (void)count;
-    char *folder = getenv("GRIND_LOGS"), *harness = getenv("GRIND_HARNESS"), own_xml[32];
+    char *folder = getenv("GRIND_LOGS"), *harness = getenv("GRIND_HARNESS");
     if (!folder || *folder != '/' || strlen(folder) >= sizeof logs) return;
     if (!request(RUNNING_ON_VALGRIND, 0, 0, 0)) {
         note_outside(folder);
         return;
     }
     strcpy(logs, folder);
-    sprintf(own_xml, "%d.1.xml", getpid());
-    keep_log(own_xml, "xml");
-    keep_log("0.log", "log");
+    keep_log(getpid(), ".1", ".xml");
+    keep_log(0, "", ".log");
 
     if (getenv("GRIND_PROBE")) probe_allocator(getenv("GRIND_PROBE"));
     start_children();

@@ -171,6 +171,9 @@ impl Pass<'_> {
         }
         let tracks_origins = self.tracks_origins || checker.settings.track_origins;
         command.args((tracks_origins && checker.is_memcheck()).then_some("--track-origins=yes"));
+        // It runs for errors alone.
+        let quick_end = ["--leak-check=no", "--run-libc-freeres=no", "--run-cxx-freeres=no"];
+        command.args(self.awaits_names.then_some(quick_end).into_iter().flatten());
         // A suppressed error whose stack stops short of the hook's frames would absorb later tests'.
         let needs_frames =
             self.results_file.is_some() && checker.rules.iter().any(can_absorb_others);
@@ -200,7 +203,7 @@ impl Pass<'_> {
         if let Some(results) = self.results_file {
             let options = [
                 ("+", true),
-                ("h", checker.is_memcheck()),
+                ("h", checker.is_memcheck() && !self.awaits_names),
                 ("w", self.awaits_names),
                 ("s", self.search == Some(Search::AfterEach)),
                 ("t", self.search == Some(Search::Sample) && checker.searches_for_leaks()),
