@@ -94,9 +94,10 @@ fn classes(count: usize) -> Vec<String> {
 
 #[test]
 fn ten_thousand_names() {
-    const PROBES: [usize; 6] = [0, 62, 63, 64, 5000, 10_000];
+    // On x86-64 a unit holds 19 names. These end up in images of 512 units, of 8 and of 1.
+    const PROBES: [usize; 9] = [0, 18, 19, 152, 5000, 9727, 9728, 9880, 10_000];
     let log = memcheck(|| free_and_read(&classes(10_001), &PROBES));
-    for (record, number) in log.expect::<6>().iter().zip(PROBES) {
+    for (record, number) in log.expect::<9>().iter().zip(PROBES) {
         record.has(&[&format!(": Class{number} (reset; ")]);
     }
     assert!(!log.text.contains("grindmark: ") && !log.text.contains("WARNING"), "{}", log.text);
@@ -124,6 +125,25 @@ fn images_are_private_and_none_is_left_behind() {
     // O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, and mode 0600.
     let opens = log.text.lines().filter(|it| it.contains("sys_open") && it.contains("-names-"));
     assert_eq!(opens.inspect(|it| assert!(it.contains(", 524482, 384 )"), "{it}")).count(), 3);
+}
+
+#[test]
+fn a_file_that_has_an_images_name_is_left_alone() {
+    let folder = scratch(&format!("taken {}", std::process::id()));
+    let log = Run::new(&[]).env("TMPDIR", &folder).closure(|| {
+        free_and_read(&classes(1), &[]);
+        // A unit's file has each of two names in turn.
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        let image = maps.lines().find(|it| it.contains("/grindmark-names-")).unwrap();
+        let path = image[image.find('/').unwrap()..].trim_end_matches(" (deleted)");
+        fs::write(path, "someone else's").unwrap();
+        free_and_read(&classes(4), &[2, 3]);
+    });
+    let [third, fourth] = log.expect();
+    third.has(&[": Class2 (reset; "]);
+    fourth.has(&[": Class3 (reset; "]);
+    let left = fs::read_dir(&folder).unwrap().map(|it| fs::read(it.unwrap().path()).unwrap());
+    assert_eq!(Vec::from_iter(left), [b"someone else's"]);
 }
 
 #[test]

@@ -1,38 +1,58 @@
 //! Gets stubs into the process, and their symbols into Valgrind.
 //!
-//! Valgrind reads symbols from a real file, when it sees the file mapped. Each unwind slows down
-//! with the number of such files, so stubs share them:
+//! Valgrind reads symbols from a real file, when it sees the file mapped:
 //!
 //! ```text
 //! add symbols ─> write a new temporary file ─> map it over the last one ─> have it read ─> delete
 //! ```
 //!
 //! The code is the same each time, so the stubs that were there stay valid, and there is no moment
-//! when they have no name. A full image is left in place, and the next one gets a new address.
+//! when they have no name.
+//!
+//! Reading a file takes longer with each symbol in it, so new stubs go in an image of one unit. But
+//! each reading and each unwind also slows down with the number of files. So eight full images that
+//! lie side by side are replaced by one, and so on for as long as the reserved range allows.
 
 use core::fmt::Display;
 use core::ptr::NonNull;
 
-use super::elf::{Elf, STUBS};
-use super::machine::MACHINE;
-use crate::request::words;
+use super::elf::Elf;
+use super::machine::{MACHINE, Machine};
+use crate::Tool;
+use crate::request::ask_unchecked;
 use crate::support::temp;
 use crate::sys::os::{self, TempFile};
-use crate::sys::{Protection, Request, RequestStub, codes};
+use crate::sys::{Protection, RequestStub, codes};
 
-/// An image is written whole for each label, so it is closed once its names take this much.
+/// A unit is written whole for each label, so it is closed once its names take this much.
 const MOST_STRINGS: usize = 32 << 10;
+/// How many images are merged into one.
+const MERGED: usize = 8;
+/// How many bytes of addresses are reserved at a time. Valgrind drops a rule for unwinding that
+/// covers more than 5 MB (`ML_(addDiCfSI)` in `storage.c`).
+const RANGE: usize = 4 << 20;
 const NO_MEMORY: &str = "there is no memory for name stubs";
 
 pub(super) struct Image {
-    open: Option<(Elf, NonNull<u8>)>,
-    /// The first image's stackless stub.
+    open: Option<Unit>,
+    /// From the smallest size up: the image that gathers the symbols of the full ones of the size below.
+    merged: [Option<Elf>; 3],
+    /// The first unit's stackless stub.
     stackless: Option<RequestStub>,
+}
+
+/// The unit that new stubs go in.
+struct Unit {
+    elf: Elf,
+    range: NonNull<u8>,
+    /// Where in `range` it starts.
+    offset: usize,
+    is_odd_load: bool,
 }
 
 impl Image {
     pub(super) const fn new() -> Self {
-        Self { open: None, stackless: None }
+        Self { open: None, merged: [const { None }; 3], stackless: None }
     }
 
     #[inline(always)]
@@ -40,63 +60,107 @@ impl Image {
         self.stackless
     }
 
-    /// Makes a stub for each text, or says why it can't. The caller holds the lock.
-    pub(super) fn add<T: Display>(
+    /// Makes a stub for each of `count` texts, or says why it can't. The caller holds the lock.
+    pub(super) fn add(
         &mut self,
-        texts: &[T],
+        count: usize,
+        mut texts: impl Iterator<Item = impl Display>,
     ) -> Result<impl Iterator<Item = RequestStub>, &'static str> {
-        let (mut elf, base) = self.with_room(texts.len())?;
-        let first = elf.named;
-        texts.iter().try_for_each(|text| elf.name_next(text)).ok_or(NO_MEMORY)?;
-        load(&elf, base).ok_or("no temporary folder can hold code for name stubs (set TMPDIR)")?;
+        let machine = MACHINE.ok_or("this architecture has no name stubs")?;
+        let mut unit = self.with_room(machine, count).ok_or(NO_MEMORY)?;
+        let first = unit.elf.named;
+        texts.try_for_each(|text| unit.elf.name_next(&text)).ok_or(NO_MEMORY)?;
+        let start = unit.range.as_ptr().wrapping_add(unit.offset);
+        unit.is_odd_load = !unit.is_odd_load;
+        load(&unit.elf, unit.range, unit.offset, unit.is_odd_load)
+            .ok_or("no temporary folder can hold code for name stubs (set TMPDIR)")?;
 
-        let (elf, _) = self.open.insert((elf, base));
-        // SAFETY: `load` has succeeded.
-        let stub = move |number| unsafe { loaded_stub(elf, base, number) };
-        self.stackless.get_or_insert(stub(0));
-        Ok((first..first + texts.len()).map(stub))
-    }
-
-    /// Takes the open image, or begins the next if `stubs` more would not fit.
-    fn with_room(&mut self, stubs: usize) -> Result<(Elf, NonNull<u8>), &'static str> {
-        let mut elf = match self.open.take() {
-            Some((elf, base)) if elf.named + stubs <= STUBS && elf.strings_len() < MOST_STRINGS => {
-                return Ok((elf, base));
-            }
-            Some((full, _)) => full,
-            None => {
-                let machine = MACHINE.ok_or("this architecture has no name stubs")?;
-                Elf::new(machine, os::page_size()).ok_or(NO_MEMORY)?
-            }
+        let elf = &self.open.insert(unit).elf;
+        let stub = move |number| {
+            let code = start.wrapping_add(elf.stub_offset(number));
+            // SAFETY: a stub is mapped there for good, and stubs have a `RequestStub`'s signature.
+            unsafe { core::mem::transmute::<*mut u8, RequestStub>(code) }
         };
-        elf.forget_names();
+        self.stackless.get_or_insert(stub(0));
+        Ok((first..elf.named).map(stub))
+    }
+
+    /// Takes the open unit, or begins the next if `stubs` more would not fit.
+    fn with_room(&mut self, machine: &'static Machine, stubs: usize) -> Option<Unit> {
+        let has_room = |elf: &Elf| {
+            elf.named + stubs <= elf.stubs_in_a_unit() && elf.strings_len() < MOST_STRINGS
+        };
+        let reserve = || os::map(RANGE, Protection::Read);
+        let mut unit = match self.open.take() {
+            Some(unit) if has_room(&unit.elf) => return Some(unit),
+            Some(mut full) => {
+                let has_merged = self.merge(machine, &full).is_some();
+                full.offset += full.elf.span();
+                if !has_merged || full.offset == RANGE {
+                    (full.range, full.offset) = (reserve()?, 0);
+                }
+                full
+            }
+            None => Unit {
+                elf: Elf::new(machine, os::page_size(), 1)?,
+                range: reserve()?,
+                offset: 0,
+                is_odd_load: false,
+            },
+        };
+        unit.elf.forget_names();
         // Reports only show the stackless stub for the bytes of an object that has no chunk.
-        elf.name_next(&"grindmark_names_need_GRINDMARK_DETAIL_full").ok_or(NO_MEMORY)?;
-        let base = os::map(elf.code_len + os::page_size(), Protection::Read).ok_or(NO_MEMORY)?;
-        Ok((elf, base))
+        unit.elf.name_next(&"grindmark_names_need_GRINDMARK_DETAIL_full")?;
+        Some(unit)
+    }
+
+    /// Adds a full unit to the larger images, and loads those that it completes. `None` if memory or
+    /// the room for files has run out. The smaller images then stay, and their range must be left.
+    fn merge(&mut self, machine: &'static Machine, full: &Unit) -> Option<()> {
+        let (mut part, end) = (&full.elf, full.offset + full.elf.span());
+        for slot in &mut self.merged {
+            let span = part.span() * MERGED;
+            if span > RANGE {
+                break;
+            }
+            let whole = match slot {
+                Some(whole) => whole,
+                None => slot.insert(Elf::new(machine, os::page_size(), span / full.elf.span())?),
+            };
+            let offset = (end - part.span()) % span;
+            if offset == 0 {
+                whole.forget_names();
+            }
+            whole.adopt(part, offset)?;
+            if end % span != 0 {
+                break;
+            }
+            load(whole, full.range, end - span, false)?;
+            part = whole;
+        }
+        Some(())
     }
 }
 
-fn load(elf: &Elf, base: NonNull<u8>) -> Option<()> {
-    temp::with_file("grindmark-names", elf.bytes(), |file| load_from(file, elf, base))
+/// Valgrind takes a file for one that it has read if their paths are equal. So the name says which of
+/// the eight places of its size the image has, and alternates while a unit is being filled.
+fn load(elf: &Elf, range: NonNull<u8>, offset: usize, is_odd_load: bool) -> Option<()> {
+    let is_ever_merged = elf.span() * MERGED <= RANGE;
+    let place = if is_ever_merged { offset % (elf.span() * MERGED) } else { offset };
+    let (start, number) = (range.as_ptr().wrapping_add(offset), range.as_ptr() as usize + place);
+    let kind = elf.span() + usize::from(is_odd_load);
+    temp::with_file(format_args!("grindmark-names-{number:x}-{kind:x}"), elf.bytes(), |file| {
+        load_from(file, elf, start)
+    })
 }
 
-fn load_from(file: &TempFile<'_>, elf: &Elf, base: NonNull<u8>) -> Option<()> {
+fn load_from(file: &TempFile<'_>, elf: &Elf, start: *mut u8) -> Option<()> {
     // SAFETY: `with_room` reserved the range. A thread that is inside a stub finds the same code there.
-    unsafe { file.load(base, elf.code_len) }?;
+    unsafe { file.load(NonNull::new(start)?, elf.code_len()) }?;
 
-    // Newer Valgrinds put off reading the file until they unwind through it, as this does.
-    let mut request = Request { words: words(codes::MAKE_MEM_UNDEFINED, [0, 0]), is_pending: 1 };
-    // SAFETY: the image is loaded, and the request is about no memory at all.
-    unsafe { loaded_stub(elf, base, 1)(&mut request) };
-    Some(())
-}
-
-/// # Safety
-///
-/// `elf` has been loaded at `base`.
-unsafe fn loaded_stub(elf: &Elf, base: NonNull<u8>, stub: usize) -> RequestStub {
-    let code = base.as_ptr().wrapping_add(elf.stub_offset(stub));
-    // SAFETY: a stub is mapped there for good, and stubs have a `RequestStub`'s signature.
-    unsafe { core::mem::transmute::<*mut u8, RequestStub>(code) }
+    // Newer Valgrinds put off reading the file until they are asked about an address in it.
+    let mut place = [0u8; 64];
+    let question = [start as usize + elf.stub_offset(1), place.as_mut_ptr() as usize];
+    // SAFETY: the answer takes 64 bytes at most.
+    unsafe { ask_unchecked(Tool::Memcheck, codes::MAP_IP_TO_SRCLOC, question) }.ok().map(drop)
 }

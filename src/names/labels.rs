@@ -8,7 +8,7 @@ use super::Name;
 use super::image::Image;
 use super::interner::Interner;
 use super::key::{FATES, Fate, LabelKey};
-use super::texts::Text;
+use super::texts::{Birthplace, Shown, Text};
 use crate::support::cpu::SimulatedCpu;
 use crate::support::lookup::Lookup;
 use crate::support::table::Table;
@@ -69,6 +69,8 @@ pub(crate) struct Labels {
     lookup: Lookup,
     namings: Table<Naming>,
     image: Image,
+    /// Room for a new label's name and place of birth, which is kept to save mapping it each time.
+    escaped: Table<u8>,
     block_texts: Interner,
     /// Set once stubs have failed or run out, and the log has said so.
     degraded: bool,
@@ -82,6 +84,7 @@ impl Labels {
             lookup: Lookup::new(),
             namings: Table::new(),
             image: Image::new(),
+            escaped: Table::new(),
             block_texts: Interner::new(),
             degraded: false,
         }
@@ -108,7 +111,7 @@ impl Labels {
         _: SimulatedCpu<'_>,
         text: impl Display,
     ) -> Option<RequestStub> {
-        if self.degraded { None } else { self.image.add(&[text]).ok()?.next() }
+        if self.degraded { None } else { self.image.add(1, [text].into_iter()).ok()?.next() }
     }
 
     /// Whether some labels have no stubs.
@@ -140,35 +143,46 @@ impl Labels {
 
     /// Makes a label. `None` if memory has run out.
     pub(crate) fn add(&mut self, cpu: SimulatedCpu<'_>, key: LabelKey) -> Option<()> {
-        let mut texts = Table::<Text>::new();
-        texts.extend(&FATES.map(|fate| Text { key, fate, part: None }))?;
-        for part in key.name.each_part().take(MOST_PARTS) {
-            texts.extend(&[Text { key, fate: Fate::Live, part: Some(part) }])?;
-        }
+        let mut escaped = core::mem::replace(&mut self.escaped, Table::new());
+        escaped.truncate(0);
+        write!(escaped, "{}", Shown(key.name)).ok()?;
+        let name_len = escaped.len();
+        write!(escaped, "{}", Birthplace(key)).ok()?;
+        let (name, birthplace) = core::str::from_utf8(&escaped).ok()?.split_at(name_len);
+        let text = Text { name, birthplace, parts: key.name.parts(), fate: Fate::Live, part: None };
+
         let (namings, first_part) = (self.namings.len(), self.parts.len());
-        self.namings.reserve(texts.len())?;
-        self.parts.reserve(texts.len())?;
-        if !self.add_stubs(&texts) {
-            self.add_block_texts(cpu, &texts[..FATES.len()])?;
+        self.namings.reserve(FATES.len())?;
+        self.parts.reserve(MOST_PARTS)?;
+        if !self.add_stubs(key.name, text) {
+            self.add_block_texts(cpu, text)?;
         }
+        self.escaped = escaped;
         self.labels.extend(&[Label { key, namings, parts: (first_part, self.parts.len()) }])?;
         self.lookup.insert(key.hash(), self.labels.len() - 1)
     }
 
-    fn add_stubs(&mut self, texts: &[Text]) -> bool {
+    fn add_stubs(&mut self, name: Name, text: Text<'_>) -> bool {
         if self.degraded {
             return false;
         }
+        let parts = || name.each_part().take(MOST_PARTS);
+        let of_fates = FATES.iter().map(|&fate| Text { fate, ..text });
+        let of_parts = parts().map(|(part, ..)| Text { part: Some(part), ..text });
         let stubs = if self.labels.len() < cap() {
-            self.image.add(texts)
+            self.image.add(FATES.len() + parts().count(), of_fates.chain(of_parts))
         } else {
             Err("the cap on names is reached (GRINDMARK_MAX_NAMES raises it)")
         };
         match stubs {
-            Ok(stubs) => stubs.zip(texts).for_each(|(stub, text)| match text.part {
-                None => self.namings.push(Naming { stub, block_text: ptr::null() }),
-                Some((_, start, end)) => self.parts.push(Part { stub, start, end }),
-            }),
+            Ok(mut stubs) => {
+                for stub in stubs.by_ref().take(FATES.len()) {
+                    self.namings.push(Naming { stub, block_text: ptr::null() });
+                }
+                for (stub, (_, start, end)) in stubs.zip(parts()) {
+                    self.parts.push(Part { stub, start, end });
+                }
+            }
             Err(reason) => {
                 self.degraded = true;
                 valgrind::print(format_args!(
@@ -180,11 +194,11 @@ impl Labels {
         !self.degraded
     }
 
-    fn add_block_texts(&mut self, cpu: SimulatedCpu<'_>, texts: &[Text]) -> Option<()> {
+    fn add_block_texts(&mut self, cpu: SimulatedCpu<'_>, text: Text<'_>) -> Option<()> {
         let mut buffer = Table::<u8>::new();
-        for text in texts {
+        for fate in FATES {
             buffer.truncate(0);
-            write!(buffer, "{}\0", Escaped(text, Use::Block)).ok()?;
+            write!(buffer, "{}\0", Escaped(Text { fate, ..text }, Use::Block)).ok()?;
             let kept = self.block_texts.intern(cpu, &[&buffer])?;
             let stub = sys::stub(Builtin::Object);
             self.namings.push(Naming { stub, block_text: kept.as_ptr().cast() });

@@ -2,7 +2,7 @@
 //!
 //! Only a name can hold a bracket, so each is read from the right.
 
-use core::fmt::{self, Display, Write};
+use core::fmt::{self, Display};
 
 use super::Name;
 use super::key::{Fate, LabelKey};
@@ -11,7 +11,7 @@ use crate::support::text::{Escaped, Use};
 const LONGEST_NAME: usize = 16 << 10;
 
 /// A name's text, cut and escaped.
-struct Shown(Name);
+pub(super) struct Shown(pub(super) Name);
 
 impl Display for Shown {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -53,28 +53,31 @@ impl Display for Birthplace {
 /// NAME.cdr (born at FILE:LINE; part cdr)
 /// ```
 #[derive(Clone, Copy)]
-pub(super) struct Text {
-    pub(super) key: LabelKey,
+pub(super) struct Text<'a> {
+    /// The texts of [`Shown`] and [`Birthplace`], and the name's list of parts. Escaping is slow
+    /// under Memcheck, so it is done once for all of a label's texts.
+    pub(super) name: &'a str,
+    pub(super) birthplace: &'a str,
+    pub(super) parts: &'a str,
     pub(super) fate: Fate,
-    pub(super) part: Option<(&'static str, usize, usize)>,
+    pub(super) part: Option<&'a str>,
 }
 
-impl Display for Text {
+impl Display for Text<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Shown(self.key.name).fmt(out)?;
+        let mut write = |pieces: &[&str]| pieces.iter().try_for_each(|it| out.write_str(it));
         match (self.part, self.fate.word()) {
-            (Some((part, ..)), _) => write!(out, ".{part} (")?,
-            (None, Some(fate)) => write!(out, " ({fate}; ")?,
-            (None, None) => out.write_str(" (")?,
+            (Some(part), _) => write(&[self.name, ".", part, " (born at ", self.birthplace])?,
+            (None, Some(fate)) => write(&[self.name, " (", fate, "; born at ", self.birthplace])?,
+            (None, None) => write(&[self.name, " (born at ", self.birthplace])?,
         }
-        write!(out, "born at {}", Birthplace(self.key))?;
         if self.fate == Fate::LiveInNewChunk {
-            out.write_str("; last moved or renamed here")?;
+            write(&["; last moved or renamed here"])?;
         }
-        match (self.part, self.key.name.parts()) {
-            (Some((part, ..)), _) => write!(out, "; part {part})"),
-            (None, "") => out.write_char(')'),
-            (None, parts) => write!(out, "; parts {parts})"),
+        match (self.part, self.parts) {
+            (Some(part), _) => write(&["; part ", part, ")"]),
+            (None, "") => write(&[")"]),
+            (None, parts) => write(&["; parts ", parts, ")"]),
         }
     }
 }

@@ -138,6 +138,17 @@ impl<T, const HIDDEN: bool> Drop for Table<T, HIDDEN> {
     }
 }
 
+impl Table<u8> {
+    /// Under Memcheck this is many times faster than adding them one by one.
+    pub(crate) fn extend_with_zeros(&mut self, count: usize) -> Option<()> {
+        self.reserve(count)?;
+        // SAFETY: `reserve` made room.
+        unsafe { self.start.add(self.len).write_bytes(0, count) };
+        self.len += count;
+        Some(())
+    }
+}
+
 impl core::fmt::Write for Table<u8> {
     fn write_str(&mut self, text: &str) -> core::fmt::Result {
         self.extend(text.as_bytes()).ok_or(core::fmt::Error)

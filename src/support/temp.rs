@@ -1,22 +1,27 @@
 //! Files that exist only while Valgrind reads them.
 
 use core::ffi::CStr;
+use core::fmt::{Display, Write};
 
 use crate::support::table::Table;
 use crate::sys::os::{self, TempFile};
 
 /// Writes `contents` to a private file, calls `read` with it, and deletes it.
 ///
-/// If either fails it tries the next folder: one may be missing, full, or mounted `noexec`.
+/// The file is called `name` with the process's number, and a random ending only if that is taken.
+/// Valgrind keeps the path of each file that was ever mapped, in a table of limited size that it
+/// searches at each mapping (`aspacemgr-segnames.c`).
+///
+/// If either step fails it tries the next folder: one may be missing, full, or mounted `noexec`.
 pub(crate) fn with_file<R>(
-    name: &str,
+    name: impl Display,
     contents: &[u8],
     read: impl Fn(&TempFile<'_>) -> Option<R>,
 ) -> Option<R> {
     let within = |folder: &CStr| {
         let mut path = Table::<u8>::new();
-        let folder = Some(folder.to_bytes()).filter(|folder| !folder.is_empty())?;
-        [folder, b"/", name.as_bytes(), b"-XXXXXX\0"].iter().try_for_each(|it| path.extend(it))?;
+        path.extend(Some(folder.to_bytes()).filter(|folder| !folder.is_empty())?)?;
+        write!(path, "/{name}-{}-XXXXXX\0", os::process_id()).ok()?;
         let file = TempFile::create(&mut path)?;
         file.write(contents)?;
         read(&file)

@@ -273,12 +273,19 @@ pub(crate) struct TempFile<'path> {
 }
 
 impl<'path> TempFile<'path> {
-    /// `template` is a path that ends in `XXXXXX` and a NUL. The real name is written over it.
+    /// `template` is a path that ends in `XXXXXX` and a NUL. If a file has that very name, six random
+    /// characters are written over that ending.
     pub(crate) fn create(template: &'path mut [u8]) -> Option<Self> {
         let _errno = KeepErrno::new();
         CStr::from_bytes_with_nul(template).ok()?;
+        let flags = libc::O_RDWR | libc::O_CREAT | libc::O_EXCL | libc::O_CLOEXEC;
         // SAFETY: `template` is a writable C string, as checked above.
-        let descriptor = unsafe { libc::mkostemp(template.as_mut_ptr().cast(), libc::O_CLOEXEC) };
+        let descriptor = unsafe {
+            match libc::open(template.as_ptr().cast(), flags, 0o600) {
+                ..0 => libc::mkostemp(template.as_mut_ptr().cast(), libc::O_CLOEXEC),
+                descriptor => descriptor,
+            }
+        };
         let path = CStr::from_bytes_with_nul(template).ok()?;
         (descriptor >= 0).then(|| Self { descriptor, path })
     }
