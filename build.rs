@@ -37,6 +37,7 @@ mod shim {
         // profile. Some of it runs on Valgrind's own thread, which has no stack canary to read.
         build.files(["src/sys/shim.c", "src/sys/mappings.c"]).include("include").opt_level(2);
         build.flag("-fno-stack-protector").flag("-fasynchronous-unwind-tables");
+        build.force_frame_pointer(target("ARCH") != "x86_64");
 
         if let Some(folder) = watched("VALGRIND_INCLUDE") {
             let found = header_folder(PathBuf::from(&folder));

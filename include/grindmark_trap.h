@@ -53,7 +53,7 @@
 #endif
 
 static inline __attribute__((always_inline)) uintptr_t
-grindmark_trap(uintptr_t unanswered, const uintptr_t words[6]) {
+grindmark_trap(uintptr_t unanswered, const uintptr_t *words) {
 #ifdef GRINDMARK_CODE
     register const uintptr_t *request __asm__(GRINDMARK_WORDS) = words;
     register uintptr_t answer __asm__(GRINDMARK_ANSWER) = unanswered;

@@ -29,7 +29,7 @@ pub use tracker::{begin_remap, end_remap};
 #[cold]
 #[inline(never)]
 pub fn report_bad_argument(value: usize) {
-    let mut request = Request { words: words(codes::MEMPOOL_FREE, [value]), is_pending: 0 };
+    let mut request = Request::new(words(codes::MEMPOOL_FREE, [value]));
     // SAFETY: the request touches no memory. It fails, as there is no pool at that address.
     unsafe { sys::stub(Builtin::BadArgument)(&mut request) };
 }

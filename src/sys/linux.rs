@@ -214,7 +214,8 @@ unsafe extern "C" {
 
 /// Until it is dropped, this thread is not cancelled, and gets no signal but those of its own faults.
 pub(crate) struct Uninterrupted {
-    signals: libc::sigset_t,
+    /// The start of a `sigset_t`, which is all that the kernel reads or writes.
+    signals: [u32; 4],
     cancel_state: c_int,
 }
 
@@ -224,25 +225,27 @@ impl Uninterrupted {
         use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
         // SAFETY: all zeros are a valid set, and each call gets pointers to locals.
         unsafe {
-            let mut before = Self { signals: core::mem::zeroed(), cancel_state: 0 };
-            let mut blocked = core::mem::zeroed();
+            let [mut blocked, mut before] = core::mem::zeroed::<[libc::sigset_t; 2]>();
             libc::sigfillset(&mut blocked);
             for fault in [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS] {
                 libc::sigdelset(&mut blocked, fault);
             }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before.signals);
-            pthread_setcancelstate(CANCEL_DISABLE, &mut before.cancel_state);
-            before
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+            let mut cancel_state = 0;
+            pthread_setcancelstate(CANCEL_DISABLE, &mut cancel_state);
+            Self { signals: core::mem::transmute_copy(&before), cancel_state }
         }
     }
 }
 
 impl Drop for Uninterrupted {
     fn drop(&mut self) {
-        // SAFETY: both values are what the thread had before.
+        // SAFETY: both values are what the thread had before, and a set is larger than its start.
         unsafe {
+            let mut before = core::mem::zeroed::<libc::sigset_t>();
+            (&raw mut before).cast::<[u32; 4]>().write(self.signals);
             pthread_setcancelstate(self.cancel_state, &mut 0);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &self.signals, ptr::null_mut());
+            libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
         }
     }
 }
@@ -273,20 +276,21 @@ pub(crate) struct TempFile<'path> {
 }
 
 impl<'path> TempFile<'path> {
-    /// `template` is a path that ends in `XXXXXX` and a NUL. If a file has that very name, six random
-    /// characters are written over that ending.
+    /// `template` is a path that ends in `-XXXXXX` and a NUL. The real name is written over it: the
+    /// path without that ending, or with a random one if such a file exists.
     pub(crate) fn create(template: &'path mut [u8]) -> Option<Self> {
         let _errno = KeepErrno::new();
-        CStr::from_bytes_with_nul(template).ok()?;
+        let ending = CStr::from_bytes_with_nul(template).ok()?.count_bytes().checked_sub(7)?;
         let flags = libc::O_RDWR | libc::O_CREAT | libc::O_EXCL | libc::O_CLOEXEC;
-        // SAFETY: `template` is a writable C string, as checked above.
-        let descriptor = unsafe {
-            match libc::open(template.as_ptr().cast(), flags, 0o600) {
-                ..0 => libc::mkostemp(template.as_mut_ptr().cast(), libc::O_CLOEXEC),
-                descriptor => descriptor,
-            }
-        };
-        let path = CStr::from_bytes_with_nul(template).ok()?;
+        template[ending] = 0;
+        // SAFETY: `template` is a C string, as checked above.
+        let mut descriptor = unsafe { libc::open(template.as_ptr().cast(), flags, 0o600) };
+        if descriptor < 0 {
+            template[ending] = b'-';
+            // SAFETY: as above, and it is writable.
+            descriptor = unsafe { libc::mkostemp(template.as_mut_ptr().cast(), libc::O_CLOEXEC) };
+        }
+        let path = CStr::from_bytes_until_nul(template).ok()?;
         (descriptor >= 0).then(|| Self { descriptor, path })
     }
 

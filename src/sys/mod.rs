@@ -35,6 +35,15 @@ pub(crate) struct Request {
     pub(crate) words: Words,
     /// The stub stores 0 here as it makes the request, and no other thread can run in between.
     pub(crate) is_pending: usize,
+    /// Where [`Builtin::Object`] stores the answer, or null. Other stubs ignore it.
+    pub(crate) answer: *mut usize,
+}
+
+impl Request {
+    #[inline(always)]
+    pub(crate) fn new(words: Words) -> Self {
+        Self { words, is_pending: 1, answer: core::ptr::null_mut() }
+    }
 }
 
 /// The stubs that the shim has built in.
@@ -59,9 +68,9 @@ pub(crate) enum Builtin {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Planned {
-    pub(crate) stub: RequestStub,
-    /// Where to store the answer, or null.
-    pub(crate) answer: *mut usize,
+    /// `None` in the slot after a plan's last request. That slot's `is_pending` holds the step's
+    /// verdict, and is cleared once the plan has been made.
+    pub(crate) stub: Option<RequestStub>,
     pub(crate) request: Request,
 }
 
@@ -78,20 +87,13 @@ pub(crate) struct Job(pub(crate) RunOnRealCpu);
 /// A call in progress, on the shim's stack. Matches `struct task` there.
 #[repr(C)]
 pub(crate) struct Task {
-    job: Job,
-    /// The first request to make after a step, or null if there is no plan.
-    pub(crate) next: *mut Planned,
-    /// The slot after the plan's last request. Its `is_pending` holds the step's verdict, and is
-    /// cleared once the plan has been made.
-    pub(crate) end: *mut Planned,
+    /// The request that has Valgrind take the next step.
+    call: [usize; 4],
     pub(crate) owner: *const (),
     /// As many are set as the call has.
     pub(crate) arguments: [MaybeUninit<usize>; 5],
-    /// If not 0, the driver is attended to after the last step too.
-    pub(crate) needs_ending: usize,
-    /// These two are the driver's own. The first starts as zeros.
-    pub(crate) progress: Room<6>,
-    pub(crate) spare: Room<20>,
+    /// The driver's own. It starts as zeros.
+    pub(crate) progress: Room<8>,
 }
 
 /// Room for a value of the driver's.
@@ -109,9 +111,10 @@ impl<const WORDS: usize> Room<WORDS> {
 /// What the shim needs to carry a call through. Matches `struct driver` there.
 #[repr(C)]
 pub(crate) struct Driver {
-    /// Takes one step of a [`Task`]. Returns its verdict, which is 1 if the call is done.
-    pub(crate) plan_on_real_cpu: RunOnRealCpu,
-    /// Does what any other verdict asks for. Returns whether to take another step.
+    /// Takes one step, under the limits of a [`RunOnRealCpu`]. Returns the address of its plan, or its
+    /// verdict if there is none. The verdict 1 means that the call is done.
+    pub(crate) plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> usize,
+    /// Does what a verdict asks for, unless the first step was the last. Returns whether to take another.
     pub(crate) attend: unsafe extern "C" fn(*mut Task, usize) -> bool,
     pub(crate) is_memcheck: extern "C" fn() -> bool,
 }

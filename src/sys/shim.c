@@ -3,7 +3,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "grindmark_trap.h"
 #include "header.h"
+
+/* Makes a request of four words. Valgrind's own macro would first copy six. */
+#ifdef GRINDMARK_CODE
+#define TRAP_IN_PLACE grindmark_trap
+#else
+#define TRAP_IN_PLACE(unanswered, w) TRAP(unanswered, ((const uintptr_t[6]){(w)[0], (w)[1], (w)[2], (w)[3]}))
+#endif
 
 uintptr_t grindmark_request(uintptr_t unanswered, const uintptr_t words[6]) {
     return TRAP(unanswered, words);
@@ -22,20 +30,27 @@ uintptr_t grindmark_print(uintptr_t code, const char *format, ...) {
 struct request {
     uintptr_t words[6];
     volatile uintptr_t is_pending;
+    uintptr_t *answer;
 };
 
 /* A stub makes a request from a frame of its own, so its name heads the stack in a report.
  * The bodies differ by a constant, or the linker could fold them into one name.
  *
  * Valgrind switches threads and delivers signals only between its blocks of translated code. A stub
- * has no branch, so it is one block, and `is_pending` is cleared exactly when the request is made. */
+ * has no branch before its trap, so it is one block, and `is_pending` is cleared exactly when the request is made. */
 #define STUB(name) \
     uintptr_t name(struct request *request) { \
         request->is_pending = 0; \
         return TRAP(__LINE__, request->words); \
     }
 
-STUB(grindmark_object)
+/* The only stub whose answer may be wanted. */
+uintptr_t grindmark_object(struct request *request) {
+    request->is_pending = 0;
+    uintptr_t answer = TRAP(__LINE__, request->words);
+    return request->answer ? *request->answer = answer : answer;
+}
+
 STUB(grindmark_no_object)
 STUB(grindmark_names_need_GRINDMARK_DETAIL_full)
 STUB(grindmark_error_bad_argument)
@@ -51,7 +66,6 @@ STUB(grindmark_error_region_was_freed_before_it_was_removed)
 
 struct planned {
     uintptr_t (*stub)(struct request *request);
-    uintptr_t *answer;
     struct request request;
 };
 
@@ -60,67 +74,92 @@ struct job {
     uintptr_t (*run_on_real_cpu)(uintptr_t thread, struct job *job);
 };
 
-/* Valgrind calls this on the real CPU. On x86 it keeps its stack aligned to 4 bytes only. */
+/* For what Valgrind calls on the real CPU. On x86 it keeps its stack aligned to 4 bytes only. */
 #ifdef __i386__
-__attribute__((force_align_arg_pointer))
+#define ON_REAL_CPU __attribute__((force_align_arg_pointer)) static
+#else
+#define ON_REAL_CPU static
 #endif
-static uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
+
+ON_REAL_CPU uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
     return job->run_on_real_cpu(thread, job);
 }
 
-enum { CLIENT_CALL1 = 0x1102, DONE = 1 };
+enum { CLIENT_CALL1 = 0x1102, CLIENT_CALL2, MAKE_MEM_DEFINED = 0x4d430002, DONE = 1, FIRST_ADDRESS = 4096 };
 
 uintptr_t grindmark_run_job(struct job *job) {
     const uintptr_t call[6] = {CLIENT_CALL1, (uintptr_t)call_on_real_cpu, (uintptr_t)job};
     return TRAP(0, call);
 }
 
-/* These two match `Task` and `Driver` in mod.rs, which describes them. */
+/* These two match `Task` and `Driver` in mod.rs, which describes them.
+ *
+ * Memcheck slows each store, and each byte of a frame unless it has one of a few sizes, such as 144
+ * (`mc_new_mem_stack_144` in mc_main.c). So a task is that small, and the real CPU fills most of it. */
 struct task {
-    struct job job;
-    struct planned *next, *end;
+    uintptr_t call[4];
     const void *owner;
     uintptr_t arguments[5];
-    uintptr_t needs_ending;
-    _Alignas(8) uint64_t progress[6];
-    _Alignas(8) uint64_t spare[20];
+    _Alignas(8) uint64_t progress[8];
 };
 
 struct driver {
-    uintptr_t (*plan_on_real_cpu)(uintptr_t thread, struct job *job);
+    uintptr_t (*plan_on_real_cpu)(uintptr_t thread, struct task *task);
     _Bool (*attend)(struct task *task, uintptr_t verdict);
     _Bool (*is_memcheck)(void);
 };
 
+/* `call` is the request for the next step: its code, a function, and that function's arguments. */
+#define TASK(task) ((struct task *)(task).call[2])
+#define DRIVER(task) ((const struct driver *)(task).call[3])
+
+ON_REAL_CPU uintptr_t take_later_step(uintptr_t thread, struct task *task, const struct driver *driver) {
+    return driver->plan_on_real_cpu(thread, task);
+}
+
+ON_REAL_CPU uintptr_t take_first_step(uintptr_t thread, struct task *task) {
+    for (int word = 0; word < 8; word++) task->progress[word] = 0;
+    return DRIVER(*task)->plan_on_real_cpu(thread, task);
+}
+
+/* Returns the request for the task's next step, or null if there is none. */
+__attribute__((noinline, cold)) static const uintptr_t *attend(struct task *task, uintptr_t verdict) {
+    /* Memcheck has not seen what was written on the real CPU. */
+    const uintptr_t define[6] = {MAKE_MEM_DEFINED, (uintptr_t)task->progress, sizeof task->progress};
+    (void)TRAP(0, define);
+    task->call[0] = CLIENT_CALL2, task->call[1] = (uintptr_t)take_later_step;
+    return DRIVER(*task)->attend(task, verdict) ? task->call : NULL;
+}
+
 static _Bool is_memcheck;
+
+/* Returns the request for the task's first step, or null under another tool. */
+__attribute__((noinline, cold)) static const uintptr_t *if_memcheck(struct task *task) {
+    if (!DRIVER(*task)->is_memcheck()) return NULL;
+    is_memcheck = 1;
+    return task->call;
+}
 
 /* Has the driver plan each step on the real CPU, and makes the requests that it planned.
  *
  * The allocator calls this directly, and it is a macro, so that a stack has only this frame between
- * a stub and the allocator. Valgrind keeps 12 frames, and merges errors whose top four are equal. */
+ * a stub and the allocator. Valgrind keeps 12 frames, and merges errors whose top four are equal.
+ * Only `planned` is kept across a call, as each register that must be saved costs a store. */
 #define RUN(...) \
-    if (!is_memcheck) { \
-        if (!driver->is_memcheck()) return; \
-        is_memcheck = 1; \
-    } \
     struct task task; \
-    task.job.run_on_real_cpu = driver->plan_on_real_cpu, task.owner = owner; \
-    task.next = task.end = NULL, task.needs_ending = 0; \
-    for (int word = 0; word < 6; word++) task.progress[word] = 0; \
-    __VA_ARGS__; \
+    task.call[0] = CLIENT_CALL1, task.call[1] = (uintptr_t)take_first_step, task.call[2] = (uintptr_t)&task; \
+    task.call[3] = (uintptr_t)driver, task.owner = owner, __VA_ARGS__; \
+    const uintptr_t *call = task.call; \
+    if (!is_memcheck && !(call = if_memcheck(&task))) return; \
     uintptr_t verdict; \
     do { \
-        const uintptr_t call[6] = {CLIENT_CALL1, (uintptr_t)call_on_real_cpu, (uintptr_t)&task}; \
-        verdict = TRAP(0, call); \
-        struct planned *planned = task.next, *end = task.end; \
-        if (!planned) continue; \
-        for (; planned != end; planned++) { \
-            uintptr_t answer = planned->stub(&planned->request); \
-            if (planned->answer) *planned->answer = answer; \
-        } \
-        verdict = end->request.is_pending; \
-        end->request.is_pending = 0; \
-    } while ((verdict != DONE || task.needs_ending) && driver->attend(&task, verdict))
+        verdict = TRAP_IN_PLACE(0, call); \
+        if (verdict < FIRST_ADDRESS) continue; \
+        struct planned *planned = (struct planned *)verdict; \
+        for (; planned->stub; planned++) planned->stub(&planned->request); \
+        verdict = planned->request.is_pending; \
+        planned->request.is_pending = 0; \
+    } while ((verdict != DONE || task.call[0] != CLIENT_CALL1) && (call = attend(TASK(task), verdict)))
 
 void grindmark_run(const struct driver *driver, const void *owner, uintptr_t argument) {
     RUN(task.arguments[0] = argument);

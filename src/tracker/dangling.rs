@@ -95,7 +95,7 @@ pub(super) fn report(pointer: &Pointer) -> bool {
         [words(codes::CHECK_MEM_IS_ADDRESSABLE, [byte, 1]), words(codes::MEMPOOL_FREE, [byte])]
     {
         // SAFETY: neither request touches the program's memory.
-        if unsafe { stub(&mut Request { words, is_pending: 0 }) } == byte {
+        if unsafe { stub(&mut Request::new(words)) } == byte {
             break;
         }
     }

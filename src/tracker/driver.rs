@@ -7,6 +7,7 @@
 //!              └────> attend: wait for a turn, get memory or a label, inspect a region
 //! ```
 
+use core::mem::MaybeUninit;
 use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -18,7 +19,7 @@ use super::turns::{Caller, Turns, Verdict};
 use crate::request::tell;
 use crate::support::cpu::{RealCpu, SimulatedCpu};
 use crate::support::lock::{self, Entry, Shared};
-use crate::sys::{self, Driver, Job, Task, codes, os};
+use crate::sys::{self, Driver, Task, codes, os};
 use crate::{Name, Span, Tool};
 
 pub(super) static TURNS: Shared<Turns> = Shared::new(Turns::new());
@@ -44,7 +45,7 @@ pub(super) static ALLOCATION: [Driver; 3] =
 /// For `sys::run`, with the [`Caller`] that has waited too long for another's call.
 static HELP: Driver = driver(plan_help);
 
-const fn driver(plan_on_real_cpu: sys::RunOnRealCpu) -> Driver {
+const fn driver(plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> usize) -> Driver {
     extern "C" fn is_memcheck() -> bool {
         sys::under_memcheck()
     }
@@ -58,11 +59,11 @@ pub(super) fn query<R>(mut read: impl FnMut(&Ledger<Mirror>, RealCpu<'_>) -> R) 
 
 /// # Safety
 ///
-/// This runs on the real CPU, and `job` starts the task of a call of [`OPERATION`].
-unsafe extern "C" fn plan_operation(thread: usize, job: *mut Job) -> usize {
+/// This runs on the real CPU, and the task is of a call of [`OPERATION`].
+unsafe extern "C" fn plan_operation(thread: usize, task: *mut Task) -> usize {
     // SAFETY: as the caller promised. Nothing else uses the task or the operation meanwhile.
     unsafe {
-        let task = &mut *job.cast::<Task>();
+        let task = &mut *task;
         let op = &mut *(task.arguments[0].assume_init() as *mut Op);
         plan_on_real_cpu(RealCpu::assume(), thread, &*task.owner.cast(), task, op)
     }
@@ -72,11 +73,11 @@ unsafe extern "C" fn plan_operation(thread: usize, job: *mut Job) -> usize {
 ///
 /// # Safety
 ///
-/// This runs on the real CPU, and `job` starts the task of a call of [`ALLOCATION`].
-unsafe extern "C" fn plan_allocation<const BIRTH: usize>(thread: usize, job: *mut Job) -> usize {
+/// This runs on the real CPU, and the task is of a call of [`ALLOCATION`].
+unsafe extern "C" fn plan_allocation<const BIRTH: usize>(thread: usize, task: *mut Task) -> usize {
     // SAFETY: as the caller promised. `announce!` has passed a name's words and a site.
     unsafe {
-        let task = &mut *job.cast::<Task>();
+        let task = &mut *task;
         let [at, size, name, name_len, site]: [usize; 5] = core::mem::transmute(task.arguments);
         let state = &*task.owner.cast::<State>();
         let mut op = Op::Alloc {
@@ -92,20 +93,28 @@ unsafe extern "C" fn plan_allocation<const BIRTH: usize>(thread: usize, job: *mu
 
 /// # Safety
 ///
-/// This runs on the real CPU, and `job` starts the task of a call of [`HELP`].
-unsafe extern "C" fn plan_help(thread: usize, job: *mut Job) -> usize {
+/// This runs on the real CPU, and the task is of a call of [`HELP`].
+unsafe extern "C" fn plan_help(thread: usize, task: *mut Task) -> usize {
     // SAFETY: as the caller promised.
     unsafe {
-        let task = &mut *job.cast::<Task>();
+        let task = &mut *task;
         let waiter = &*(task.arguments[0].assume_init() as *const Caller);
-        caller_of(task).help(waiter);
+        progress_of(task).caller.help(waiter);
         plan_on_real_cpu(RealCpu::assume(), thread, &NO_OWNER, task, &mut Op::AddOwner)
     }
 }
 
+/// What a call keeps from one step to the next.
+struct Progress {
+    caller: Caller,
+    /// Whether `blocked` holds a value, which the end of the call drops.
+    has_blocked_signals: bool,
+    blocked: MaybeUninit<os::Uninterrupted>,
+}
+
 #[inline(always)]
-fn caller_of(task: &mut Task) -> &mut Caller {
-    // SAFETY: the shim has zeroed the room, and zeros are a caller whose call has not begun.
+fn progress_of(task: &mut Task) -> &mut Progress {
+    // SAFETY: the shim has zeroed the room, and zeros are a call that has not begun.
     unsafe { &mut *task.progress.cast() }
 }
 
@@ -120,17 +129,16 @@ fn plan_on_real_cpu(
         Entry::Refused => (None, Verdict::Refused),
         Entry::Busy => (None, Verdict::Wait),
         Entry::Granted => {
-            let (mut number, is_blocked) = (owner.load(Relaxed), task.needs_ending != 0);
+            let (mut number, progress) = (owner.load(Relaxed), progress_of(task));
+            let (caller, is_blocked) = (&mut progress.caller, progress.has_blocked_signals);
             // SAFETY: entry is granted, and this is the only borrow.
             let turns = unsafe { TURNS.get(cpu) };
-            let orders = turns.step(cpu, thread, caller_of(task), is_blocked, &mut number, op);
+            let orders = turns.step(cpu, thread, caller, is_blocked, &mut number, op);
             owner.store(number, Relaxed);
             orders
         }
     };
-    let plan = plan.unwrap_or(ptr::null_mut()..ptr::null_mut());
-    (task.next, task.end) = (plan.start, plan.end);
-    verdict as usize
+    plan.map_or(verdict as usize, |first| first as usize)
 }
 
 /// Does what an unfinished task needs. Returns whether it goes on.
@@ -140,8 +148,8 @@ fn plan_on_real_cpu(
 /// The task is the shim's, which calls this.
 unsafe extern "C" fn attend(task: *mut Task, verdict: usize) -> bool {
     // SAFETY: as the caller promised.
-    let task = unsafe { &mut *task };
-    let (is, caller) = (|candidate: Verdict| verdict == candidate as usize, caller_of(task));
+    let Progress { caller, has_blocked_signals, blocked } = progress_of(unsafe { &mut *task });
+    let is = |candidate: Verdict| verdict == candidate as usize;
     if is(Verdict::Wait) {
         lock::wait(caller.waits);
         caller.waits = caller.waits.saturating_add(1);
@@ -152,14 +160,13 @@ unsafe extern "C" fn attend(task: *mut Task, verdict: usize) -> bool {
     } else if is(Verdict::Inspect) {
         inspect(*caller);
     } else if is(Verdict::BlockSignals) {
-        // SAFETY: the room fits the value.
-        unsafe { task.spare.cast::<os::Uninterrupted>().write(os::Uninterrupted::new()) };
-        task.needs_ending = 1;
+        blocked.write(os::Uninterrupted::new());
+        *has_blocked_signals = true;
     }
     let goes_on = !is(Verdict::Refused) && !is(Verdict::Done);
-    if !goes_on && task.needs_ending != 0 {
+    if !goes_on && *has_blocked_signals {
         // SAFETY: it was written above, at an earlier step.
-        unsafe { task.spare.cast::<os::Uninterrupted>().drop_in_place() };
+        unsafe { blocked.assume_init_drop() };
     }
     goes_on
 }

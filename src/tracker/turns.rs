@@ -5,8 +5,6 @@
 //! `siglongjmp`, or be missing from the child of a `fork`. So a call holds no lock. All its state is
 //! here, and a thread that has waited too long for it, or has interrupted it, finishes it.
 
-use core::ops::Range;
-
 use super::ledger::{Findings, Inspection, Ledger, Op, Pause};
 use super::mirror::Mirror;
 use crate::support::cpu::RealCpu;
@@ -56,8 +54,8 @@ impl Caller {
     }
 }
 
-/// Requests to make, if any, and what to do afterwards.
-pub(super) type Orders = (Option<Range<*mut Planned>>, Verdict);
+/// The first of the requests to make, if any, and what to do afterwards.
+pub(super) type Orders = (Option<*mut Planned>, Verdict);
 
 pub(super) struct Turns {
     pub(super) ledger: Ledger<Mirror>,

@@ -247,23 +247,35 @@ impl Index {
         })
     }
 
+    /// The lowest entry in `rest`, which starts where an entry ends if `is_at_an_end`.
+    #[inline(always)]
+    pub(super) fn next_in(&self, map: Map, rest: Extent, is_at_an_end: bool) -> Option<Id> {
+        if is_at_an_end { self.first_starting_in(map, rest) } else { self.first_in(map, rest) }
+    }
+
     /// The lowest entry that overlaps `extent`.
+    #[inline(always)]
     pub(super) fn first_in(&self, map: Map, extent: Extent) -> Option<Id> {
         if extent.is_empty() || map.is_empty() {
             return None;
         }
-        if let Some(id) = self.at(map, extent.lo) {
-            return Some(id);
+        match self.first_starting_in(map, extent) {
+            Some(id) if self.entries[id].extent.lo == extent.lo => Some(id),
+            later => self.at(map, extent.lo).or(later),
         }
+    }
+
+    /// The lowest entry that starts in `extent`.
+    pub(super) fn first_starting_in(&self, map: Map, extent: Extent) -> Option<Id> {
         let granule = map.granule(extent.lo);
-        if !map.reaches(granule) {
+        if extent.is_empty() || map.is_empty() || !map.reaches(granule) {
             return None;
         }
-        let is_in_one_node = map.granule(extent.hi - 1) >> BITS == granule >> BITS;
-        let id = match self.recent_leaf(map, granule) {
-            Some(node) if is_in_one_node => self.first_below(node, 0, granule, extent.lo),
-            _ => self.first_below(map.root, map.level, granule, extent.lo),
-        };
+        let leaf = self.recent_leaf(map, granule);
+        let mut id = leaf.map_or(NONE, |node| self.first_below(node, 0, granule, extent.lo));
+        if id == NONE && (leaf.is_none() || map.granule(extent.hi - 1) >> BITS != granule >> BITS) {
+            id = self.first_below(map.root, map.level, granule, extent.lo);
+        }
         if id != NONE && self.entries[id].extent.lo < extent.hi { Some(id) } else { None }
     }
 

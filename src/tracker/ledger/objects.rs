@@ -92,7 +92,8 @@ impl<O: Observer> Ledger<O> {
     /// Removes every object that overlaps `extent`, except the entry `spared`. If this succeeds,
     /// there is room for one more step.
     pub(super) fn make_way(&mut self, region: Id, extent: Extent, spared: Id) -> Step {
-        let mut in_the_way = self.index.first_in(self.regions[region].live, extent);
+        let maybe_live = extent.within(self.regions[region].touched);
+        let mut in_the_way = self.index.first_in(self.regions[region].live, maybe_live);
         if in_the_way == Some(spared) {
             let rest = extent.from(self.index.entries[spared].extent.hi);
             in_the_way = self.index.first_in(self.regions[region].live, rest);
@@ -103,7 +104,7 @@ impl<O: Observer> Ledger<O> {
             return Err(Pause::Flush);
         }
         let mut rest = extent;
-        while let Some(id) = self.index.first_in(self.regions[region].dead, rest) {
+        while let Some(id) = self.index.next_in(self.regions[region].dead, rest, rest != extent) {
             self.room()?;
             let dead = self.index.entries[id].extent;
             if !core::mem::replace(&mut self.regions[region].health.is_reused, true) {

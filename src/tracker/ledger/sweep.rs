@@ -42,7 +42,9 @@ impl<O: Observer> Ledger<O> {
             self.progress.has_begun = true;
         }
 
-        while let Some(id) = self.index.first_in(self.regions[region].live, self.rest(range)) {
+        while let Some(id) =
+            self.index.next_in(self.regions[region].live, self.rest(range), self.rest(range) != range)
+        {
             self.room()?;
             let entry = &self.index.entries[id];
             let (end, body, is_live) = (entry.extent.hi, entry.body(), entry.is_live());
@@ -73,10 +75,13 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// Tells the observer which of the objects in `map` this operation will both remove and close.
-    /// Returns how many there are.
+    /// Returns how many there are. It has nothing to remove for those of an unnamed region.
     pub(super) fn condemn(&mut self, region: Id, map: Map, range: Extent) -> usize {
+        if self.regions[region].is_unnamed {
+            return 0;
+        }
         let (mut rest, mut count) = (range, 0);
-        while let Some(id) = self.index.first_in(map, rest) {
+        while let Some(id) = self.index.next_in(map, rest, rest != range) {
             let entry = &self.index.entries[id];
             let is_inside = entry.kind != Kind::MoveSource && range.contains(entry.body());
             rest.lo = entry.extent.hi;

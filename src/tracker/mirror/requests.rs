@@ -10,13 +10,12 @@
 //! ```
 
 use core::mem::{offset_of, take};
-use core::ops::Range;
 use core::ptr;
 
 use crate::Tool;
 use crate::request::{tell, words};
 use crate::support::cpu::{RealCpu, SimulatedCpu};
-use crate::sys::{self, Builtin, Planned, Protection, Request, RequestStub, Words, codes, os};
+use crate::sys::{Planned, Protection, Request, RequestStub, Words, codes, os};
 use crate::tracker::ledger::{Pause, Step};
 
 /// How many slots one plan may take.
@@ -61,7 +60,7 @@ impl Requests {
 
     #[inline(always)]
     pub(super) fn push(&mut self, stub: RequestStub, words: Words, answer: *mut usize) {
-        self.slots[self.len] = Planned { stub, answer, request: Request { words, is_pending: 1 } };
+        self.slots[self.len] = Planned { stub: Some(stub), request: Request { answer, ..Request::new(words) } };
         self.len += 1;
     }
 
@@ -94,10 +93,10 @@ impl Requests {
     /// Ends the plan. The thread that makes it gets `verdict`, which is not 0, at its end. `None`
     /// if there is no memory yet, and so no request.
     #[inline(always)]
-    pub(crate) fn issue(&mut self, _: RealCpu<'_>, verdict: usize) -> Option<Range<*mut Planned>> {
-        self.slots.get_mut(self.len)?.request.is_pending = verdict;
-        let first = self.slots.as_mut_ptr();
-        Some(first..first.wrapping_add(self.len))
+    pub(crate) fn issue(&mut self, _: RealCpu<'_>, verdict: usize) -> Option<*mut Planned> {
+        let end = self.slots.get_mut(self.len)?;
+        (end.stub, end.request.is_pending) = (None, verdict);
+        Some(self.slots.as_mut_ptr())
     }
 
     /// Begins a new plan with the requests that are still pending. If the thread that had them goes
@@ -115,7 +114,7 @@ impl Requests {
             self.slots[self.len] = *slot;
             self.len += 1;
             slot.request.is_pending = 0;
-            (slot.request.words, slot.answer) =
+            (slot.request.words, slot.request.answer) =
                 (words(codes::RUNNING_ON_VALGRIND, []), ptr::null_mut());
         }
         Ok(())
@@ -126,15 +125,12 @@ impl Requests {
 fn map_slots(_: SimulatedCpu<'_>) -> Option<&'static mut [Planned]> {
     let start = os::map(SLOTS_IN_A_MAPPING * size_of::<Planned>(), Protection::ReadWrite)?;
     let start = start.cast::<Planned>().as_ptr();
-    let stub = sys::stub(Builtin::NoObject);
     for slot in (0..SLOTS_IN_A_MAPPING).map(|number| start.wrapping_add(number)) {
-        // SAFETY: the slot is in the new mapping.
-        unsafe { (&raw mut (*slot).stub).write(stub) };
         // An address left behind in a request would hide that object's leak. But the search skips
         // undefined words, and these stay so, because they are only written on the real CPU.
         let words = slot as usize + offset_of!(Planned, request.words);
         tell(Tool::Memcheck, codes::MAKE_MEM_UNDEFINED, [words, size_of::<Words>()]);
     }
-    // SAFETY: each slot now has a stub, and zeros are valid for the rest of it.
+    // SAFETY: zeros are a valid slot.
     Some(unsafe { core::slice::from_raw_parts_mut(start, SLOTS_IN_A_MAPPING) })
 }
