@@ -20,15 +20,18 @@ pub fn addressable<T>(pointer: *const T, count: usize) -> Option<NonNull<T>> {
     };
     // Asking Memcheck would slow each move, and a local of the caller needs no asking.
     let is_local = (pointer as usize).wrapping_sub(&raw const len as usize) < 1024 && len < 1024;
-    match NonNull::new(pointer.cast_mut()) {
-        None => reject(0),
-        // Memcheck has reported the bytes that are not addressable.
-        pointer => pointer.filter(|it| {
-            is_local
-                || memcheck::check_addressable(Span::new(it.as_ptr(), len))
-                    == Ok(memcheck::Check::Passed)
-        }),
+    if is_local || is_addressable(pointer as usize, len) {
+        NonNull::new(pointer.cast_mut())
+    } else {
+        None
     }
+}
+
+/// If not, that has been reported.
+#[inline(never)]
+fn is_addressable(start: usize, len: usize) -> bool {
+    let check = || memcheck::check_addressable(Span::new(start as *const u8, len));
+    if start == 0 { reject(0).unwrap_or(false) } else { check() == Ok(memcheck::Check::Passed) }
 }
 
 /// The bytes of a C string, which the caller must not keep.

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int};
 
-use grindmark::{Tracker, Unreachable, memcheck, suppressions};
+use grindmark::{Tracker, Unreachable, for_c, memcheck, suppressions};
 
 use crate::arguments::reject;
 use crate::handles::Handles;
@@ -72,20 +72,20 @@ extern "C" fn grindmark_call_load_suppressions(set: c_int) -> c_int {
 }
 
 macro_rules! births {
-    ($($symbol:ident: $method:ident;)*) => {$(
+    ($($symbol:ident: $birth:literal;)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $symbol(handle: *mut Tracker, at: *const u8, size: usize, name: Word, site: *const c_char) {
             if let Some(tracker) = tracker(handle) {
-                tracker.$method(at, size, names::born_at_site(name, site));
+                for_c::alloc_in_c::<names::BornAtSite, $birth>(tracker, at, size, name, site);
             }
         }
     )*};
 }
 
 births! {
-    grindmark_call_alloc_from: alloc;
-    grindmark_call_alloc_zeroed_from: alloc_zeroed;
-    grindmark_call_adopt_from: adopt;
+    grindmark_call_alloc_from: 0;
+    grindmark_call_alloc_zeroed_from: 1;
+    grindmark_call_adopt_from: 2;
 }
 
 /// For the methods whose arguments are the same in C.

@@ -60,17 +60,12 @@ fn find(word: Word, site: *const c_char) -> Option<Name> {
     None
 }
 
-/// A text too short to be a site is not checked. It compares by words, as Memcheck's own `memcmp` goes byte by byte.
+/// An empty text is not checked.
 #[inline(always)]
 fn has_text(string: *const c_char, text: &[u8]) -> bool {
-    let Some(last) = text.len().checked_sub(4) else { return true };
-    // SAFETY: `string` has not ended before `at`, as it is equal so far, and it once was as long as `text`.
-    let is_same = |at| unsafe {
-        let word = |start: *const u8| start.add(at).cast::<u32>().read_unaligned();
-        word(string.cast()) == word(text.as_ptr())
-    };
-    // SAFETY: the byte is read only once all those before it have been found not to end the string.
-    (0..last).step_by(4).all(is_same) && is_same(last) && unsafe { *string.add(text.len()) } == 0
+    let mut bytes = text.iter().chain(&[0]).enumerate();
+    // SAFETY: `string` has not ended before `at`, as it is equal so far.
+    text.is_empty() || bytes.all(|(at, &byte)| unsafe { *string.cast::<u8>().add(at) } == byte)
 }
 
 fn remember(word: Word, site: *const c_char, name: Name) {
@@ -103,8 +98,14 @@ pub fn name_of(word: Word) -> Name {
 }
 
 /// The name, as born at `site` unless it has a place of birth of its own.
-#[inline(always)]
-pub fn born_at_site(word: Word, site: *const c_char) -> Name {
+pub struct BornAtSite;
+
+impl for_c::Names for BornAtSite {
+    #[inline(always)]
+    fn find(word: Word, site: *const c_char) -> Option<Name> {
+        find(word, site).filter(|_| !site.is_null())
+    }
+
     #[cold]
     fn add(word: Word, site: *const c_char) -> Name {
         let name = name_of(word);
@@ -123,7 +124,6 @@ pub fn born_at_site(word: Word, site: *const c_char) -> Name {
         }
         born
     }
-    find(word, site).filter(|_| !site.is_null()).unwrap_or_else(|| add(word, site))
 }
 
 /// Calls `take` with `bytes` as text. What is not UTF-8 becomes U+FFFD.

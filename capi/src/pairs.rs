@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use grindmark::{Access, Move, Tracker, for_c};
+use grindmark::{Access, Tracker, for_c};
 
 use crate::arguments::{addressable, reject};
 use crate::calls::tracker;
@@ -20,31 +20,55 @@ const ACCESS: usize = 0x6163_6365;
 /// The first call has failed, and has been reported.
 const FAILED: usize = 0x6661_696c;
 
+/// Marks the room, and gives the tracker and where in the room the value goes.
 #[inline(always)]
-fn begin<T>(room: *mut Room, mark: usize, handle: *mut Tracker, make: impl FnOnce(&Tracker) -> T) {
+fn begin<'call, T>(
+    room: *mut Room,
+    mark: usize,
+    handle: *mut Tracker,
+) -> Option<(&'call Tracker, *mut T)> {
     const { assert!(size_of::<T>() + align_of::<T>() <= size_of::<Room>()) };
-    let Some(room) = addressable(room, 1).map(|it| it.as_ptr()) else { return };
-    let tracker = tracker(handle);
-    // SAFETY: the room is addressable, and the value fits in it.
+    let (room, tracker) = (addressable(room, 1)?.as_ptr(), tracker(handle));
+    // SAFETY: the room is addressable.
     unsafe {
         (*room).mark = if tracker.is_some() { mark } else { FAILED };
-        if let Some(tracker) = tracker {
-            (&raw mut (*room).words).cast::<T>().write_unaligned(make(tracker));
+        Some((tracker?, (&raw mut (*room).words).cast()))
+    }
+}
+
+/// Where the value is that the first call has left. It can be taken only once.
+#[inline(always)]
+fn take<T>(room: *mut Room, mark: usize) -> Option<*const T> {
+    let room = addressable(room, 1)?.as_ptr();
+    // SAFETY: the room is addressable.
+    unsafe {
+        match (&raw mut (*room).mark).replace(0) {
+            FAILED => None,
+            found if found == mark => Some((&raw const (*room).words).cast()),
+            _ => reject(room as usize),
         }
     }
 }
 
 #[inline(always)]
-fn take<T>(room: *mut Room, mark: usize) -> Option<T> {
-    let room = addressable(room, 1)?.as_ptr();
-    // SAFETY: the room is addressable.
-    match unsafe { (&raw mut (*room).mark).replace(0) } {
-        FAILED => None,
-        found if found == mark => {
-            // SAFETY: the mark shows that `begin` has written a `T`, which has not been taken since.
-            Some(unsafe { (&raw const (*room).words).cast::<T>().read_unaligned() })
-        }
-        _ => reject(room as usize),
+fn begin_move(
+    handle: *mut Tracker,
+    room: *mut Room,
+    from: *const u8,
+    to: *const u8,
+    size: Option<usize>,
+) {
+    if let Some((tracker, room)) = begin(room, MOVE, handle) {
+        // SAFETY: `begin` has written to the room.
+        unsafe { for_c::begin_move_in_c(tracker, from, to, size, room) };
+    }
+}
+
+#[inline(always)]
+fn begin_access(handle: *mut Tracker, room: *mut Room, make: impl FnOnce(&Tracker) -> Access) {
+    if let Some((tracker, room)) = begin::<Access>(room, ACCESS, handle) {
+        // SAFETY: `begin` has written to the room, and the value fits in it.
+        unsafe { room.write_unaligned(make(tracker)) };
     }
 }
 
@@ -55,7 +79,7 @@ extern "C" fn grindmark_call_begin_move(
     from: *const u8,
     to: *const u8,
 ) {
-    begin(room, MOVE, handle, |it| it.begin_move(from, to));
+    begin_move(handle, room, from, to, None);
 }
 
 #[unsafe(no_mangle)]
@@ -66,12 +90,15 @@ extern "C" fn grindmark_call_begin_reallocate(
     to: *const u8,
     new_size: usize,
 ) {
-    begin(room, MOVE, handle, |it| it.begin_reallocate(from, to, new_size));
+    begin_move(handle, room, from, to, Some(new_size));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn grindmark_call_end_move(_: *mut Tracker, room: *mut Room) {
-    drop(take::<Move>(room, MOVE));
+    if let Some(room) = take(room, MOVE) {
+        // SAFETY: the mark shows that a move has begun with this room.
+        unsafe { for_c::end_move_in_c(room) };
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -81,17 +108,18 @@ extern "C" fn grindmark_call_begin_access(
     at: *const u8,
     len: usize,
 ) {
-    begin(room, ACCESS, handle, |it| it.begin_access(at, len));
+    begin_access(handle, room, |it| it.begin_access(at, len));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn grindmark_call_begin_access_all(handle: *mut Tracker, room: *mut Room) {
-    begin(room, ACCESS, handle, Tracker::begin_access_all);
+    begin_access(handle, room, Tracker::begin_access_all);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn grindmark_call_end_access(_: *mut Tracker, room: *mut Room) {
-    drop(take::<Access>(room, ACCESS));
+    // SAFETY: the mark shows that the room holds an access, which has not been taken since.
+    drop(take::<Access>(room, ACCESS).map(|room| unsafe { room.read_unaligned() }));
 }
 
 #[unsafe(no_mangle)]

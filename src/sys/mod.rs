@@ -171,7 +171,7 @@ pub(crate) enum Protection {
 /// Whether requests of Memcheck's own will be answered. Outside Valgrind: one load, one branch.
 #[inline(always)]
 pub(crate) fn under_memcheck() -> bool {
-    maybe_valgrind() && matches!(host(), Host::Memcheck)
+    maybe_valgrind() && (is_known_to_be_memcheck() || matches!(host(), Host::Memcheck))
 }
 
 #[inline(always)]

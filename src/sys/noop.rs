@@ -43,6 +43,11 @@ pub(crate) unsafe fn request(unanswered: usize, _words: &Words) -> usize {
 }
 
 #[inline(always)]
+pub(crate) fn is_known_to_be_memcheck() -> bool {
+    false
+}
+
+#[inline(always)]
 pub(crate) fn print(_code: usize, _text: &CStr) {}
 
 #[inline(always)]
@@ -52,6 +57,9 @@ pub(crate) unsafe fn run_job(_job: *mut Job) -> usize {
 
 #[inline(always)]
 pub(crate) unsafe fn run(_driver: &Driver, _owner: *const (), _argument: usize) {}
+
+#[inline(always)]
+pub(crate) unsafe fn run_with(_: &Driver, _: *const (), _: usize, _: usize, _: usize, _: usize) {}
 
 #[inline(always)]
 pub(crate) unsafe fn run_alloc(

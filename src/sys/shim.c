@@ -123,7 +123,7 @@ ON_REAL_CPU uintptr_t take_first_step(uintptr_t thread, struct task *task) {
 }
 
 /* Returns the request for the task's next step, or null if there is none. */
-__attribute__((noinline, cold)) static const uintptr_t *attend(struct task *task, uintptr_t verdict) {
+__attribute__((noinline, cold)) static const uintptr_t *grindmark_attend(struct task *task, uintptr_t verdict) {
     /* Memcheck has not seen what was written on the real CPU. */
     const uintptr_t define[6] = {MAKE_MEM_DEFINED, (uintptr_t)task->progress, sizeof task->progress};
     (void)TRAP(0, define);
@@ -159,10 +159,15 @@ __attribute__((noinline, cold)) static const uintptr_t *if_memcheck(struct task 
         for (; planned->stub; planned++) planned->stub(&planned->request); \
         verdict = planned->request.is_pending; \
         planned->request.is_pending = 0; \
-    } while ((verdict != DONE || task.call[0] != CLIENT_CALL1) && (call = attend(TASK(task), verdict)))
+    } while ((verdict != DONE || task.call[0] != CLIENT_CALL1) && (call = grindmark_attend(TASK(task), verdict)))
 
 void grindmark_run(const struct driver *driver, const void *owner, uintptr_t argument) {
     RUN(task.arguments[0] = argument);
+}
+
+void grindmark_run_with(const struct driver *driver, const void *owner, uintptr_t a, uintptr_t b, uintptr_t c,
+                        uintptr_t d) {
+    RUN(task.arguments[0] = a, task.arguments[1] = b, task.arguments[2] = c, task.arguments[3] = d);
 }
 
 /* An allocation passes registers, to add little code to an allocator's fast path. */

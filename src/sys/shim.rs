@@ -27,6 +27,18 @@ unsafe extern "C" {
     #[link_name = "grindmark_run"]
     pub(crate) fn run(driver: &Driver, owner: *const (), argument: usize);
 
+    /// [`run`], with four arguments, which all fit in registers.
+    #[cold]
+    #[link_name = "grindmark_run_with"]
+    pub(crate) fn run_with(
+        driver: &Driver,
+        owner: *const (),
+        a: usize,
+        b: usize,
+        c: usize,
+        d: usize,
+    );
+
     /// [`run`], with five arguments.
     #[cold]
     #[link_name = "grindmark_run_alloc"]
@@ -101,6 +113,12 @@ static HOST: AtomicU32 = AtomicU32::new(0);
 #[inline(always)]
 pub(crate) fn maybe_valgrind() -> bool {
     HOST.load(Relaxed) != Host::Cpu as u32
+}
+
+/// Saves a call to [`host`], which Memcheck makes slow.
+#[inline(always)]
+pub(crate) fn is_known_to_be_memcheck() -> bool {
+    HOST.load(Relaxed) == Host::Memcheck as u32
 }
 
 #[cold]

@@ -12,15 +12,15 @@ use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::ledger::{Birth, Findings, Ledger, Op};
+use super::ledger::{Findings, Ledger, Op};
 use super::mirror::Mirror;
 use super::probe;
 use super::turns::{Caller, Turns, Verdict};
+use crate::Tool;
 use crate::request::tell;
 use crate::support::cpu::{RealCpu, SimulatedCpu};
 use crate::support::lock::{self, Entry, Shared};
 use crate::sys::{self, Driver, Task, codes, os};
-use crate::{Name, Span, Tool};
 
 pub(super) static TURNS: Shared<Turns> = Shared::new(Turns::new());
 
@@ -38,14 +38,12 @@ pub(super) static NO_OWNER: AtomicU32 = AtomicU32::new(0);
 /// For `sys::run`, with a tracker's number and an [`Op`].
 pub(super) static OPERATION: Driver = driver(plan_operation);
 
-/// For `sys::run_alloc`, with a tracker's [`State`]. They are in the order of [`Birth`].
-pub(super) static ALLOCATION: [Driver; 3] =
-    [driver(plan_allocation::<0>), driver(plan_allocation::<1>), driver(plan_allocation::<2>)];
-
 /// For `sys::run`, with the [`Caller`] that has waited too long for another's call.
 static HELP: Driver = driver(plan_help);
 
-const fn driver(plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> usize) -> Driver {
+pub(super) const fn driver(
+    plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> usize,
+) -> Driver {
     extern "C" fn is_memcheck() -> bool {
         sys::under_memcheck()
     }
@@ -69,28 +67,6 @@ unsafe extern "C" fn plan_operation(thread: usize, task: *mut Task) -> usize {
     }
 }
 
-/// The operation is put together here, where Memcheck does not slow each store.
-///
-/// # Safety
-///
-/// This runs on the real CPU, and the task is of a call of [`ALLOCATION`].
-unsafe extern "C" fn plan_allocation<const BIRTH: usize>(thread: usize, task: *mut Task) -> usize {
-    // SAFETY: as the caller promised. `announce!` has passed a name's words and a site.
-    unsafe {
-        let task = &mut *task;
-        let [at, size, name, name_len, site]: [usize; 5] = core::mem::transmute(task.arguments);
-        let state = &*task.owner.cast::<State>();
-        let mut op = Op::Alloc {
-            body: Span::new(at as *const u8, size),
-            red_zone: state.red_zone,
-            name: Name::from_words(name, name_len),
-            site: &*(site as *const _),
-            birth: [Birth::Undefined, Birth::Zeroed, Birth::Adopted][BIRTH],
-        };
-        plan_on_real_cpu(RealCpu::assume(), thread, &state.owner, task, &mut op)
-    }
-}
-
 /// # Safety
 ///
 /// This runs on the real CPU, and the task is of a call of [`HELP`].
@@ -105,20 +81,22 @@ unsafe extern "C" fn plan_help(thread: usize, task: *mut Task) -> usize {
 }
 
 /// What a call keeps from one step to the next.
-struct Progress {
-    caller: Caller,
+pub(super) struct Progress {
+    pub(super) caller: Caller,
+    /// Whether the task's arguments have been given a name in place of what stood for it.
+    pub(super) has_name: bool,
     /// Whether `blocked` holds a value, which the end of the call drops.
     has_blocked_signals: bool,
     blocked: MaybeUninit<os::Uninterrupted>,
 }
 
 #[inline(always)]
-fn progress_of(task: &mut Task) -> &mut Progress {
+pub(super) fn progress_of(task: &mut Task) -> &mut Progress {
     // SAFETY: the shim has zeroed the room, and zeros are a call that has not begun.
     unsafe { &mut *task.progress.cast() }
 }
 
-fn plan_on_real_cpu(
+pub(super) fn plan_on_real_cpu(
     cpu: RealCpu<'_>,
     thread: usize,
     owner: &AtomicU32,
@@ -146,9 +124,9 @@ fn plan_on_real_cpu(
 /// # Safety
 ///
 /// The task is the shim's, which calls this.
-unsafe extern "C" fn attend(task: *mut Task, verdict: usize) -> bool {
+pub(super) unsafe extern "C" fn attend(task: *mut Task, verdict: usize) -> bool {
     // SAFETY: as the caller promised.
-    let Progress { caller, has_blocked_signals, blocked } = progress_of(unsafe { &mut *task });
+    let Progress { caller, has_blocked_signals, blocked, .. } = progress_of(unsafe { &mut *task });
     let is = |candidate: Verdict| verdict == candidate as usize;
     if is(Verdict::Wait) {
         lock::wait(caller.waits);

@@ -28,7 +28,7 @@ macro_rules! perform {
 macro_rules! announce {
     ($tracker:expr, $at:expr, $size:expr, $name:expr, $birth:expr, $site:expr) => {
         if let (true, Some(state)) = ($crate::sys::maybe_valgrind(), $tracker.0.get()) {
-            let driver = &$crate::tracker::driver::ALLOCATION[$birth as usize];
+            let driver = &$crate::tracker::frequent::ALLOCATION[$birth as usize];
             let (state, (name, len)) = (core::ptr::from_ref(state).cast(), $name.to_words());
             let (at, site) = ($at as usize, core::ptr::from_ref($site) as usize);
             // SAFETY: as in `run`.
@@ -37,12 +37,52 @@ macro_rules! announce {
     };
 }
 
+/// Begins a move under Memcheck, and has its places written to `$places`.
+macro_rules! begin_move {
+    ($state:expr, $from:expr, $to:expr, $size:expr, $places:expr) => {{
+        let (state, places): (
+            &$crate::tracker::driver::State,
+            *mut $crate::tracker::ledger::Places,
+        ) = ($state, $places);
+        let driver = &$crate::tracker::frequent::BEGIN_MOVE[$size.is_some() as usize];
+        let size = if let Some(size) = $size { size } else { 0 };
+        let state = core::ptr::from_ref(state).cast();
+        // SAFETY: as in `run`.
+        unsafe {
+            $crate::sys::run_with(
+                driver,
+                state,
+                $from as usize,
+                $to as usize,
+                size,
+                places as usize,
+            )
+        }
+    }};
+}
+
+/// Ends the move whose places have been written to `$places`.
+macro_rules! end_move {
+    ($places:expr) => {{
+        let places: *const $crate::tracker::ledger::Places = $places;
+        // SAFETY: as in `run`.
+        unsafe {
+            $crate::sys::run(
+                &$crate::tracker::frequent::END_MOVE,
+                core::ptr::null(),
+                places as usize,
+            )
+        }
+    }};
+}
+
 mod api;
 mod census;
 mod copies;
 mod dangling;
 mod description;
 mod driver;
+mod frequent;
 mod hook;
 mod ledger;
 mod mirror;
@@ -55,8 +95,10 @@ mod turns;
 pub use api::Tracker;
 #[cfg(grindmark_shim)]
 pub(crate) use api::hand_back_for_good;
+pub use api::{alloc_in_c, begin_move_in_c, end_move_in_c};
 pub use census::{Census, CensusIter};
 pub use description::{Description, ObjectState};
+pub use frequent::Names;
 pub use hook::AllocHook;
 #[cfg(feature = "allocator-api2")]
 pub(crate) use ledger::Birth;

@@ -1,5 +1,8 @@
 //! Moves and accesses in progress. Neither borrows its tracker, and each ends when it is dropped.
 
+use core::fmt;
+use core::mem::MaybeUninit;
+
 use super::driver::{self, NO_OWNER};
 use super::ledger::{self, Op};
 use crate::sys::{self, Slot};
@@ -19,9 +22,11 @@ use crate::sys::{self, Slot};
 /// unsafe { start.copy_to(to, 24) };
 /// drop(moving);
 /// ```
-#[derive(Debug)]
 #[must_use = "the move ends as soon as this is dropped"]
-pub struct Move(pub(super) Slot<Option<ledger::Move>>);
+pub struct Move(
+    /// The real CPU writes the places, unseen by Memcheck, and only it reads them.
+    pub(super) Slot<Option<MaybeUninit<ledger::Places>>>,
+);
 
 /// Bytes that are open for the allocator, from [`Tracker::begin_access`](crate::Tracker::begin_access)
 /// or [`Tracker::begin_access_all`](crate::Tracker::begin_access_all).
@@ -40,30 +45,55 @@ pub struct Move(pub(super) Slot<Option<ledger::Move>>);
 #[must_use = "the bytes close as soon as this is dropped"]
 pub struct Access(Slot<Option<ledger::Access>>);
 
-macro_rules! pair {
-    ($type:ident: $begin:ident, $end:ident) => {
-        impl $type {
-            #[inline(always)]
-            pub(super) fn begin(state: Option<&driver::State>, what: ledger::$type) -> Self {
-                let (true, Some(state)) = (sys::under_memcheck(), state) else {
-                    return Self(Slot::new(None));
-                };
-                let mut op = Op::$begin(what);
-                run!(&state.owner, &mut op);
-                Self(Slot::new(if let Op::$begin(begun) = op { Some(begun) } else { None }))
-            }
-        }
-
-        impl Drop for $type {
-            #[inline(always)]
-            fn drop(&mut self) {
-                if let Some(&Some(begun)) = self.0.get() {
-                    run!(&NO_OWNER, &mut Op::$end(begun));
-                }
-            }
-        }
-    };
+impl Move {
+    #[inline(always)]
+    pub(super) fn begin(
+        state: Option<&driver::State>,
+        from: *const u8,
+        to: *const u8,
+        size: Option<usize>,
+    ) -> Self {
+        let (true, Some(state)) = (sys::under_memcheck(), state) else {
+            return Self(Slot::new(None));
+        };
+        let mut places = MaybeUninit::uninit();
+        begin_move!(state, from, to, size, places.as_mut_ptr());
+        Self(Slot::new(Some(places)))
+    }
 }
 
-pair!(Move: BeginMove, EndMove);
-pair!(Access: BeginAccess, EndAccess);
+impl Drop for Move {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(&Some(places)) = self.0.get() {
+            end_move!(places.as_ptr());
+        }
+    }
+}
+
+impl fmt::Debug for Move {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Move").finish_non_exhaustive()
+    }
+}
+
+impl Access {
+    #[inline(always)]
+    pub(super) fn begin(state: Option<&driver::State>, access: ledger::Access) -> Self {
+        let (true, Some(state)) = (sys::under_memcheck(), state) else {
+            return Self(Slot::new(None));
+        };
+        let mut op = Op::BeginAccess(access);
+        run!(&state.owner, &mut op);
+        Self(Slot::new(if let Op::BeginAccess(begun) = op { Some(begun) } else { None }))
+    }
+}
+
+impl Drop for Access {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(&Some(begun)) = self.0.get() {
+            run!(&NO_OWNER, &mut Op::EndAccess(begun));
+        }
+    }
+}

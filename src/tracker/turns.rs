@@ -26,6 +26,8 @@ pub(super) enum Verdict {
     Inspect,
     /// Block signals for the rest of the call.
     BlockSignals,
+    /// Find the name for a birth in a C program.
+    Name,
     /// The call is dropped: tracking has stopped, or the library itself has made it.
     Refused,
 }
@@ -46,6 +48,11 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    #[inline(always)]
+    pub(super) fn has_begun(&self) -> bool {
+        self.call != 0
+    }
+
     /// Takes over the call that `waiter` has waited too long for, unless it has done so already.
     pub(super) fn help(&mut self, waiter: &Self) {
         if self.call == 0 {

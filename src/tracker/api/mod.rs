@@ -1,10 +1,13 @@
 //! The tracker's public methods. Each only builds an operation, and hands it to the driver.
 
+mod in_c;
 mod moves;
 mod objects;
 mod openings;
 mod pointers;
 mod regions;
+
+pub use in_c::{alloc_in_c, begin_move_in_c, end_move_in_c};
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;

@@ -4,15 +4,13 @@ use core::mem::ManuallyDrop;
 
 use super::Tracker;
 use crate::sys;
-use crate::tracker::driver::NO_OWNER;
-use crate::tracker::ledger::{self, Op};
 use crate::tracker::pairs::Move;
 
 /// Ends a move. Dropping it would do the same, with more frames in the stack of the object's death.
 macro_rules! end {
     ($moving:expr) => {
-        if let Some(&Some(begun)) = ManuallyDrop::new($moving).0.get() {
-            run!(&NO_OWNER, &mut Op::EndMove(begun));
+        if let Some(&Some(places)) = ManuallyDrop::new($moving).0.get() {
+            end_move!(places.as_ptr());
         }
     };
 }
@@ -116,7 +114,7 @@ impl Tracker {
     /// ```
     #[inline(always)]
     pub fn begin_move(&self, from: *const u8, to: *const u8) -> Move {
-        Move::begin(self.0.get(), ledger::Move::new(from as usize, to as usize, None))
+        Move::begin(self.0.get(), from, to, None)
     }
 
     /// The first half of [`reallocate`](Self::reallocate). [`end_move`](Self::end_move) is the other.
@@ -134,7 +132,7 @@ impl Tracker {
     /// ```
     #[inline(always)]
     pub fn begin_reallocate(&self, from: *const u8, to: *const u8, new_size: usize) -> Move {
-        Move::begin(self.0.get(), ledger::Move::new(from as usize, to as usize, Some(new_size)))
+        Move::begin(self.0.get(), from, to, Some(new_size))
     }
 
     /// Ends a move: the old place is now a dead object. Its bytes close, except those that

@@ -151,10 +151,12 @@ impl Index {
     }
 
     /// The level-0 node for `granule`, which is made if it is missing.
+    #[inline(always)]
     fn find_or_add_leaf(&mut self, map: Map, granule: u64) -> Id {
-        if let Some(node) = self.recent_leaf(map, granule) {
-            return node;
-        }
+        self.recent_leaf(map, granule).unwrap_or_else(|| self.descend_to_leaf(map, granule))
+    }
+
+    fn descend_to_leaf(&mut self, map: Map, granule: u64) -> Id {
         let (mut node, mut level) = (map.root, map.level);
         while level > 0 {
             let digit = digit(granule, level);
@@ -228,7 +230,7 @@ impl Index {
         }
         let granule = map.granule(address);
         let mut id = match self.recent_leaf(map, granule) {
-            Some(node) => self.last_below(node, 0, granule, address),
+            Some(node) => self.last_under(node, 0, granule, address),
             None => NONE,
         };
         if id == NONE {
@@ -247,7 +249,7 @@ impl Index {
         })
     }
 
-    /// The lowest entry in `rest`, which starts where an entry ends if `is_at_an_end`.
+    /// The lowest entry in `rest`, where `is_at_an_end` promises that none lies across its start.
     #[inline(always)]
     pub(super) fn next_in(&self, map: Map, rest: Extent, is_at_an_end: bool) -> Option<Id> {
         if is_at_an_end { self.first_starting_in(map, rest) } else { self.first_in(map, rest) }
@@ -272,7 +274,7 @@ impl Index {
             return None;
         }
         let leaf = self.recent_leaf(map, granule);
-        let mut id = leaf.map_or(NONE, |node| self.first_below(node, 0, granule, extent.lo));
+        let mut id = leaf.map_or(NONE, |node| self.first_under(node, 0, granule, extent.lo));
         if id == NONE && (leaf.is_none() || map.granule(extent.hi - 1) >> BITS != granule >> BITS) {
             id = self.first_below(map.root, map.level, granule, extent.lo);
         }
@@ -280,7 +282,13 @@ impl Index {
     }
 
     /// The last entry under `node` that starts at `address`, which is in `granule`, or before.
-    fn last_below(&self, node: Id, level: u32, mut granule: u64, address: usize) -> Id {
+    fn last_below(&self, node: Id, level: u32, granule: u64, address: usize) -> Id {
+        self.last_under(node, level, granule, address)
+    }
+
+    /// [`Self::last_below`], inlined so that a search of one leaf makes no call.
+    #[inline(always)]
+    fn last_under(&self, node: Id, level: u32, mut granule: u64, address: usize) -> Id {
         let (node, own) = (&self.nodes[node], digit(granule, level));
         let mut candidates = node.used & u64::MAX >> (63 - own);
         while candidates != 0 {
@@ -301,7 +309,13 @@ impl Index {
     }
 
     /// The first entry under `node` that starts at `address`, which is in `granule`, or after.
-    fn first_below(&self, node: Id, level: u32, mut granule: u64, address: usize) -> Id {
+    fn first_below(&self, node: Id, level: u32, granule: u64, address: usize) -> Id {
+        self.first_under(node, level, granule, address)
+    }
+
+    /// [`Self::first_below`], inlined so that a search of one leaf makes no call.
+    #[inline(always)]
+    fn first_under(&self, node: Id, level: u32, mut granule: u64, address: usize) -> Id {
         let (node, own) = (&self.nodes[node], digit(granule, level));
         let mut candidates = node.used & u64::MAX << own;
         while candidates != 0 {

@@ -38,7 +38,7 @@ pub(super) use observer::{
 };
 pub(crate) use op::Birth;
 pub use op::Unreachable;
-pub(super) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op};
+pub(super) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places};
 pub(super) use pointers::{Found, Window};
 
 use crate::names::Fate;
@@ -99,8 +99,8 @@ pub(super) struct Ledger<O> {
     /// The regions that are not nested in any other.
     top: Map,
     regions: Store<Region>,
-    /// The last region that was looked up, which is most often the next one too.
-    recent_region: Cell<Id>,
+    /// The last regions that were searched for. A collector goes back and forth among a few.
+    recent_regions: Cell<[Id; 4]>,
     /// What the latest regions were part of, the newest first. It is slow to find out.
     recent_backings: [Backing; 4],
     owners: Store<Owner>,
@@ -125,7 +125,7 @@ impl<O: Observer> Ledger<O> {
             index: Index::new(),
             top: Map::new(0),
             regions: Store::new(),
-            recent_region: Cell::new(NONE),
+            recent_regions: Cell::new([NONE; 4]),
             recent_backings: [Backing::Stack; 4],
             owners: Store::new(),
             moves: 0,
@@ -183,7 +183,7 @@ impl<O: Observer> Ledger<O> {
             Op::Rename { at, name } => self.rename(at, name),
             Op::Free { at } => self.free(at),
             Op::BeginMove(ref moving) => self.begin_move(moving),
-            Op::EndMove(ref moving) => self.end_move(moving),
+            Op::EndMove(places) => self.end_move(places),
             Op::SweepRange(range, fate) => self.sweep_range(range.extent(), fate),
             Op::ResetRegion { start } => self.with_region(start, |ledger, region| {
                 ledger.sweep(region, ledger.regions[region].extent, Fate::Reset)

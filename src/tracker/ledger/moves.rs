@@ -8,7 +8,7 @@
 
 use super::entry::{Entry, Kind};
 use super::objects::NewObject;
-use super::{Birth, Extent, Ledger, Marks, Move, Observer, Step};
+use super::{Birth, Extent, Ledger, Marks, Move, Observer, Places, Step};
 use crate::Span;
 use crate::names::Fate;
 use crate::support::store::Id;
@@ -20,8 +20,8 @@ impl<O: Observer> Ledger<O> {
         let Some((_, id)) = found.filter(|_| moving.size != Some(0)) else { return };
         let entry = &self.index.entries[id];
         let body = Extent::new(moving.to, moving.size.unwrap_or(entry.body().len()));
-        (moving.old, moving.new) = (entry.extent, body.grown(entry.red_zone as usize));
-        moving.label = entry.label;
+        let new = body.grown(entry.red_zone as usize);
+        moving.places = Places { old: entry.extent, new, label: entry.label };
         self.moves += 1;
     }
 
@@ -44,7 +44,7 @@ impl<O: Observer> Ledger<O> {
             self.add_empty(moving.to, red_zone, label);
             return Ok(());
         }
-        let new = moving.new;
+        let new = moving.places.new;
         // A host that changes its size in place keeps the regions that still fit in it.
         let stays = new.lo == old.lo && self.regions[source].extent.contains(new);
         let left = if stays { old.from(new.shrunk(red_zone as usize).hi) } else { old };
@@ -92,7 +92,7 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// The copy, or another thread, may have freed, reused or removed either place meanwhile.
-    pub(super) fn end_move(&mut self, &Move { old, new, label, .. }: &Move) -> Step {
+    pub(super) fn end_move(&mut self, Places { old, new, label }: Places) -> Step {
         if old.is_empty() {
             return Ok(());
         }

@@ -39,16 +39,17 @@ impl<O: Observer> Ledger<O> {
         if birth == Birth::Adopted || red_zone > 0 && self.is_open(region, extent) {
             self.observer.add(&object, Fate::Live, Marks::Keep);
             self.close_at_end(region, extent);
-            if birth == Birth::Undefined {
-                self.observer.mark_unwritten(label, body);
+            match birth {
+                Birth::Undefined => self.observer.mark_unwritten(label, body),
+                Birth::Zeroed => self.observer.mark(Mark::Defined, body),
+                Birth::Adopted => {}
             }
         } else {
-            self.observer.add(&object, Fate::Live, Marks::Replace);
+            let marks = if birth == Birth::Zeroed { Marks::Define } else { Marks::Replace };
+            self.observer.add(&object, Fate::Live, marks);
         }
-        match birth {
-            Birth::Undefined => self.observer.mark_parts_unwritten(&object),
-            Birth::Zeroed => self.observer.mark(Mark::Defined, body),
-            Birth::Adopted => {}
+        if birth == Birth::Undefined {
+            self.observer.mark_parts_unwritten(&object);
         }
         Ok(())
     }
@@ -75,6 +76,7 @@ impl<O: Observer> Ledger<O> {
         let (region, placed) = (&mut self.regions[id], &self.index.entries[entry]);
         let (was_vacant, extent) = (region.live.is_empty(), placed.extent);
         (region.health.latest, region.health.placed) = (placed.body().lo, region.health.placed + 1);
+        region.latest_end = extent.hi;
         self.index.link(&mut region.live, entry);
         self.touch(id, extent);
         if was_vacant {
@@ -103,8 +105,8 @@ impl<O: Observer> Ledger<O> {
             // Evicting can remove regions, so whatever the caller has looked up is stale.
             return Err(Pause::Flush);
         }
-        let mut rest = extent;
-        while let Some(id) = self.index.next_in(self.regions[region].dead, rest, rest != extent) {
+        let (mut rest, mut is_at_an_end) = (extent, extent.lo == self.regions[region].latest_end);
+        while let Some(id) = self.index.next_in(self.regions[region].dead, rest, is_at_an_end) {
             self.room()?;
             let dead = self.index.entries[id].extent;
             if !core::mem::replace(&mut self.regions[region].health.is_reused, true) {
@@ -112,7 +114,7 @@ impl<O: Observer> Ledger<O> {
             }
             self.observer.reuse(&self.object(region, id), self.closed_around(region, dead));
             self.index.delete(&mut self.regions[region].dead, id);
-            rest.lo = dead.hi;
+            (rest.lo, is_at_an_end) = (dead.hi, true);
         }
         self.room()
     }
@@ -179,9 +181,14 @@ impl<O: Observer> Ledger<O> {
         (self.index.entries[id].kind, self.index.entries[id].value) = (Kind::Dead, fate as u32);
         self.index.link(&mut self.regions[region].dead, id);
         let object = self.object(region, id);
-        let marks = if self.is_open(region, extent) { Marks::Keep } else { Marks::Replace };
-        self.observer.add(&object, fate, marks);
-        self.define_if_open(region, object.body);
+        if !self.is_open(region, extent) {
+            self.observer.add(&object, fate, Marks::Replace);
+        } else if object.red_zone == 0 && self.unmapped_in(region, extent).next().is_none() {
+            self.observer.add(&object, fate, Marks::Define);
+        } else {
+            self.observer.add(&object, fate, Marks::Keep);
+            self.define_if_open(region, object.body);
+        }
     }
 
     /// For bytes that an object has just left. Those that stay open count as defined, and the caller

@@ -59,6 +59,8 @@ pub(crate) struct Object {
 pub(crate) enum Marks {
     /// Its body becomes undefined, and its red zones off limits.
     Replace,
+    /// The same, but its body becomes defined, and is not undefined even for a moment.
+    Define,
     /// No mark changes, even for a moment: another thread may be using the bytes.
     Keep,
 }
@@ -118,7 +120,8 @@ pub(crate) trait Observer {
     /// Whether a use of bytes in `extent` that are off limits is let through.
     fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool);
 
-    fn add_region(&mut self, region: Id);
+    /// `tracker` is a number that no other tracker ever has.
+    fn add_region(&mut self, region: Id, tracker: u64);
 
     /// Whether garbage regions are to be unnamed.
     fn omits_names(&self) -> bool;

@@ -59,7 +59,7 @@ pub(crate) enum Op {
 
     /// [`Ledger::begin`](super::Ledger::begin) completes the move, for the `EndMove` that follows.
     BeginMove(Move),
-    EndMove(Move),
+    EndMove(Places),
     Expose(Span, Mark),
     /// `begin` fills in the handle here too.
     BeginAccess(Access),
@@ -105,7 +105,12 @@ pub(crate) struct Move {
     pub(super) to: usize,
     /// The new size, if it changes.
     pub(super) size: Option<usize>,
-    // The two places, with their red zones. Both are empty if there is nothing to do at the end.
+    pub(crate) places: Places,
+}
+
+/// Where a move is from and to, with the red zones. Both are empty if there is nothing to do at its end.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Places {
     pub(super) old: Extent,
     pub(super) new: Extent,
     pub(super) label: LabelId,
@@ -114,7 +119,8 @@ pub(crate) struct Move {
 impl Move {
     #[inline(always)]
     pub(crate) fn new(from: usize, to: usize, size: Option<usize>) -> Self {
-        Self { from, to, size, old: Extent::EMPTY, new: Extent::EMPTY, label: LabelId::FIRST }
+        let places = Places { old: Extent::EMPTY, new: Extent::EMPTY, label: LabelId::FIRST };
+        Self { from, to, size, places }
     }
 }
 

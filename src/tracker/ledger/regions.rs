@@ -34,6 +34,8 @@ pub(super) struct Region {
     /// Whether the observer follows its objects only by their marks, and whether that is ending.
     pub(super) is_unnamed: bool,
     pub(super) is_being_named: bool,
+    /// Where the latest object's extent ended when it was placed. No dead object lies across that.
+    pub(super) latest_end: usize,
     /// Every byte outside this is off limits.
     pub(super) touched: Extent,
     /// What its bytes become when they are handed back.
@@ -72,15 +74,20 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// The innermost region that holds all of `extent`, of `owner` if one is given.
+    #[inline]
     pub(super) fn region_around(&self, owner: Option<Id>, extent: Extent) -> Option<Id> {
-        let recent = self.recent_region.get();
-        if recent != NONE {
-            let region = &self.regions[recent];
-            let is_owned = owner.is_none() || owner == Some(region.owner);
-            if is_owned && region.nested.is_empty() && region.extent.contains(extent) {
-                return Some(recent);
+        let is_it = |&id: &Id| {
+            id != NONE && {
+                let region = &self.regions[id];
+                let is_owned = owner.is_none() || owner == Some(region.owner);
+                is_owned && region.nested.is_empty() && region.extent.contains(extent)
             }
-        }
+        };
+        let recent = self.recent_regions.get().into_iter().find(is_it);
+        recent.or_else(|| self.search_for_region(owner, extent))
+    }
+
+    fn search_for_region(&self, owner: Option<Id>, extent: Extent) -> Option<Id> {
         let (mut level, mut found) = (self.top, None);
         while let Some(entry) = self.index.at(level, extent.lo) {
             let id = self.index.entries[entry].value;
@@ -93,7 +100,10 @@ impl<O: Observer> Ledger<O> {
             }
             level = region.nested;
         }
-        self.recent_region.set(found.unwrap_or(recent));
+        if let Some(id) = found {
+            let [a, b, c, _] = self.recent_regions.get();
+            self.recent_regions.set([id, a, b, c]);
+        }
         found
     }
 
@@ -221,6 +231,7 @@ impl<O: Observer> Ledger<O> {
             unreachable,
             is_unnamed: false,
             is_being_named: false,
+            latest_end: 0,
             touched: Extent::EMPTY,
             plain: if was_undefined { Mark::Undefined } else { Mark::Defined },
             handing_back: None,
@@ -246,7 +257,7 @@ impl<O: Observer> Ledger<O> {
         self.regions[id].entry = self.index.add(&mut siblings, entry);
         self.set_nested_in(parent, siblings);
         self.enlist(id, self.owner);
-        self.observer.add_region(id);
+        self.observer.add_region(id, self.owners[self.owner].serial);
         if host != NONE {
             self.set_host(parent, host, true);
         }

@@ -103,6 +103,6 @@ impl<O: Observer> Ledger<O> {
         }
         self.regions[id].serial = 0;
         self.regions.remove(id);
-        self.recent_region.set(NONE);
+        self.recent_regions.set([NONE; 4]);
     }
 }

@@ -42,9 +42,11 @@ impl<O: Observer> Ledger<O> {
             self.progress.has_begun = true;
         }
 
-        while let Some(id) =
-            self.index.next_in(self.regions[region].live, self.rest(range), self.rest(range) != range)
-        {
+        while let Some(id) = self.index.next_in(
+            self.regions[region].live,
+            self.rest(range),
+            self.rest(range) != range,
+        ) {
             self.room()?;
             let entry = &self.index.entries[id];
             let (end, body, is_live) = (entry.extent.hi, entry.body(), entry.is_live());

@@ -20,44 +20,56 @@ use crate::tools::valgrind;
 /// How many such chunks a region removes one by one, unless `GRINDMARK_BUSY_AFTER` says otherwise.
 const DEFAULT_LIMIT: u64 = 20_000;
 
+/// A collector may take turns among many spaces. Once one is busy, the others need this much less.
+const DISCOUNT: u64 = 10;
+
+#[derive(Clone, Copy, Default)]
+struct Region {
+    /// How many chunks it has removed one by one, or will, that the rules above would have saved.
+    removals: u64,
+    tracker: u64,
+}
+
 pub(super) struct Busy {
-    /// By region: how many chunks it has removed one by one, or will, that the rules above would
-    /// have saved.
-    removals: Table<u64, true>,
-    has_any_been_busy: bool,
+    regions: Table<Region, true>,
+    /// The serial number of the tracker whose region last became busy, or 0.
+    busy_tracker: u64,
     /// `None` until the environment has been read.
     limit: Option<u64>,
 }
 
 impl Busy {
     pub(super) const fn new() -> Self {
-        Self { removals: Table::new(), has_any_been_busy: false, limit: None }
+        Self { regions: Table::new(), busy_tracker: 0, limit: None }
     }
 
     pub(super) fn supply(&mut self, _: SimulatedCpu<'_>, highest_region: usize) -> Option<()> {
         self.limit.get_or_insert_with(|| {
             os::with_env(c"GRINDMARK_BUSY_AFTER", parse).unwrap_or(DEFAULT_LIMIT)
         });
-        self.removals.reserve(highest_region + 1 - self.removals.len())
+        self.regions.reserve(highest_region + 1 - self.regions.len())
     }
 
-    pub(super) fn add_region(&mut self, region: Id) {
-        *self.removals.entry(region as usize) = 0;
+    pub(super) fn add_region(&mut self, region: Id, tracker: u64) {
+        *self.regions.entry(region as usize) = Region { removals: 0, tracker };
     }
 
     #[inline(always)]
     pub(super) fn count_removals(&mut self, region: Id, count: u16) {
-        self.removals[region as usize] += count as u64;
-        self.has_any_been_busy |= self.is_busy(region);
+        let Region { removals, tracker } = &mut self.regions[region as usize];
+        *removals += count as u64 * if *tracker == self.busy_tracker { DISCOUNT } else { 1 };
+        if self.limit.is_some_and(|limit| *removals >= limit) {
+            self.busy_tracker = *tracker;
+        }
     }
 
     pub(super) fn is_any_busy(&self) -> bool {
-        self.has_any_been_busy || self.limit == Some(0)
+        self.busy_tracker != 0 || self.limit == Some(0)
     }
 
     #[inline(always)]
     pub(super) fn is_busy(&self, region: Id) -> bool {
-        matches!(self.limit, Some(limit) if self.removals[region as usize] >= limit)
+        matches!(self.limit, Some(limit) if self.regions[region as usize].removals >= limit)
     }
 }
 

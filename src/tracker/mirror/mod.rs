@@ -124,7 +124,7 @@ impl Mirror {
         Ok(label)
     }
 
-    fn pick_pool(&mut self, object: &Object, fate: Fate) -> Id {
+    fn pick_pool(&mut self, object: &Object, fate: Fate, marks: Marks) -> Id {
         let Object { region, red_zone, .. } = *object;
         let is_live = matches!(fate, Fate::Live | Fate::LiveInNewChunk);
         let is_busy = self.busy.is_busy(region);
@@ -136,7 +136,8 @@ impl Mirror {
         let has_own_pools =
             is_live && is_busy || matches!(fate, Fate::LiveInNewChunk) && self.busy.is_any_busy();
         let region = if has_own_pools { region } else { NONE };
-        self.pools.join(&mut self.plan, Class { is_live, red_zone, region })
+        let defines = !is_live || marks == Marks::Define;
+        self.pools.join(&mut self.plan, Class { is_live, defines, red_zone, region })
     }
 
     /// Keeps a chunk reachable, unless it is a live object whose loss would be a leak.
@@ -147,23 +148,24 @@ impl Mirror {
     }
 
     fn add_chunk(&mut self, object: &Object, fate: Fate, marks: Marks) {
+        let mark = if marks == Marks::Define { Mark::Defined } else { Mark::Undefined };
         if object.is_unnamed {
             *self.chunks.entry(object.id as usize) = Chunk::default();
             *self.roots.entry(object.id as usize) = 0;
-            if marks == Marks::Replace && fate.word().is_none() {
-                self.plan.mark_as_chunk(object.body, object.red_zone);
+            if marks == Marks::Define || marks == Marks::Replace && fate.word().is_none() {
+                self.plan.mark_as_chunk(mark, object.body, object.red_zone);
             }
             return;
         }
         let (body, naming) = (object.body, self.labels.naming(object.label, fate));
-        let pool = self.pick_pool(object, fate);
+        let pool = self.pick_pool(object, fate, marks);
         *self.chunks.entry(object.id as usize) = Chunk { pool, ..Chunk::default() };
         match marks {
             Marks::Keep => self.plan.add_chunk_unmarked(naming.stub, pool, body),
-            Marks::Replace => {
+            Marks::Replace | Marks::Define => {
                 self.plan.add_chunk(naming.stub, pool, body);
                 if chunk_size(body) < body.len() {
-                    self.plan.mark_from(naming.stub, Mark::Undefined, body);
+                    self.plan.mark_from(naming.stub, mark, body);
                 }
             }
         }
@@ -280,8 +282,8 @@ impl Observer for Mirror {
         self.plan.set_unchecked(extent, is_unchecked);
     }
 
-    fn add_region(&mut self, region: Id) {
-        self.busy.add_region(region);
+    fn add_region(&mut self, region: Id, tracker: u64) {
+        self.busy.add_region(region, tracker);
     }
 
     fn omits_names(&self) -> bool {
@@ -291,7 +293,7 @@ impl Observer for Mirror {
     fn set_unnamed(&mut self, entry: Id, old: Extent, new: Extent) {
         let chunk = self.chunks.entry(entry as usize);
         if old.is_empty() {
-            let class = Class { is_live: true, red_zone: 0, region: NONE };
+            let class = Class { is_live: true, defines: false, red_zone: 0, region: NONE };
             *chunk = Chunk { pool: self.pools.join(&mut self.plan, class), ..Chunk::default() };
             self.plan.add_chunk_unmarked(sys::stub(Builtin::Unnamed), chunk.pool, new);
         } else if new.is_empty() {
@@ -408,7 +410,7 @@ impl Observer for Mirror {
         if !is_host {
             return self.add_chunk(object, Fate::LiveInNewChunk, Marks::Keep);
         }
-        let pool = self.pick_pool(object, Fate::LiveInNewChunk);
+        let pool = self.pick_pool(object, Fate::LiveInNewChunk, Marks::Keep);
         self.chunks[object.id as usize].pool = pool;
         let spot = self.park(object.id);
         self.plan.add_chunk(

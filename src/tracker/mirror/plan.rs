@@ -96,20 +96,17 @@ impl Plan {
             Mark::Defined => codes::MAKE_MEM_DEFINED,
         };
         if !extent.is_empty() {
-            // A zeroed object is first marked undefined, which this mark would only undo.
-            self.requests
-                .withdraw_last_if(words(codes::MAKE_MEM_UNDEFINED, [extent.lo, extent.len()]));
             self.push(stub, code, [extent.lo, extent.len()]);
         }
     }
 
     /// Marks bytes as [`Self::add_chunk`] would, with no chunk and no stack.
-    pub(super) fn mark_as_chunk(&mut self, body: Extent, red_zone: u16) {
+    pub(super) fn mark_as_chunk(&mut self, mark: Mark, body: Extent, red_zone: u16) {
         for zone in body.grown(red_zone as usize).outside(body) {
             self.mark(Mark::NoAccess, zone);
         }
         let stub = self.stackless_stub.unwrap_or(sys::stub(Builtin::Unnamed));
-        self.mark_from(stub, Mark::Undefined, body);
+        self.mark_from(stub, mark, body);
     }
 
     pub(super) fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool) {
@@ -120,9 +117,10 @@ impl Plan {
         self.push_stackless(code, [extent.lo, extent.len()]);
     }
 
-    pub(super) fn create_pool(&mut self, pool: Id, red_zone: u16) {
+    /// `defines` says whether its new chunks become defined, or undefined.
+    pub(super) fn create_pool(&mut self, pool: Id, red_zone: u16, defines: bool) {
         let pool = self.scratch.pool_address(pool);
-        self.push_stackless(codes::CREATE_MEMPOOL, [pool, red_zone as usize]);
+        self.push_stackless(codes::CREATE_MEMPOOL, [pool, red_zone as usize, defines as usize]);
     }
 
     /// Its chunks become off limits, and Memcheck keeps no record of them.
@@ -130,7 +128,7 @@ impl Plan {
         self.push_stackless(codes::DESTROY_MEMPOOL, [self.scratch.pool_address(pool)]);
     }
 
-    /// The chunk becomes undefined, and its red zones off limits.
+    /// The chunk gets its pool's mark, and its red zones become off limits.
     pub(super) fn add_chunk(&mut self, stub: RequestStub, pool: Id, body: Extent) {
         self.allow_chunk_at(body);
         let pool = self.scratch.pool_address(pool);

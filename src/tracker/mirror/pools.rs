@@ -10,10 +10,11 @@ use crate::support::store::{Id, NONE, Store};
 use crate::support::table::Table;
 use crate::tracker::ledger::{Extent, Object};
 
-/// An empty pool takes 6 KB of Valgrind's memory.
-const CAPACITY: u16 = 48;
-/// While a busy region is collected, its live pools and its page pools exist side by side.
-const BUSY_CAPACITY: u16 = 64;
+/// A small pool is sorted sooner. But an empty one takes 6 KB of Valgrind's memory, so pools are small
+/// only until there have been many.
+const SMALL_CAPACITY: u16 = 32;
+const CAPACITY: u16 = 64;
+const MANY_POOLS: Id = 8192;
 const PAGE_CAPACITY: u16 = 192;
 /// The length of the address ranges by which dead objects are put in pools. They are called pages
 /// here, whatever size the system's pages are.
@@ -24,6 +25,8 @@ const BUCKETS: usize = 1 << 17;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Class {
     pub(super) is_live: bool,
+    /// Whether new chunks are defined. Those of dead objects are, as their open bytes must stay so.
+    pub(super) defines: bool,
     pub(super) red_zone: u16,
     /// A busy region has pools of its own. `NONE` for those that the others share.
     pub(super) region: Id,
@@ -101,7 +104,7 @@ impl Pools {
     /// Picks the pool for a new chunk.
     pub(super) fn join(&mut self, plan: &mut Plan, wanted: Class) -> Id {
         let class = self.number_of(wanted);
-        let capacity = if wanted.region == NONE { CAPACITY } else { BUSY_CAPACITY };
+        let capacity = if self.highest() < MANY_POOLS { SMALL_CAPACITY } else { CAPACITY };
         loop {
             let id = self.classes[class].1;
             if id == NONE {
@@ -118,7 +121,7 @@ impl Pools {
             }
             let pool = &mut self.pools[id];
             if !pool.exists && pool.members == 0 {
-                plan.create_pool(id, wanted.red_zone);
+                plan.create_pool(id, wanted.red_zone, wanted.defines);
                 (pool.exists, pool.has_moved_member) = (true, false);
             }
             if pool.exists && pool.members + pool.parked.1 < capacity {
@@ -190,7 +193,7 @@ impl Pools {
             exists: true,
         });
         self.pages[page % BUCKETS] = id;
-        plan.create_pool(id, red_zone);
+        plan.create_pool(id, red_zone, true);
         id
     }
 

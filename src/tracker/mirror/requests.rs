@@ -60,15 +60,9 @@ impl Requests {
 
     #[inline(always)]
     pub(super) fn push(&mut self, stub: RequestStub, words: Words, answer: *mut usize) {
-        self.slots[self.len] = Planned { stub: Some(stub), request: Request { answer, ..Request::new(words) } };
+        self.slots[self.len] =
+            Planned { stub: Some(stub), request: Request { answer, ..Request::new(words) } };
         self.len += 1;
-    }
-
-    /// Takes back the last request if it has these words.
-    #[inline(always)]
-    pub(super) fn withdraw_last_if(&mut self, words: Words) {
-        let is_same = |slot: &Planned| (0..3).all(|at| slot.request.words[at] == words[at]);
-        self.len -= usize::from(self.slots[..self.len].last().is_some_and(is_same));
     }
 
     /// Keeps `address` reachable until the last request has been made, in case another thread

@@ -84,9 +84,10 @@ impl Shadow {
             assert!(other.body.within(object.body).is_empty(), "{object:?} overlaps {other:?}");
         }
         assert!(self.objects.insert(object.id, (*object, fate)).is_none());
-        if marks == Marks::Replace {
+        if marks != Marks::Keep {
             self.set(Mark::NoAccess, object.body.grown(object.red_zone.into()));
-            self.set(Mark::Undefined, object.body);
+            let mark = if marks == Marks::Define { Mark::Defined } else { Mark::Undefined };
+            self.set(mark, object.body);
         }
     }
 }
@@ -134,7 +135,7 @@ impl Observer for Shadow {
         self.unchecked[offsets(extent)].fill(is_unchecked);
     }
 
-    fn add_region(&mut self, _: Id) {}
+    fn add_region(&mut self, _: Id, _: u64) {}
 
     fn omits_names(&self) -> bool {
         true

@@ -1,0 +1,56 @@
+//! Births and moves for the C library. Unlike the methods, they copy nothing and end in a jump to the
+//! shim, which saves a third of their time under Memcheck. Outside it they must not be called.
+
+use core::ffi::c_char;
+use core::ptr;
+
+use super::Tracker;
+use crate::sys;
+use crate::tracker::frequent::{Names, allocation_in_c};
+use crate::tracker::ledger::Places;
+
+/// Room for what a move's end must know of its beginning.
+type Room = [usize; 6];
+
+const _: () = assert!(size_of::<Places>() <= size_of::<Room>());
+
+/// `BIRTH` is 0 for `alloc`, 1 for `alloc_zeroed` and 2 for `adopt`.
+#[inline(always)]
+pub fn alloc_in_c<N: Names, const BIRTH: usize>(
+    tracker: &Tracker,
+    at: *const u8,
+    size: usize,
+    word: *const c_char,
+    site: *const c_char,
+) {
+    let Some(state) = tracker.0.get() else { return };
+    let (driver, state) = (allocation_in_c::<N, BIRTH>(), ptr::from_ref(state).cast());
+    // SAFETY: the arguments are what the driver takes.
+    unsafe { sys::run_with(driver, state, at as usize, size, word as usize, site as usize) }
+}
+
+/// `begin_move`, or `begin_reallocate` if there is a size.
+///
+/// # Safety
+///
+/// `room` is valid for writes.
+#[inline(always)]
+pub unsafe fn begin_move_in_c(
+    tracker: &Tracker,
+    from: *const u8,
+    to: *const u8,
+    size: Option<usize>,
+    room: *mut Room,
+) {
+    if let Some(state) = tracker.0.get() {
+        begin_move!(state, from, to, size, room.cast());
+    }
+}
+
+/// # Safety
+///
+/// [`begin_move_in_c`] has been given `room`.
+#[inline(always)]
+pub unsafe fn end_move_in_c(room: *const Room) {
+    end_move!(room.cast());
+}
