@@ -84,6 +84,7 @@ mod description;
 mod driver;
 mod frequent;
 mod hook;
+mod in_c;
 mod ledger;
 mod mirror;
 mod pairs;
@@ -95,11 +96,11 @@ mod turns;
 pub use api::Tracker;
 #[cfg(grindmark_shim)]
 pub(crate) use api::hand_back_for_good;
-pub use api::{alloc_in_c, begin_move_in_c, end_move_in_c};
 pub use census::{Census, CensusIter};
 pub use description::{Description, ObjectState};
 pub use frequent::Names;
 pub use hook::AllocHook;
+pub use in_c::{alloc_in_c, begin_move_in_c, end_move_in_c};
 #[cfg(feature = "allocator-api2")]
 pub(crate) use ledger::Birth;
 pub use ledger::Unreachable;

@@ -1,13 +1,10 @@
 //! The tracker's public methods. Each only builds an operation, and hands it to the driver.
 
-mod in_c;
 mod moves;
 mod objects;
 mod openings;
 mod pointers;
 mod regions;
-
-pub use in_c::{alloc_in_c, begin_move_in_c, end_move_in_c};
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -51,7 +48,7 @@ use crate::sys::{self, Slot};
 /// drop(tracker); // before the heap
 /// ```
 #[derive(Debug)]
-pub struct Tracker(Slot<State>);
+pub struct Tracker(pub(super) Slot<State>);
 
 impl Tracker {
     /// A tracker with no regions, whose objects have no red zones.

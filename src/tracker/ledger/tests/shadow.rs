@@ -84,10 +84,18 @@ impl Shadow {
             assert!(other.body.within(object.body).is_empty(), "{object:?} overlaps {other:?}");
         }
         assert!(self.objects.insert(object.id, (*object, fate)).is_none());
-        if marks != Marks::Keep {
-            self.set(Mark::NoAccess, object.body.grown(object.red_zone.into()));
-            let mark = if marks == Marks::Define { Mark::Defined } else { Mark::Undefined };
-            self.set(mark, object.body);
+        let extent = object.body.grown(object.red_zone.into());
+        match marks {
+            Marks::Keep => {}
+            Marks::Replace => {
+                self.set(Mark::NoAccess, extent);
+                self.set(Mark::Undefined, object.body);
+            }
+            Marks::Define => {
+                let zones = extent.outside(object.body).into_iter().filter(|it| !it.is_empty());
+                zones.for_each(|zone| self.set(Mark::NoAccess, zone));
+                self.set(Mark::Defined, object.body);
+            }
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Births and moves for the C library. Unlike the methods, they copy nothing and end in a jump to the
-//! shim, which saves a third of their time under Memcheck. Outside it they must not be called.
+//! shim, since Memcheck slows each load and store. Outside Memcheck they must not be called.
 
 use core::ffi::c_char;
 use core::ptr;
 
 use super::Tracker;
+use super::frequent::{Names, allocation_in_c};
+use super::ledger::Places;
 use crate::sys;
-use crate::tracker::frequent::{Names, allocation_in_c};
-use crate::tracker::ledger::Places;
 
 /// Room for what a move's end must know of its beginning.
 type Room = [usize; 6];
