@@ -100,3 +100,11 @@ fn a_saved_text_log_points_at_the_users_line() {
         ran.stdout
     );
 }
+
+#[test]
+fn the_first_test_sees_the_terminals_name() {
+    let source = r#"#[test] fn sees() { assert_eq!(std::env::var("TERM").unwrap(), "vt100") }"#;
+    let root = project("", source);
+    let ran = grind_with("test --lib", |command| in_project(&root)(command.env("TERM", "vt100")));
+    ran.is(0, &[]).says("1 passed");
+}
