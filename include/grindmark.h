@@ -126,7 +126,7 @@ GRINDMARK_INLINE_ void grindmark_end_remap(grindmark_tracker *tracker, const voi
 #define grindmark_adopt(tracker, at, size, name) grindmark_adopt_from(tracker, at, size, name, GRINDMARK_HERE)
 
 /* The same three, born at `site`. An allocator's own macro can pass its GRINDMARK_HERE down to them,
- * and generated code can call them by address. */
+ * and generated code can call them by address. `site` is "FILE:LINE", and is read only during the call. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_alloc_from(grindmark_tracker *tracker, const void *at, size_t size,
                                             grindmark_name name, const char *site);

@@ -15,23 +15,28 @@ pub fn reject<T>(value: usize) -> Option<T> {
 /// `pointer`, if `count` values there can be addressed.
 #[inline(always)]
 pub fn addressable<T>(pointer: *const T, count: usize) -> Option<NonNull<T>> {
-    let Some(len) = size_of::<T>().checked_mul(count).filter(|_| pointer.is_aligned()) else {
+    let Some(len) =
+        size_of::<T>().checked_mul(count).filter(|_| !pointer.is_null() && pointer.is_aligned())
+    else {
         return reject(pointer as usize);
     };
     // Asking Memcheck would slow each move, and a local of the caller needs no asking.
     let is_local = (pointer as usize).wrapping_sub(&raw const len as usize) < 1024 && len < 1024;
-    if is_local || is_addressable(pointer as usize, len) {
-        NonNull::new(pointer.cast_mut())
-    } else {
-        None
-    }
+    if is_local || check(pointer as usize, len) { NonNull::new(pointer.cast_mut()) } else { None }
 }
 
-/// If not, that has been reported.
+/// Whether the bytes can be addressed. If not, Memcheck has reported it.
 #[inline(never)]
-fn is_addressable(start: usize, len: usize) -> bool {
-    let check = || memcheck::check_addressable(Span::new(start as *const u8, len));
-    if start == 0 { reject(0).unwrap_or(false) } else { check() == Ok(memcheck::Check::Passed) }
+fn check(start: usize, len: usize) -> bool {
+    memcheck::check_addressable(Span::new(start as *const u8, len)) == Ok(memcheck::Check::Passed)
+}
+
+/// `text`, or null if it is empty. The load is made where Memcheck sees it, so that a string that has
+/// been freed or unmapped is the program's error before the real CPU reads it.
+#[inline(always)]
+pub fn probed(text: *const c_char) -> *const c_char {
+    // SAFETY: the header asks for a terminated string.
+    if text.is_null() || unsafe { *text } == 0 { core::ptr::null() } else { text }
 }
 
 /// The bytes of a C string, which the caller must not keep.

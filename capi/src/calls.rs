@@ -4,7 +4,7 @@ use core::ffi::{c_char, c_int};
 
 use grindmark::{Tracker, Unreachable, for_c, memcheck, suppressions};
 
-use crate::arguments::reject;
+use crate::arguments::{probed, reject};
 use crate::handles::Handles;
 use crate::names::{self, Word};
 
@@ -72,20 +72,20 @@ extern "C" fn grindmark_call_load_suppressions(set: c_int) -> c_int {
 }
 
 macro_rules! births {
-    ($($symbol:ident: $birth:literal;)*) => {$(
+    ($($symbol:ident: $birth:ident;)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $symbol(handle: *mut Tracker, at: *const u8, size: usize, name: Word, site: *const c_char) {
             if let Some(tracker) = tracker(handle) {
-                for_c::alloc_in_c::<names::BornAtSite, $birth>(tracker, at, size, name, site);
+                for_c::alloc_in_c::<names::BornAtSite, { for_c::$birth }>(tracker, at, size, name, probed(site));
             }
         }
     )*};
 }
 
 births! {
-    grindmark_call_alloc_from: 0;
-    grindmark_call_alloc_zeroed_from: 1;
-    grindmark_call_adopt_from: 2;
+    grindmark_call_alloc_from: UNDEFINED;
+    grindmark_call_alloc_zeroed_from: ZEROED;
+    grindmark_call_adopt_from: ADOPTED;
 }
 
 /// For the methods whose arguments are the same in C.

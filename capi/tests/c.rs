@@ -80,6 +80,11 @@ fn a_site_is_known_by_its_text_and_not_only_by_its_address() {
 }
 
 #[test]
+fn a_site_that_has_been_freed_is_the_programs_error() {
+    run(&PROGRAM, "freed-site").expect::<1>()[0].has(&["Invalid read", "freed_site", "free'd"]);
+}
+
+#[test]
 fn verify_takes_a_decoder_and_roots() {
     let [field, root, decoded_root] = run(&PROGRAM, "dangling").expect();
     field.has(&[": 4 bytes inside Strong, points at Target, which was freed"]);

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdarg.h>
 
-static void say_forked(void) { say("forked %u %d", count_errors(), map_forked_frames()); }
+static void say_forked(void) { say("forked %u %u %d", count_errors(), leaks_counted, map_forked_frames()); }
 
 /* The child of posix_spawn or vfork does not call this, and can only go on to exec or exit. */
 void start_children(void) { pthread_atfork(NULL, NULL, say_forked); }

@@ -9,6 +9,7 @@ static struct stat results_file;
 static int checks_heap, searches, samples, always_unmerges;
 /* How many tests have ended, and how many errors Valgrind had counted by then. */
 static unsigned ended, errors;
+unsigned leaks_counted;
 /* The number of the last test, if the process is to end with it. */
 static unsigned last_test;
 /* The value of TERM, and its first character while that is taken out. */
@@ -39,9 +40,11 @@ void start_harness(const char *options, char **words) {
     harness_thread = getpid();
     load_frames();
     start_threads();
-    if (strchr(options, 'w')) await_names(words);
+    if (!strchr(options, 'w')) return;
+    await_names(words);
     /* The harness would read the terminal's description, which it has no use for. Translating that
-     * code takes a twentieth of a short run. TERM is back before the first test. */
+     * code takes a twentieth of a short run. TERM is back before the first test, but the program's
+     * constructors miss it, so a pass that decides verdicts leaves it alone. */
     if ((terminal = getenv("TERM"))) terminals_start = *terminal, *terminal = 0;
 }
 
@@ -59,7 +62,9 @@ static void search_if_due(void) {
     if (!first) first = now;
     if (!searches && !(samples && spent <= 50 + (now - first) / 20)) return;
     say(searches ? "search" : "sample");
+    unsigned before = count_errors();
     request(DO_LEAK_CHECK, IN_FULL, ONLY_ADDED, 0);
+    leaks_counted += count_errors() - before;
     say("searched");
     errors = count_errors();
     spent += milliseconds() - now;
@@ -100,7 +105,7 @@ static void end_test(const char *result, size_t length) {
 static enum { BANNER, NAME, TESTS_OWN, RESULT } printing;
 
 /* Returns how much of a write to standard output is the tests', and not the harness's own words.
- * A mistake here changes only the output that is shown. */
+ * It also notices the banner, after which the tests begin. */
 static size_t part_to_keep(const char *text, size_t length) {
     switch (printing) {
     case BANNER:

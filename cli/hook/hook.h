@@ -63,7 +63,8 @@ extern char logs[PATH_MAX];
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 unsigned long milliseconds(void);
 
-/* harness.c */
+/* harness.c. `leaks_counted` is how many of Valgrind's errors the hook's own leak searches made. */
+extern unsigned leaks_counted;
 void start_harness(const char *options, char **words);
 
 /* threads.c. Tests are numbered from 1, in the order that they run. */

@@ -102,9 +102,18 @@ fn a_saved_text_log_points_at_the_users_line() {
 }
 
 #[test]
-fn the_first_test_sees_the_terminals_name() {
-    let source = r#"#[test] fn sees() { assert_eq!(std::env::var("TERM").unwrap(), "vt100") }"#;
+fn a_constructor_sees_the_terminals_name_and_so_does_a_test_that_runs_again() {
+    let source = r#"
+        static AT_START: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+        extern "C" fn start() { AT_START.set(std::env::var("TERM").unwrap()).unwrap() }
+        #[used] #[unsafe(link_section = ".init_array")] static START: extern "C" fn() = start;
+        #[test] fn a_constructor() { assert_eq!(AT_START.get().unwrap(), "vt100") }
+        #[test] fn runs_again() {
+            assert_eq!(std::env::var("TERM").unwrap(), "vt100");
+            let mut bytes = Vec::<u8>::with_capacity(1);
+            if unsafe { bytes.as_mut_ptr().read_volatile() } == 7 { std::thread::yield_now() }
+        }"#;
     let root = project("", source);
     let ran = grind_with("test --lib", |command| in_project(&root)(command.env("TERM", "vt100")));
-    ran.is(0, &[]).says("1 passed");
+    ran.is(99, &["uninit-condition"]).says("2 passed").says("the value is from memory born here");
 }

@@ -85,7 +85,9 @@ ON_REAL_CPU uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
     return job->run_on_real_cpu(thread, job);
 }
 
-enum { CLIENT_CALL1 = 0x1102, CLIENT_CALL2, MAKE_MEM_DEFINED = 0x4d430002, DONE = 1, FIRST_ADDRESS = 4096 };
+enum { CLIENT_CALL1 = 0x1102, CLIENT_CALL2, MAKE_MEM_DEFINED = 0x4d430002 };
+/* A step on the real CPU answers with a verdict, such as DONE, or from FIRST_ADDRESS up with a plan. */
+enum { DONE = 1, FIRST_ADDRESS = 4096 };
 
 uintptr_t grindmark_run_job(struct job *job) {
     const uintptr_t call[6] = {CLIENT_CALL1, (uintptr_t)call_on_real_cpu, (uintptr_t)job};

@@ -75,13 +75,13 @@ unsafe extern "C" fn plan_help(thread: usize, task: *mut Task) -> usize {
     unsafe {
         let task = &mut *task;
         let waiter = &*(task.arguments[0].assume_init() as *const Caller);
-        progress_of(task).caller.help(waiter);
+        state_of_call(task).caller.help(waiter);
         plan_on_real_cpu(RealCpu::assume(), thread, &NO_OWNER, task, &mut Op::AddOwner)
     }
 }
 
 /// What a call keeps from one step to the next.
-pub(super) struct Progress {
+pub(super) struct CallState {
     pub(super) caller: Caller,
     /// Whether the task's arguments have been given a name in place of what stood for it.
     pub(super) has_name: bool,
@@ -91,7 +91,7 @@ pub(super) struct Progress {
 }
 
 #[inline(always)]
-pub(super) fn progress_of(task: &mut Task) -> &mut Progress {
+pub(super) fn state_of_call(task: &mut Task) -> &mut CallState {
     // SAFETY: the shim has zeroed the room, and zeros are a call that has not begun.
     unsafe { &mut *task.progress.cast() }
 }
@@ -107,7 +107,7 @@ pub(super) fn plan_on_real_cpu(
         Entry::Refused => (None, Verdict::Refused),
         Entry::Busy => (None, Verdict::Wait),
         Entry::Granted => {
-            let (mut number, progress) = (owner.load(Relaxed), progress_of(task));
+            let (mut number, progress) = (owner.load(Relaxed), state_of_call(task));
             let (caller, is_blocked) = (&mut progress.caller, progress.has_blocked_signals);
             // SAFETY: entry is granted, and this is the only borrow.
             let turns = unsafe { TURNS.get(cpu) };
@@ -126,7 +126,8 @@ pub(super) fn plan_on_real_cpu(
 /// The task is the shim's, which calls this.
 pub(super) unsafe extern "C" fn attend(task: *mut Task, verdict: usize) -> bool {
     // SAFETY: as the caller promised.
-    let Progress { caller, has_blocked_signals, blocked, .. } = progress_of(unsafe { &mut *task });
+    let CallState { caller, has_blocked_signals, blocked, .. } =
+        state_of_call(unsafe { &mut *task });
     let is = |candidate: Verdict| verdict == candidate as usize;
     if is(Verdict::Wait) {
         lock::wait(caller.waits);

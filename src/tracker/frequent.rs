@@ -7,7 +7,7 @@ use core::ffi::c_char;
 use core::mem::MaybeUninit;
 use core::panic::Location;
 
-use super::driver::{self, NO_OWNER, State, driver, plan_on_real_cpu, progress_of};
+use super::driver::{self, NO_OWNER, State, driver, plan_on_real_cpu, state_of_call};
 use super::ledger::{Birth, Move, Op, Places};
 use super::turns::Verdict;
 use crate::names::Site;
@@ -31,8 +31,8 @@ pub(super) static END_MOVE: Driver = driver(plan_move_ending);
 
 /// How the C library finds the name for a birth, from the two words that the program has given it.
 pub trait Names {
-    /// It runs on the real CPU, so it must not panic, make a system call or a request, or touch
-    /// thread-local storage.
+    /// It runs on the real CPU, so it must not fault, panic, make a system call or a request, or
+    /// touch thread-local storage.
     fn find(word: *const c_char, site: *const c_char) -> Option<Name>;
 
     /// Makes the name that [`Self::find`] lacks.
@@ -90,7 +90,7 @@ unsafe extern "C" fn plan_allocation_in_c<N: Names, const BIRTH: usize>(
     // SAFETY: as the caller promised.
     unsafe {
         let task = &mut *task;
-        if !progress_of(task).has_name {
+        if !state_of_call(task).has_name {
             let [_, _, word, site] = arguments(task);
             let Some(name) = N::find(word as _, site as _) else { return Verdict::Name as usize };
             set_name(task, name);
@@ -117,7 +117,7 @@ unsafe extern "C" fn attend_in_c<N: Names>(task: *mut Task, verdict: usize) -> b
 fn set_name(task: &mut Task, name: Name) {
     let (start, len) = name.to_words();
     (task.arguments[2], task.arguments[3]) = (MaybeUninit::new(start), MaybeUninit::new(len));
-    progress_of(task).has_name = true;
+    state_of_call(task).has_name = true;
 }
 
 /// # Safety
@@ -131,7 +131,7 @@ unsafe extern "C" fn plan_move_beginning<const RESIZES: bool>(
     unsafe {
         let task = &mut *task;
         let ([from, to, size, places], state) = (arguments(task), &*task.owner.cast::<State>());
-        let has_begun = progress_of(task).caller.has_begun();
+        let has_begun = state_of_call(task).caller.has_begun();
         let mut op = Op::BeginMove(Move::new(from, to, RESIZES.then_some(size)));
         let answer = plan_on_real_cpu(RealCpu::assume(), thread, &state.owner, task, &mut op);
         // Only the step that begins the call fills them in.

@@ -6,7 +6,7 @@ use core::ptr;
 
 use super::Tracker;
 use super::frequent::{Names, allocation_in_c};
-use super::ledger::Places;
+use super::ledger::{Birth, Places};
 use crate::sys;
 
 /// Room for what a move's end must know of its beginning.
@@ -14,7 +14,14 @@ type Room = [usize; 6];
 
 const _: () = assert!(size_of::<Places>() <= size_of::<Room>());
 
-/// `BIRTH` is 0 for `alloc`, 1 for `alloc_zeroed` and 2 for `adopt`.
+/// The `BIRTH` of `alloc`.
+pub const UNDEFINED: usize = Birth::Undefined as usize;
+/// The `BIRTH` of `alloc_zeroed`.
+pub const ZEROED: usize = Birth::Zeroed as usize;
+/// The `BIRTH` of `adopt`.
+pub const ADOPTED: usize = Birth::Adopted as usize;
+
+/// `N::find` gets `word` and `site` on the real CPU, so what it reads through them must be mapped.
 #[inline(always)]
 pub fn alloc_in_c<N: Names, const BIRTH: usize>(
     tracker: &Tracker,

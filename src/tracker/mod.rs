@@ -100,7 +100,7 @@ pub use census::{Census, CensusIter};
 pub use description::{Description, ObjectState};
 pub use frequent::Names;
 pub use hook::AllocHook;
-pub use in_c::{alloc_in_c, begin_move_in_c, end_move_in_c};
+pub use in_c::{ADOPTED, UNDEFINED, ZEROED, alloc_in_c, begin_move_in_c, end_move_in_c};
 #[cfg(feature = "allocator-api2")]
 pub(crate) use ledger::Birth;
 pub use ledger::Unreachable;

@@ -181,16 +181,25 @@ static void plugins(void) {
     sink = heap[128];
 }
 
+static void freed_site(void) {
+    char *site = strcpy((char *)malloc(16), "jit.c:1");
+    char *volatile stale = site;
+    grindmark_alloc_from(tracker, heap, 8, grindmark_intern("Pair"), site);
+    free(site);
+    grindmark_alloc_from(tracker, heap + 64, 8, grindmark_intern("Pair"), stale);
+    grindmark_reset(tracker);
+}
+
 int main(int count, char **arguments) {
     const struct {
         const char *name;
         void (*run)(void);
     } scenarios[] = {{"correct", correct}, {"stale", stale}, {"dangling", dangling}, {"bad", bad}, {"native", native},
-                     {"plugins", plugins}};
+                     {"plugins", plugins}, {"freed-site", freed_site}};
     tracker = grindmark_new(0);
     heap = (char *)malloc(SIZE);
     grindmark_add_region(tracker, heap, SIZE, GRINDMARK_LEAK);
-    for (int at = 0; at < 6; at++)
+    for (int at = 0; at < 7; at++)
         if (count > 1 && !strcmp(arguments[1], scenarios[at].name)) scenarios[at].run(), puts("finished");
     grindmark_delete(tracker);
     free(heap);

@@ -18,8 +18,8 @@ pub enum Mark {
     /// Whether Memcheck sees the blocks of Rust's global allocator.
     HeapIsSeen(bool),
     /// This process is a fork that goes on with the program's own code, and if it is a harness's,
-    /// with frames of its own.
-    Forked { errors: u64, has_frames: bool },
+    /// with frames of its own. `leaks` of its `errors` are records of the hook's searches.
+    Forked { errors: u64, leaks: u64, has_frames: bool },
     /// The process is about to become another program.
     Exec { errors: u64 },
     /// A mapping of this many GiB has failed.
@@ -54,7 +54,9 @@ impl Mark {
             "sample" => Self::Search(Some(Search::Sample)),
             "searched" => Self::Search(None),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
-            "forked" => Self::Forked { errors: number(1)?, has_frames: number(2)? != 0 },
+            "forked" => {
+                Self::Forked { errors: number(1)?, leaks: number(2)?, has_frames: number(3)? != 0 }
+            }
             "exec" => Self::Exec { errors: number(1)? },
             "refused" => Self::Refused(number(1)?),
             "merging" => Self::Merging,

@@ -171,8 +171,8 @@ impl Pass<'_> {
         }
         let tracks_origins = self.tracks_origins || checker.settings.track_origins;
         command.args((tracks_origins && checker.is_memcheck()).then_some("--track-origins=yes"));
-        // It runs for errors alone.
-        let quick_end = ["--leak-check=no", "--run-libc-freeres=no", "--run-cxx-freeres=no"];
+        // It runs for errors alone. With XML, Memcheck searches for leaks whatever it is told.
+        let quick_end = ["--show-leak-kinds=none", "--run-libc-freeres=no", "--run-cxx-freeres=no"];
         command.args(self.awaits_names.then_some(quick_end).into_iter().flatten());
         // A suppressed error whose stack stops short of the hook's frames would absorb later tests'.
         let needs_frames =

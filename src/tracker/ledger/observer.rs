@@ -57,7 +57,8 @@ pub(crate) struct Object {
 /// What placing an object does to the marks on its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Marks {
-    /// Its body becomes undefined, and its red zones off limits.
+    /// Its body becomes undefined, and its red zones off limits. A dead object's body may get any
+    /// mark, as the ledger closes it next.
     Replace,
     /// The same, but its body becomes defined, and is not undefined even for a moment.
     Define,

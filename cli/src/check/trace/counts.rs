@@ -22,6 +22,8 @@ pub struct Counts {
     so_far: u64,
     /// Valgrind's count when this process was forked.
     pub inherited: u64,
+    /// How many of those were leaks, which the final counts leave out.
+    pub inherited_leaks: u64,
     /// Its final count for the records that this process inherited.
     pub unshown: u64,
     /// Its count when the process became another program, and so left no final counts.
@@ -67,7 +69,9 @@ impl Counts {
         // The errors after the last test's end are what is left of the last count.
         let total = match self.at_exec {
             Some(count) => count.saturating_sub(tests().map(|it| it.leaks).sum()),
-            None => self.unshown + records.iter().map(|it| it.count).sum::<u64>(),
+            None => {
+                self.inherited_leaks + self.unshown + records.iter().map(|it| it.count).sum::<u64>()
+            }
         };
         let (mut left, mut hidden) = (total.saturating_sub(self.inherited), Vec::new());
         for (position, (errors, shown)) in tests().zip(shown).enumerate() {

@@ -194,9 +194,9 @@ impl<'a> Reader<'a> {
                     .extend((search == Some(Search::Sample)).then_some(self.trace.spans.len()));
             }
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
-            Mark::Forked { errors, has_frames } => {
+            Mark::Forked { errors, leaks, has_frames } => {
                 (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
-                self.counts.inherited = errors;
+                (self.counts.inherited, self.counts.inherited_leaks) = (errors, leaks);
             }
             Mark::Merging => self.trace.may_merge = true,
             Mark::Refused(size) => self.trace.report.add_note(format!(
