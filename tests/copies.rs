@@ -22,7 +22,7 @@ struct Plugin {
 /// any two chunks overlap.
 #[track_caller]
 fn run(scenario: impl FnOnce(Plugin, &Tracker, *const u8)) -> Log {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugin");
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("fixtures");
     if !memcheck::is_running() {
         let mut build = testkit::cargo();
         succeed(

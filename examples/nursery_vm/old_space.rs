@@ -8,7 +8,7 @@ use grindmark::Tracker;
 use crate::bug::Bug;
 use crate::object::{Header, Object, STRING, Space};
 
-const WORDS: usize = (128 << 20) / 8;
+const WORDS: usize = (32 << 20) / 8;
 
 pub struct OldSpace {
     pub space: Space,

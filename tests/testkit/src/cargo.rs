@@ -56,9 +56,13 @@ pub fn optimised_example(name: &str) -> PathBuf {
 
 fn example_in(folder: PathBuf, name: &str) -> PathBuf {
     let mut build = cargo();
-    build.args(["build", "--quiet", "--package", "grindmark", "--example", name]);
+    // These are the selections that the scripts test with, so the build is shared with theirs.
+    let selection: &[&str] = match folder.ends_with("release") {
+        true => &["--release", "--package", "grindmark"],
+        false => &["--workspace"],
+    };
+    build.args(["build", "--quiet", "--all-features", "--example", name]).args(selection);
     build.arg("--target-dir").arg(folder.parent().unwrap());
-    build.args(folder.ends_with("release").then_some("--release"));
     succeed(&mut build);
     folder.join("examples").join(name)
 }

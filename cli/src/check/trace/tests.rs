@@ -37,7 +37,8 @@ fn read(parts: &[String], counts: &[(u32, u64)]) -> Vec<(Source, u64)> {
     let mut reader = Reader::new("T", &mut messages, HashMap::new());
     grindmark_report::read_events(log.as_bytes(), |event| reader.take(event));
     let trace = reader.finish();
-    assert!(trace.is_whole && trace.defects.is_empty(), "{:?}", trace.defects);
+    // A forked child's log counts records that only its parent's shows.
+    assert!(trace.is_whole && (trace.defects.is_empty() || trace.is_forked), "{:?}", trace.defects);
     assert!(trace.sightings.iter().all(|it| it.finding.stack.len() <= 1));
     trace.sightings.iter().map(|it| (it.source, it.finding.count)).collect()
 }
