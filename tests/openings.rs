@@ -64,8 +64,9 @@ fn an_exposed_header_stays_open_and_the_rest_of_the_object_closes() {
 }
 
 #[test]
-fn a_second_thread_reads_headers_through_twenty_thousand_moves() {
-    const MOVES: usize = 20_000;
+fn a_second_thread_reads_headers_during_many_moves() {
+    // Valgrind changes threads after a count of blocks, and an optimised move takes few of those.
+    const MOVES: usize = if cfg!(debug_assertions) { 20_000 } else { 100_000 };
     let log = Run::new(&["--fair-sched=yes"]).closure(|| {
         let (tracker, at) = arena(64 * MOVES);
         let (current, is_done, reads) =
