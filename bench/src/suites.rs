@@ -84,8 +84,8 @@ fn with_findings(what: &str, folder: &Path, status: i32, rounds: usize) {
 
 pub fn usual() {
     clean("200 tests in 4 binaries", &suite("four", 4, 200, 0, &[]), 3);
-    clean("200 tests in 1 binary", &suite("one", 1, 200, 0, &[]), 5);
-    with_findings("200 tests, 5 with findings", &suite("bugs", 1, 200, 5, &BUGS), 0, 5);
+    clean("200 tests in 1 binary", &suite("one", 1, 200, 0, &[]), 15);
+    with_findings("200 tests, 5 with findings", &suite("bugs", 1, 200, 5, &BUGS), 0, 15);
 
     let slab = PathBuf::from(env::var_os("SLAB").expect("scripts/bench sets SLAB"));
     run(&slab, "cargo test --test slab --no-run", 0);

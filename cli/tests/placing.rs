@@ -2,7 +2,8 @@
 
 mod common;
 
-use common::{grind, run_script};
+use common::{grind, grind_with, in_project, project, run_script};
+use serde_json::Value;
 
 #[test]
 fn the_first_run_places_leaks_and_equal_errors_and_shows_each_cause_once() {
@@ -66,4 +67,29 @@ fn split_tests_keep_their_order_their_outcomes_and_their_findings() {
     assert_eq!(ran.each("findings", "test"), ["t01", "t02", "t04"], "{}", ran.stderr);
     assert_eq!(ran.each("tests", "name"), Vec::from_iter((0..12).map(|it| format!("t{it:02}"))));
     assert_eq!((ran.status, ran.each("tests", "outcome")[3]), (99, "failed"));
+}
+
+/// The second test's origin is in libc, so the spare's copy of it can't serve.
+#[test]
+fn origins_from_a_second_run_are_those_of_a_first_run_with_origins() {
+    let source = r#"
+        unsafe extern "C" { fn memalign(_: usize, _: usize) -> *mut u8; fn getcwd(_: *mut u8, _: usize) -> *mut u8; }
+        fn branch_on(at: *const u8) { if unsafe { at.read_volatile() } == 7 { std::thread::yield_now() } }
+        #[test] fn own() { branch_on(unsafe { memalign(8, 8) }) }
+        #[test] fn libcs() { branch_on(unsafe { getcwd(std::ptr::null_mut(), 4096).add(4000) }) }
+        #[test] fn z_gives_the_spare_time() { std::thread::sleep(std::time::Duration::from_millis(300)) }"#;
+    let root = project("", source);
+    for skipped in ["libcs", "own"] {
+        let stacks = |option: &str| {
+            let line = format!("test --lib -j2 --leak-kinds none{option} -- --skip {skipped}");
+            // The system's own libc is the one that has a debug file.
+            let ran = grind_with(&line, |it| in_project(&root)(it.env_remove("LD_LIBRARY_PATH")));
+            let finding = &ran.is(99, &["uninit-condition"]).json["findings"][0];
+            [&finding["stack"], &finding["related"][0]["stack"]].map(|stack| {
+                let place = |it: &Value| format!("{} {}", it["function"], it["line"]);
+                Vec::from_iter(stack.as_array().unwrap().iter().map(place))
+            })
+        };
+        assert_eq!(stacks(""), stacks(" --track-origins"));
+    }
 }

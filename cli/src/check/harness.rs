@@ -11,9 +11,9 @@ use super::libtest::{self, Arguments};
 use super::marks::Search;
 use super::observed::Observed;
 use super::pass::{Pass, Running};
-use super::{Binary, Checker, Invocation, Update, Watcher, Workers};
+use super::{Binary, Checker, Invocation, Update, Watcher, Workers, libc};
 use crate::exit::Result;
-use crate::findings::placing::{Purpose, Rerun, Sighting, TestId};
+use crate::findings::placing::{Purpose, Rerun, Sighting, TestId, is_same_place};
 
 /// How many bytes of names one command line gets.
 const MOST_NAME_BYTES: usize = 200_000;
@@ -67,11 +67,17 @@ impl Harness<'_> {
         let may_need_origins = self.checker.is_memcheck()
             && !settings.track_origins
             && settings.rerun_budget != Some(0);
+        let names: Vec<&str> = tests.iter().map(|&test| &*self.names[test]).collect();
+        let pass = Pass { search: Some(Search::Sample), tests: &names, ..Pass::default() };
+        let running = self.start(arguments, self.names_of(tests).as_deref(), pass)?;
+        let process = running.process();
         let on_progress = |ended, has_errors| {
             (self.watch)(Update::Ended(ended));
             if has_errors && may_need_origins && spare.lock().is_none() && self.workers.has_idle() {
+                let libc = libc::without_build_id(process);
                 let pass = Pass {
                     awaits_names: true,
+                    libc: libc.as_deref(),
                     tracks_origins: true,
                     needs_names: true,
                     ..Pass::default()
@@ -79,9 +85,6 @@ impl Harness<'_> {
                 *spare.lock() = self.start(arguments, Some(&["?"; SPARE_NAMES]), pass).ok();
             }
         };
-        let names: Vec<&str> = tests.iter().map(|&test| &*self.names[test]).collect();
-        let pass = Pass { search: Some(Search::Sample), tests: &names, ..Pass::default() };
-        let running = self.start(arguments, self.names_of(tests).as_deref(), pass)?;
         self.finish(running, tests, None, &on_progress)
     }
 
@@ -94,6 +97,10 @@ impl Harness<'_> {
         spare: &Spare,
     ) -> Option<Vec<Sighting>> {
         let (mut waiting, mut sightings, start) = (&rerun.tests[..], Vec::new(), Instant::now());
+        if let Some(sightings) = self.ask_spare(rerun, allowance, spare) {
+            (self.watch)(Update::Ended(rerun.tests.len() as u64));
+            return Some(sightings);
+        }
         let pass = Pass {
             search: (rerun.purpose == Purpose::Searches).then_some(Search::AfterEach),
             has_deep_stacks: rerun.purpose < Purpose::Alone,
@@ -102,15 +109,7 @@ impl Harness<'_> {
             ..Pass::default()
         };
         while !waiting.is_empty() {
-            let names = self.names_of(waiting);
-            let for_spare = names
-                .as_deref()
-                .filter(|it| rerun.purpose == Purpose::Details && it.len() <= SPARE_NAMES);
-            let ready = for_spare.and_then(|names| {
-                let mut running = spare.lock().take()?;
-                running.give_names(names).ok().map(|()| running)
-            });
-            let running = ready.or_else(|| self.start(arguments, names.as_deref(), pass).ok())?;
+            let running = self.start(arguments, self.names_of(waiting).as_deref(), pass).ok()?;
             let left = Some(allowance.saturating_sub(start.elapsed()));
             let (ran, observed) = self
                 .finish(running, waiting, left, &|ended, _| (self.watch)(Update::Ended(ended)))
@@ -122,6 +121,35 @@ impl Harness<'_> {
             waiting = &waiting[ran.len()..];
         }
         Some(sightings)
+    }
+
+    /// What an ordinary pass for details would see. `None` if there is no spare, or if its copy of libc
+    /// may have made a difference: it has an error that is new, or a frame that can't be restored.
+    fn ask_spare(
+        &self,
+        rerun: &Rerun,
+        allowance: Duration,
+        spare: &Spare,
+    ) -> Option<Vec<Sighting>> {
+        let is_wanted = rerun.purpose == Purpose::Details && rerun.tests.len() <= SPARE_NAMES;
+        let mut running = is_wanted.then(|| spare.lock().take())??;
+        running.give_names(&Vec::from_iter(rerun.tests.iter().map(|&it| &*self.names[it]))).ok()?;
+        let (ran, observed) =
+            self.finish(running, &rerun.tests, Some(allowance), &|_, _| ()).ok()?;
+        if ran != rerun.tests || observed.gap.is_some() || observed.finished.ending.cut.is_some() {
+            return None;
+        }
+        let restore = |sighting: Sighting| {
+            let top = |it: &Finding| it.stack.iter().find(|it| !it.is_object_name())?.address;
+            let mut alike = rerun.known.iter().filter(|it| top(it) == top(&sighting.finding));
+            let finding = alike.find_map(|known| {
+                let restored = libc::restore_frames(sighting.finding.clone(), known)?;
+                is_same_place(known, &restored).then_some(restored)
+            })?;
+            Some(Sighting { finding, ..sighting })
+        };
+        let errors = observed.trace.sightings.into_iter().filter(|it| it.finding.leak.is_none());
+        errors.map(restore).collect()
     }
 
     /// The findings of one test, run alone with these addresses watched.

@@ -8,6 +8,7 @@
 //!   history           the occupants of a finding's address
 //!   heap              whether Memcheck can see an executable's heap
 //!     pass              one process under the checker, with the hook
+//!       libc              a copy of libc that Valgrind starts sooner with
 //!       stops             where a pass stops for a debugger
 //!       checker           the settings, and the checker's own options
 //! ```
@@ -24,6 +25,7 @@ mod children;
 mod heap;
 mod history;
 mod hook;
+mod libc;
 mod marks;
 mod monitor;
 mod observed;

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::marks::Search;
 use super::process::{Ending, Supervised};
 use super::stops::Stops;
-use super::{Binary, Checker, Invocation, history, logs};
+use super::{Binary, Checker, Invocation, history, libc, logs};
 use crate::exit::{Doing, Result};
 use crate::settings::Detail;
 use crate::suppressions::can_absorb_others;
@@ -24,6 +24,8 @@ pub struct Pass<'a> {
     pub search: Option<Search>,
     /// Whether it starts up, and then waits for [`Running::give_names`].
     pub awaits_names: bool,
+    /// The bytes of a libc for it to load in place of the system's.
+    pub libc: Option<&'a [u8]>,
     pub has_deep_stacks: bool,
     pub tracks_origins: bool,
     /// Whether trackers name all objects, whatever the settings say.
@@ -52,6 +54,10 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn process(&self) -> u32 {
+        self.child.id()
+    }
+
     /// The names take the place of the harness's last filters, and it goes on.
     pub fn give_names(&mut self, names: &[&str]) -> io::Result<()> {
         let mut input = self.child.take_stdin().ok_or(io::ErrorKind::BrokenPipe)?;
@@ -130,6 +136,13 @@ impl Pass<'_> {
         command.envs(detail.map(|it| ("GRINDMARK_DETAIL", it.word())));
         if checker.has_xml() && binary.takes_hook {
             self.add_hook(&mut command, checker, invocation, folder.path());
+        }
+        if let Some(bytes) = self.libc {
+            fs::write(folder.path().join(libc::NAME), bytes).doing("write a temporary file")?;
+            let mut folders = folder.path().as_os_str().to_owned();
+            let others = invocation.variable("LD_LIBRARY_PATH").filter(|it| !it.is_empty());
+            others.into_iter().for_each(|it| folders.extend([":".as_ref(), it]));
+            command.env("LD_LIBRARY_PATH", folders);
         }
         if self.captures {
             let file = |name: &str| {

@@ -93,6 +93,8 @@ pub struct Rerun {
     pub purpose: Purpose,
     pub tests: Vec<TestId>,
     pub tracks_origins: bool,
+    /// For details, the findings that these tests have so far.
+    pub known: Vec<Finding>,
 }
 
 enum Blame {
@@ -236,8 +238,10 @@ impl Placing {
         let mut ask = |purpose: Purpose, tests: Vec<TestId>, tracks_origins: bool| {
             let key = (purpose, tests.first().copied().filter(|_| purpose >= Purpose::Alone));
             if !tests.is_empty() && self.asked.insert(key) {
+                let wanted = tests.iter().filter(|_| purpose == Purpose::Details);
                 reruns.push(Rerun {
                     purpose,
+                    known: wanted.flat_map(|test| self.placed[test].clone()).collect(),
                     tests,
                     tracks_origins: tracks_origins && !has_origins,
                 });
