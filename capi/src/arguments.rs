@@ -31,8 +31,8 @@ fn check(start: usize, len: usize) -> bool {
     memcheck::check_addressable(Span::new(start as *const u8, len)) == Ok(memcheck::Check::Passed)
 }
 
-/// `text`, or null if it is empty. The load is made where Memcheck sees it, so that a string that has
-/// been freed or unmapped is the program's error before the real CPU reads it.
+/// `text`, or null if it is empty. Its first byte is loaded where Memcheck sees it, so that a string
+/// that has been freed or unmapped is the program's error before the real CPU reads it.
 #[inline(always)]
 pub fn probed(text: *const c_char) -> *const c_char {
     // SAFETY: the header asks for a terminated string.

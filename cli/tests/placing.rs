@@ -29,6 +29,12 @@ fn stacks_too_deep_to_say_are_placed_by_running_again() {
 }
 
 #[test]
+fn a_childs_repeated_error_is_not_cancelled_by_its_parents_leak_searches() {
+    let ran = run_script("deep-read leak leak search fork-read fork-clean", "");
+    assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t04"], "{}", ran.stderr);
+}
+
+#[test]
 fn a_leak_is_not_put_on_a_test_that_kept_the_block_reachable() {
     assert_eq!(
         run_script("keep lose", "").is(99, &["leak-definitely-lost"]).each("findings", "test"),
@@ -69,7 +75,7 @@ fn split_tests_keep_their_order_their_outcomes_and_their_findings() {
     assert_eq!((ran.status, ran.each("tests", "outcome")[3]), (99, "failed"));
 }
 
-/// The second test's origin is in libc, so the spare's copy of it can't serve.
+/// The origin in `libcs` has a frame in libc, so the spare's copy of libc can't serve for it.
 #[test]
 fn origins_from_a_second_run_are_those_of_a_first_run_with_origins() {
     let source = r#"

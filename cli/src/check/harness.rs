@@ -13,7 +13,7 @@ use super::observed::Observed;
 use super::pass::{Pass, Running};
 use super::{Binary, Checker, Invocation, Update, Watcher, Workers, libc};
 use crate::exit::Result;
-use crate::findings::placing::{Purpose, Rerun, Sighting, TestId, is_same_place};
+use crate::findings::placing::{Purpose, Rerun, Sighting, TestId};
 
 /// How many bytes of names one command line gets.
 const MOST_NAME_BYTES: usize = 200_000;
@@ -35,12 +35,25 @@ pub struct Harness<'a> {
 
 /// A Valgrind that tracks origins, started at the first error in case a test will need it. Starting
 /// is half of a short run. It stops before `main`, and waits to be told which tests to run.
-#[derive(Default)]
-pub(super) struct Spare(Mutex<Option<Running>>);
+pub(super) struct Spare {
+    running: Mutex<Option<Running>>,
+    first_pass_began: Instant,
+}
+
+impl Default for Spare {
+    fn default() -> Self {
+        Self { running: Mutex::default(), first_pass_began: Instant::now() }
+    }
+}
 
 impl Spare {
     fn lock(&self) -> MutexGuard<'_, Option<Running>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A longer run gains little from it, and has more to lose if its pass must be repeated.
+    fn is_worthwhile(&self) -> bool {
+        self.first_pass_began.elapsed() < Duration::from_secs(3)
     }
 }
 
@@ -73,7 +86,8 @@ impl Harness<'_> {
         let process = running.process();
         let on_progress = |ended, has_errors| {
             (self.watch)(Update::Ended(ended));
-            if has_errors && may_need_origins && spare.lock().is_none() && self.workers.has_idle() {
+            let is_wanted = has_errors && may_need_origins && spare.is_worthwhile();
+            if is_wanted && spare.lock().is_none() && self.workers.has_idle() {
                 let libc = libc::without_build_id(process);
                 let pass = Pass {
                     awaits_names: true,
@@ -123,8 +137,8 @@ impl Harness<'_> {
         Some(sightings)
     }
 
-    /// What an ordinary pass for details would see. `None` if there is no spare, or if its copy of libc
-    /// may have made a difference: it has an error that is new, or a frame that can't be restored.
+    /// Has the spare make a pass for details. `None` if there is none for this pass, if it did not get to
+    /// its end, or if its copy of libc may have made a difference.
     fn ask_spare(
         &self,
         rerun: &Rerun,
@@ -132,24 +146,15 @@ impl Harness<'_> {
         spare: &Spare,
     ) -> Option<Vec<Sighting>> {
         let is_wanted = rerun.purpose == Purpose::Details && rerun.tests.len() <= SPARE_NAMES;
-        let mut running = is_wanted.then(|| spare.lock().take())??;
+        let mut running =
+            is_wanted.then(|| spare.lock().take())?.filter(|_| spare.is_worthwhile())?;
         running.give_names(&Vec::from_iter(rerun.tests.iter().map(|&it| &*self.names[it]))).ok()?;
         let (ran, observed) =
             self.finish(running, &rerun.tests, Some(allowance), &|_, _| ()).ok()?;
         if ran != rerun.tests || observed.gap.is_some() || observed.finished.ending.cut.is_some() {
             return None;
         }
-        let restore = |sighting: Sighting| {
-            let top = |it: &Finding| it.stack.iter().find(|it| !it.is_object_name())?.address;
-            let mut alike = rerun.known.iter().filter(|it| top(it) == top(&sighting.finding));
-            let finding = alike.find_map(|known| {
-                let restored = libc::restore_frames(sighting.finding.clone(), known)?;
-                is_same_place(known, &restored).then_some(restored)
-            })?;
-            Some(Sighting { finding, ..sighting })
-        };
-        let errors = observed.trace.sightings.into_iter().filter(|it| it.finding.leak.is_none());
-        errors.map(restore).collect()
+        libc::restore(observed.trace.sightings, &rerun.known)
     }
 
     /// The findings of one test, run alone with these addresses watched.

@@ -1,6 +1,5 @@
 //! Whether Memcheck can see an executable's heap. If not, a run with no finding proves nothing.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -57,7 +56,7 @@ fn is_seen(checker: &Checker, invocation: &Invocation, binary: Binary, offsets: 
     let pass = Pass { probes: Some(offsets), captures: true, limit, ..Pass::default() };
     let is_seen = pass.run(checker, invocation, binary).is_ok_and(|finished| {
         let mut messages = Messages { written: 0, file: io::sink() };
-        let mut reader = Reader::new(finished.token(), &mut messages, HashMap::new());
+        let mut reader = Reader::new(finished.token(), &mut messages, None);
         let files = logs::files(finished.folder.path());
         files.iter().filter(|it| it.is_xml()).for_each(|it| it.read(|event| reader.take(event)));
         reader.finish().heap_is_seen == Some(true)

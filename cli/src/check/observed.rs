@@ -1,6 +1,5 @@
 //! All that one pass under Memcheck, Helgrind or DRD has shown.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
@@ -65,9 +64,9 @@ impl Observed {
         let folder = self.finished.folder.path();
         let file = File::create(folder.join("messages")).doing("write a temporary file")?;
         let mut messages = Messages { written: 0, file: BufWriter::new(file) };
-        let mut read = |file: &LogFile, inherited: HashMap<u64, u64>| {
+        let mut read = |file: &LogFile, parent: Option<&Trace>| {
             let start = messages.written;
-            let mut reader = Reader::new(self.finished.token(), &mut messages, inherited);
+            let mut reader = Reader::new(self.finished.token(), &mut messages, parent);
             file.read(|event| reader.take(event));
             (reader.finish(), start..messages.written)
         };
@@ -79,7 +78,7 @@ impl Observed {
 
         // A harness that goes on to exec another program has its tests in its first log.
         for (number, file) in own.into_iter().enumerate() {
-            let (trace, _) = read(file, HashMap::new());
+            let (trace, _) = read(file, None);
             if number == 0 {
                 self.trace = trace;
                 continue;
@@ -100,9 +99,7 @@ impl Observed {
             self.trace.add_other(trace, source);
         }
         for (at, file) in others.iter().enumerate() {
-            let inherited =
-                if file.is_of_new_program { HashMap::new() } else { self.trace.leaked.clone() };
-            let (trace, said) = read(file, inherited);
+            let (trace, said) = read(file, (!file.is_of_new_program).then_some(&self.trace));
             // Valgrind goes by a script's own path, and so also checks the system's interpreter.
             let interpreter = Binary::interpreter(&invocation.folder.join(&trace.program));
             if trace.program != self.trace.program

@@ -147,7 +147,7 @@ fn count_stops(logs: &Path) -> HashMap<u32, usize> {
 fn read_trace(process: u32, logs: &Path) -> Option<Trace> {
     let file = logs::files(logs).into_iter().rfind(|it| it.process == process && it.is_xml())?;
     let mut messages = Messages { written: 0, file: io::sink() };
-    let mut reader = Reader::new(logs::token(logs), &mut messages, HashMap::new());
+    let mut reader = Reader::new(logs::token(logs), &mut messages, None);
     file.read(|event| reader.take(event));
     Some(reader.finish())
 }

@@ -59,6 +59,11 @@ pub struct Sighting {
 }
 
 impl Sighting {
+    /// Its test, if that is certain with no other pass.
+    pub fn test(&self) -> Option<TestId> {
+        if let Blame::Test(test) = blame(self) { Some(test) } else { None }
+    }
+
     /// A log counts tests in the order that they ran. `ran` has the test for each such number.
     pub fn renumber(&mut self, ran: &[TestId]) {
         self.during = self.during.and_then(|position| ran.get(position).copied());
@@ -94,7 +99,7 @@ pub struct Rerun {
     pub tests: Vec<TestId>,
     pub tracks_origins: bool,
     /// For details, the findings that these tests have so far.
-    pub known: Vec<Finding>,
+    pub known: Vec<(TestId, Finding)>,
 }
 
 enum Blame {
@@ -141,14 +146,17 @@ pub fn is_repeated_error(finding: &Finding) -> bool {
     finding.kind == REPEATED_ERROR
 }
 
+/// The addresses in a finding's own stack.
+pub fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
+    finding.stack.iter().filter(|it| !it.is_object_name()).map(|it| it.address)
+}
+
 /// Whether two findings, from two passes of one build, are the same.
 pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
-    fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
-        let frames = finding.stack.iter().filter(|it| !it.is_object_name());
-        frames.map(|it| it.address).take(COMPARED_FRAMES)
-    }
     let field = |it: &Finding| it.holder.clone().map(|it| (it.object, it.part, it.offset));
-    a.kind == b.kind && field(a) == field(b) && code(a).eq(code(b))
+    a.kind == b.kind
+        && field(a) == field(b)
+        && code(a).take(COMPARED_FRAMES).eq(code(b).take(COMPARED_FRAMES))
 }
 
 struct Question {
@@ -225,7 +233,8 @@ impl Placing {
     /// A later pass's finding takes the place of the one that it repeats only to give more details.
     fn place_once(&mut self, test: TestId, finding: Finding) {
         let known = self.placed.entry(test).or_default();
-        match known.iter_mut().find(|it| is_same_place(it, &finding)) {
+        let same = known.iter_mut().filter(|it| is_same_place(it, &finding));
+        match same.min_by_key(|it| !lacks_details(it)) {
             Some(same) if lacks_details(same) => *same = finding,
             Some(_) => {}
             None => known.push(finding),
@@ -241,7 +250,11 @@ impl Placing {
                 let wanted = tests.iter().filter(|_| purpose == Purpose::Details);
                 reruns.push(Rerun {
                     purpose,
-                    known: wanted.flat_map(|test| self.placed[test].clone()).collect(),
+                    known: wanted
+                        .flat_map(|&test| {
+                            self.placed[&test].iter().map(move |it| (test, it.clone()))
+                        })
+                        .collect(),
                     tests,
                     tracks_origins: tracks_origins && !has_origins,
                 });

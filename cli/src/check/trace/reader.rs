@@ -45,6 +45,8 @@ pub struct Reader<'a> {
     sampled_at: Vec<usize>,
     /// For each leak that those found, by identity: its blocks, and the search that first saw so many.
     sampled: HashMap<u64, (u64, usize)>,
+    /// How many leak records the program's own searches have made.
+    own_leaks: u64,
     has_forked_frames: bool,
     new_children: Vec<(u32, bool)>,
     has_older_child: bool,
@@ -56,16 +58,18 @@ pub struct Messages<W: ?Sized> {
 }
 
 impl<'a> Reader<'a> {
-    /// A forked child starts with its parent's leaks, which are `inherited`.
+    /// A forked child starts with its parent's leaks, and its count of errors.
     pub fn new(
         token: &'a str,
         messages: &'a mut Messages<dyn Write + 'a>,
-        inherited: HashMap<u64, u64>,
+        parent: Option<&Trace>,
     ) -> Self {
+        let (leaked, own_leaks_at) =
+            parent.map(|it| (it.leaked.clone(), it.own_leaks_at.clone())).unwrap_or_default();
         Self {
             token,
             messages,
-            trace: Trace { leaked: inherited, ..Trace::default() },
+            trace: Trace { leaked, own_leaks_at, ..Trace::default() },
             current: Span::default(),
             counts: Counts::default(),
             records: Vec::new(),
@@ -74,6 +78,7 @@ impl<'a> Reader<'a> {
             searching: None,
             sampled_at: Vec::new(),
             sampled: HashMap::new(),
+            own_leaks: 0,
             has_forked_frames: false,
             new_children: Vec::new(),
             has_older_child: false,
@@ -125,6 +130,7 @@ impl<'a> Reader<'a> {
 
         if let Some(leak) = &mut finding.leak {
             self.counts.current.leaks += 1;
+            self.own_leaks += u64::from(self.searching.is_none());
             // A block may be hidden only for a while, so such a search makes no finding.
             if self.searching == Some(Search::Sample) {
                 self.sampled.insert(identity, (leak.blocks, position));
@@ -184,6 +190,9 @@ impl<'a> Reader<'a> {
                     span.began_at.map_or(0, |it| milliseconds.saturating_sub(it)) as f64 / 1e3;
                 (span.result, span.is_outlived) = (Some(result), outliving > 0);
                 self.counts.end_test(errors);
+                if self.own_leaks > self.trace.own_leaks_at.last().map_or(0, |it| it.1) {
+                    self.trace.own_leaks_at.push((errors, self.own_leaks));
+                }
                 self.current.has_company = helpers > 0 || self.has_older_child;
                 self.trace.spans.push(span);
             }
@@ -196,7 +205,10 @@ impl<'a> Reader<'a> {
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
             Mark::Forked { errors, leaks, has_frames } => {
                 (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
-                (self.counts.inherited, self.counts.inherited_leaks) = (errors, leaks);
+                let before =
+                    self.trace.own_leaks_at.iter().rfind(|it| has_frames && it.0 <= errors);
+                self.counts.inherited = errors;
+                self.counts.inherited_leaks = leaks + before.map_or(0, |it| it.1);
             }
             Mark::Merging => self.trace.may_merge = true,
             Mark::Refused(size) => self.trace.report.add_note(format!(

@@ -34,7 +34,7 @@ fn read(parts: &[String], counts: &[(u32, u64)]) -> Vec<(Source, u64)> {
         counts.iter().map(pair).collect::<String>()
     );
     let mut messages = Messages { written: 0, file: Vec::new() };
-    let mut reader = Reader::new("T", &mut messages, HashMap::new());
+    let mut reader = Reader::new("T", &mut messages, None);
     grindmark_report::read_events(log.as_bytes(), |event| reader.take(event));
     let trace = reader.finish();
     // A forked child's log counts records that only its parent's shows.
