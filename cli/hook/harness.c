@@ -4,6 +4,8 @@
  * while standard output has one buffer for all threads, and so proves nothing. */
 #include "hook.h"
 
+#include <signal.h>
+
 static long harness_thread;
 static struct stat results_file;
 static int checks_heap, searches, samples, always_unmerges;
@@ -16,6 +18,7 @@ static unsigned last_test;
 static char *terminal, terminals_start;
 
 REAL(write)
+REAL(signal)
 
 /* Reads names from standard input, and puts them in place of the filters, which follow "--". */
 static void await_names(char **words) {
@@ -40,12 +43,19 @@ void start_harness(const char *options, char **words) {
     harness_thread = getpid();
     load_frames();
     start_threads();
-    if (!strchr(options, 'w')) return;
-    await_names(words);
-    /* The harness would read the terminal's description, which it has no use for. Translating that
-     * code takes a twentieth of a short run. TERM is back before the first test, but the program's
-     * constructors miss it, so a pass that decides verdicts leaves it alone. */
-    if ((terminal = getenv("TERM"))) terminals_start = *terminal, *terminal = 0;
+    if (strchr(options, 'w')) await_names(words);
+}
+
+/* What the harness's thread is expected to print next. */
+static enum { BANNER, NAME, TESTS_OWN, RESULT } printing;
+
+/* The harness would read the terminal's description, which it has no use for, and translating that code
+ * takes a twentieth of a short run. So TERM is empty from when Rust's runtime sets SIGPIPE aside, which
+ * is after the program's constructors, until the harness prints its banner. */
+INTERPOSED sighandler_t signal(int number, sighandler_t handler) {
+    int is_starting = harness_thread && printing == BANNER && number == SIGPIPE && !terminal;
+    if (is_starting && (terminal = getenv("TERM"))) terminals_start = *terminal, *terminal = 0;
+    return find_signal()(number, handler);
 }
 
 static int is_results_file(int descriptor) {
@@ -100,9 +110,6 @@ static void end_test(const char *result, size_t length) {
     if (*result != 'i') search_if_due();
     set_running_test(ended + 1);
 }
-
-/* What the harness's thread is expected to print next. */
-static enum { BANNER, NAME, TESTS_OWN, RESULT } printing;
 
 /* Returns how much of a write to standard output is the tests', and not the harness's own words.
  * It also notices the banner, after which the tests begin. */
