@@ -93,10 +93,14 @@ fn classes(count: usize) -> Vec<String> {
 }
 
 #[test]
-fn ten_thousand_names() {
-    // On x86-64 a unit holds 19 names. These end up in images of 512 units, of 8 and of 1.
-    const PROBES: [usize; 9] = [0, 18, 19, 152, 5000, 9727, 9728, 9880, 10_000];
-    let log = memcheck(|| free_and_read(&classes(10_001), &PROBES));
+fn thousands_of_names() {
+    // On x86-64 a unit holds 19 names. These end up in images of 512 units, of 8 and of 1. A debug
+    // build is slow to make names, so it stops at an image of 64.
+    const PROBES: [usize; 9] = match cfg!(debug_assertions) {
+        true => [0, 18, 19, 152, 600, 1215, 1216, 1368, 1400],
+        false => [0, 18, 19, 152, 5000, 9727, 9728, 9880, 10_000],
+    };
+    let log = memcheck(|| free_and_read(&classes(PROBES[8] + 1), &PROBES));
     for (record, number) in log.expect::<9>().iter().zip(PROBES) {
         record.has(&[&format!(": Class{number} (reset; ")]);
     }

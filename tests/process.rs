@@ -170,7 +170,8 @@ fn its_memory_follows_the_region_and_not_the_run() {
 }
 
 #[test]
-fn eight_threads_free_each_others_objects_for_a_million_operations() {
+fn eight_threads_free_each_others_objects() {
+    const OPERATIONS: usize = if cfg!(debug_assertions) { 200_000 } else { 1_000_000 };
     const CELLS: usize = 512;
     let log = memcheck(|| {
         let (tracker, start) = (Tracker::new(), heap(CELLS * 32) as usize);
@@ -180,7 +181,7 @@ fn eight_threads_free_each_others_objects_for_a_million_operations() {
         let (cells, others_freed) = ([const { AtomicUsize::new(0) }; CELLS], AtomicUsize::new(0));
         let work = |number: usize| {
             let (mut done, mut at) = (0, number * 64);
-            while done < 125_000 {
+            while done < OPERATIONS / 8 {
                 at = (at + 2 * number + 1) % CELLS;
                 let (cell, state) =
                     ((start + at * 32) as *mut u8, cells[at].swap(BUSY, Ordering::Acquire));

@@ -125,8 +125,10 @@ fn a_test_with_no_harness() {
 fn filters_features_and_ignored_tests() {
     let names =
         |line: &str| grind(&format!("test -p planted {line}")).each("tests", "name").join(" ");
-    assert_eq!(names("--test statuses passes --features extra"), "passes passes_with_a_feature");
-    assert_eq!(names("--test statuses -F extra -- --exact passes"), "passes");
+    // A feature replaces the package's program, and other tests are running its debug build.
+    let with_feature = names("--test statuses passes --release --features extra");
+    assert_eq!(with_feature, "passes passes_with_a_feature");
+    assert_eq!(names("--test statuses --release -F extra -- --exact passes"), "passes");
     assert_eq!(
         names("--test statuses -j1 -- --skip ail --test-threads 4 --skip=exits"),
         "hangs passes"
