@@ -9,7 +9,7 @@ use testkit::{Run, root, scratch, succeed};
 fn cargo(subcommand: &str, target: &Path) -> Command {
     let mut cargo = testkit::cargo();
     cargo.arg(subcommand).current_dir(root().join("tests/fixtures/bump_loop"));
-    cargo.env("CARGO_TARGET_DIR", target);
+    cargo.env("CARGO_TARGET_DIR", target).env("CARGO_INCREMENTAL", "0");
     cargo
 }
 
