@@ -6,10 +6,11 @@
 #include <signal.h>
 #include <stdarg.h>
 
+static void say_forking(void) { say("forking %u", count_errors()); }
 static void say_forked(void) { say("forked %u %u %d", count_errors(), leaks_counted, map_forked_frames()); }
 
-/* The child of posix_spawn or vfork does not call this, and can only go on to exec or exit. */
-void start_children(void) { pthread_atfork(NULL, NULL, say_forked); }
+/* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */
+void start_children(void) { pthread_atfork(say_forking, NULL, say_forked); }
 
 /* Names each process that has a new XML log, and moves that aside so that it is named once. */
 void name_children(int folder) {

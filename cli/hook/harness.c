@@ -50,8 +50,8 @@ void start_harness(const char *options, char **words) {
 static enum { BANNER, NAME, TESTS_OWN, RESULT } printing;
 
 /* The harness would read the terminal's description, which it has no use for, and translating that code
- * takes a twentieth of a short run. So TERM is empty from when Rust's runtime sets SIGPIPE aside, which
- * is after the program's constructors, until the harness prints its banner. */
+ * takes a twentieth of a short run. So TERM is empty from when SIGPIPE is first set aside, which Rust's
+ * runtime does after the program's constructors, until the harness prints its banner. */
 INTERPOSED sighandler_t signal(int number, sighandler_t handler) {
     int is_starting = harness_thread && printing == BANNER && number == SIGPIPE && !terminal;
     if (is_starting && (terminal = getenv("TERM"))) terminals_start = *terminal, *terminal = 0;

@@ -137,8 +137,8 @@ impl Harness<'_> {
         Some(sightings)
     }
 
-    /// Has the spare make a pass for details. `None` if there is none for this pass, if it did not get to
-    /// its end, or if its copy of libc may have made a difference.
+    /// Has the spare make a pass for details. `None` if there is none for this pass, if the run has been
+    /// too long, if it did not get to its end, or if its copy of libc may have made a difference.
     fn ask_spare(
         &self,
         rerun: &Rerun,

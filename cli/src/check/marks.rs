@@ -17,6 +17,8 @@ pub enum Mark {
     Search(Option<Search>),
     /// Whether Memcheck sees the blocks of Rust's global allocator.
     HeapIsSeen(bool),
+    /// This process is about to fork. `errors` is Valgrind's count so far.
+    Forking { errors: u64 },
     /// This process is a fork that goes on with the program's own code, and if it is a harness's,
     /// with frames of its own. `leaks` of its `errors` are records of the hook's searches.
     Forked { errors: u64, leaks: u64, has_frames: bool },
@@ -54,6 +56,7 @@ impl Mark {
             "sample" => Self::Search(Some(Search::Sample)),
             "searched" => Self::Search(None),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
+            "forking" => Self::Forking { errors: number(1)? },
             "forked" => {
                 Self::Forked { errors: number(1)?, leaks: number(2)?, has_frames: number(3)? != 0 }
             }

@@ -33,8 +33,8 @@ pub struct Trace {
     pub children: HashMap<u32, Source>,
     /// The most blocks that a search has found of each leak, by its identity.
     pub leaked: HashMap<u64, u64>,
-    /// For each test in which the program itself found leaks: Valgrind's count of errors at its end, and
-    /// how many of those were such leaks.
+    /// For each fork before which the program itself had found more leaks: Valgrind's count of errors
+    /// then, and how many of those were such leaks.
     own_leaks_at: Vec<(u64, u64)>,
     pub watched: Watched,
     /// The addresses of the dangling pointers that a tracker has had Memcheck describe.

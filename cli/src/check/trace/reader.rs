@@ -190,9 +190,6 @@ impl<'a> Reader<'a> {
                     span.began_at.map_or(0, |it| milliseconds.saturating_sub(it)) as f64 / 1e3;
                 (span.result, span.is_outlived) = (Some(result), outliving > 0);
                 self.counts.end_test(errors);
-                if self.own_leaks > self.trace.own_leaks_at.last().map_or(0, |it| it.1) {
-                    self.trace.own_leaks_at.push((errors, self.own_leaks));
-                }
                 self.current.has_company = helpers > 0 || self.has_older_child;
                 self.trace.spans.push(span);
             }
@@ -203,6 +200,11 @@ impl<'a> Reader<'a> {
                     .extend((search == Some(Search::Sample)).then_some(self.trace.spans.len()));
             }
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
+            Mark::Forking { errors } => {
+                if self.own_leaks > self.trace.own_leaks_at.last().map_or(0, |it| it.1) {
+                    self.trace.own_leaks_at.push((errors, self.own_leaks));
+                }
+            }
             Mark::Forked { errors, leaks, has_frames } => {
                 (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
                 let before =
