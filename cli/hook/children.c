@@ -6,8 +6,14 @@
 #include <signal.h>
 #include <stdarg.h>
 
-static void say_forking(void) { say("forking %u", count_errors()); }
-static void say_forked(void) { say("forked %u %u %d", count_errors(), leaks_counted, map_forked_frames()); }
+/* The child can't ask for it, as its parent may have ended by then. */
+static int parent;
+
+static void say_forking(void) { say("forking %d %u", parent = getpid(), count_errors()); }
+
+static void say_forked(void) {
+    say("forked %d %u %u %d", parent, count_errors(), leaks_counted, map_forked_frames());
+}
 
 /* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */
 void start_children(void) { pthread_atfork(say_forking, NULL, say_forked); }

@@ -30,7 +30,11 @@ fn stacks_too_deep_to_say_are_placed_by_running_again() {
 
 #[test]
 fn a_childs_repeated_error_is_not_cancelled_by_its_parents_leak_searches() {
-    for script in ["search fork-read fork-clean", "clean fork_between_searches-read"] {
+    for script in [
+        "search fork-read fork-clean",
+        "clean fork_between_searches-read",
+        "clean fork_of_a_searching_fork-read fork_of_a_searching_fork-clean",
+    ] {
         let ran = run_script(&format!("deep-read leak leak {script}"), "");
         assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t04"], "{}", ran.stderr);
     }

@@ -123,14 +123,12 @@ fn a_test_with_no_harness() {
 
 #[test]
 fn filters_features_and_ignored_tests() {
-    let names =
-        |line: &str| grind(&format!("test -p planted {line}")).each("tests", "name").join(" ");
-    // A feature replaces the package's program, and other tests are running its debug build.
-    let with_feature = names("--test statuses passes --release --features extra");
+    let names = |line: &str| grind(&format!("test -p {line}")).each("tests", "name").join(" ");
+    let with_feature = names("old_edition --test features passes --features extra");
     assert_eq!(with_feature, "passes passes_with_a_feature");
-    assert_eq!(names("--test statuses --release -F extra -- --exact passes"), "passes");
+    assert_eq!(names("old_edition --test features -F extra -- --exact passes"), "passes");
     assert_eq!(
-        names("--test statuses -j1 -- --skip ail --test-threads 4 --skip=exits"),
+        names("planted --test statuses -j1 -- --skip ail --test-threads 4 --skip=exits"),
         "hangs passes"
     );
     grind("test -p planted --test verdicts -- --ignored")

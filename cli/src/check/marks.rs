@@ -18,10 +18,10 @@ pub enum Mark {
     /// Whether Memcheck sees the blocks of Rust's global allocator.
     HeapIsSeen(bool),
     /// This process is about to fork. `errors` is Valgrind's count so far.
-    Forking { errors: u64 },
+    Forking { process: u32, errors: u64 },
     /// This process is a fork that goes on with the program's own code, and if it is a harness's,
     /// with frames of its own. `leaks` of its `errors` are records of the hook's searches.
-    Forked { errors: u64, leaks: u64, has_frames: bool },
+    Forked { parent: u32, errors: u64, leaks: u64, has_frames: bool },
     /// The process is about to become another program.
     Exec { errors: u64 },
     /// A mapping of this many GiB has failed.
@@ -56,10 +56,13 @@ impl Mark {
             "sample" => Self::Search(Some(Search::Sample)),
             "searched" => Self::Search(None),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
-            "forking" => Self::Forking { errors: number(1)? },
-            "forked" => {
-                Self::Forked { errors: number(1)?, leaks: number(2)?, has_frames: number(3)? != 0 }
-            }
+            "forking" => Self::Forking { process: number(1)? as u32, errors: number(2)? },
+            "forked" => Self::Forked {
+                parent: number(1)? as u32,
+                errors: number(2)?,
+                leaks: number(3)?,
+                has_frames: number(4)? != 0,
+            },
             "exec" => Self::Exec { errors: number(1)? },
             "refused" => Self::Refused(number(1)?),
             "merging" => Self::Merging,

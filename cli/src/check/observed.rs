@@ -254,5 +254,6 @@ impl Trace {
         }));
         self.report.append(other.report);
         self.holders.extend(other.holders);
+        self.forks.extend(other.forks);
     }
 }

@@ -6,7 +6,7 @@ use std::io::Write;
 use grindmark_report::{Event, Finding};
 
 use super::counts::{Counts, Hidden, Shown};
-use super::{Span, Trace};
+use super::{Fork, Span, Trace};
 use crate::check::history::with_stack;
 use crate::check::marks::{self, Mark, Search, Thread};
 use crate::findings::placing::{Sighting, Source, repeated_error};
@@ -47,6 +47,8 @@ pub struct Reader<'a> {
     sampled: HashMap<u64, (u64, usize)>,
     /// How many leak records the program's own searches have made.
     own_leaks: u64,
+    /// The forks of the processes whose logs were read before. This process may come from one.
+    earlier_forks: &'a [Fork],
     has_forked_frames: bool,
     new_children: Vec<(u32, bool)>,
     has_older_child: bool,
@@ -62,14 +64,14 @@ impl<'a> Reader<'a> {
     pub fn new(
         token: &'a str,
         messages: &'a mut Messages<dyn Write + 'a>,
-        parent: Option<&Trace>,
+        parent: Option<&'a Trace>,
     ) -> Self {
-        let (leaked, own_leaks_at) =
-            parent.map(|it| (it.leaked.clone(), it.own_leaks_at.clone())).unwrap_or_default();
+        let (leaked, earlier_forks) =
+            parent.map(|it| (it.leaked.clone(), &it.forks[..])).unwrap_or_default();
         Self {
             token,
             messages,
-            trace: Trace { leaked, own_leaks_at, ..Trace::default() },
+            trace: Trace { leaked, ..Trace::default() },
             current: Span::default(),
             counts: Counts::default(),
             records: Vec::new(),
@@ -79,6 +81,7 @@ impl<'a> Reader<'a> {
             sampled_at: Vec::new(),
             sampled: HashMap::new(),
             own_leaks: 0,
+            earlier_forks,
             has_forked_frames: false,
             new_children: Vec::new(),
             has_older_child: false,
@@ -200,17 +203,24 @@ impl<'a> Reader<'a> {
                     .extend((search == Some(Search::Sample)).then_some(self.trace.spans.len()));
             }
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
-            Mark::Forking { errors } => {
-                if self.own_leaks > self.trace.own_leaks_at.last().map_or(0, |it| it.1) {
-                    self.trace.own_leaks_at.push((errors, self.own_leaks));
+            Mark::Forking { process, errors } => {
+                if self.own_leaks > self.trace.forks.last().map_or(0, |it| it.own_leaks) {
+                    self.trace.forks.push(Fork {
+                        parent: process,
+                        errors,
+                        own_leaks: self.own_leaks,
+                    });
                 }
             }
-            Mark::Forked { errors, leaks, has_frames } => {
+            Mark::Forked { parent, errors, leaks, has_frames } => {
                 (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
-                let before =
-                    self.trace.own_leaks_at.iter().rfind(|it| has_frames && it.0 <= errors);
+                let fork = self
+                    .earlier_forks
+                    .iter()
+                    .rfind(|it| it.parent == parent && it.errors <= errors);
+                self.own_leaks = fork.map_or(0, |it| it.own_leaks);
                 self.counts.inherited = errors;
-                self.counts.inherited_leaks = leaks + before.map_or(0, |it| it.1);
+                self.counts.inherited_leaks = leaks + self.own_leaks;
             }
             Mark::Merging => self.trace.may_merge = true,
             Mark::Refused(size) => self.trace.report.add_note(format!(

@@ -67,7 +67,7 @@ fn an_error_that_merged_into_an_earlier_tests_is_noticed() {
 #[test]
 fn a_forked_childs_merged_error_is_noticed_after_its_parent_has_searched_for_leaks() {
     // The parent had counted four errors and two leaks.
-    let log = [mark("T forked 6 2 1", 1)];
+    let log = [mark("T forked 77 6 2 1", 1)];
     assert_eq!(read(&log, &[(0, 4)]), []);
     assert_eq!(read(&log, &[(0, 6)]), [(Source::NoTest, 2)]);
 }
