@@ -5,14 +5,19 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <sys/random.h>
 
-/* The child can't ask for it, as its parent may have ended by then. */
-static int parent;
+/* A random number that the parent's mark and the child's have in common. The process's number would
+ * not do, as it stays the same across an exec. */
+static __thread unsigned fork_key __attribute__((tls_model("initial-exec")));
 
-static void say_forking(void) { say("forking %d %u", parent = getpid(), count_errors()); }
+static void say_forking(void) {
+    syscall(SYS_getrandom, &fork_key, sizeof fork_key, GRND_NONBLOCK);
+    say("forking %u", fork_key);
+}
 
 static void say_forked(void) {
-    say("forked %d %u %u %d", parent, count_errors(), leaks_counted, map_forked_frames());
+    say("forked %u %u %u %d", fork_key, count_errors(), leaks_counted, map_forked_frames());
 }
 
 /* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */

@@ -56,6 +56,18 @@ fn a_bug_on_each_side_of_a_fork() {
 }
 
 #[test]
+fn a_programs_leak_search_neither_hides_nor_invents_an_error_in_its_fork() {
+    let run = |line: &str| grind(&format!("run -p planted -- search-and-fork{line}"));
+    run("").is(99, &["invalid-read", "leak-definitely-lost"]);
+    run(" again").is(99, &["invalid-read", "leak-definitely-lost", "repeated-error"]);
+}
+
+#[test]
+fn helgrind_sees_no_race_in_the_hook_when_two_threads_fork() {
+    grind("run -p planted --tool helgrind -- two-threads-fork").is(0, &[]);
+}
+
+#[test]
 fn overlapping_chunks_and_valgrinds_abort_are_not_clean() {
     scenario("overlap").iter().for_each(|ran| _ = ran.is(99, &["overlapping-chunks"]));
     for ran in scenario("abort-valgrind") {

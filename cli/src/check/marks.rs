@@ -17,11 +17,11 @@ pub enum Mark {
     Search(Option<Search>),
     /// Whether Memcheck sees the blocks of Rust's global allocator.
     HeapIsSeen(bool),
-    /// This process is about to fork. `errors` is Valgrind's count so far.
-    Forking { process: u32, errors: u64 },
+    /// This process is about to fork. The child's mark has the same `key`.
+    Forking { key: u64 },
     /// This process is a fork that goes on with the program's own code, and if it is a harness's,
     /// with frames of its own. `leaks` of its `errors` are records of the hook's searches.
-    Forked { parent: u32, errors: u64, leaks: u64, has_frames: bool },
+    Forked { key: u64, errors: u64, leaks: u64, has_frames: bool },
     /// The process is about to become another program.
     Exec { errors: u64 },
     /// A mapping of this many GiB has failed.
@@ -56,9 +56,9 @@ impl Mark {
             "sample" => Self::Search(Some(Search::Sample)),
             "searched" => Self::Search(None),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
-            "forking" => Self::Forking { process: number(1)? as u32, errors: number(2)? },
+            "forking" => Self::Forking { key: number(1)? },
             "forked" => Self::Forked {
-                parent: number(1)? as u32,
+                key: number(1)?,
                 errors: number(2)?,
                 leaks: number(3)?,
                 has_frames: number(4)? != 0,

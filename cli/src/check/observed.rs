@@ -74,7 +74,10 @@ impl Observed {
         let is_there = files.iter().any(|file| file.process == self.finished.process);
         let main =
             if is_there { Some(self.finished.process) } else { files.first().map(|it| it.process) };
-        let (own, others): (Vec<_>, Vec<_>) = files.iter().partition(|it| Some(it.process) == main);
+        let (own, mut others): (Vec<_>, Vec<_>) =
+            files.iter().partition(|it| Some(it.process) == main);
+        // A parent is read before its child, even if the system's numbers have started again.
+        others.sort_by_key(|it| Some(it.process) < main);
 
         // A harness that goes on to exec another program has its tests in its first log.
         for (number, file) in own.into_iter().enumerate() {
@@ -254,6 +257,6 @@ impl Trace {
         }));
         self.report.append(other.report);
         self.holders.extend(other.holders);
-        self.forks.extend(other.forks);
+        self.own_leaks_at.extend(other.own_leaks_at);
     }
 }

@@ -33,20 +33,11 @@ pub struct Trace {
     pub children: HashMap<u32, Source>,
     /// The most blocks that a search has found of each leak, by its identity.
     pub leaked: HashMap<u64, u64>,
-    /// The forks before which the program itself had found leaks.
-    pub forks: Vec<Fork>,
+    /// For each fork, by its key: how many records the program's own leak searches had made, if any.
+    pub own_leaks_at: HashMap<u64, u64>,
     pub watched: Watched,
     /// The addresses of the dangling pointers that a tracker has had Memcheck describe.
     pub holders: Vec<u64>,
-}
-
-/// What a child inherits, and can't tell from its own log.
-pub struct Fork {
-    parent: u32,
-    /// Valgrind's count of errors.
-    errors: u64,
-    /// How many of those were records of the program's own leak searches.
-    own_leaks: u64,
 }
 
 /// One test's part of a pass.

@@ -6,7 +6,7 @@ use std::io::Write;
 use grindmark_report::{Event, Finding};
 
 use super::counts::{Counts, Hidden, Shown};
-use super::{Fork, Span, Trace};
+use super::{Span, Trace};
 use crate::check::history::with_stack;
 use crate::check::marks::{self, Mark, Search, Thread};
 use crate::findings::placing::{Sighting, Source, repeated_error};
@@ -47,8 +47,8 @@ pub struct Reader<'a> {
     sampled: HashMap<u64, (u64, usize)>,
     /// How many leak records the program's own searches have made.
     own_leaks: u64,
-    /// The forks of the processes whose logs were read before. This process may come from one.
-    earlier_forks: &'a [Fork],
+    /// For a forked child: what the logs of the processes before it have shown.
+    parent: Option<&'a Trace>,
     has_forked_frames: bool,
     new_children: Vec<(u32, bool)>,
     has_older_child: bool,
@@ -66,8 +66,7 @@ impl<'a> Reader<'a> {
         messages: &'a mut Messages<dyn Write + 'a>,
         parent: Option<&'a Trace>,
     ) -> Self {
-        let (leaked, earlier_forks) =
-            parent.map(|it| (it.leaked.clone(), &it.forks[..])).unwrap_or_default();
+        let leaked = parent.map(|it| it.leaked.clone()).unwrap_or_default();
         Self {
             token,
             messages,
@@ -81,7 +80,7 @@ impl<'a> Reader<'a> {
             sampled_at: Vec::new(),
             sampled: HashMap::new(),
             own_leaks: 0,
-            earlier_forks,
+            parent,
             has_forked_frames: false,
             new_children: Vec::new(),
             has_older_child: false,
@@ -203,22 +202,14 @@ impl<'a> Reader<'a> {
                     .extend((search == Some(Search::Sample)).then_some(self.trace.spans.len()));
             }
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
-            Mark::Forking { process, errors } => {
-                if self.own_leaks > self.trace.forks.last().map_or(0, |it| it.own_leaks) {
-                    self.trace.forks.push(Fork {
-                        parent: process,
-                        errors,
-                        own_leaks: self.own_leaks,
-                    });
-                }
-            }
-            Mark::Forked { parent, errors, leaks, has_frames } => {
+            Mark::Forking { key } => self
+                .trace
+                .own_leaks_at
+                .extend((self.own_leaks > 0).then_some((key, self.own_leaks))),
+            Mark::Forked { key, errors, leaks, has_frames } => {
                 (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
-                let fork = self
-                    .earlier_forks
-                    .iter()
-                    .rfind(|it| it.parent == parent && it.errors <= errors);
-                self.own_leaks = fork.map_or(0, |it| it.own_leaks);
+                self.own_leaks =
+                    *self.parent.and_then(|it| it.own_leaks_at.get(&key)).unwrap_or(&0);
                 self.counts.inherited = errors;
                 self.counts.inherited_leaks = leaks + self.own_leaks;
             }
