@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [lint, test, newest_valgrind, newest_valgrind_slow, lint_fixtures, other_builds]
+        part: [lint, test, newest_valgrind, newest_valgrind_slow, lint_fixtures, other_builds, packages]
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
