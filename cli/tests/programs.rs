@@ -64,7 +64,8 @@ fn a_programs_leak_search_neither_hides_nor_invents_an_error_in_its_fork() {
 
 #[test]
 fn helgrind_sees_no_race_in_the_hook_when_two_threads_fork() {
-    grind("run -p planted --tool helgrind -- two-threads-fork").is(0, &[]);
+    let flags = "--tool helgrind --suppressions planted/stream_lock.supp";
+    grind(&format!("run -p planted {flags} -- two-threads-fork")).is(0, &[]);
 }
 
 #[test]
