@@ -5,19 +5,22 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <sys/random.h>
+#include <time.h>
 
-/* A random number that the parent's mark and the child's have in common. The process's number would
- * not do, as it stays the same across an exec. */
-static __thread unsigned fork_key __attribute__((tls_model("initial-exec")));
+/* A number that the parent's mark and the child's have in common. It is made from the thread's id and
+ * the time. The id alone would not do, as it stays the same from fork to fork and across an exec. */
+static __thread unsigned long fork_key __attribute__((tls_model("initial-exec")));
 
 static void say_forking(void) {
-    syscall(SYS_getrandom, &fork_key, sizeof fork_key, GRND_NONBLOCK);
-    say("forking %u", fork_key);
+    struct timespec now = {0};
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now); /* A test may have replaced libc's clock. */
+    /* Linux's thread ids have at most 22 bits. */
+    fork_key = (now.tv_sec * 1000000000ul + now.tv_nsec) << 22 | syscall(SYS_gettid);
+    say("forking %lu", fork_key);
 }
 
 static void say_forked(void) {
-    say("forked %u %u %u %d", fork_key, count_errors(), leaks_counted, map_forked_frames());
+    say("forked %lu %u %u %d", fork_key, count_errors(), leaks_counted, map_forked_frames());
 }
 
 /* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */

@@ -63,6 +63,12 @@ fn a_programs_leak_search_neither_hides_nor_invents_an_error_in_its_fork() {
 }
 
 #[test]
+fn a_leak_search_before_an_exec_invents_no_error_in_the_next_programs_fork() {
+    grind("run -p planted -- search-fork-and-exec")
+        .is(99, &["invalid-read", "leak-definitely-lost"]);
+}
+
+#[test]
 fn helgrind_sees_no_race_in_the_hook_when_two_threads_fork() {
     let flags = "--tool helgrind --suppressions planted/stream_lock.supp";
     grind(&format!("run -p planted {flags} -- two-threads-fork")).is(0, &[]);
