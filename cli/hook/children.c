@@ -9,18 +9,18 @@
 
 /* A number that the parent's mark and the child's have in common. It is made from the thread's id and
  * the time. The id alone would not do, as it stays the same from fork to fork and across an exec. */
-static __thread unsigned long fork_key __attribute__((tls_model("initial-exec")));
+static __thread unsigned long long fork_key __attribute__((tls_model("initial-exec")));
 
 static void say_forking(void) {
     struct timespec now = {0};
     syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now); /* A test may have replaced libc's clock. */
     /* Linux's thread ids have at most 22 bits. */
-    fork_key = (now.tv_sec * 1000000000ul + now.tv_nsec) << 22 | syscall(SYS_gettid);
-    say("forking %lu", fork_key);
+    fork_key = (now.tv_sec * 1000000000ull + now.tv_nsec) << 22 | syscall(SYS_gettid);
+    say("forking %llu", fork_key);
 }
 
 static void say_forked(void) {
-    say("forked %lu %u %u %d", fork_key, count_errors(), leaks_counted, map_forked_frames());
+    say("forked %llu %u %u %d", fork_key, count_errors(), leaks_counted, map_forked_frames());
 }
 
 /* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */
