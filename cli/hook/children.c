@@ -5,17 +5,14 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <time.h>
 
 /* A number that the parent's mark and the child's have in common. It is made from the thread's id and
  * the time. The id alone would not do, as it stays the same from fork to fork and across an exec. */
 static __thread unsigned long long fork_key __attribute__((tls_model("initial-exec")));
 
 static void say_forking(void) {
-    struct timespec now = {0};
-    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now); /* A test may have replaced libc's clock. */
     /* Linux's thread ids have at most 22 bits. */
-    fork_key = (now.tv_sec * 1000000000ull + now.tv_nsec) << 22 | syscall(SYS_gettid);
+    fork_key = nanoseconds() << 22 | syscall(SYS_gettid);
     say("forking %llu", fork_key);
 }
 

@@ -61,6 +61,7 @@ static inline int ends_with(const char *text, size_t length, const char *suffix)
 /* log.c. `logs` is empty outside Valgrind. */
 extern char logs[PATH_MAX];
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+unsigned long long nanoseconds(void);
 unsigned long milliseconds(void);
 
 /* harness.c. `leaks_counted` is how many of Valgrind's errors the hook's own leak searches made. */

@@ -17,8 +17,12 @@ void say(const char *format, ...) {
     va_end(arguments);
 }
 
-unsigned long milliseconds(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000ul + time.tv_nsec / 1000000;
+/* This asks the kernel, as a test may have replaced libc's clock. The kernel writes two longs, and on
+ * a 32-bit machine libc's timespec may be wider. */
+unsigned long long nanoseconds(void) {
+    struct { long seconds, nanoseconds; } time = {0};
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
+    return time.seconds * 1000000000ull + time.nanoseconds;
 }
+
+unsigned long milliseconds(void) { return nanoseconds() / 1000000; }
