@@ -4,8 +4,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const HOOK: [&str; 9] =
-    ["start", "log", "harness", "threads", "image", "children", "heap", "mappings", "overflow"];
+const HOOK: [&str; 14] = [
+    "start",
+    "log",
+    "supervisor",
+    "environment",
+    "exec",
+    "spawn",
+    "forks",
+    "leaks",
+    "harness",
+    "threads",
+    "image",
+    "heap",
+    "mappings",
+    "overflow",
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=hook");
@@ -14,7 +28,12 @@ fn main() {
         env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux"),
         "cargo grind needs Linux"
     );
-    compile("hook.so", &HOOK, &["-fvisibility=hidden", "-pthread", "-ldl"]);
+    // The hook's calls to the functions that it defines must not go to a program's own of that name.
+    compile(
+        "hook.so",
+        &HOOK,
+        &["-fvisibility=hidden", "-Wl,-Bsymbolic-functions", "-pthread", "-ldl"],
+    );
     let by_hand = ["-nostdlib", "-fno-stack-protector", "-Wl,-e,grind_enter,-z,norelro"];
     compile("frames.so", &["frames"], &by_hand);
     build_tracker();

@@ -1,17 +1,21 @@
 /* Follows libtest, which runs one test at a time.
  *
- * Results are taken from what the harness's thread writes to its --logfile. No test writes there,
- * while standard output has one buffer for all threads, and so proves nothing. */
+ * Results are taken from what the harness's thread writes to its --logfile, which is /dev/null. No
+ * test runs on that thread, while standard output has one buffer for all threads, and so proves nothing. */
 #include "hook.h"
 
 #include <signal.h>
 
+/* `src/check/selection.rs` has the same number. */
+enum { MOST_SLOW_STEPS = 1000 };
+
 static long harness_thread;
 static struct stat results_file;
-static int checks_heap, searches, samples, always_unmerges;
+static int checks_heap, searches, samples, always_samples, always_unmerges;
 /* How many tests have ended, and how many errors Valgrind had counted by then. */
 static unsigned ended, errors;
-unsigned leaks_counted;
+/* How many tests have been followed by a step that takes longer the more tests have run. */
+static unsigned slow_steps;
 /* The number of the last test, if the process is to end with it. */
 static unsigned last_test;
 /* The value of TERM, and its first character while that is taken out. */
@@ -34,11 +38,11 @@ static void await_names(char **words) {
 }
 
 void start_harness(const char *options, char **words) {
-    const char *results = getenv("GRIND_RESULTS");
-    if (!results || stat(results, &results_file)) return;
+    if (stat("/dev/null", &results_file)) return;
     checks_heap = strchr(options, 'h') != NULL;
     searches = strchr(options, 's') != NULL;
     samples = strchr(options, 't') != NULL;
+    always_samples = strchr(options, 'e') != NULL;
     always_unmerges = strchr(options, 'u') != NULL;
     harness_thread = getpid();
     load_frames();
@@ -66,18 +70,19 @@ static int is_results_file(int descriptor) {
 
 /* Samples may take 50 ms, and a twentieth of the time since the first. */
 static void search_if_due(void) {
-    enum { IN_FULL = 0, ONLY_ADDED = 1 };
     static unsigned long first, spent;
     unsigned long now = milliseconds();
     if (!first) first = now;
-    if (!searches && !(samples && spent <= 50 + (now - first) / 20)) return;
-    say(searches ? "search" : "sample");
-    unsigned before = count_errors();
-    request(DO_LEAK_CHECK, IN_FULL, ONLY_ADDED, 0);
-    leaks_counted += count_errors() - before;
-    say("searched");
+    if (!searches && !always_samples && !(samples && spent <= 50 + (now - first) / 20)) return;
+    search_for_leaks(searches ? "search" : "sample", ADDED_LEAKS);
     errors = count_errors();
     spent += milliseconds() - now;
+}
+
+/* Tells the harness's own exit from a test's. The first means that the last test is over, whether or
+ * not the harness wrote its result. */
+void notice_exit(void) {
+    if (harness_thread && syscall(SYS_gettid) == harness_thread) say("harness-exit");
 }
 
 /* `result` is "ok NAME", "failed: WHY NAME" or the like. A long one loses its middle. */
@@ -96,7 +101,8 @@ static void end_test(const char *result, size_t length) {
     name_children(folder);
     errors = count_errors();
     say("end %lu %u %u %u %s", milliseconds(), errors, helpers_alive(), outliving, hex);
-    if (errors != before || always_unmerges) unmerge_errors();
+    int unmerges = errors != before || always_unmerges;
+    if (unmerges) unmerge_errors();
 
     if (errors != before) close(openat(folder, "errors", O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     /* A byte for each test, for the progress bar and the time limit. */
@@ -107,6 +113,13 @@ static void end_test(const char *result, size_t length) {
 
     /* What the harness has left to do is printing its summary. */
     if (ended == last_test) exit(0);
+    /* Unmerging scans each stack that Valgrind has stored, and a search each block that has leaked.
+     * The rest of the tests get a fresh process, which keeps the cost of a whole suite linear. */
+    slow_steps += unmerges || searches || always_samples;
+    if (slow_steps == MOST_SLOW_STEPS) {
+        say("handover");
+        exit(0);
+    }
     if (*result != 'i') search_if_due();
     set_running_test(ended + 1);
 }

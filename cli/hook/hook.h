@@ -1,20 +1,31 @@
-/* The hook is preloaded into each program that `cargo grind` runs. It writes marks in Valgrind's
- * log, so that one process can give a verdict for each of its tests. `src/check/marks.rs` lists
- * the marks and reads them.
+/* The hook is preloaded into each program that `cargo grind` runs, and into all that they start.
  *
- * | Variable      | Holds |
- * |---------------|-------|
- * | GRIND_LOGS    | the folder of this pass's logs |
- * | GRIND_HARNESS | only for libtest: "+", then "h" to check that Memcheck sees the heap, "s" to
- * |               | search for leaks after each test, "t" to do so from time to time, "u" to unmerge
- * |               | errors after each, and "w" to wait for the tests' names on standard input and
- * |               | exit after the last |
- * | GRIND_RESULTS | the file that libtest was given as --logfile |
- * | GRIND_FRAMES  | the path of the frames image, less the last character: "0", "1" or "F" |
- * | GRIND_PROBE   | the offsets of Rust's allocator, to try it out in place of running the program |
+ * Under Valgrind it writes marks in Valgrind's log, so that one process can give a verdict for each
+ * of its tests. `src/check/marks.rs` lists the marks and reads them.
+ *
+ * In every process, under Valgrind or not, it asks cargo-grind how to start each new program, and
+ * puts Valgrind in front of those that the project built. `src/check/supervisor.rs` answers.
+ *
+ * | Variable         | Holds |
+ * |------------------|-------|
+ * | GRIND_SUPERVISOR | the folder of the supervisor's socket |
+ * | GRIND_TEST       | the number of the test that was running when the harness started this process
+ * |                  | or its ancestor |
+ * | GRIND_ADDED      | set if the parent had left our variables out, so that the hook hides them again.
+ * |                  | Its value is the parent's own assignment to LD_PRELOAD, if it made one |
+ * | GRIND_LAUNCH     | set from our start of Valgrind until the hook starts under it. Its value is the
+ * |                  | program's argv[0], or empty to keep Valgrind's |
+ * | GRIND_LOGS       | with GRIND_LAUNCH: the folder of this pass's logs, if the tool writes XML |
+ * | GRIND_HARNESS    | only for libtest: "+", then "h" to check that Memcheck sees the heap, "s" to
+ * |                  | search for leaks after each test, "t" to sample them from time to time, "e" to
+ * |                  | sample after each test, "u" to unmerge errors after each, and "w" to wait for
+ * |                  | the tests' names on standard input and exit after the last |
+ * | GRIND_FRAMES     | the path of the frames image, less the last character: "0", "1" or "F" |
+ * | GRIND_PROBE      | the offsets of Rust's allocator, to try it out in place of running the program |
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -58,15 +69,92 @@ static inline int ends_with(const char *text, size_t length, const char *suffix)
     return length >= strlen(suffix) && !memcmp(text + length - strlen(suffix), suffix, strlen(suffix));
 }
 
-/* log.c. `logs` is empty outside Valgrind. */
+/* Writes `number` at the end of `digits`, and returns its start. printf is not safe after a fork. */
+enum { DECIMAL_DIGITS = 24 };
+static inline char *decimal(char digits[DECIMAL_DIGITS], unsigned long number) {
+    char *first = digits + DECIMAL_DIGITS - 1;
+    *first = 0;
+    do *--first = '0' + number % 10;
+    while (number /= 10);
+    return first;
+}
+
+/* start.c. Another library's constructor may start a program before the hook's own has run, so each
+ * function that starts one calls `attach` first. It returns whether this process has a supervisor. */
+int attach(void);
+
+/* supervisor.c */
+enum route {
+    /* Run it natively, with no hook. */
+    LEAVE,
+    /* Run it natively, with the hook. */
+    WATCH,
+    /* Run it under Valgrind. */
+    CHECK,
+    /* Fail with ENOENT, as its interpreter is missing. */
+    MISSING,
+};
+struct answer {
+    enum route route;
+    /* For CHECK: the supervisor's number for this launch, the variables that Valgrind needs, and the
+     * command up to the program's path. Each list ends with NULL. */
+    const char *launch;
+    char **variables, **command;
+};
+typedef int answer_taker(const struct answer *answer, void *context);
+extern char supervisor[256];
+void find_supervisor(const char *folder);
+struct start;
+int ask_about_program(const struct start *start, const char *resolved, answer_taker *take, void *context);
+int ask_about_self(char *const words[], answer_taker *take, void *context);
+void report_launch(const char *launch, long process);
+void report_libraries(const void *inside_newest);
+
+/* environment.c */
+enum { TEST_DIGITS = 10 };
+extern char hook_path[256], test_variable[];
+void take_over_environment(void);
+void set_test_variable(unsigned test);
+const char *value_in(char *const variables[], const char *name);
+int has_hook(char *const variables[]);
+size_t count_words(char *const words[]);
+typedef int environment_taker(char **variables, void *context);
+int with_environment(const struct answer *answer, char *const variables[], const char *name,
+                     environment_taker *take, void *context);
+
+/* exec.c. A `starter` makes the real call. It returns an error number, or 0 and the new process. */
+struct start {
+    /* "exec" or "spawn". */
+    const char *verb;
+    const char *path;
+    char *const *words, *const *variables;
+    int (*starter)(const struct start *start, long *process);
+    void *context;
+};
+const char *real_program(const char *path, char resolved[PATH_MAX]);
+int start_program(const struct start *start, const char *resolved);
+int search_path(const char *file, int (*try_path)(const char *path, void *context), void *context);
+void restart_if_project_program(char **words);
+enum { DESCRIPTOR_PATH = sizeof "/proc/self/fd/" + DECIMAL_DIGITS };
+char *path_of_descriptor(char path[DESCRIPTOR_PATH], int descriptor);
+
+/* spawn.c */
+void report_failed_spawn(void);
+
+/* log.c. `logs` is empty unless the process is under our Valgrind, and that writes XML. */
 extern char logs[PATH_MAX];
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 unsigned long long nanoseconds(void);
 unsigned long milliseconds(void);
 
-/* harness.c. `leaks_counted` is how many of Valgrind's errors the hook's own leak searches made. */
+/* leaks.c. `leaks_counted` is how many of Valgrind's errors the hook's own leak searches made. */
+enum shown_leaks { ALL_LEAKS, ADDED_LEAKS };
 extern unsigned leaks_counted;
+void search_for_leaks(const char *mark, enum shown_leaks shown);
+
+/* harness.c */
 void start_harness(const char *options, char **words);
+void notice_exit(void);
 
 /* threads.c. Tests are numbered from 1, in the order that they run. */
 void start_threads(void);
@@ -81,8 +169,8 @@ void *run_under_frames(const struct thread_start *start);
 void unmerge_errors(void);
 int map_forked_frames(void);
 
-/* children.c */
-void start_children(void);
+/* forks.c */
+void start_forks(void);
 void name_children(int folder);
 
 /* overflow.c. It is shown each write to standard error. */

@@ -8,6 +8,7 @@ char logs[PATH_MAX];
 
 /* A mark starts with the random name of the logs' folder, so no message can be taken for one. */
 void say(const char *format, ...) {
+    if (!*logs) return;
     const char *folder = strrchr(logs, '/') + 1;
     char line[NAME_MAX + 128];
     strcat(strcat(strcat(strcpy(line, folder), " "), format), "\n");

@@ -1,50 +1,74 @@
-/* The hook's start in each process. */
+/* The hook's start and end in each process. */
 #include "hook.h"
 
-/* Appends `number` in at least `width` digits, and then `rest`. With printf, translating the hook's
- * start would take twice as long. */
-static char *append(char *text, unsigned long number, int width, const char *rest) {
-    char digits[24], *first = digits + sizeof digits - 1;
-    for (*first = 0; number || width > 0; number /= 10, width--) *--first = '0' + number % 10;
-    return strcat(strcat(text, first), rest);
+/* The value of GRIND_LAUNCH, if this process runs under a Valgrind that we started. */
+static char *launched_as;
+/* Whether the hook's constructor has run in a process that our Valgrind does not check. */
+static int watches_libraries;
+
+int attach(void) {
+    static int has_tried;
+    if (has_tried) return *supervisor;
+    has_tried = 1;
+
+    const char *folder = value_in(environ, "GRIND_SUPERVISOR"), *log_folder = value_in(environ, "GRIND_LOGS");
+    launched_as = (char *)value_in(environ, "GRIND_LAUNCH");
+    /* Valgrind's launcher, and any script around it, must start the tool untouched. */
+    if (!folder || (launched_as && !request(RUNNING_ON_VALGRIND, 0, 0, 0))) return 0;
+    if (launched_as && log_folder && *log_folder == '/' && strlen(log_folder) < sizeof logs) strcpy(logs, log_folder);
+    find_supervisor(folder);
+    take_over_environment();
+    return *supervisor;
 }
 
-/* Renames a log that the next Valgrind to start would write over. */
-static void keep_log(unsigned long number, const char *rest, const char *extension) {
-    char from[PATH_MAX + 64], to[PATH_MAX + 64];
-    strcpy(to, strcat(strcpy(from, logs), "/"));
-    strcat(append(from, number, 1, rest), extension);
-    append(append(to, getpid(), 1, ".1."), milliseconds(), 20, extension);
-    rename(from, to);
-}
-
-/* Adds this program's path to the list of those that ran outside Valgrind. */
-static void note_outside(const char *folder) {
-    char list[PATH_MAX + 64], program[PATH_MAX] = "";
-    sprintf(list, "%s/outside", folder);
-    ssize_t length = readlink("/proc/self/exe", program, sizeof program - 1);
-    int file = open(list, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (file < 0) return;
-    syscall(SYS_write, file, program, length + 1);
-    close(file);
+/* Valgrind passes the program's path as argv[0], whatever the parent gave. The name goes at the end of
+ * that text if it fits, as programs that set their title expect the arguments to lie side by side. */
+static void restore_name(char **words, char *name) {
+    size_t room = strlen(words[0]), length = strlen(name);
+    words[0] = length <= room ? strcpy(words[0] + room - length, name) : name;
+    char *slash = strrchr(program_invocation_name = words[0], '/');
+    program_invocation_short_name = slash ? slash + 1 : words[0];
 }
 
 __attribute__((constructor)) static void start_hook(int count, char **words) {
     (void)count;
-    char *folder = getenv("GRIND_LOGS"), *harness = getenv("GRIND_HARNESS");
-    if (!folder || *folder != '/' || strlen(folder) >= sizeof logs) return;
-    if (!request(RUNNING_ON_VALGRIND, 0, 0, 0)) {
-        note_outside(folder);
-        return;
+    int saved_errno = errno;
+    if (!attach()) return;
+    if (!launched_as) {
+        restart_if_project_program(words);
+        watches_libraries = 1;
+    } else if (*launched_as) {
+        restore_name(words, launched_as);
     }
-    strcpy(logs, folder);
-    keep_log(getpid(), ".1", ".xml");
-    keep_log(0, "", ".log");
+    if (*logs) {
+        say("started");
+        if (getenv("GRIND_PROBE")) probe_allocator(getenv("GRIND_PROBE"));
+        start_forks();
+        char *harness = getenv("GRIND_HARNESS");
+        if (harness && *harness == '+') {
+            start_harness(harness, words);
+            *harness = '-'; /* A child is no harness, even if it is a copy of this program. */
+        }
+    }
+    errno = saved_errno;
+}
 
-    if (getenv("GRIND_PROBE")) probe_allocator(getenv("GRIND_PROBE"));
-    start_children();
-    if (harness && *harness == '+') {
-        start_harness(harness, words);
-        *harness = '-'; /* A child is no harness, even if it is a copy of this program. */
-    }
+/* The start-up code that the linker puts in each library calls this function if anything defines it.
+ * So the hook learns of each library that is loaded, without taking the place of dlopen, whose search
+ * path depends on who calls it. */
+INTERPOSED void __gmon_start__(void) {
+    if (watches_libraries) report_libraries(__builtin_return_address(0));
+}
+
+/* A library that was linked without that code is noticed here. */
+__attribute__((destructor)) static void end_hook(void) {
+    if (watches_libraries) report_libraries(NULL);
+}
+
+/* Valgrind runs this in place of libc's _exit, because of its name (pub_tool_redir.h). Unlike a
+ * preloaded _exit, it also gets the calls that libc makes itself. */
+INTERPOSED void _vgr00000ZU_libcZdsoZa__exit(int status) {
+    report_failed_spawn();
+    notice_exit();
+    for (;;) syscall(SYS_exit_group, status);
 }

@@ -5,7 +5,6 @@
 #include "hook.h"
 #include "thread_start.h"
 
-#include <errno.h>
 #include <pthread.h>
 
 /* Counters are read and written atomically, so that Helgrind and DRD see no race in the hook. */
@@ -36,7 +35,10 @@ void start_threads(void) {
     if (pthread_key_create(&helper_key, helper_has_ended) == 0) harness_thread = getpid();
 }
 
-void set_running_test(unsigned test) { running_test = test; }
+void set_running_test(unsigned test) {
+    running_test = test;
+    set_test_variable(test);
+}
 
 unsigned helpers_alive(void) { return ADD(helpers, 0); }
 

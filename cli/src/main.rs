@@ -10,6 +10,7 @@ mod exit;
 mod findings;
 mod interrupt;
 mod passed;
+mod private;
 mod project;
 mod render;
 mod settings;

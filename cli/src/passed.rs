@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 /// Cargo's options that take a value. Any other word that is no option is a positional argument.
-const CARGOS_WITH_VALUES: [&str; 20] = [
+const CARGOS_WITH_VALUES: [&str; 21] = [
     "--package",
     "--exclude",
     "--bin",
@@ -21,6 +21,7 @@ const CARGOS_WITH_VALUES: [&str; 20] = [
     "--color",
     "--message-format",
     "-p",
+    "-m",
     "-F",
     "-j",
     "-Z",

@@ -1,8 +1,9 @@
 //! The Cargo workspace around the command: its folders, its packages and their settings.
 
-use std::env;
 use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use cargo_metadata::{MetadataCommand, Package, PackageId};
 
@@ -14,6 +15,10 @@ pub struct Project {
     pub root: PathBuf,
     /// `None` outside a workspace.
     pub target: Option<PathBuf>,
+    /// The folders that Cargo builds in: `target`, and any that a build has reported.
+    pub build_folders: Vec<PathBuf>,
+    /// What the user should know about how it was read.
+    pub notes: Vec<String>,
     workspace: Settings,
     packages: Vec<(Package, Settings)>,
 }
@@ -21,6 +26,11 @@ pub struct Project {
 impl Project {
     /// Fails as Cargo does if there is no workspace.
     pub fn load(manifest: Option<&OsStr>) -> Result<Self> {
+        Self::load_trusting(manifest, |_| true)
+    }
+
+    /// Takes settings only from the manifests that `is_trusted` accepts.
+    fn load_trusting(manifest: Option<&OsStr>, is_trusted: impl Fn(&Path) -> bool) -> Result<Self> {
         let mut command = MetadataCommand::new();
         manifest.into_iter().for_each(|manifest| _ = command.manifest_path(manifest));
         let metadata = command.no_deps().exec().map_err(|error| match error {
@@ -30,28 +40,42 @@ impl Project {
             },
             other => Error::unchecked(format!("can't run `cargo metadata`: {other}")),
         })?;
-        let root = PathBuf::from(metadata.workspace_root);
-        let workspace = read(&metadata.workspace_metadata, "workspace", &root.join("Cargo.toml"))?;
+        let (root, target) = (PathBuf::from(metadata.workspace_root), metadata.target_directory);
+        let mut notes = Vec::new();
+        let mut settings = |table: &serde_json::Value, owner: &str, manifest: &Path| {
+            if is_trusted(manifest) {
+                return read(table, owner, manifest);
+            }
+            notes.extend(table.get("grind").map(|_| ignored(manifest)));
+            Ok(Settings::default())
+        };
+        let workspace =
+            settings(&metadata.workspace_metadata, "workspace", &root.join("Cargo.toml"))?;
         let packages = metadata.packages.into_iter().map(|package| {
-            let settings = read(&package.metadata, "package", package.manifest_path.as_ref())?;
+            let settings = settings(&package.metadata, "package", package.manifest_path.as_ref())?;
             Ok((package, settings))
         });
-        Ok(Self {
-            root,
-            target: Some(metadata.target_directory.into()),
-            workspace,
-            packages: packages.collect::<Result<_>>()?,
-        })
+        let packages = packages.collect::<Result<_>>()?;
+        let build_folders = vec![target.clone().into()];
+        Ok(Self { root, target: Some(target.into()), build_folders, notes, workspace, packages })
     }
 
     /// The workspace around the current folder, or a stand-in if there is none.
+    ///
+    /// Anyone may put a Cargo.toml in /tmp, and its `valgrind` key names a program to run. So one that
+    /// another user owns is ignored, unless we are Cargo's runner for it: then its code runs anyway.
     pub fn around_here() -> Result<Self> {
         let root = current_folder();
-        match root.ancestors().any(|folder| folder.join("Cargo.toml").is_file()) {
-            true => Self::load(None),
-            false => Ok(Self {
+        let nearest = root.ancestors().map(|it| it.join("Cargo.toml")).find(|it| it.is_file());
+        let cargos = env::var_os("CARGO_MANIFEST_DIR").map(|it| Path::new(&it).join("Cargo.toml"));
+        match nearest {
+            Some(_) if nearest == cargos => Self::load(None),
+            Some(manifest) if is_own(&manifest) => Self::load_trusting(None, is_own),
+            _ => Ok(Self {
                 root,
                 target: None,
+                build_folders: Vec::new(),
+                notes: Vec::from_iter(nearest.as_deref().map(ignored)),
                 workspace: Settings::default(),
                 packages: Vec::new(),
             }),
@@ -89,16 +113,6 @@ impl Project {
         sets.into_iter().collect()
     }
 
-    /// The folders that its programs are in. A root that holds the user's home is no project.
-    pub fn own_folders(&self) -> Vec<PathBuf> {
-        let holds_home = self.root.parent().is_none()
-            || env::home_dir().is_some_and(|it| it.starts_with(&self.root));
-        let folders = self.target.iter().chain((!holds_home).then_some(&self.root));
-        folders
-            .flat_map(|it| [it.clone(), it.canonicalize().unwrap_or_else(|_| it.clone())])
-            .collect()
-    }
-
     /// Where the last run's report is kept.
     pub fn last_report(&self) -> Option<PathBuf> {
         Some(self.target.as_ref()?.join("grind/last.json"))
@@ -107,6 +121,16 @@ impl Project {
 
 pub fn current_folder() -> PathBuf {
     env::current_dir().unwrap_or_default()
+}
+
+/// Whether this user owns the file, and the link to it if it is one.
+fn is_own(path: &Path) -> bool {
+    let is_users = |it: fs::Metadata| it.uid() == rustix::process::geteuid().as_raw();
+    fs::metadata(path).is_ok_and(is_users) && fs::symlink_metadata(path).is_ok_and(is_users)
+}
+
+fn ignored(manifest: &Path) -> String {
+    format!("{} was ignored, as another user owns it", manifest.display())
 }
 
 fn read(metadata: &serde_json::Value, owner: &str, manifest: &Path) -> Result<Settings> {

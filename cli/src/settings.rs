@@ -40,6 +40,10 @@ pub struct Settings {
     /// Adds an argument for Valgrind, or for compute-sanitizer
     #[arg(long = "valgrind-arg", value_name = "ARGUMENT", allow_hyphen_values = true)]
     pub valgrind_args: Vec<String>,
+    /// Also checks this program when a child runs it, though the project did not build it. For an
+    /// interpreter that loads the project's library
+    #[arg(long = "check-program", value_name = "NAME")]
+    pub check_programs: Vec<String>,
     /// Also checks inside the arenas of bumpalo, in any dependency. padded adds red zones, and holds
     /// a reset's memory back
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "plain")]
@@ -110,6 +114,7 @@ impl Settings {
             valgrind: inner.valgrind.clone().or(self.valgrind.clone()),
             tool: inner.tool.clone().or(self.tool.clone()),
             valgrind_args: [&self.valgrind_args[..], &inner.valgrind_args].concat(),
+            check_programs: [&self.check_programs[..], &inner.check_programs].concat(),
             arenas: inner.arenas.or(self.arenas),
             detail: inner.detail.or(self.detail),
             split_tests: self.split_tests || inner.split_tests,
@@ -152,6 +157,7 @@ impl Settings {
         words.extend(self.valgrind.iter().map(|it| format!("--valgrind={}", it.display())));
         words.extend(self.tool.iter().map(|tool| format!("--tool={tool}")));
         words.extend(self.valgrind_args.iter().map(|it| format!("--valgrind-arg={it}")));
+        words.extend(self.check_programs.iter().map(|it| format!("--check-program={it}")));
         words
     }
 }

@@ -4,6 +4,8 @@ use crate::{Finding, Frame, LeakKind, Report};
 
 pub(crate) const MOST_RECORD_LINES: usize = 10_000;
 pub(crate) const MOST_DISTINCT: usize = 100_000;
+/// From `ALLOC_or_BOMB` in Valgrind's `vg_replace_malloc.c`.
+pub(crate) const NEW_CANT_THROW: &str = "cannot throw exceptions and so is aborting";
 
 /// One thing that a log says, in the order that it says it.
 ///
@@ -103,12 +105,20 @@ pub enum Event {
 }
 
 impl Event {
-    /// A client's message. Those in which a tracker says that it could not check are problems.
+    /// A client's message. It is a problem if a tracker says that it could not check, or if Valgrind's
+    /// `operator new` says that it ends the program.
     pub(crate) fn of_message(thread: Option<u32>, text: String, stack: Vec<Frame>) -> Self {
         let starts = ["grindmark: not checked: ", "grindmark: out of memory"];
-        match starts.iter().any(|it| text.starts_with(it)) {
-            true => Self::Problem(text),
-            false => Self::Message { thread, text, stack },
+        if text.trim_start().starts_with(NEW_CANT_THROW) {
+            Self::Problem(
+                "Valgrind stopped the program, as `new` failed and Valgrind's `new` can't throw \
+                 std::bad_alloc. Leave that allocation out under Valgrind, or use `new (std::nothrow)`."
+                    .into(),
+            )
+        } else if starts.iter().any(|it| text.starts_with(it)) {
+            Self::Problem(text)
+        } else {
+            Self::Message { thread, text, stack }
         }
     }
 }

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use cargo_metadata::{Artifact, ArtifactDebuginfo};
 
+use super::configuration::Configuration;
 use super::options::Options;
 use super::stand_in::Spool;
 use crate::check::Binary;
@@ -66,19 +67,24 @@ impl<'a> Overrides<'a> {
         match remedy {
             Remedy::Profile => "the profile has no line numbers, so this is built with `debug = 1`",
             Remedy::Flags => {
-                "line numbers were stripped, split off or turned off by a flag, so the workspace's \
-                 crates are built with them"
+                "line numbers were stripped, split off, turned off or compressed with zstd by a flag, so \
+                 the workspace's crates are built with them"
             }
         }
     }
 
-    pub fn apply(&self, cargo: &mut Command, spool: &mut Spool) -> Result<()> {
+    pub fn apply(
+        &self,
+        cargo: &mut Command,
+        spool: &mut Spool,
+        configuration: &Configuration,
+    ) -> Result<()> {
         if self.in_use.contains(&Remedy::Profile) {
             let settings = ["debug=1", "strip=false", "split-debuginfo='off'"];
             cargo.args(settings.map(|it| format!("--config=profile.{}.{it}", self.profile)));
         }
         match self.in_use.contains(&Remedy::Flags) {
-            true => spool.stand_in_for_rustc(cargo),
+            true => spool.stand_in_for_rustc(cargo, configuration),
             false => Ok(()),
         }
     }

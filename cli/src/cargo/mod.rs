@@ -7,9 +7,10 @@ pub mod options;
 pub mod rustdoc;
 pub mod stand_in;
 
+mod configuration;
 mod debug_info;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ use crate::findings::account::{Account, Evidence, Subject};
 use crate::project::Project;
 use crate::settings::Arenas;
 use crate::{arenas, interrupt};
+use configuration::Configuration;
 use debug_info::{Overrides, Remedy};
 use options::Options;
 use stand_in::{Role, Spool};
@@ -39,6 +41,8 @@ pub struct Built {
     pub runs: Vec<Run>,
     /// How it would have run rustdoc, for each package's doctests.
     pub rustdocs: Vec<Invocation>,
+    /// Each folder that Cargo has put a program or a library in.
+    pub folders: Vec<PathBuf>,
     pub has_grindmark_off: bool,
     /// Has an entry for what Cargo ran without us.
     pub account: Account,
@@ -80,10 +84,11 @@ impl Build<'_> {
     /// Builds as the user has configured. If that gives no line numbers, it builds again with them.
     pub fn run(&self, announce: &dyn Fn(&str)) -> Result<Built> {
         let mut overrides = Overrides::new(self.subcommand, self.project, self.options);
+        let configuration = Configuration::load(self.options)?;
         loop {
-            let folder = crate::check::scratch_folder()?;
+            let folder = crate::private::scratch_folder()?;
             let mut spool = Spool::new(folder.path());
-            let (said, status, remedy) = self.ask_cargo(&overrides, &mut spool)?;
+            let (said, status, remedy) = self.ask_cargo(&configuration, &overrides, &mut spool)?;
             if interrupt::has_come() {
                 return Err(Error::unchecked("interrupted before anything was checked"));
             }
@@ -114,6 +119,7 @@ impl Build<'_> {
     /// Cargo is stopped as soon as it has built something that needs a remedy.
     fn ask_cargo(
         &self,
+        configuration: &Configuration,
         overrides: &Overrides<'_>,
         spool: &mut Spool,
     ) -> Result<(Said, u8, Option<Remedy>)> {
@@ -122,7 +128,7 @@ impl Build<'_> {
         if self.subcommand == "test" && !self.options.has("--no-fail-fast") {
             cargo.arg("--no-fail-fast");
         }
-        spool.stand_in_for_cargos_tools(&mut cargo, self.options)?;
+        spool.stand_in_for_cargos_tools(&mut cargo, configuration)?;
         if self.arenas == Arenas::Off {
             cargo.args(self.options.for_cargo());
         } else {
@@ -133,9 +139,9 @@ impl Build<'_> {
             cargo.args(self.options.without("--target-dir").for_cargo());
             cargo.arg("--target-dir").arg(folder.join("build"));
             spool.set(&mut cargo, "CARGO_BUILD_BUILD_DIR", folder.join("build"));
-            spool.stand_in_for_arena_crates(&mut cargo, &folder)?;
+            spool.stand_in_for_arena_crates(&mut cargo, &folder, configuration)?;
         }
-        overrides.apply(&mut cargo, spool)?;
+        overrides.apply(&mut cargo, spool, configuration)?;
         cargo.args(self.rest).stdin(Stdio::null()).stdout(Stdio::piped());
 
         let mut cargo = Supervised::spawn(&mut cargo, false).doing("run cargo")?;
@@ -201,6 +207,8 @@ impl Build<'_> {
             .any(|it| !it.features.iter().any(|it| it == "valgrind"));
         let notes = artifacts.iter().filter_map(|it| overrides.note_for(it));
         let notes = notes.chain(self.note_on_arenas(&artifacts)).collect();
+        let files = artifacts.iter().flat_map(|it| it.filenames.iter().chain(&it.executable));
+        let folders: BTreeSet<PathBuf> = files.filter_map(|it| Some(it.parent()?.into())).collect();
         let with_path = |it: Artifact| Some((it.executable.as_ref()?.canonicalize().ok()?, it));
         let mut artifacts: HashMap<PathBuf, Artifact> =
             artifacts.into_iter().filter_map(with_path).collect();
@@ -228,6 +236,14 @@ impl Build<'_> {
             Evidence::NotMeantToRun(status)
         };
         account.add(Subject::Whole("cargo".into()), evidence);
-        Ok(Built { runs, rustdocs, has_grindmark_off, account, notes, _spool: folder })
+        Ok(Built {
+            runs,
+            rustdocs,
+            folders: Vec::from_iter(folders),
+            has_grindmark_off,
+            account,
+            notes,
+            _spool: folder,
+        })
     }
 }

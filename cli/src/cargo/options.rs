@@ -5,8 +5,16 @@ use std::os::unix::ffi::OsStrExt;
 
 /// The options that change what is built, as opposed to what is selected.
 const BUILD_FLAGS: [&str; 4] = ["--release", "-r", "--all-features", "--no-default-features"];
-const BUILD_VALUES: [&str; 7] =
-    ["--profile", "--features", "-F", "--target", "--manifest-path", "--target-dir", "--config"];
+const BUILD_VALUES: [&str; 8] = [
+    "--profile",
+    "--features",
+    "-F",
+    "--target",
+    "--manifest-path",
+    "-m",
+    "--target-dir",
+    "--config",
+];
 
 pub struct Options(pub Vec<OsString>);
 
@@ -24,6 +32,10 @@ impl Options {
                 value => (option.len() == 2).then(|| OsStr::from_bytes(value)),
             }
         })
+    }
+
+    pub fn manifest_path(&self) -> Option<&OsStr> {
+        self.values("--manifest-path").chain(self.values("-m")).last()
     }
 
     /// All but `option`, which takes a value.

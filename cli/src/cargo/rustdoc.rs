@@ -13,9 +13,10 @@ use tempfile::TempDir;
 
 use super::stand_in::{RUSTDOC_OUTPUT, Role, Spool};
 use crate::check::libtest::Arguments;
-use crate::check::{Invocation, Supervised, scratch_folder};
+use crate::check::{Invocation, Supervised};
 use crate::exit::{self, Doing, Result};
 use crate::findings::account::Evidence;
+use crate::private::scratch_folder;
 
 const RUNNER_OPTIONS: [&str; 4] =
     ["--test-runtool", "--test-runtool-arg", "--runtool", "--runtool-arg"];

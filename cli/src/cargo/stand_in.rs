@@ -13,10 +13,10 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
-use super::options::Options;
-use crate::arenas;
+use super::configuration::Configuration;
 use crate::check::{Binary, Invocation};
 use crate::exit::{self, Doing, Result};
+use crate::{arenas, private};
 
 /// The file in the spool that takes rustdoc's output.
 pub const RUSTDOC_OUTPUT: &str = "rustdoc-output";
@@ -77,49 +77,47 @@ impl Spool {
     pub fn stand_in_for_cargos_tools(
         &mut self,
         cargo: &mut Command,
-        options: &Options,
+        configuration: &Configuration,
     ) -> Result<()> {
         self.set(cargo, SPOOL, self.folder.clone());
         // A variable for a named target wins over the runners in the user's files.
-        let mut targets: Vec<OsString> = options.values("--target").map(Into::into).collect();
-        targets.extend(
-            env::var_os("CARGO_BUILD_TARGET").into_iter().chain([env!("GRIND_HOST").into()]),
-        );
-        for target in targets {
-            let target = target.to_string_lossy().to_uppercase().replace(['-', '.'], "_");
+        for target in &configuration.targets {
+            let target = target.to_uppercase().replace(['-', '.'], "_");
             self.set(
                 cargo,
                 format!("CARGO_TARGET_{target}_RUNNER"),
                 format!("{} {RUNNER}", own_path()),
             );
         }
-        // For a target that only those files name. The key is one that they will not have too.
-        cargo.arg(format!(
-            "--config=target.'cfg(not(cargo_grind))'.runner='{} {RUNNER}'",
-            own_path()
-        ));
 
-        let real = ["RUSTDOC", "CARGO_BUILD_RUSTDOC"].iter().find_map(env::var_os);
         let link = self.folder.join("rustdoc");
         std::os::unix::fs::symlink(own_path(), &link).doing("write a temporary file")?;
-        self.set(cargo, REAL_RUSTDOC, real.unwrap_or("rustdoc".into()));
+        self.set(cargo, REAL_RUSTDOC, &configuration.rustdoc);
         self.set(cargo, "RUSTDOC", link);
         Ok(())
     }
 
-    pub fn stand_in_for_rustc(&mut self, cargo: &mut Command) -> Result<()> {
-        const WRAPPER: &str = "RUSTC_WORKSPACE_WRAPPER";
-        self.set(cargo, REAL_WRAPPER, env::var_os(WRAPPER).unwrap_or_default());
+    pub fn stand_in_for_rustc(
+        &mut self,
+        cargo: &mut Command,
+        configuration: &Configuration,
+    ) -> Result<()> {
+        self.set(cargo, REAL_WRAPPER, &configuration.workspace_wrapper);
         // Cargo keeps what is built with a wrapper apart by its path, so this one must not vary.
-        self.set(cargo, WRAPPER, env::current_exe().doing("find cargo-grind")?);
+        self.set(cargo, "RUSTC_WORKSPACE_WRAPPER", env::current_exe().doing("find cargo-grind")?);
         Ok(())
     }
 
-    pub fn stand_in_for_arena_crates(&mut self, cargo: &mut Command, folder: &Path) -> Result<()> {
+    pub fn stand_in_for_arena_crates(
+        &mut self,
+        cargo: &mut Command,
+        folder: &Path,
+        configuration: &Configuration,
+    ) -> Result<()> {
         let link = self.folder.join(ARENA_WRAPPER);
         std::os::unix::fs::symlink(own_path(), &link).doing("write a temporary file")?;
         self.set(cargo, ARENAS, folder);
-        self.set(cargo, REAL_OUTER_WRAPPER, env::var_os("RUSTC_WRAPPER").unwrap_or_default());
+        self.set(cargo, REAL_OUTER_WRAPPER, &configuration.rustc_wrapper);
         self.set(cargo, "RUSTC_WRAPPER", link);
         Ok(())
     }
@@ -132,6 +130,8 @@ impl Spool {
     /// `option` is this rustdoc's name for a runner.
     pub fn stand_in_for_doctests(&mut self, rustdoc: &mut Command, option: &str) {
         self.set(rustdoc, SPOOL, self.folder.clone());
+        // Any user could read the folders that rustdoc builds its doctests in.
+        self.set(rustdoc, "TMPDIR", self.folder.clone());
         rustdoc.args([option, &own_path(), &format!("{option}-arg"), DOCTEST_RUNNER]);
     }
 
@@ -183,7 +183,12 @@ pub fn serve_if_asked() -> Option<Result<u8>> {
         ([rustc, rest @ ..], _, Some(wrapper)) => {
             let mut command = Command::new(if wrapper.is_empty() { rustc } else { &wrapper });
             command.args((!wrapper.is_empty()).then_some(rustc)).args(rest);
-            let flags = ["-Cdebuginfo=1", "-Cstrip=none", "-Csplit-debuginfo=off"];
+            let flags = [
+                "-Cdebuginfo=1",
+                "-Cstrip=none",
+                "-Csplit-debuginfo=off",
+                "-Clink-arg=-Wl,--compress-debug-sections=none",
+            ];
             Err(command.args(flags).exec()).doing("run rustc")
         }
         _ => return None,
@@ -232,7 +237,7 @@ fn queue_doctest(spool: &Path, program: &OsStr, arguments: &[OsString]) -> Resul
     let printed = fs::metadata(spool.join(RUSTDOC_OUTPUT)).doing("read rustdoc's output")?.len();
     let folder = spool.join(stamp());
     let kept = folder.join("doctest");
-    fs::create_dir(&folder)
+    private::create_folders(&folder)
         .and_then(|()| {
             fs::hard_link(program, &kept).or_else(|_| fs::copy(program, &kept).map(drop))
         })

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use memmap2::Mmap;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, elf};
+use object::{CompressionFormat, Endianness, Object, ObjectSection, ObjectSymbol, elf};
 
 use super::hook;
 
@@ -20,14 +20,26 @@ const ALLOCATORS: [(&str, &str); 4] = [
     ("tcmalloc", "TCMALLOC_"),
 ];
 
+const SANITIZERS: [&str; 3] = ["__asan_init", "__msan_init", "__tsan_init"];
+/// Parts of the names of the C library's functions that can start a program or load a library.
+const STARTERS: [&str; 7] = ["exec", "spawn", "system", "popen", "dlopen", "syscall", "wordexp"];
+
 #[derive(Clone, Copy, Default)]
 pub struct Binary {
+    /// False for a script, and for a file that can't be read.
+    pub is_elf: bool,
     pub is_libtest: bool,
     /// Whether rustdoc has put many doctests in it.
     pub is_merged_doctests: bool,
-    /// Whether the hook, which is built for this machine, can be loaded into it.
+    /// Whether the hook, which is built for this machine and its C library, can be loaded into it.
     pub takes_hook: bool,
     pub is_static: bool,
+    /// Whether the dynamic loader that it names does not exist.
+    pub lacks_loader: bool,
+    /// Whether it is built with AddressSanitizer or its like, which can't run under Valgrind.
+    pub has_sanitizer: bool,
+    /// False if it uses only the C library, and none of that library's ways to start a program.
+    pub may_start_programs: bool,
     pub uses_io_uring: bool,
     /// A known allocator that is in it, and not wrapped in `grindmark::Global`.
     pub allocator: Option<&'static str>,
@@ -37,9 +49,19 @@ pub struct Binary {
     pub global_allocator: Option<[u64; 2]>,
 }
 
-fn map(path: &Path) -> Option<Mmap> {
+pub(super) fn map(path: &Path) -> Option<Mmap> {
     // SAFETY: the mapping is only read. A rebuild replaces the file, and does not change it.
     File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
+}
+
+/// The names of the libraries that the loader must load for `file`.
+fn needed<'a, Header: FileHeader>(file: &ElfFile<'a, Header>) -> Vec<&'a [u8]> {
+    let libraries = file.import_libraries().into_iter().flatten();
+    libraries.filter_map(|it| Some(it.ok()?.name())).collect()
+}
+
+fn needed_by_hook<Header: FileHeader>() -> Vec<&'static [u8]> {
+    ElfFile::<Header>::parse(hook::LIBRARY).map_or(Vec::new(), |it| needed(&it))
 }
 
 impl Binary {
@@ -49,13 +71,16 @@ impl Binary {
             Self::read::<elf::FileHeader64<Endianness>>(&bytes)
                 .or_else(|| Self::read::<elf::FileHeader32<Endianness>>(&bytes))
         };
-        map(path).and_then(read).unwrap_or(Self { takes_hook: true, ..Self::default() })
+        let unknown = Self { takes_hook: true, may_start_programs: true, ..Self::default() };
+        map(path).and_then(read).unwrap_or(unknown)
     }
 
     fn read<Header: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Option<Self> {
         let file = ElfFile::<Header>::parse(bytes).ok()?;
         let (segments, endian) = (file.elf_program_headers(), file.endian());
-        let is_static = segments.iter().all(|it| it.p_type(endian) != elf::PT_INTERP);
+        let loader = segments.iter().find_map(|it| it.interpreter(endian, bytes).ok()?);
+        let (loader, is_static) =
+            (loader.map(|it| Path::new(OsStr::from_bytes(it))), loader.is_none());
         let has = |text: &str| {
             let loaded = segments.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
             let mut parts = loaded.filter_map(|it| it.data(endian, bytes).ok());
@@ -75,10 +100,29 @@ impl Binary {
         let is_wrapped = has("grindmark::Global is in use");
         // The class, the byte order and the machine.
         let kind = |elf: &[u8]| [4, 5, 18, 19].map(|at| elf[at]);
+        let (libraries, hooks_libraries) = (needed(&file), needed_by_hook::<Header>());
+        let is_libc = |name: &&[u8]| name.starts_with(b"libc.");
+        let has_other_libc =
+            libraries.iter().any(|it| is_libc(it) && !hooks_libraries.contains(it));
+        let has_sanitizer = file
+            .dynamic_symbols()
+            .chain(file.symbols())
+            .any(|it| !it.is_weak() && it.name().is_ok_and(|it| SANITIZERS.contains(&it)));
+        let mut imports = file.dynamic_symbols().filter_map(|it| it.name().ok());
         Some(Self {
+            is_elf: true,
+            lacks_loader: loader.is_some_and(|it| it.is_absolute() && !it.exists())
+                && kind(bytes) == kind(hook::LIBRARY),
+            has_sanitizer,
+            may_start_programs: is_static
+                || !libraries.iter().all(is_libc)
+                || imports.any(|name| STARTERS.iter().any(|it| name.contains(it))),
             is_libtest: has("RUST_TEST_SHUFFLE_SEED"),
             is_merged_doctests: has("RUSTDOC_DOCTEST_BIN_PATH") || has("*doctest-bin-path"),
-            takes_hook: !is_static && kind(bytes) == kind(hook::LIBRARY),
+            takes_hook: !is_static
+                && !has_other_libc
+                && !has_sanitizer
+                && kind(bytes) == kind(hook::LIBRARY),
             is_static,
             uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
@@ -87,6 +131,22 @@ impl Binary {
                 && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"malloc")),
             global_allocator,
         })
+    }
+
+    /// Why there is no point in running it under Memcheck, if so.
+    pub fn refusal(self, name: &str) -> Option<String> {
+        if self.has_sanitizer {
+            return Some(format!(
+                "{name} is built with a sanitizer, and so can't run under Valgrind. Build it without \
+             `-fsanitize` or `-Zsanitizer`."
+            ));
+        }
+        self.is_static.then(|| {
+        format!(
+            "{name} is linked statically, so Memcheck can't see its heap. Link it dynamically: in \
+             Rust, for a -gnu target or with `-C target-feature=-crt-static`; in C, without `-static`."
+        )
+    })
     }
 
     /// The interpreter that a script names in its first line.
@@ -101,8 +161,10 @@ impl Binary {
         let Some(bytes) = map(path) else { return true };
         let Ok(file) = object::File::parse(&*bytes) else { return true };
         let Some(strings) = file.section_by_name(".debug_str") else { return false };
-        let Ok(strings) = strings.compressed_data().and_then(|it| it.decompress()) else {
-            return true;
+        let Ok(strings) = strings.compressed_data() else { return true };
+        let Ok(strings) = strings.decompress() else {
+            // Valgrind has always read zlib, but reads zstd only from 3.25 on.
+            return strings.format != CompressionFormat::Zstandard;
         };
         // rustc calls each unit of code `ROOT_FILE/@/NAME`. A flag may have remapped the
         // folder. Information that was split off leaves the names of its files.

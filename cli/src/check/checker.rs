@@ -1,19 +1,24 @@
 //! Valgrind or compute-sanitizer, set up for one package.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::{env, fs};
 
 use grindmark_report::LeakKind;
 use grindmark_report::suppress::Rule;
 use tempfile::TempDir;
 
-use super::Invocation;
 use super::hook::Hook;
+use super::launcher::LogFormat;
+use super::ownership::Ownership;
+use super::routing::{CHILD_OPTIONS, Router};
+use super::{Binary, Invocation};
 use crate::exit::{Doing, Error, Result};
+use crate::private::scratch_folder;
 use crate::project::Project;
 use crate::settings::Settings;
 use crate::suppressions::{self, SHIPPED};
@@ -22,23 +27,18 @@ const SANITIZER: &str = "compute-sanitizer";
 /// Without it Valgrind also takes options from `VALGRIND_OPTS` and `.valgrindrc` files.
 const ONLY_OUR_OPTIONS: &str = "--command-line-only=yes";
 
-pub fn scratch_folder() -> Result<TempDir> {
-    let within = std::path::absolute(env::temp_dir()).unwrap_or_default();
-    let folder = tempfile::Builder::new().prefix("cargo-grind-").tempdir_in(&within);
-    folder.doing(format_args!("make a folder in {} (TMPDIR picks another place)", within.display()))
-}
-
 pub struct Checker {
     pub settings: Settings,
     /// Paths in reports are relative to this.
     pub(super) root: PathBuf,
-    /// Where the project's own programs are.
-    own_folders: Vec<PathBuf>,
+    pub(super) router: Arc<Router>,
     pub(super) program: PathBuf,
     pub(super) arguments: Vec<OsString>,
     /// The user's suppressions.
     pub(super) rules: Vec<Rule>,
     pub(super) scratch: TempDir,
+    /// Keeps `scratch` open, for `process::short_path`.
+    pub(super) open_scratch: File,
     pub(super) hook: Hook,
     /// For each executable whose allocator has been tried: whether Memcheck sees its blocks.
     pub(super) probed: Mutex<HashMap<PathBuf, bool>>,
@@ -49,14 +49,18 @@ impl Checker {
         let default = || {
             env::var_os("VALGRIND").filter(|it| !it.is_empty()).unwrap_or("valgrind".into()).into()
         };
+        let (rules, scratch) =
+            (suppressions::all_rules(&settings.suppressions)?, scratch_folder()?);
+        let ownership = Ownership::new(&project.root, &project.build_folders);
         let mut checker = Self {
-            rules: suppressions::all_rules(&settings.suppressions)?,
-            scratch: scratch_folder()?,
+            rules,
+            open_scratch: File::open(&scratch).doing("open a temporary folder")?,
+            scratch,
             hook: Hook::write(project.target.as_deref())?,
-            program: settings.valgrind.clone().unwrap_or_else(default),
+            program: find_valgrind(settings.valgrind.clone().unwrap_or_else(default)),
             arguments: Vec::new(),
             root: project.root.clone(),
-            own_folders: project.own_folders(),
+            router: Arc::new(Router::new(ownership, &settings)),
             probed: Mutex::default(),
             settings,
         };
@@ -68,7 +72,9 @@ impl Checker {
             }
             None => checker.valgrind_arguments()?,
         };
-        checker.arguments.extend(checker.settings.valgrind_args.iter().map(Into::into));
+        let given =
+            checker.settings.valgrind_args.iter().filter(|it| !it.starts_with(CHILD_OPTIONS));
+        checker.arguments.extend(given.map(Into::into));
         Ok(checker)
     }
 
@@ -105,14 +111,11 @@ impl Checker {
         fs::write(&file, shipped.chain(rules.map(|it| it.to_string())).collect::<String>())
             .doing("write a temporary file")?;
 
-        let mut words = vec![
-            ONLY_OUR_OPTIONS.into(),
-            format!("--tool={}", self.settings.tool()),
-            format!("--trace-children-skip={}", system_programs(&self.own_folders)),
-        ];
+        let mut words = vec![ONLY_OUR_OPTIONS.into(), format!("--tool={}", self.settings.tool())];
         words.extend(
             [
-                "--trace-children=yes",
+                // Otherwise a thread that never blocks keeps the others from running.
+                "--fair-sched=try",
                 "--vgdb=no",
                 "--num-callers=50",
                 "--keep-debuginfo=yes",
@@ -160,14 +163,17 @@ impl Checker {
         self.is_memcheck() && !self.leak_kinds().is_empty()
     }
 
-    /// Whether it is a program that should be checked.
-    pub(super) fn is_projects(&self, program: &Path) -> bool {
-        is_projects(&self.own_folders, program)
+    pub(super) fn log_format(&self) -> LogFormat {
+        match (self.is_sanitizer(), self.has_xml()) {
+            (true, _) => LogFormat::ComputeSanitizer,
+            (_, true) => LogFormat::Xml,
+            _ => LogFormat::Text,
+        }
     }
 
-    /// Whether the user has chosen which children are checked.
-    pub(super) fn has_own_rule_for_children(&self) -> bool {
-        self.settings.valgrind_args.iter().any(|it| it.starts_with("--trace-children"))
+    /// Why there is no point in running the program, if so.
+    pub(super) fn refusal(&self, name: &str, binary: Binary) -> Option<String> {
+        binary.refusal(name).filter(|_| self.is_memcheck())
     }
 
     /// A note for each source of options that plain Valgrind would have read.
@@ -188,46 +194,10 @@ impl Checker {
     }
 }
 
-/// A project's folders may also hold tools, and what a nested Cargo builds for itself.
-fn is_projects(own_folders: &[PathBuf], path: &Path) -> bool {
-    const FOREIGN: [&str; 6] =
-        [".", "node_modules", "valgrind", "build-script-", "build_script_", "trybuild"];
-    let is_foreign = |part: &OsStr| FOREIGN.iter().any(|it| part.to_string_lossy().starts_with(it));
-    own_folders
-        .iter()
-        .filter_map(|it| path.strip_prefix(it).ok())
-        .any(|it| !it.iter().any(is_foreign))
-}
-
-/// Patterns for the programs that are run outside Valgrind: those that the project did not build.
-fn system_programs(own_folders: &[PathBuf]) -> String {
-    let standard = [
-        "/bin",
-        "/sbin",
-        "/lib",
-        "/lib64",
-        "/usr/bin",
-        "/usr/sbin",
-        "/usr/lib",
-        "/usr/lib64",
-        "/usr/libexec",
-        "/usr/local/bin",
-        "/nix/store",
-        "/snap",
-    ];
-    let mut folders: Vec<PathBuf> = standard.map(Into::into).into();
-    folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
-    folders.extend(
-        env::var_os("RUSTUP_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(env::home_dir()?.join(".rustup"))),
-    );
-    let is_ours = |folder: &Path| {
-        is_projects(own_folders, folder) || own_folders.iter().any(|own| own.starts_with(folder))
-    };
-    let folders = folders.iter().filter(|folder| folder.is_absolute() && !is_ours(folder));
-    folders
-        .map(|folder| folder.join("*").to_string_lossy().replace(',', "?"))
-        .collect::<Vec<_>>()
-        .join(",")
+/// The full path, as a child may have another `PATH`. Debian's `valgrind` is a shell script around
+/// `valgrind.bin`. It is passed over, as the shell drops variables such as `CARGO_BIN_EXE_my-tool`.
+fn find_valgrind(given: PathBuf) -> PathBuf {
+    let found = which::which(&given).unwrap_or(given);
+    let real = found.with_file_name("valgrind.bin");
+    if found.ends_with("valgrind") && real.is_absolute() && real.is_file() { real } else { found }
 }

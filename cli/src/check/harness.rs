@@ -8,15 +8,13 @@ use std::time::{Duration, Instant};
 use grindmark_report::Finding;
 
 use super::libtest::{self, Arguments};
-use super::marks::Search;
 use super::observed::Observed;
-use super::pass::{Pass, Running};
+use super::pass::{Pass, Running, Searching};
+use super::selection::Selection;
 use super::{Binary, Checker, Invocation, Update, Watcher, Workers, libc};
 use crate::exit::Result;
 use crate::findings::placing::{Purpose, Rerun, Sighting, TestId};
 
-/// How many bytes of names one command line gets.
-const MOST_NAME_BYTES: usize = 200_000;
 /// How many tests a [`Spare`] can be given.
 const SPARE_NAMES: usize = 32;
 
@@ -31,6 +29,13 @@ pub struct Harness<'a> {
     pub is_whole_selection: bool,
     pub workers: &'a Workers,
     pub watch: Watcher<'a>,
+}
+
+/// Once the hook has ended a process after a batch of tests, the rest are selected batch by batch.
+#[derive(Default)]
+pub(super) struct Batches {
+    /// Each test in the binary, whatever the user's filters. It is listed at that first handover.
+    all_names: Option<Vec<String>>,
 }
 
 /// A Valgrind that tracks origins, started at the first error in case a test will need it. Starting
@@ -68,21 +73,24 @@ impl Harness<'_> {
         invocation
     }
 
-    /// Runs as many of `tests` as fit on a command line. Returns those that began, in their order,
-    /// with what was seen.
+    /// Runs as many of `tests` as one process can. Returns those that began, in their order, with what
+    /// was seen.
     pub(super) fn first_pass(
         &self,
         arguments: &Arguments,
         tests: &[TestId],
+        batches: &mut Batches,
         spare: &Spare,
     ) -> Result<(Vec<TestId>, Observed)> {
         let settings = &self.checker.settings;
-        let may_need_origins = self.checker.is_memcheck()
-            && !settings.track_origins
-            && settings.rerun_budget != Some(0);
+        let may_rerun = settings.rerun_budget != Some(0);
+        let may_need_origins = self.checker.is_memcheck() && !settings.track_origins && may_rerun;
+        let (selection, tests) = self.select(tests, batches);
         let names: Vec<&str> = tests.iter().map(|&test| &*self.names[test]).collect();
-        let pass = Pass { search: Some(Search::Sample), tests: &names, ..Pass::default() };
-        let running = self.start(arguments, self.names_of(tests).as_deref(), pass)?;
+        // With no second run to say which test lost a block, the first must.
+        let search = if may_rerun { Searching::SomeSamples } else { Searching::SampleAfterEach };
+        let pass = Pass { search: Some(search), tests: &names, ..Pass::default() };
+        let running = self.start(arguments, &selection, pass)?;
         let process = running.process();
         let on_progress = |ended, has_errors| {
             (self.watch)(Update::Ended(ended));
@@ -96,10 +104,13 @@ impl Harness<'_> {
                     needs_names: true,
                     ..Pass::default()
                 };
-                *spare.lock() = self.start(arguments, Some(&["?"; SPARE_NAMES]), pass).ok();
+                *spare.lock() =
+                    self.start(arguments, &Selection::Names(vec!["?"; SPARE_NAMES]), pass).ok();
             }
         };
-        self.finish(running, tests, None, &on_progress)
+        let (ran, observed) = self.finish(running, &tests, None, &on_progress)?;
+        self.notice_handover(arguments, &observed, batches);
+        Ok((ran, observed))
     }
 
     /// `None` if it did not get to its end within `allowance`.
@@ -110,29 +121,37 @@ impl Harness<'_> {
         allowance: Duration,
         spare: &Spare,
     ) -> Option<Vec<Sighting>> {
-        let (mut waiting, mut sightings, start) = (&rerun.tests[..], Vec::new(), Instant::now());
+        let (mut waiting, mut sightings, start) = (rerun.tests.clone(), Vec::new(), Instant::now());
         if let Some(sightings) = self.ask_spare(rerun, allowance, spare) {
             (self.watch)(Update::Ended(rerun.tests.len() as u64));
             return Some(sightings);
         }
         let pass = Pass {
-            search: (rerun.purpose == Purpose::Searches).then_some(Search::AfterEach),
-            has_deep_stacks: rerun.purpose < Purpose::Alone,
+            search: match rerun.purpose {
+                Purpose::Searches => Some(Searching::AfterEach),
+                Purpose::DeepStacks | Purpose::Losers => Some(Searching::SampleAfterEach),
+                Purpose::Alone | Purpose::Details => None,
+            },
+            has_deep_stacks: rerun.purpose.runs_all_tests(),
             tracks_origins: rerun.tracks_origins,
             needs_names: true,
             ..Pass::default()
         };
+        let mut batches = Batches::default();
         while !waiting.is_empty() {
-            let running = self.start(arguments, self.names_of(waiting).as_deref(), pass).ok()?;
+            let (selection, tests) = self.select(&waiting, &batches);
+            let running = self.start(arguments, &selection, pass).ok()?;
             let left = Some(allowance.saturating_sub(start.elapsed()));
-            let (ran, observed) = self
-                .finish(running, waiting, left, &|ended, _| (self.watch)(Update::Ended(ended)))
+            let (mut ran, observed) = self
+                .finish(running, &tests, left, &|ended, _| (self.watch)(Update::Ended(ended)))
                 .ok()?;
             if ran.is_empty() || observed.gap.is_some() || observed.finished.ending.cut.is_some() {
                 return None;
             }
+            self.notice_handover(arguments, &observed, &mut batches);
             sightings.extend(observed.trace.sightings);
-            waiting = &waiting[ran.len()..];
+            ran.sort_unstable();
+            waiting.retain(|test| ran.binary_search(test).is_err());
         }
         Some(sightings)
     }
@@ -166,33 +185,44 @@ impl Harness<'_> {
         allowance: Duration,
     ) -> Option<Vec<Finding>> {
         let pass = Pass { watches, needs_names: true, ..Pass::default() };
-        let running = self.start(arguments, Some(&[&self.names[test]]), pass).ok()?;
+        let running =
+            self.start(arguments, &Selection::Names(vec![&self.names[test]]), pass).ok()?;
         let (_, observed) = self.finish(running, &[test], Some(allowance), &|_, _| ()).ok()?;
         Some(observed.trace.sightings.into_iter().map(|it| it.finding).collect())
     }
 
-    /// `None` stands for all that are selected. The harness compares each name that it is given with
-    /// each test's, which is slow for thousands.
-    fn names_of(&self, tests: &[TestId]) -> Option<Vec<&str>> {
-        let mut bytes = 0;
-        let fits = |name: &&str| {
-            bytes += name.len() + 9;
-            bytes < MOST_NAME_BYTES || bytes == name.len() + 9
+    /// The filters for the next process, and those of `waiting` that they select.
+    fn select(&self, waiting: &[TestId], batches: &Batches) -> (Selection<'_>, Vec<TestId>) {
+        let names: Vec<&str> = waiting.iter().map(|&test| &*self.names[test]).collect();
+        let selection = match &batches.all_names {
+            Some(all) => Selection::next_batch(&names, all),
+            None if self.is_whole_selection && waiting.len() == self.names.len() => {
+                Selection::AsGiven
+            }
+            None => Selection::by_name(&names),
         };
-        let is_whole = self.is_whole_selection && tests.len() == self.names.len();
-        (!is_whole).then(|| tests.iter().map(|&test| &*self.names[test]).take_while(fits).collect())
+        let selected = (0..waiting.len()).filter(|&at| selection.includes(at, names[at]));
+        let selected = selected.map(|at| waiting[at]).collect();
+        (selection, selected)
+    }
+
+    fn notice_handover(&self, arguments: &Arguments, observed: &Observed, batches: &mut Batches) {
+        if observed.trace.is_handed_over && batches.all_names.is_none() {
+            let unfiltered =
+                Arguments { options: arguments.options.clone(), ..Arguments::default() };
+            batches.all_names = libtest::list(self.invocation, &unfiltered).ok().flatten();
+        }
     }
 
     fn start(
         &self,
         arguments: &Arguments,
-        names: Option<&[&str]>,
+        selection: &Selection<'_>,
         pass: Pass<'_>,
     ) -> Result<Running> {
-        let (results_file, limit) =
-            (Some(arguments.results_file()), self.checker.settings.time_limit(true));
-        let invocation = self.invocation_with(arguments.for_checking(names, true));
-        Pass { results_file, limit, captures: true, ..pass }.start(
+        let limit = self.checker.settings.time_limit(true);
+        let invocation = self.invocation_with(arguments.for_checking(selection, true));
+        Pass { is_harness: true, limit, captures: true, ..pass }.start(
             self.checker,
             &invocation,
             self.binary,

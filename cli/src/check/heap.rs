@@ -10,16 +10,6 @@ use super::{Binary, Checker, Invocation, logs};
 
 const REMEDY: &str = "Wrap it in `grindmark::Global`, or use the system's allocator in this build.";
 
-/// Why there is no point in running it, if so.
-pub fn refusal(checker: &Checker, name: &str, binary: Binary) -> Option<String> {
-    (checker.is_memcheck() && binary.is_static).then(|| {
-        format!(
-            "{name} is linked statically, so Memcheck can't see its heap. Link it dynamically: in \
-             Rust, for a -gnu target or with `-C target-feature=-crt-static`; in C, without `-static`."
-        )
-    })
-}
-
 pub fn unseen_allocator(name: &str) -> String {
     format!("{name} has a global allocator whose blocks Memcheck can't see. {REMEDY}")
 }
@@ -33,7 +23,7 @@ pub fn blindness(
 ) -> Option<String> {
     let name = invocation.name();
     if !checker.is_memcheck() || binary.is_static {
-        return refusal(checker, &name, binary);
+        return checker.refusal(&name, binary);
     }
     match (binary.global_allocator.filter(|_| binary.takes_hook), binary.allocator) {
         (Some(offsets), _) => {

@@ -1,15 +1,14 @@
 //! The files of the hook, which `hook/hook.h` describes.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::{env, io, process};
+use std::{env, io};
 
 use rustix::fs::StatVfsMountFlags;
 use tempfile::TempDir;
 
 use crate::exit::{Doing, Error, Result};
+use crate::private;
 
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const FRAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/frames.so"));
@@ -41,7 +40,7 @@ impl Hook {
     }
 
     fn write_in(place: &Path) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("cargo-grind-").tempdir_in(place)?;
+        let folder = private::scratch_folder_in(place)?;
         let path = |end: &str| folder.path().join(format!("{MODULE_START}{end}"));
         fs::write(path(".so"), LIBRARY)?;
         for end in ["-frames0", "-frames1", FORKED_MODULE_END] {
@@ -51,8 +50,8 @@ impl Hook {
     }
 
     /// A path to the library with no space or colon, which `LD_PRELOAD` could not hold.
-    pub fn preload(&self) -> OsString {
-        format!("/proc/{}/fd/{}", process::id(), self.library.as_raw_fd()).into()
+    pub fn preload(&self) -> PathBuf {
+        super::process::short_path(&self.library)
     }
 
     pub fn frames(&self) -> PathBuf {

@@ -1,11 +1,12 @@
 //! The arguments and results of Rust's test harness.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::process::Stdio;
 
-use grindmark_report::Outcome;
+use grindmark_report::{Outcome, Test};
 
 use super::Invocation;
+use super::selection::Selection;
 use crate::exit::{self, Doing, Error, Result};
 
 /// What the hook and the reading of rustdoc's output depend on.
@@ -60,28 +61,30 @@ impl Arguments {
         (!words.is_empty()).then(|| words.join(" "))
     }
 
-    /// Where the harness is to write its results.
-    pub fn results_file(&self) -> &OsStr {
-        self.logfile.as_deref().unwrap_or("/dev/null".as_ref())
-    }
-
     /// To run the selected tests one at a time.
     pub fn in_turn(&self) -> Vec<OsString> {
         let ours = ONE_AT_A_TIME.map(Into::into);
         [&self.filters[..], &self.narrowing, &self.options, &ours].concat()
     }
 
-    /// To run just `tests`, or else all that are selected. They run one at a time, and print
-    /// straight to the process's own output.
-    pub fn for_checking(&self, tests: Option<&[&str]>, has_hook: bool) -> Vec<OsString> {
+    /// To run the tests of `selection` one at a time, printing straight to the process's own output.
+    pub fn for_checking(&self, selection: &Selection<'_>, has_hook: bool) -> Vec<OsString> {
         let mut words = self.options.clone();
         words.extend(ONE_AT_A_TIME.into_iter().chain(["--nocapture"]).map(Into::into));
         if has_hook {
-            words.extend(["--logfile".into(), self.results_file().into()]);
+            // The hook reads each result as it is written.
+            words.extend(["--logfile".into(), "/dev/null".into()]);
         }
-        match tests {
-            Some(tests) => words.extend(["--exact", "--"].iter().chain(tests).map(Into::into)),
-            None => words.extend([&self.narrowing[..], &["--".into()], &self.filters].concat()),
+        match selection {
+            Selection::Names(names) => {
+                words.extend(["--exact", "--"].iter().chain(names).map(Into::into))
+            }
+            Selection::Containing(texts) => {
+                words.extend(["--"].iter().chain(texts).map(Into::into))
+            }
+            Selection::AsGiven => {
+                words.extend([&self.narrowing[..], &["--".into()], &self.filters].concat())
+            }
         }
         words
     }
@@ -134,6 +137,17 @@ pub fn read_result<'a>(line: &'a str, test: &str) -> Option<(Outcome, &'a str)> 
         _ if result.starts_with("ignored") => Some((Outcome::Ignored, "")),
         _ => (result == "ok" || result.contains("ns/iter")).then_some((Outcome::Passed, "")),
     }
+}
+
+/// The text of the user's own `--logfile`. We write it, as the tests may have run in several processes.
+pub fn results_text(tests: &[Test]) -> String {
+    let line = |test: &Test| match test.outcome {
+        Outcome::Passed => format!("ok {}\n", test.name),
+        Outcome::Ignored => format!("ignored {}\n", test.name),
+        Outcome::NotRun => String::new(),
+        _ => format!("failed {}\n", test.name),
+    };
+    tests.iter().map(line).collect()
 }
 
 #[cfg(test)]

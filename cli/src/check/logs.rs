@@ -1,4 +1,7 @@
 //! The files that a pass leaves: an XML log for each program of each process, and text logs.
+//!
+//! An XML log is called `PROCESS.LAUNCH.N.xml`. `LAUNCH` numbers our starts of Valgrind, and a forked
+//! child has its parent's. `N` is Valgrind's `%n`, which is 2 in a forked child and else 1.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,16 +15,15 @@ pub const SEEN: &str = "seen";
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogFile {
     pub process: u32,
+    pub launch: usize,
     /// False for the log that a child writes between its fork and its exec.
     pub is_of_new_program: bool,
-    /// The hook puts a time in it.
-    name: String,
     pub path: PathBuf,
 }
 
 impl LogFile {
     pub fn is_xml(&self) -> bool {
-        self.name.ends_with(".xml")
+        self.path.extension().is_some_and(|it| it == "xml")
     }
 
     pub fn read(&self, mut each: impl FnMut(Event)) {
@@ -34,11 +36,10 @@ impl LogFile {
 
 pub fn files(folder: &Path) -> Vec<LogFile> {
     let file = |path: PathBuf| {
-        let name = path.file_name()?.to_str()?.to_owned();
-        let (process, rest) = name.split_once('.')?;
-        // The second number is Valgrind's `%n`, which a forked child has already used once.
-        let (process, is_of_new_program) = (process.parse().ok()?, !rest.starts_with("2."));
-        Some(LogFile { process, is_of_new_program, name, path })
+        let mut parts = path.file_name()?.to_str()?.split('.');
+        let (process, launch) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        let is_of_new_program = parts.next() != Some("2");
+        Some(LogFile { process, launch, is_of_new_program, path })
     };
     let folders = [folder, &folder.join(SEEN)].map(fs::read_dir);
     let entries = folders.into_iter().flatten().flatten().flatten();

@@ -6,6 +6,8 @@ use super::hook::{FORKED_MODULE_END, MODULE_START};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Mark {
+    /// The loader has finished, and the program's own code is about to run.
+    Started,
     /// A test's own thread has started, and says this itself.
     Begin { milliseconds: u64, printed: [u64; 2] },
     /// A test has ended. `errors` is Valgrind's count so far, `helpers` how many threads that tests
@@ -19,11 +21,19 @@ pub enum Mark {
     HeapIsSeen(bool),
     /// This process is about to fork. The child's mark has the same `key`.
     Forking { key: u64 },
+    /// That fork has failed, so it has no child.
+    ForkFailed { key: u64 },
     /// This process is a fork that goes on with the program's own code, and if it is a harness's,
     /// with frames of its own. `leaks` of its `errors` are records of the hook's searches.
     Forked { key: u64, errors: u64, leaks: u64, has_frames: bool },
     /// The process is about to become another program.
     Exec { errors: u64 },
+    /// It is still the same program.
+    ExecFailed,
+    /// The harness's own thread is ending the process, so no test is.
+    HarnessExit,
+    /// The hook ends the process, so that the remaining tests get a fresh one.
+    Handover,
     /// A mapping of this many GiB has failed.
     Refused(u64),
     /// The frames image is not mapped, so one test's errors may merge into another's.
@@ -33,8 +43,10 @@ pub enum Mark {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Search {
     AfterEach,
-    /// One of the few in a first pass. It can show that a block was not yet lost when its test ended.
+    /// It makes no finding, and shows by when a block was lost.
     Sample,
+    /// At the start of a forked child. What it finds is no leak of that child's.
+    Inherited,
 }
 
 impl Mark {
@@ -43,6 +55,7 @@ impl Mark {
         let words: Vec<&str> = text.strip_prefix(token)?.strip_prefix(' ')?.split(' ').collect();
         let number = |at: usize| words.get(at)?.parse::<u64>().ok();
         Some(match words[0] {
+            "started" => Self::Started,
             "begin" => Self::Begin { milliseconds: number(1)?, printed: [number(2)?, number(3)?] },
             "end" => Self::End {
                 milliseconds: number(1)?,
@@ -54,9 +67,11 @@ impl Mark {
             "child" => Self::Child { process: number(1)? as u32, is_alive: number(2)? != 0 },
             "search" => Self::Search(Some(Search::AfterEach)),
             "sample" => Self::Search(Some(Search::Sample)),
+            "inherited" => Self::Search(Some(Search::Inherited)),
             "searched" => Self::Search(None),
             "seen" | "blind" => Self::HeapIsSeen(words[0] == "seen"),
             "forking" => Self::Forking { key: number(1)? },
+            "fork-failed" => Self::ForkFailed { key: number(1)? },
             "forked" => Self::Forked {
                 key: number(1)?,
                 errors: number(2)?,
@@ -64,6 +79,9 @@ impl Mark {
                 has_frames: number(4)? != 0,
             },
             "exec" => Self::Exec { errors: number(1)? },
+            "exec-failed" => Self::ExecFailed,
+            "harness-exit" => Self::HarnessExit,
+            "handover" => Self::Handover,
             "refused" => Self::Refused(number(1)?),
             "merging" => Self::Merging,
             _ => return None,

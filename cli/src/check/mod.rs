@@ -3,11 +3,14 @@
 //! ```text
 //! suite, reruns     a test binary: its first passes, and those that place findings
 //! program           anything else: one pass
-//!   harness           one pass of some of a test binary's tests
+//!   harness           one pass of some of a test binary's tests, which selection names
 //!   observed          what a pass has shown: trace reads a process's log, children the others'
 //!   history           the occupants of a finding's address
 //!   heap              whether Memcheck can see an executable's heap
 //!     pass              one process under the checker, with the hook
+//!       supervisor        answers the hook when a process starts another program
+//!         launcher          the command that starts the checker
+//!         routing           whether a child is checked. ownership says which files are the project's
 //!       libc              a copy of libc that Valgrind starts sooner with
 //!       stops             where a pass stops for a debugger
 //!       checker           the settings, and the checker's own options
@@ -25,17 +28,22 @@ mod children;
 mod heap;
 mod history;
 mod hook;
+mod launcher;
 mod libc;
 mod marks;
 mod monitor;
 mod observed;
 mod output;
+mod ownership;
 mod partition;
 mod pass;
 mod process;
 mod reruns;
+mod routing;
 mod sanitizer;
+mod selection;
 mod suite;
+mod supervisor;
 mod trace;
 mod workers;
 
@@ -48,7 +56,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::findings::account::{Account, Evidence, Subject};
 pub use binary::Binary;
-pub use checker::{Checker, scratch_folder};
+pub use checker::Checker;
 pub use output::Printed;
 pub use partition::Partition;
 pub use process::Supervised;
@@ -57,11 +65,29 @@ pub use workers::Workers;
 /// How to start a program.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invocation {
+    #[serde(with = "any_path")]
     pub program: PathBuf,
     pub arguments: Vec<OsString>,
     /// All of it.
     pub environment: Vec<(OsString, OsString)>,
+    #[serde(with = "any_path")]
     pub folder: PathBuf,
+}
+
+/// Serde refuses a path that is not UTF-8, but takes the same bytes as an `OsString`.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(Into::into)
+    }
 }
 
 impl Invocation {

@@ -1,17 +1,20 @@
 //! All that one pass under Memcheck, Helgrind or DRD has shown.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use grindmark_report::Event;
+use grindmark_report::{Event, Frame};
 
+use super::children::Child;
 use super::logs::{self, LogFile};
 use super::output::{Output, WHOLE};
 use super::pass::Finished;
-use super::trace::{Messages, Reader, Trace};
+use super::routing::file_name;
+use super::trace::{Inheritance, Messages, Reader, Trace};
 use super::{Binary, Checker, Invocation, children, monitor};
 use crate::exit::{self, Doing, Result};
-use crate::findings::account::Account;
+use crate::findings::account::{Account, Subject};
 use crate::findings::is_uninitialised;
 use crate::findings::placing::{Sighting, Source, is_repeated_error};
 use crate::suppressions::can_absorb_others;
@@ -23,6 +26,10 @@ pub struct Observed {
     pub children: Account,
     /// Why the process itself can't be said to have been checked to its end, if so.
     pub gap: Option<String>,
+    /// Whether the process is a tool such as make or a shell, which went on to start checked programs.
+    pub only_starts_others: bool,
+    /// Whether the process had no hook and became another program, whose log has replaced its own.
+    is_log_replaced: bool,
 }
 
 impl Observed {
@@ -33,7 +40,14 @@ impl Observed {
         binary: Binary,
     ) -> Result<Self> {
         let (trace, children) = Default::default();
-        let mut observed = Self { finished, trace, children, gap: None };
+        let mut observed = Self {
+            finished,
+            trace,
+            children,
+            gap: None,
+            only_starts_others: false,
+            is_log_replaced: false,
+        };
         let (xml, text): (Vec<_>, Vec<_>) =
             logs::files(observed.finished.folder.path()).into_iter().partition(LogFile::is_xml);
         observed.read_xml(&xml, checker, invocation)?;
@@ -47,7 +61,8 @@ impl Observed {
                  is from one, mark its bytes with `grindmark::memcheck::filled_unseen`.",
             );
         }
-        observed.gap = observed.gap.take().or_else(|| observed.why_unfinished(&invocation.name()));
+        observed.gap =
+            observed.gap.take().or_else(|| observed.why_unfinished(&invocation.name(), binary));
         Ok(observed)
     }
 
@@ -64,68 +79,64 @@ impl Observed {
         let folder = self.finished.folder.path();
         let file = File::create(folder.join("messages")).doing("write a temporary file")?;
         let mut messages = Messages { written: 0, file: BufWriter::new(file) };
-        let mut read = |file: &LogFile, parent: Option<&Trace>| {
-            let start = messages.written;
+        // A wrapper script may have started Valgrind as its child.
+        let first = files.iter().filter(|it| it.launch == 0 && it.is_of_new_program);
+        let main = first.min_by_key(|it| it.process != self.finished.process).map(|it| it.process);
+        let last: HashMap<u32, &LogFile> = files.iter().map(|it| (it.process, it)).collect();
+        // A parent is read before its forks, even if the system's numbers have started again.
+        let mut order: Vec<&LogFile> = files.iter().collect();
+        order.sort_by_key(|it| {
+            (it.launch, Some(it.process) != main, !it.is_of_new_program, Some(it.process) < main)
+        });
+
+        let mut inheritances = HashMap::<usize, Inheritance>::new();
+        for (position, file) in order.into_iter().enumerate() {
+            let (start, inheritance) =
+                (messages.written, inheritances.entry(file.launch).or_default());
+            let parent = (!file.is_of_new_program).then_some(&*inheritance);
             let mut reader = Reader::new(self.finished.token(), &mut messages, parent);
             file.read(|event| reader.take(event));
-            (reader.finish(), start..messages.written)
-        };
-        // A wrapper script may have started Valgrind as its child.
-        let is_there = files.iter().any(|file| file.process == self.finished.process);
-        let main =
-            if is_there { Some(self.finished.process) } else { files.first().map(|it| it.process) };
-        let (own, mut others): (Vec<_>, Vec<_>) =
-            files.iter().partition(|it| Some(it.process) == main);
-        // A parent is read before its child, even if the system's numbers have started again.
-        others.sort_by_key(|it| Some(it.process) < main);
+            let mut trace = reader.finish();
+            match file.is_of_new_program {
+                true => *inheritance = std::mem::take(&mut trace.inheritance),
+                false => inheritance.own_leaks_at.extend(trace.inheritance.own_leaks_at.drain()),
+            }
 
-        // A harness that goes on to exec another program has its tests in its first log.
-        for (number, file) in own.into_iter().enumerate() {
-            let (trace, _) = read(file, None);
-            if number == 0 {
+            let Some(launch) = self.finished.launches.all.get(file.launch) else { continue };
+            // With no hook, Valgrind follows each child itself, and only the log names the program.
+            let program = match launch.program.binary.takes_hook {
+                true => launch.program.clone(),
+                false => checker.router.program(&invocation.folder.join(&trace.program)),
+            };
+            let is_subject = file.launch + 1 == self.finished.launches.all.len()
+                && program.path == launch.program.path;
+            let only_starts_others = !program.must_be_checked && !is_subject;
+            if only_starts_others {
+                trace.drop_foreign_leaks(checker);
+            }
+            if position == 0 {
+                self.only_starts_others = only_starts_others;
+                self.is_log_replaced = program.path != launch.program.path;
                 self.trace = trace;
                 continue;
             }
-            children::account_for(
-                &mut self.children,
-                checker,
-                invocation,
-                &self.finished,
-                (file, &trace),
-                false,
-            );
-            let Trace { is_whole, ends_in_exec, ref signal, ref defects, .. } = trace;
-            self.trace.is_whole = is_whole && self.trace.spans.is_empty();
-            self.trace.ends_in_exec = ends_in_exec || !self.trace.spans.is_empty();
-            (self.trace.signal, self.trace.defects) = (signal.clone(), defects.clone());
-            let source = self.trace.source_of_child(file.process);
-            self.trace.add_other(trace, source);
-        }
-        for (at, file) in others.iter().enumerate() {
-            let (trace, said) = read(file, (!file.is_of_new_program).then_some(&self.trace));
-            // Valgrind goes by a script's own path, and so also checks the system's interpreter.
-            let interpreter = Binary::interpreter(&invocation.folder.join(&trace.program));
-            if trace.program != self.trace.program
-                && interpreter.is_some_and(|it| !checker.is_projects(&it))
-            {
-                continue;
+            if !only_starts_others {
+                let is_main = Some(file.process) == main;
+                let is_last = !is_main && last[&file.process] == file;
+                let child = Child { file, trace: &trace, program: &program, is_last };
+                let evidence = child.evidence(checker, invocation, &self.finished);
+                self.children.add(Subject::Whole(file_name(&program.path)), evidence);
             }
-            let is_last = others.get(at + 1).is_none_or(|next| next.process != file.process);
-            children::account_for(
-                &mut self.children,
-                checker,
-                invocation,
-                &self.finished,
-                (file, &trace),
-                is_last,
-            );
+            if Some(file.process) == main {
+                self.trace.continue_with(&trace);
+            }
             let source = self.trace.source_of_child(file.process);
             if let Source::Child { during, .. } = source {
-                self.trace.spans[during].messages.push(said);
+                self.trace.spans[during].messages.push(start..messages.written);
             }
-            self.trace.add_other(trace, source);
+            self.trace.add_other(trace, source, launch.test);
         }
-        children::account_for_unchecked(&mut self.children, checker, folder);
+        children::account_for_unlogged(&mut self.children, &self.finished, files, &self.trace);
         messages.file.flush().doing("write a temporary file")
     }
 
@@ -209,9 +220,10 @@ impl Observed {
         }
     }
 
-    fn why_unfinished(&self, name: &str) -> Option<String> {
+    fn why_unfinished(&self, name: &str, binary: Binary) -> Option<String> {
         let (status, trace) = (self.finished.ending.status, &self.trace);
-        if trace.is_whole && trace.defects.is_empty() {
+        let has_started = trace.has_started || !binary.takes_hook;
+        if trace.is_whole && trace.defects.is_empty() && has_started && !self.is_log_replaced {
             return None;
         }
         let stderr = Output::new(self.finished.folder.path(), [0..0, WHOLE], &[]).text();
@@ -219,7 +231,7 @@ impl Observed {
             stderr.lines().filter(|it| it.starts_with("valgrind: ")).take(4).collect();
         Some(match self.finished.ending.cut {
             Some(cut) => cut.reason(name),
-            None if trace.ends_in_exec => format!(
+            None if trace.ends_in_exec || self.is_log_replaced => format!(
                 "{name} replaced itself with another program before it could be searched for leaks. \
                  Start that program as a child."
             ),
@@ -230,6 +242,13 @@ impl Observed {
                 "Valgrind did not start {name} ({status}). See what it printed, and check \
                  --valgrind and --valgrind-arg."
             ),
+            None if trace.is_whole && !has_started => format!(
+                "{name} ended before its own code had begun ({status}). The loader, or a library \
+                 that starts before it, has said why on standard error.\n{}",
+                stderr.trim()
+            )
+            .trim_end()
+            .into(),
             None if trace.is_whole && status.success() => {
                 format!("Valgrind's log of {name} can't be trusted: {}", trace.defects.join("; "))
             }
@@ -242,21 +261,45 @@ impl Observed {
 }
 
 impl Trace {
-    /// Adds what another log has, as from `source`.
-    fn add_other(&mut self, other: Trace, source: Source) {
+    /// The process has become another program, whose log is `next`. A harness has its tests in its first
+    /// log, and they were never searched for leaks.
+    fn continue_with(&mut self, next: &Trace) {
+        self.is_whole = next.is_whole && self.spans.is_empty();
+        self.ends_in_exec = next.ends_in_exec || !self.spans.is_empty();
+        (self.signal, self.defects) = (next.signal.clone(), next.defects.clone());
+    }
+
+    /// Shells, make and their like leave memory behind at exit, and that is no fault of the project's.
+    fn drop_foreign_leaks(&mut self, checker: &Checker) {
+        let is_projects = |frame: &Frame| {
+            frame
+                .module_path
+                .as_ref()
+                .is_some_and(|it| checker.router.is_project_library(it.as_ref()))
+        };
+        self.sightings
+            .retain(|it| it.finding.leak.is_none() || it.finding.stack.iter().any(is_projects));
+    }
+
+    /// Adds what another log has, as from `source`. `starter` is the test that its ancestor was started in.
+    fn add_other(&mut self, other: Trace, source: Source, starter: Option<usize>) {
         let sure = other.sightings.into_iter().filter(|it| !it.is_doubtful);
         self.sightings.extend(sure.map(|it| {
-            let source = match source {
-                // Alone, the test has nothing earlier for its child's error to merge into.
-                Source::Child { during, .. } if is_repeated_error(&it.finding) => {
-                    Source::Count { during, is_own: false }
+            let (source, during) = match (source, starter) {
+                // A shell that one test left in the background may start it during another.
+                (Source::Child { during, .. }, Some(starter)) if starter != during => {
+                    (Source::Helper { starter, outlives: true }, Some(during))
                 }
-                _ => source,
+                // Alone, the test has nothing earlier for its child's error to merge into.
+                (Source::Child { during, .. }, _) if is_repeated_error(&it.finding) => {
+                    (Source::Count { during, is_own: false }, None)
+                }
+                _ => (source, None),
             };
-            Sighting { source, during: None, ..it }
+            Sighting { source, during, ..it }
         }));
         self.report.append(other.report);
         self.holders.extend(other.holders);
-        self.own_leaks_at.extend(other.own_leaks_at);
+        other.forks.into_iter().for_each(|(key, it)| *self.forks.entry(key).or_default() += it);
     }
 }

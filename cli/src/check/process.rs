@@ -1,12 +1,16 @@
 //! A child process, with a time limit, that leaves nothing running behind it.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use grindmark_report::Outcome;
+use memchr::memmem;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use crate::interrupt;
@@ -109,16 +113,20 @@ impl Supervised {
     }
 
     /// Gives the checked processes that outlive it a while to end, then ends them. Returns those.
-    pub fn wait_for_others(&self, others: impl Fn() -> Vec<u32>) -> Vec<u32> {
-        let running = || others().into_iter().filter(|&it| is_running(it)).collect::<Vec<_>>();
+    pub fn wait_for_others(&self, running: impl Fn() -> Vec<u32>) -> Vec<u32> {
         let mut stopped = Vec::new();
         for signal in [Signal::TERM, Signal::KILL] {
             let (start, is_patient) =
                 (Instant::now(), || signal == Signal::KILL || !interrupt::has_come());
-            while !running().is_empty() && start.elapsed() < GRACE && is_patient() {
+            let mut others = running();
+            while !others.is_empty() && start.elapsed() < GRACE && is_patient() {
                 thread::sleep(POLL * 5);
+                others = running();
             }
-            for other in running() {
+            if others.is_empty() {
+                break;
+            }
+            for other in others {
                 let _ = Pid::from_raw(other as i32).map(|it| process::kill_process(it, signal));
                 stopped.push(other);
             }
@@ -165,4 +173,29 @@ impl Drop for Supervised {
 pub fn is_running(process: u32) -> bool {
     let program = fs::read_link(format!("/proc/{process}/exe"));
     program.is_ok_and(|it| it.to_string_lossy().ends_with("-linux"))
+}
+
+/// Whether it has neither gone nor become a zombie.
+pub fn is_alive(process: u32) -> bool {
+    fs::read_link(format!("/proc/{process}/exe")).is_ok()
+}
+
+/// The processes that write their logs in the folder called `logs`. Their options name that folder,
+/// so this also finds a forked child that has not opened its own log yet.
+pub fn logging_in(logs: &str) -> Vec<u32> {
+    let is_log_option = |word: &[u8]| {
+        word.starts_with(b"--log-file=") && memmem::find(word, logs.as_bytes()).is_some()
+    };
+    let has_option = |process: &u32| {
+        let words = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
+        words.split(|&byte| byte == 0).any(is_log_option)
+    };
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).filter(has_option).collect()
+}
+
+/// A path to an open file or folder that is short, and has no space or colon in it. Only this user's
+/// processes can follow it.
+pub fn short_path(file: &File) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }

@@ -155,7 +155,7 @@ fn check(checker: &Checker, invocation: &Invocation, name: &str, pass: Pass<'_>)
     if interrupt::has_come() {
         return Err(Error::unchecked(interrupt::REASON));
     }
-    if let Some(refusal) = heap::refusal(checker, &invocation.name(), binary) {
+    if let Some(refusal) = checker.refusal(&invocation.name(), binary) {
         return Err(Error::unchecked(refusal));
     }
     let finished = pass.run(checker, invocation, binary)?;
@@ -181,7 +181,7 @@ fn under_error_tool(
 ) -> Result<Ran> {
     let observed = Observed::read(finished, checker, invocation, binary)?;
     let status = observed.status();
-    let Observed { finished, trace, children, gap } = observed;
+    let Observed { finished, trace, children, gap, only_starts_others, .. } = observed;
     let (has_crashed, mut report) = (trace.has_crashed(), trace.report);
     report
         .findings
@@ -192,7 +192,9 @@ fn under_error_tool(
             invocation.name()
         ));
     }
-    let gap = gap.or_else(|| heap::blindness(checker, invocation, binary, false));
+    let blindness =
+        || heap::blindness(checker, invocation, binary, false).filter(|_| !only_starts_others);
+    let gap = gap.or_else(blindness);
     let evidence = gap.map_or(Evidence::Checked(status), Evidence::Lacking);
     let reused = &trace.watched.reused;
     let worth_watching = reused.addresses_to_watch(report.findings.iter());
@@ -216,6 +218,11 @@ fn under_other_tool(checker: &Checker, finished: Finished) -> Result<Ran> {
     let text: Vec<u8> =
         files.iter().flat_map(|it| fs::read(&it.path).unwrap_or_default()).collect();
     fs::write(finished.folder.path().join("messages"), text).doing("write a temporary file")?;
+    for gap in &finished.launches.gaps {
+        checked
+            .account
+            .add(Subject::Whole("a child process".into()), Evidence::Lacking(gap.clone()));
+    }
     let evidence = match files.is_empty() {
         true => Evidence::Lacking(format!(
             "nothing was checked: {} wrote no log. Is that the name of one of Valgrind's tools?",

@@ -109,6 +109,7 @@ impl Reruns<'_> {
             let why = match alike[0].purpose {
                 Purpose::DeepStacks => "with deeper stacks, to place a leak",
                 Purpose::Searches => "with a search after each, to place a leak",
+                Purpose::Losers => "to see which test lost each leaked block",
                 Purpose::Alone => "alone, to place a finding",
                 Purpose::Details => for_details(alike[0].tracks_origins),
             };

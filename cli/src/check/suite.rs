@@ -2,17 +2,19 @@
 //! ends its process, the rest run in another.
 
 use std::collections::HashMap;
+use std::fs;
 use std::time::Instant;
 
 use grindmark_report::{Outcome, Test};
 
-use super::harness::{Harness, Spare};
+use super::harness::{Batches, Harness, Spare};
 use super::history::Reused;
 use super::libtest::{self, Arguments};
 use super::observed::Observed;
 use super::output::Output;
 use super::program::{self, AsTest};
 use super::reruns::Reruns;
+use super::selection::Selection;
 use super::trace::Span;
 use super::{Checked, heap};
 use crate::exit::{self, Error, Result};
@@ -31,11 +33,25 @@ struct Progress {
     reused: Reused,
     /// Why Memcheck can't see the heap, if so.
     blindness: Option<String>,
+    /// Whether the harness has run tests and written no results, so that its pass can't be read.
+    lacks_results: bool,
 }
 
 impl Harness<'_> {
     /// Checks all of its tests. To be called from one of its `workers`.
     pub fn check(&self) -> Checked {
+        let mut checked = self.check_in_shares();
+        if let Some(file) = Arguments::parse(&self.invocation.arguments).logfile {
+            let (file, text) =
+                (self.invocation.folder.join(file), libtest::results_text(&checked.report.tests));
+            if let Err(error) = fs::write(&file, text) {
+                checked.report.add_problem(format!("can't write {}: {error}", file.display()));
+            }
+        }
+        checked
+    }
+
+    fn check_in_shares(&self) -> Checked {
         let count = self.workers.count().min(self.names.len());
         if !self.checker.settings.split_tests || count < 2 {
             return self.check_in_turn();
@@ -61,7 +77,7 @@ impl Harness<'_> {
 
     fn check_in_turn(&self) -> Checked {
         let arguments = Arguments::parse(&self.invocation.arguments);
-        let refusal = heap::refusal(self.checker, &self.invocation.name(), self.binary);
+        let refusal = self.checker.refusal(&self.invocation.name(), self.binary);
         if refusal.is_none() && !(self.binary.takes_hook && self.checker.has_xml()) {
             return self.run_each_in_a_process(&arguments);
         }
@@ -76,6 +92,14 @@ impl Harness<'_> {
             || self.run_all(&arguments, &mut progress),
             |it| Err(Error::unchecked(it)),
         );
+        if progress.lacks_results {
+            let mut checked = self.run_each_in_a_process(&arguments);
+            checked.report.add_note(
+                "this test harness writes no results to --logfile, so each test ran again in a process \
+                 of its own, which is slow",
+            );
+            return checked;
+        }
         let Progress { mut checked, mut placing, spare, reused, .. } = progress;
         result.unwrap_or_else(|error| checked.account.explain_the_rest(&error.message));
 
@@ -119,7 +143,8 @@ impl Harness<'_> {
                 total.account.add(Subject::Test(name.clone()), Evidence::Ignored);
                 continue;
             }
-            let invocation = self.invocation_with(arguments.for_checking(Some(&[name]), false));
+            let invocation =
+                self.invocation_with(arguments.for_checking(&Selection::Names(vec![name]), false));
             let test = AsTest {
                 name,
                 captures: true,
@@ -136,11 +161,17 @@ impl Harness<'_> {
     fn run_all(&self, arguments: &Arguments, progress: &mut Progress) -> Result<()> {
         progress.blindness = heap::blindness(self.checker, self.invocation, self.binary, true);
         let mut waiting: Vec<TestId> = (0..self.names.len()).collect();
+        let mut batches = Batches::default();
         while !waiting.is_empty() {
             if interrupt::has_come() {
                 return Err(Error::unchecked(interrupt::REASON));
             }
-            let (ran, observed) = self.first_pass(arguments, &waiting, &progress.spare)?;
+            let (ran, observed) =
+                self.first_pass(arguments, &waiting, &mut batches, &progress.spare)?;
+            if observed.trace.lacks_results {
+                progress.lacks_results = true;
+                return Ok(());
+            }
             let mut settled = self.take_pass(arguments, progress, &ran, observed)?;
             settled.sort_unstable();
             waiting.retain(|test| settled.binary_search(test).is_err());

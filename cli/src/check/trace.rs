@@ -25,19 +25,33 @@ pub struct Trace {
     pub signal: Option<String>,
     /// Whether the log has its end, which follows the last leak search.
     pub is_whole: bool,
+    /// Whether the hook has said that the loader had finished.
+    pub has_started: bool,
     pub is_forked: bool,
+    /// Whether the harness went on past a test, and wrote no result for it.
+    pub lacks_results: bool,
+    /// Whether the hook ended the process, for the remaining tests to get a fresh one.
+    pub is_handed_over: bool,
+    /// For each fork, by its key: 1 for the parent's mark, and -1 for the child's or for a failure.
+    pub forks: HashMap<u64, i32>,
     pub ends_in_exec: bool,
     pub heap_is_seen: Option<bool>,
     pub may_merge: bool,
     /// Where each child process's findings are from.
     pub children: HashMap<u32, Source>,
-    /// The most blocks that a search has found of each leak, by its identity.
-    pub leaked: HashMap<u64, u64>,
-    /// For each fork, by its key: how many records the program's own leak searches had made, if any.
-    pub own_leaks_at: HashMap<u64, u64>,
+    pub inheritance: Inheritance,
     pub watched: Watched,
     /// The addresses of the dangling pointers that a tracker has had Memcheck describe.
     pub holders: Vec<u64>,
+}
+
+/// What a forked child's log repeats of its parent's.
+#[derive(Clone, Default)]
+pub struct Inheritance {
+    /// The most blocks that a search has found of each leak, by its identity.
+    leaked: HashMap<u64, u64>,
+    /// For each fork, by its key: how many records the program's own leak searches had made, if any.
+    pub own_leaks_at: HashMap<u64, u64>,
 }
 
 /// One test's part of a pass.

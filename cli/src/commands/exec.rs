@@ -2,18 +2,21 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use rustix::process::{Signal, getppid, kill_process};
 
 use super::{Ended, shell_line, show, watcher};
 use crate::args::{Check, Jobs};
 use crate::check::harness::Harness;
 use crate::check::libtest::{self, Arguments};
 use crate::check::program::{self, AsTest};
-use crate::check::{Binary, Checker, Invocation, Update};
+use crate::check::{Binary, Checked, Checker, Invocation, Update};
 use crate::exit::{Doing, Error, Result};
-use crate::project::{Project, current_folder};
+use crate::project::current_folder;
 use crate::render;
 
 pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
@@ -43,7 +46,7 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             .doing("list the tests");
     }
 
-    let project = Project::around_here()?;
+    let project = super::project_around_here()?;
     let checker = Checker::new(project.settings(&invocation.folder, &check.settings), &project)?;
     // A merged doctest binary has the harness in it, but does not take its arguments.
     let is_doctest = invocation.program.ends_with("rust_out");
@@ -95,5 +98,35 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
         finding.repeat =
             finding.test.clone().map(|test| shell_line(start.chain(program).chain([test])));
     }
+    if is_doctest && !binary.is_merged_doctests {
+        fail_rustdoc_if_it_may_pass(&mut checked, &project.root, check.output.full);
+    }
     Ok(Some(Ended { checked, root: project.root, keep_at: None }))
+}
+
+/// Rustdoc takes any failing status for the panic of a `should_panic` doctest, and does not tell its
+/// runner which doctests those are. So if one has failed by itself and is also not clean, no status can
+/// report that. The report then goes to rustdoc's own standard error, and rustdoc is ended.
+fn fail_rustdoc_if_it_may_pass(checked: &mut Checked, root: &Path, in_full: bool) {
+    let Checked { report, account, .. } = checked;
+    let is_clean = report.findings.is_empty() && report.complete && account.gaps().is_empty();
+    let Some(parent) = getppid().filter(|_| account.failure().is_some() && !is_clean) else {
+        return;
+    };
+    let folder = PathBuf::from(format!("/proc/{}", parent.as_raw_pid()));
+    if !fs::read_link(folder.join("exe")).is_ok_and(|it| it.ends_with("rustdoc")) {
+        return;
+    }
+    report.add_note(
+        "rustdoc was stopped, as it would take this for a doctest that should panic. `cargo grind test \
+         --doc` checks all doctests.",
+    );
+    if let Ok(mut stderr) = File::options().append(true).open(folder.join("fd/2")) {
+        let mut report = report.clone();
+        account.gaps().into_iter().for_each(|gap| report.add_problem(gap));
+        super::complete_findings(&mut report, root);
+        let _ =
+            render::report(&mut anstream::AutoStream::auto(&mut stderr), &report, root, in_full);
+    }
+    let _ = kill_process(parent, Signal::TERM);
 }

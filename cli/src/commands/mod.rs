@@ -23,6 +23,7 @@ use crate::check::{Checked, Checker, Update, Workers};
 use crate::exit::{self, Result};
 use crate::findings::account::{Account, Evidence, Subject};
 use crate::findings::{frames, held};
+use crate::project::Project;
 use crate::render::Progress;
 use crate::{emit, interrupt, render};
 
@@ -146,6 +147,11 @@ fn complete_findings(report: &mut Report, root: &Path) {
     for finding in report.findings.iter_mut().filter(|it| it.held_across.is_none()) {
         finding.held_across = held::held_across(finding);
     }
+}
+
+fn project_around_here() -> Result<Project> {
+    Project::around_here()
+        .inspect(|project| project.notes.iter().for_each(|it| render::say_note(it)))
 }
 
 /// The start of a run's account and report: what the build has shown.

@@ -11,7 +11,7 @@ use crate::render;
 
 pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     let options = Options(passed.options.clone());
-    let project = Project::load(options.values("--manifest-path").last())?;
+    let mut project = Project::load(options.manifest_path())?;
     // A missing Valgrind or a bad setting is said before the build, not after it.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
     // Cargo would print the program's arguments as they are, control characters and all.
@@ -21,6 +21,7 @@ pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     let build = Build { subcommand: "run", project: &project, options: &options, rest, arenas };
     let mut built = build.run(&render::say_note)?;
     let mut total = super::take_account(&mut built, &here);
+    project.build_folders.append(&mut built.folders);
 
     for run in &mut built.runs {
         let arguments = &mut run.invocation.arguments;

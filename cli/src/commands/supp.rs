@@ -1,18 +1,19 @@
 //! `cargo grind supp`.
 
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
-use grindmark_report::suppress;
+use grindmark_report::{Finding, Frame, suppress};
 
 use super::report::read_all;
 use crate::args::Supp;
 use crate::emit::to_stdout;
 use crate::exit::{self, Doing, Error, Result};
 use crate::findings::frames;
-use crate::project::Project;
+use crate::project::current_folder;
 use crate::render::{self, printable};
 use crate::suppressions::{self, SHIPPED};
 
@@ -39,7 +40,7 @@ fn list() -> Result<()> {
 
 fn check(mut sets: Vec<PathBuf>, against: &[PathBuf]) -> Result<u8> {
     if sets.is_empty() {
-        sets = Project::around_here()?.suppressions();
+        sets = super::project_around_here()?.suppressions();
         sets.retain(|set| suppressions::shipped(set).is_none());
     }
     if sets.is_empty() {
@@ -77,7 +78,7 @@ fn check(mut sets: Vec<PathBuf>, against: &[PathBuf]) -> Result<u8> {
 
 fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
     if files.is_empty() {
-        let last = Project::around_here()?.last_report().filter(|path| path.exists());
+        let last = super::project_around_here()?.last_report().filter(|path| path.exists());
         files.push(last.ok_or_else(|| {
             Error::usage("there is no last run: run `cargo grind test`, or name a report or a log")
         })?);
@@ -95,22 +96,22 @@ fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
     }
     let known =
         output.filter(|_| !existing.is_empty()).map_or(Ok(Vec::new()), suppressions::rules)?;
-    let report = read_all(&files, &known);
+    let mut report = read_all(&files, &known);
     report.problems.iter().for_each(|problem| render::say_error(problem));
 
-    let mut rules = Vec::new();
-    for finding in &report.findings {
-        let is_own = frames::own_frames(finding);
-        if suppress::generate(std::slice::from_ref(finding), &is_own).is_empty() {
+    frames::make_paths_relative(&mut report, &current_folder());
+    let mut named = HashSet::new();
+    report.findings.iter_mut().for_each(|it| named.extend(keep_frames_to_name(it)));
+    let (findings, is_named) = (&report.findings, |frame: &Frame| named.contains(frame));
+    for finding in findings {
+        if suppress::generate(std::slice::from_ref(finding), is_named).is_empty() {
             render::say_note(&format!(
                 "no rule can safely match this {}: {}",
                 finding.kind, finding.message
             ));
         }
-        rules.push(is_own);
     }
-    let mut rules =
-        suppress::generate(&report.findings, |frame| rules.iter().all(|is_own| is_own(frame)));
+    let mut rules = suppress::generate(findings, is_named);
     // Valgrind counts a rule's uses by its name.
     for rule in &mut rules {
         while known.iter().any(|it| it.name == rule.name) {
@@ -141,4 +142,13 @@ fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
         }
     }
     Ok(if report.complete || !rules.is_empty() { exit::CLEAN } else { exit::UNCHECKED })
+}
+
+/// Returns the frames that a rule for `finding` should name. Those of a dependency that calls the
+/// project are blanked, as the frames of a thread pool or an executor differ from run to run.
+fn keep_frames_to_name(finding: &mut Finding) -> Vec<Frame> {
+    let is_own = frames::own_frames(finding);
+    let callers = finding.stack.iter_mut().skip_while(|it| !frames::is_in_project(it));
+    callers.filter(|it| !frames::is_in_project(it)).for_each(|it| *it = Frame::default());
+    finding.stack.iter().filter(|it| is_own(it)).cloned().collect()
 }

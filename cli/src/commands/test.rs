@@ -33,13 +33,14 @@ pub fn run(
             status => Err(Error { message: "`cargo test` failed".into(), status }),
         };
     }
-    let project = Project::load(options.values("--manifest-path").last())?;
+    let mut project = Project::load(options.manifest_path())?;
     // A missing Valgrind or a bad setting is said before the build, not after it.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
     let (rest, arenas) = (&passed.rest, project.arenas(&check.settings));
     let build = Build { subcommand: "test", project: &project, options: &options, rest, arenas };
     let mut built = build.run(&render::say_note)?;
     let mut total = super::take_account(&mut built, &here);
+    project.build_folders.append(&mut built.folders);
 
     let runs = std::mem::take(&mut built.runs).into_iter();
     let mut queue = runs.map(|run| Job::new(run, &project)).collect::<Result<Vec<_>>>()?;
@@ -61,7 +62,7 @@ pub fn run(
         );
     }
     let mut doctests = take_share(partition, &mut queue, &built, &mut compiled);
-    let checkers = checkers_for(&queue, here, check, &project)?;
+    let checkers = checkers_for(&queue, check, &project)?;
 
     let is_quiet = options.has("-q") || options.has("--quiet");
     let count = queue.iter().map(|job| job.tests.len()).sum();
@@ -159,11 +160,10 @@ fn take_share(
 /// A checker for each package's folder, as each may have settings of its own.
 fn checkers_for(
     queue: &[Job],
-    here: Checker,
     check: &Check,
     project: &Project,
 ) -> Result<HashMap<PathBuf, Checker>> {
-    let mut checkers = HashMap::from([(current_folder(), here)]);
+    let mut checkers = HashMap::new();
     for folder in queue.iter().map(|job| &job.target.package_folder) {
         if !checkers.contains_key(folder) {
             checkers.insert(

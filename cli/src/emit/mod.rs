@@ -6,7 +6,6 @@ mod sarif;
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -14,7 +13,7 @@ use clap::ValueEnum;
 use grindmark_report::Report;
 
 use crate::exit::{Doing, Result};
-use crate::render;
+use crate::{private, render};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -99,17 +98,19 @@ fn fill_stdout(fill: &Fill<'_>) -> Result<()> {
     }
 }
 
-/// A plain file is replaced whole or not at all.
+/// A plain file is replaced whole or not at all, and keeps its mode. A new one is its owner's alone, as
+/// it holds what failed tests printed.
 fn to_file(path: &Path, fill: &Fill<'_>) -> io::Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
         return buffered(fs::File::create(path)?, fill);
     }
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new()
-        .permissions(fs::Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
+    private::create_folders(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    if let Ok(old) = fs::metadata(&path) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
     buffered(&mut file, fill)?;
     file.persist(&path).map(drop).map_err(|error| error.error)
 }

@@ -123,22 +123,26 @@ impl Account {
         })
     }
 
-    /// The command's exit status.
-    pub fn status(&self, report: &Report) -> u8 {
-        let failure = self.entries.iter().find_map(|(_, evidence)| match evidence {
+    /// The status of the first thing that failed by itself.
+    pub fn failure(&self) -> Option<u8> {
+        self.entries.iter().find_map(|(_, evidence)| match evidence {
             Some(
                 Evidence::Checked(it @ 1..)
                 | Evidence::NotMeantToRun(it @ 1..)
                 | Evidence::NoCudaCall(it @ 1..),
             ) => Some(*it),
             _ => None,
-        });
+        })
+    }
+
+    /// The command's exit status.
+    pub fn status(&self, report: &Report) -> u8 {
         if !report.findings.is_empty() {
             exit::FINDINGS
         } else if !report.complete || !self.gaps().is_empty() {
             exit::UNCHECKED
         } else {
-            failure.unwrap_or(exit::CLEAN)
+            self.failure().unwrap_or(exit::CLEAN)
         }
     }
 }

@@ -5,10 +5,11 @@
 //!
 //! | Finding | Test |
 //! |---|---|
-//! | on a test's own thread | that one |
-//! | an error on a helper thread while its test ran, or a leak on one that ended with its test | that one |
+//! | an error on a test's own thread, or on a helper thread while its test ran | that one |
+//! | a leak from a test's threads, if a search found it before the next test began | that one |
+//! | any other leak from a test's threads | that one, if a second run finds the leak right after it |
 //! | in a child process that ended with its test, when no earlier thread or child was alive | that one |
-//! | any other error, or finding of a child; a leak that was lost after its test | each suspect that has it when it runs alone |
+//! | any other error, or finding of a child | each suspect that has it when it runs alone |
 //! | any other leak | the suspects come from a pass with whole stacks, or with a search after each test |
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,8 +32,8 @@ pub enum Source {
     OwnThread(TestId),
     /// A thread that the test started, itself or through others.
     Helper { starter: TestId, outlives: bool },
-    /// A leak that the test allocated, but that was not yet lost when it had ended.
-    HandedOn(TestId),
+    /// A leak that the test allocated. It may have kept the block, for a later test to lose.
+    AllocatedBy(TestId),
     /// A process that appeared during the test. It is the test's own if it ended with the test, and
     /// nothing of an earlier test was alive to start it.
     Child { during: TestId, is_own: bool },
@@ -68,7 +69,7 @@ impl Sighting {
     pub fn renumber(&mut self, ran: &[TestId]) {
         self.during = self.during.and_then(|position| ran.get(position).copied());
         if let Source::OwnThread(test)
-        | Source::HandedOn(test)
+        | Source::AllocatedBy(test)
         | Source::Helper { starter: test, .. }
         | Source::Child { during: test, .. }
         | Source::Count { during: test, .. } = &mut self.source
@@ -87,10 +88,18 @@ pub enum Purpose {
     DeepStacks,
     /// All the tests, with a leak search after each.
     Searches,
+    /// The tests that allocated leaked blocks, with a search after each to see which also lost them.
+    Losers,
     /// One suspect.
     Alone,
     /// The tests whose uninitialised values have no origin, or whose objects have no name.
     Details,
+}
+
+impl Purpose {
+    pub fn runs_all_tests(self) -> bool {
+        matches!(self, Self::DeepStacks | Self::Searches)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,7 +132,7 @@ fn blame(sighting: &Sighting) -> Blame {
         Source::Child { during, .. } | Source::Count { during, .. } => {
             Blame::Suspects(vec![during])
         }
-        Source::HandedOn(test) => Blame::Suspects(vec![test]),
+        Source::AllocatedBy(test) => Blame::Suspects(vec![test]),
         Source::NoTest => Blame::Nobody,
         Source::CutStack if is_leak && during.is_none() => Blame::Needs(Purpose::DeepStacks),
         _ if is_leak && during.is_none() => Blame::Needs(Purpose::Searches),
@@ -179,6 +188,8 @@ impl Question {
 #[derive(Default)]
 pub struct Placing {
     placed: BTreeMap<TestId, Vec<Finding>>,
+    /// Leaks by the test that allocated them, until it is known whether that test also lost them.
+    allocated: BTreeMap<TestId, Vec<Finding>>,
     questions: Vec<Question>,
     /// The tests that ran to their end, and so may run again.
     finished: BTreeSet<TestId>,
@@ -200,7 +211,12 @@ impl Placing {
                         false => self.placed.entry(test).or_default().push(sighting.finding),
                     }
                 }
-                (_, blame) => self.ask(sighting, blame),
+                (_, blame) => match sighting.source {
+                    Source::AllocatedBy(test) => {
+                        self.allocated.entry(test).or_default().push(sighting.finding)
+                    }
+                    _ => self.ask(sighting, blame),
+                },
             }
         }
     }
@@ -264,6 +280,7 @@ impl Placing {
         if let Some(purpose) = self.questions.iter().filter_map(|it| it.needs).max() {
             ask(purpose, self.finished.iter().copied().collect(), false);
         }
+        ask(Purpose::Losers, self.allocated.keys().copied().collect(), false);
         let needs_origin = |it: &Finding| !has_origins && lacks_origin(it);
         let finished = self.placed.iter().filter(|(test, _)| self.finished.contains(test));
         let lacking =
@@ -280,8 +297,11 @@ impl Placing {
 
     /// Takes what a rerun saw, if it ran to its end.
     pub fn learn(&mut self, rerun: &Rerun, sightings: Vec<Sighting>) {
+        if rerun.purpose == Purpose::Losers {
+            return self.learn_losers(sightings);
+        }
         let alone = rerun.tests.first().copied().filter(|_| rerun.purpose == Purpose::Alone);
-        let is_whole = rerun.purpose < Purpose::Alone;
+        let is_whole = rerun.purpose.runs_all_tests();
         let is_asking = |question: &Question| match alone {
             Some(test) => question.suspects.contains(&test),
             None => is_whole && question.needs.is_some(),
@@ -323,6 +343,29 @@ impl Placing {
         }
     }
 
+    /// A leak that this pass does not have was lost by a test that did not run in it, and keeps no test.
+    fn learn_losers(&mut self, sightings: Vec<Sighting>) {
+        for sighting in sightings.into_iter().filter(|it| it.finding.leak.is_some()) {
+            let (Source::OwnThread(test)
+            | Source::Helper { starter: test, outlives: false }
+            | Source::AllocatedBy(test)) = sighting.source
+            else {
+                continue;
+            };
+            // A block that was indirectly lost may be definitely lost when other tests are left out.
+            let is_it = |it: &Finding| code(it).eq(code(&sighting.finding));
+            let leaks = self.allocated.entry(test).or_default();
+            for finding in Vec::from_iter(leaks.extract_if(.., |it| is_it(it))) {
+                match sighting.test() {
+                    Some(test) => self.placed.entry(test).or_default().push(finding),
+                    // A stale copy of its address may have hidden it from the search after its test.
+                    None => self
+                        .ask(Sighting { finding, ..sighting.clone() }, Blame::Suspects(vec![test])),
+                }
+            }
+        }
+    }
+
     /// Each finding with its test, in the tests' order. A question that is still open keeps its
     /// finding, with no test.
     pub fn finish(self) -> Vec<(Option<TestId>, Finding)> {
@@ -332,7 +375,8 @@ impl Placing {
         let is_open =
             |it: &Question| !it.is_answered || !it.suspects.is_empty() || it.needs.is_some();
         let open = self.questions.into_iter().filter(|it| is_open(it) && !it.is_doubtful);
-        placed.chain(open.map(|it| (None, it.finding))).collect()
+        let unplaced = open.map(|it| it.finding).chain(self.allocated.into_values().flatten());
+        placed.chain(unplaced.map(|it| (None, it))).collect()
     }
 }
 

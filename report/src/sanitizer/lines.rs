@@ -66,7 +66,7 @@ pub(super) fn classify(line: &str) -> Line {
         Line::Record { kind, is_warning }
     } else if has("records have been dropped") {
         Line::RecordsDropped
-    } else if UNCHECKED.iter().any(|words| has(words)) {
+    } else if UNCHECKED.iter().any(|words| has(words)) || is_warning && casts_doubt(line) {
         Line::Unchecked
     } else if line.starts_with("Error:") || line.starts_with("Internal Sanitizer Error") {
         Line::ToolError
@@ -75,4 +75,21 @@ pub(super) fn classify(line: &str) -> Line {
     } else {
         Line::Other
     }
+}
+
+/// Whether a warning says that the tool's own results can't be trusted.
+fn casts_doubt(warning: &str) -> bool {
+    const DOUBTS: [&str; 9] = [
+        "incorrect",
+        "inaccurate",
+        "incomplete",
+        "false positive",
+        "false negative",
+        "overflow of tracked",
+        "not be checked",
+        "not be detected",
+        "not supported",
+    ];
+    let warning = warning.to_lowercase();
+    DOUBTS.iter().any(|words| warning.contains(words))
 }

@@ -1,12 +1,11 @@
 //! Writes rules for findings, that survive a rebuild and a change of toolchain.
 //!
-//! A rule names the first two frames that are the program's own, with `...` for whatever is the
-//! toolchain's. Hashes, versions and folders are left out.
+//! A rule names each function that is the program's own, with `...` for whatever is the toolchain's.
+//! It goes to the bottom of the stack, as the innermost frames may be wrappers that every allocation
+//! goes through. Hashes, versions and folders are left out.
 
 use super::{Rule, kinds};
 use crate::{Finding, Frame};
-
-const NAMED_FRAMES: usize = 2;
 
 /// A rule for each finding that can be suppressed, with equal rules merged. `is_own` says whether
 /// a frame is worth naming: the program's or a library's, and not the toolchain's.
@@ -55,7 +54,7 @@ pub fn generate(findings: &[Finding], is_own: impl Fn(&Frame) -> bool) -> Vec<Ru
 fn rule_for(finding: &Finding, is_own: &impl Fn(&Frame) -> bool) -> Option<Rule> {
     let (tool, kind, extra) = kinds::of(finding)?;
     let mut frames: Vec<String> = Vec::new();
-    let (mut named, mut place) = (0, None);
+    let mut place = None;
     for (depth, frame) in finding.stack.iter().enumerate() {
         let is_named = is_own(frame) && !frame.is_object_name();
         // An allocator, a system call or an object's name at the top is stable, and narrows it.
@@ -64,7 +63,9 @@ fn rule_for(finding: &Finding, is_own: &impl Fn(&Frame) -> bool) -> Option<Rule>
             && frame.function.as_deref().is_some_and(|it| {
                 frame.is_object_name() || ["malloc", "calloc", "realloc", "free"].contains(&it)
             });
-        match pattern(frame).filter(|_| is_named || is_stable_top) {
+        // A function is named once, so that the depth of a recursion does not matter.
+        let is_new = |pattern: &String| !frames.contains(pattern);
+        match pattern(frame).filter(|it| (is_named || is_stable_top) && is_new(it)) {
             Some(pattern) => frames.push(pattern),
             None if frames.last().is_some_and(|it| it == "...") => continue,
             None => {
@@ -78,10 +79,6 @@ fn rule_for(finding: &Finding, is_own: &impl Fn(&Frame) -> bool) -> Option<Rule>
                 .as_deref()
                 .or(frame.module.as_deref())
                 .map(|it| (it, frame.function.is_some())));
-            named += 1;
-            if named == NAMED_FRAMES {
-                break;
-            }
         }
     }
     frames.pop_if(|it| it == "...");

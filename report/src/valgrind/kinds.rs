@@ -4,7 +4,7 @@ use crate::scan::{number, number_after};
 use crate::{Leak, LeakKind};
 
 /// Words at the start of a headline.
-const STARTS: [(&str, &str); 26] = [
+const STARTS: [(&str, &str); 25] = [
     ("Invalid read of size", "invalid-read"),
     ("Invalid write of size", "invalid-write"),
     ("Conditional jump or move", "uninit-condition"),
@@ -18,7 +18,6 @@ const STARTS: [(&str, &str); 26] = [
     ("Uninitialised byte(s) found", "client-check"),
     ("Unaddressable byte(s) found", "client-check"),
     ("Argument '", "fishy-value"),
-    ("realloc() with size 0", "realloc-size-zero"),
     ("Invalid alignment value", "invalid-alignment"),
     ("Invalid size value", "invalid-size-and-alignment"),
     ("Open file descriptor", "fd-not-closed"),
@@ -34,7 +33,7 @@ const STARTS: [(&str, &str); 26] = [
 ];
 
 /// Words in the rest of a headline that starts with the first.
-const WITHIN: [(&str, &str, &str); 22] = [
+const WITHIN: [(&str, &str, &str); 23] = [
     ("File descriptor ", "is already closed", "fd-bad-close"),
     ("File descriptor ", "", "fd-bad-use"),
     ("Mismatched ", "size value", "mismatched-allocate-deallocate-size"),
@@ -45,6 +44,8 @@ const WITHIN: [(&str, &str, &str); 22] = [
     ("Thread #", "currently held by", "unlock-foreign"),
     ("Thread #", "'s call to", "pth-apierror"),
     ("Thread #", ": ", "misc"),
+    // Newer Valgrinds name the function that was called.
+    ("realloc", "() with size 0", "realloc-size-zero"),
     ("", "() invalid size value", "invalid-size"),
     // DRD's headlines end with the object that they are about.
     ("", ": condition variable 0x", "cond-wait-err"),

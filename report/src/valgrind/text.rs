@@ -10,7 +10,7 @@ use super::summary::Tally;
 use super::text_line::{self, Voice};
 use super::trouble::Trouble;
 use super::{dangling, kinds, object};
-use crate::event::{MOST_DISTINCT, Sink, Stop, grow};
+use crate::event::{MOST_DISTINCT, NEW_CANT_THROW, Sink, Stop, grow};
 use crate::scan::{first_hex, number, number_after};
 use crate::{Event, Finding};
 
@@ -122,7 +122,7 @@ impl Text {
 
         if voice == Voice::Client {
             process.close(sink)?;
-            if line.starts_with("grindmark: ") {
+            if line.starts_with("grindmark: ") || line.contains(NEW_CANT_THROW) {
                 process.begin(Finding::new(MESSAGE, line));
             }
         } else if let Some(summary) = line.trim_start().strip_prefix("ERROR SUMMARY:") {
@@ -258,6 +258,13 @@ impl Process {
             self.thread = thread.split_once(' ').map(|(_, name)| name.into());
         } else if line.starts_with("definitely lost: ") || line.starts_with("All heap blocks") {
             self.tally.lost_bytes = number_after(line, "lost: ").unwrap_or(0);
+        } else if line.starts_with("total heap usage: 0 allocs") && self.has_banner {
+            sink(Event::Problem(
+                "Memcheck saw no allocation in a program, so the log does not show that its heap was \
+                 checked. It may be linked statically, have an allocator of its own, or have ended \
+                 before `main`. If it really allocates nothing, `cargo grind exec` can show that."
+                    .into(),
+            ))?;
         } else if let Some(version) = line.strip_prefix("Using Valgrind-3.") {
             self.minor_version = number(version).unwrap_or(0);
         } else if !is_indented && !NOT_ERRORS.iter().any(|it| line.starts_with(it)) {

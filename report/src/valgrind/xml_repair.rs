@@ -26,6 +26,7 @@ pub(super) struct Repaired<'a, 'input> {
     /// The closing tag of the free text that the last line ended inside, and its length so far.
     inside: Option<(&'static str, usize)>,
     in_raw_text: bool,
+    in_comment: bool,
     /// The length of the last line's prefix, for lines with no tag to show where theirs ends.
     prefix_len: usize,
     documents: usize,
@@ -41,6 +42,7 @@ impl<'a, 'input> Repaired<'a, 'input> {
             read: 0,
             inside: None,
             in_raw_text: false,
+            in_comment: false,
             prefix_len: 0,
             documents: 0,
             is_done: false,
@@ -54,7 +56,11 @@ impl<'a, 'input> Repaired<'a, 'input> {
         &mut self,
         mut each: impl FnMut(&str, &str) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
-        if self.read < self.line.len() || self.is_done || self.inside.is_some() || self.in_raw_text
+        if self.read < self.line.len()
+            || self.is_done
+            || self.inside.is_some()
+            || self.in_raw_text
+            || self.in_comment
         {
             return Ok(());
         }
@@ -82,6 +88,9 @@ impl<'a, 'input> Repaired<'a, 'input> {
             self.in_raw_text = !rest.contains("]]>");
             return Ok(());
         }
+        if self.in_comment {
+            rest = after_comment(rest, &mut self.in_comment);
+        }
         if self.inside.is_none() {
             // Each of Valgrind's lines starts with a tag, so what is before one is not Valgrind's.
             let (prefix, tags) =
@@ -103,6 +112,10 @@ impl<'a, 'input> Repaired<'a, 'input> {
                 }
                 self.inside = end.is_none().then_some((close, len + text.len() + 1));
                 rest = &rest[text.len()..];
+                continue;
+            }
+            if let Some(comment) = rest.trim_start().strip_prefix("<!--") {
+                rest = after_comment(comment, &mut self.in_comment);
                 continue;
             }
             let end = memchr::memchr(b'>', rest.as_bytes()).map_or(rest.len(), |at| at + 1);
@@ -128,6 +141,13 @@ impl<'a, 'input> Repaired<'a, 'input> {
         }
         Ok(())
     }
+}
+
+/// What follows the comment that `text` starts inside. Valgrind writes none, but people who edit a log do.
+fn after_comment<'a>(text: &'a str, in_comment: &mut bool) -> &'a str {
+    let rest = split(text, "-->").map(|(_, rest)| rest);
+    *in_comment = rest.is_none();
+    rest.unwrap_or("")
 }
 
 /// Reads `<fn>main</fn>`.

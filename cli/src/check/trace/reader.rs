@@ -6,7 +6,7 @@ use std::io::Write;
 use grindmark_report::{Event, Finding};
 
 use super::counts::{Counts, Hidden, Shown};
-use super::{Span, Trace};
+use super::{Inheritance, Span, Trace};
 use crate::check::history::with_stack;
 use crate::check::marks::{self, Mark, Search, Thread};
 use crate::findings::placing::{Sighting, Source, repeated_error};
@@ -41,15 +41,15 @@ pub struct Reader<'a> {
     /// The threads that are inside `causes_error`.
     expecting: Vec<Option<u32>>,
     searching: Option<Search>,
-    /// How many tests had ended at each sampling search.
-    sampled_at: Vec<usize>,
-    /// For each leak that those found, by identity: its blocks, and the search that first saw so many.
+    /// For each leak that a sample found, by identity: its blocks, and how many tests had ended when a
+    /// sample first saw so many.
     sampled: HashMap<u64, (u64, usize)>,
     /// How many leak records the program's own searches have made.
     own_leaks: u64,
     /// For a forked child: what the logs of the processes before it have shown.
-    parent: Option<&'a Trace>,
+    parent: Option<&'a Inheritance>,
     has_forked_frames: bool,
+    has_failed_to_exec: bool,
     new_children: Vec<(u32, bool)>,
     has_older_child: bool,
 }
@@ -64,24 +64,25 @@ impl<'a> Reader<'a> {
     pub fn new(
         token: &'a str,
         messages: &'a mut Messages<dyn Write + 'a>,
-        parent: Option<&'a Trace>,
+        parent: Option<&'a Inheritance>,
     ) -> Self {
         let leaked = parent.map(|it| it.leaked.clone()).unwrap_or_default();
+        let inheritance = Inheritance { leaked, ..Inheritance::default() };
         Self {
             token,
             messages,
-            trace: Trace { leaked, ..Trace::default() },
+            trace: Trace { inheritance, ..Trace::default() },
             current: Span::default(),
             counts: Counts::default(),
             records: Vec::new(),
             by_identity: HashMap::new(),
             expecting: Vec::new(),
             searching: None,
-            sampled_at: Vec::new(),
             sampled: HashMap::new(),
             own_leaks: 0,
             parent,
             has_forked_frames: false,
+            has_failed_to_exec: false,
             new_children: Vec::new(),
             has_older_child: false,
         }
@@ -106,7 +107,9 @@ impl<'a> Reader<'a> {
                 *self.trace.report.suppressed.entry(rule).or_default() += count
             }
             Event::End { .. } => self.trace.is_whole = true,
-            Event::Problem(it) if it.starts_with("grindmark: ") => {
+            Event::Problem(it)
+                if it.starts_with("grindmark: ") || it.starts_with("Valgrind stopped") =>
+            {
                 self.trace.report.add_problem(it)
             }
             Event::Problem(defect) => self.trace.defects.push(defect),
@@ -139,9 +142,16 @@ impl<'a> Reader<'a> {
                 return;
             }
             let is_searching = self.searching.is_some();
-            let before = self.trace.leaked.entry(identity).or_default();
+            let before = self.trace.inheritance.leaked.entry(identity).or_default();
+            if self.searching == Some(Search::Inherited) {
+                *before = leak.blocks.max(*before);
+                return;
+            }
+            // The child of vfork or posix_spawn has no heap of its own.
+            let is_spawned =
+                self.has_failed_to_exec && !self.trace.has_started && !self.trace.is_forked;
             // What only the parent's other threads pointed at seems lost in a forked child.
-            let is_inherited = is_parents && thread != Thread::Unknown;
+            let is_inherited = is_spawned || is_parents && thread != Thread::Unknown;
             // The hook's own searches show only the records that have grown.
             if is_inherited || leak.blocks <= *before && !is_searching {
                 return;
@@ -175,7 +185,9 @@ impl<'a> Reader<'a> {
         self.trace.ends_in_exec = matches!(mark, Mark::Exec { .. });
         self.counts.at_exec = None;
         match mark {
+            Mark::Started => self.trace.has_started = true,
             Mark::Begin { milliseconds, printed } => {
+                self.trace.lacks_results |= self.current.began_at.is_some();
                 self.current.printed_before.get_or_insert(printed);
                 self.current.began_at.get_or_insert(milliseconds);
                 self.current.thread = self.current.thread.or(thread);
@@ -196,23 +208,25 @@ impl<'a> Reader<'a> {
                 self.trace.spans.push(span);
             }
             Mark::Child { process, is_alive } => self.new_children.push((process, is_alive)),
-            Mark::Search(search) => {
-                self.searching = search;
-                self.sampled_at
-                    .extend((search == Some(Search::Sample)).then_some(self.trace.spans.len()));
-            }
+            Mark::Search(search) => self.searching = search,
             Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
-            Mark::Forking { key } => self
-                .trace
-                .own_leaks_at
-                .extend((self.own_leaks > 0).then_some((key, self.own_leaks))),
+            Mark::Forking { key } => {
+                *self.trace.forks.entry(key).or_default() += 1;
+                let own_leaks = (self.own_leaks > 0).then_some((key, self.own_leaks));
+                self.trace.inheritance.own_leaks_at.extend(own_leaks);
+            }
+            Mark::ForkFailed { key } => *self.trace.forks.entry(key).or_default() -= 1,
             Mark::Forked { key, errors, leaks, has_frames } => {
+                *self.trace.forks.entry(key).or_default() -= 1;
                 (self.trace.is_forked, self.has_forked_frames) = (true, has_frames);
                 self.own_leaks =
                     *self.parent.and_then(|it| it.own_leaks_at.get(&key)).unwrap_or(&0);
                 self.counts.inherited = errors;
                 self.counts.inherited_leaks = leaks + self.own_leaks;
             }
+            Mark::ExecFailed => self.has_failed_to_exec = true,
+            Mark::HarnessExit => self.trace.lacks_results |= self.current.began_at.is_some(),
+            Mark::Handover => self.trace.is_handed_over = true,
             Mark::Merging => self.trace.may_merge = true,
             Mark::Refused(size) => self.trace.report.add_note(format!(
                 "a mapping of {size} GiB failed. Valgrind has about 128 GiB of addresses for a \
@@ -271,11 +285,12 @@ impl<'a> Reader<'a> {
                     Source::OwnThread(test) | Source::Helper { starter: test, outlives: false },
                     Some(leak),
                 ) => {
+                    // The test lost the block if no other ran before a search found it lost.
                     let sampled =
                         self.sampled.get(&record.identity).filter(|it| it.0 >= leak.blocks);
-                    let not_yet_lost = test + 1..sampled.map_or(ended, |it| it.1);
-                    let is_handed_on = self.sampled_at.iter().any(|it| not_yet_lost.contains(it));
-                    if is_handed_on { Source::HandedOn(test) } else { source }
+                    let lost_by = sampled.map(|it| it.1).or(record.during.map(|it| it + 1));
+                    let is_own = lost_by.unwrap_or(trace.spans.len()) <= test + 1;
+                    if is_own { source } else { Source::AllocatedBy(test) }
                 }
                 _ => source,
             };

@@ -1,0 +1,76 @@
+//! The keys of Cargo's configuration that name the tools which we stand in for.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use cargo_config2::{Config, TargetTriple, de};
+
+use super::options::Options;
+use crate::exit::{Doing, Result};
+
+pub struct Configuration {
+    /// The targets that Cargo may build for. It does no harm if some are not built.
+    pub targets: Vec<String>,
+    pub rustdoc: OsString,
+    /// Each is empty if there is none.
+    pub rustc_wrapper: OsString,
+    pub workspace_wrapper: OsString,
+}
+
+impl Configuration {
+    /// Reads the files and the environment. `--config` wins over both, except over `RUSTDOC` and its like.
+    pub fn load(options: &Options) -> Result<Self> {
+        let build = Config::load().doing("read Cargo's configuration")?.build;
+        let mut targets =
+            Vec::from_iter(options.values("--target").map(|it| it.to_string_lossy().into()));
+        targets.extend(build.target.iter().flatten().map(|it| it.triple().into()));
+        targets.push(env!("GRIND_HOST").into());
+
+        let mut tools = [build.rustdoc, build.rustc_wrapper, build.rustc_workspace_wrapper];
+        for (given, base) in options.values("--config").filter_map(|it| read_given(it.as_ref())) {
+            targets.extend(match &given.target {
+                Some(de::StringOrArray::String(one)) => vec![one.val.clone()],
+                Some(de::StringOrArray::Array(many)) => {
+                    many.iter().map(|it| it.val.clone()).collect()
+                }
+                None => Vec::new(),
+            });
+            let values = [given.rustdoc, given.rustc_wrapper, given.rustc_workspace_wrapper];
+            let variables = ["RUSTDOC", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER"];
+            for ((tool, value), variable) in tools.iter_mut().zip(values).zip(variables) {
+                let Some(value) = value.filter(|_| std::env::var_os(variable).is_none()) else {
+                    continue;
+                };
+                // A bare name is found on PATH.
+                *tool = Some(if value.val.contains('/') {
+                    base.join(value.val)
+                } else {
+                    value.val.into()
+                });
+            }
+        }
+        let [rustdoc, rustc_wrapper, workspace_wrapper] =
+            tools.map(|it| it.map(PathBuf::into_os_string));
+        Ok(Self {
+            // A target may be given as the path of its specification.
+            targets: targets
+                .iter()
+                .map(|it| TargetTriple::from(it.clone()).triple().into())
+                .collect(),
+            rustdoc: rustdoc.unwrap_or("rustdoc".into()),
+            rustc_wrapper: rustc_wrapper.unwrap_or_default(),
+            workspace_wrapper: workspace_wrapper.unwrap_or_default(),
+        })
+    }
+}
+
+/// One value of `--config`, which is a file or a line of TOML, and the folder that its paths start from.
+/// `None` if it is neither, which Cargo will report.
+fn read_given(value: &Path) -> Option<(de::BuildConfig, PathBuf)> {
+    if !value.is_file() {
+        let given: de::Config = toml::from_str(value.to_str()?).ok()?;
+        return Some((given.build, std::env::current_dir().ok()?));
+    }
+    let base = std::path::absolute(value).ok()?.ancestors().nth(2)?.into();
+    Some((de::Config::load_file(value).ok()?.build, base))
+}
