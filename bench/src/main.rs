@@ -4,7 +4,7 @@ mod library;
 mod measure;
 mod suites;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 12] = [
     ("native", library::native),
     ("lives", library::lives),
     ("names", library::names),
@@ -14,6 +14,8 @@ const PARTS: [(&str, fn()); 10] = [
     ("build", library::cold_builds),
     ("readers", suites::readers),
     ("large-suites", suites::large),
+    ("scaling", suites::scaling),
+    ("scheduling", suites::scheduling),
     ("large-heap", library::large),
 ];
 

@@ -122,6 +122,40 @@ pub fn large() {
     with_findings("5,000 tests that all leak", &suite("all", 1, 5000, 5000, &[LEAK]), 0, 2);
 }
 
+/// A rule that looks below four frames makes the hook unmerge errors after every test.
+pub fn scaling() {
+    let [few, many] = [2000, 20_000].map(|tests| {
+        let folder = suite(&format!("rule-{tests}"), 1, tests, 0, &[]);
+        fs::write(folder.join("deep.supp"), "{\n known\n Memcheck:Addr1\n ...\n fun:known\n}\n")
+            .unwrap();
+        move || run(&folder, "cargo grind test --tests --suppressions deep.supp", 0)
+    });
+    let [few, many] = race(2, [&few, &many]);
+    row(
+        "20,000 clean tests with a deep suppression, over 2,000",
+        format!("{:.1}x", many / few),
+        format!("{many:.1} s, {few:.1} s"),
+    );
+}
+
+pub fn scheduling() {
+    let threads = "std::thread::scope(|all| for _ in 0..4 { all.spawn(|| (0..60).for_each(|seed| drop(work(seed)))); });";
+    let suites = [
+        ("200 quick tests", suite("one", 1, 200, 0, &[])),
+        ("16 tests of four busy threads", suite("threads", 1, 16, 16, &[threads])),
+    ];
+    for (what, folder) in suites {
+        let fair = || run(&folder, "cargo grind test --tests", 0);
+        let unfair = || run(&folder, "cargo grind test --tests --valgrind-arg=--fair-sched=no", 0);
+        let [fair, unfair] = race(5, [&fair, &unfair]);
+        row(
+            &format!("Fair scheduling, over Valgrind's default: {what}"),
+            format!("{:.2}x", fair / unfair),
+            format!("{fair:.2} s, {unfair:.2} s"),
+        );
+    }
+}
+
 /// Reads 500 MB of each format, made by repeating the records of a short log.
 pub fn readers() {
     let folder = suite("log", 1, 5, 5, &BUGS);

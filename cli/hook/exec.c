@@ -35,10 +35,16 @@ static int follow_answer(const struct answer *answer, void *context) {
     return with_environment(answer, attempt.start.variables, theirs ? words[0] : "", call_starter, &attempt);
 }
 
-/* A build script is part of a build, as a compiler is. Cargo sets this variable for nothing else. */
+#define BUILD_SCRIPTS_VARIABLE "CARGO_CFG_TARGET_ARCH"
+static int may_run_build_scripts;
+
+__attribute__((constructor)) static void notice_cargo(void) {
+    may_run_build_scripts = !strcmp(program_invocation_short_name, "cargo") && !value_in(environ, BUILD_SCRIPTS_VARIABLE);
+}
+
+/* A build script is part of a build, as a compiler is. Cargo sets that variable for nothing else. */
 static int is_build_script(const struct start *start) {
-    return !strcmp(program_invocation_short_name, "cargo") && value_in(start->variables, "CARGO_CFG_TARGET_ARCH") &&
-           !value_in(environ, "CARGO_CFG_TARGET_ARCH");
+    return may_run_build_scripts && value_in(start->variables, BUILD_SCRIPTS_VARIABLE);
 }
 
 /* `resolved` is the program's real path, or NULL if it has none that can be run. Returns an error number. */

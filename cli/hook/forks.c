@@ -13,7 +13,8 @@ extern void __libc_freeres(void);
  * the time. The id alone would not do, as it stays the same from fork to fork and across an exec. */
 static __thread unsigned long long fork_key __attribute__((tls_model("initial-exec")));
 static __thread int had_threads __attribute__((tls_model("initial-exec")));
-static int is_fork_beside_threads;
+/* The process that this program started in. */
+static pid_t first_process;
 
 REAL(fork)
 REAL(__libc_freeres)
@@ -31,12 +32,14 @@ static void say_forking(void) {
 static void say_forked(void) {
     int has_frames = map_forked_frames();
     say("forked %llu %u %u %d", fork_key, count_errors(), leaks_counted, has_frames);
-    is_fork_beside_threads |= had_threads;
     if (had_threads && !has_frames) search_for_leaks("inherited", ALL_LEAKS);
 }
 
 /* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */
-void start_forks(void) { pthread_atfork(say_forking, NULL, say_forked); }
+void start_forks(void) {
+    first_process = getpid();
+    pthread_atfork(say_forking, NULL, say_forked);
+}
 
 /* Each "forking" mark promises a child's log, unless it is taken back. */
 INTERPOSED pid_t fork(void) {
@@ -46,9 +49,10 @@ INTERPOSED pid_t fork(void) {
 }
 
 /* Valgrind calls this before its last leak search. In a forked child it would unmap the stacks of the
- * parent's other threads, and all that they point at would then seem lost. */
+ * parent's other threads, and all that they point at would then seem lost. It would also write out the
+ * child's copy of what the parent has buffered, which _exit must not do. */
 INTERPOSED void __libc_freeres(void) {
-    if (!is_fork_beside_threads && find___libc_freeres()) find___libc_freeres()();
+    if ((!first_process || getpid() == first_process) && find___libc_freeres()) find___libc_freeres()();
 }
 
 /* Names each process that has a new XML log, and moves that aside so that it is named once. */

@@ -110,6 +110,7 @@ mod tests {
     fn options_may_follow_a_tests_name_but_not_a_programs_argument() {
         let line = "-p a name --full -q -- --full";
         assert_eq!(split_line("test", line), ["--full", "-p a -q", "name -- --full"]);
+        assert_eq!(split_line("test", "-m a/Cargo.toml name"), ["", "-m a/Cargo.toml", "name"]);
         assert_eq!(split_line("run", line), ["", "-p a", "name --full -q -- --full"]);
     }
 

@@ -3,6 +3,7 @@
 mod common;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use common::{OVERRUN, Ran, grind, grind_with, in_project, project};
 
@@ -35,6 +36,37 @@ fn the_users_runners_are_set_aside_and_a_build_with_lines_is_left_alone() {
         &format!("test -qj default --config target.{host}.runner=['env']"),
     );
     assert!(!ran.is(99, &["invalid-write"]).stderr.contains("line numbers"));
+}
+
+#[test]
+fn a_configured_target_rustdoc_and_wrappers_are_used() {
+    let root = project("", &format!("/// ```\n/// ```\npub fn documented() {{}}\n{OVERRUN}"));
+    for (tool, real) in [("doc", "rustdoc"), ("outer", ""), ("inner", "")] {
+        let script = format!("#!/bin/sh\necho \"$*\" >>\"$0.ran\"\nexec {real} \"$@\"\n");
+        fs::write(root.join(tool), script).unwrap();
+        fs::set_permissions(root.join(tool), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    // The flag makes cargo grind a wrapper of the workspace's rustc, and --arenas of every rustc.
+    let configuration = format!(
+        "build = {{ target = '{0}', rustdoc = './doc', rustc-wrapper = './outer', rustflags = '-Cstrip=symbols' }}\n\
+         target.{0}.runner = 'false'",
+        env!("GRIND_HOST")
+    );
+    fs::create_dir(root.join(".cargo")).unwrap();
+    fs::write(root.join(".cargo/config.toml"), configuration).unwrap();
+    let line = "test --arenas --config build.rustc-workspace-wrapper='./inner'";
+    grind_with(line, in_project(&root)).is(99, &["invalid-write"]).says("2 passed");
+    let ran = |tool: &str| fs::read_to_string(root.join(format!("{tool}.ran"))).unwrap();
+    assert!(ran("doc").contains("--test-args") && ran("outer").contains("--crate-name it"));
+    assert!(ran("inner").contains("-Cstrip=none"));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn debug_sections_in_zstd_are_built_again() {
+    let flags = "-Clinker-features=-lld -Clink-self-contained=-linker -Clink-arg=-Wl,--compress-debug-sections=zstd";
+    let ran = with_configuration(&format!("build.rustflags = '{flags}'"), "test --lib");
+    ran.is(99, &["invalid-write"]).says("--> src/lib.rs:1").says("zstd");
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod common;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use common::{Ran, folder, grind, grind_with};
+use common::{OVERRUN, Ran, folder, grind, grind_with, in_project, project};
 
 fn trouble(line: &str) -> Ran {
     grind(&format!("test -p planted --test troubles {line}"))
@@ -48,10 +48,8 @@ fn an_error_between_fork_and_exec_is_kept() {
 
 #[test]
 fn a_child_that_was_not_checked_to_its_end_is_not_clean() {
-    let ran = trouble("-- through_a_shell killed_child");
-    ran.is(98, &[]).says("planted ran outside Valgrind").says("planted was killed");
-    let accepted = "--leak-kinds none --valgrind-arg=--trace-children=yes";
-    trouble(&format!("{accepted} -- through_a_shell killed_child")).is(0, &[]);
+    trouble("killed_child").is(98, &[]).says("planted was killed");
+    trouble("--leak-kinds none killed_child").is(0, &[]);
 }
 
 #[test]
@@ -64,12 +62,61 @@ fn a_terminated_childs_leak_is_found_and_a_scripts_interpreter_is_left_alone() {
 }
 
 #[test]
-fn exec_notices_a_program_of_the_projects_that_ran_unchecked() {
-    grind("run -p planted -- clean").is(0, &[]);
-    let ran = grind_with("exec -- sh -c", |command| {
-        command.arg("env \"$0\" use-after-free; true").arg(common::target().join("debug/planted"));
-    });
-    ran.is(98, &[]).says("planted ran outside Valgrind");
+fn valgrinds_options_for_children_are_obeyed() {
+    trouble("through_a_shell --valgrind-arg=--trace-children=yes").is(99, &["invalid-read"]);
+    for option in ["=no", "-skip=*/plan?ed", "-skip-by-arg=use-after-*"] {
+        trouble(&format!("through_a_shell --valgrind-arg=--trace-children{option}")).is(0, &[]);
+    }
+}
+
+#[test]
+fn a_harness_that_writes_no_results_gets_no_invented_ones() {
+    let source = r#"
+        #![feature(custom_test_frameworks, test)]
+        #![test_runner(without_logfile)]
+        extern crate test;
+        fn without_logfile(tests: &[&test::TestDescAndFn]) {
+            let mut words = Vec::from_iter(std::env::args());
+            words.iter().position(|it| it == "--logfile").map(|at| words.drain(at..at + 2).count());
+            let copy = |it: &&test::TestDescAndFn| {
+                let test::StaticTestFn(body) = it.testfn else { unreachable!() };
+                test::TestDescAndFn { desc: it.desc.clone(), testfn: test::StaticTestFn(body) }
+            };
+            test::test_main(&words, tests.iter().map(copy).collect(), None);
+        }
+        #[test] #[ignore] fn ignored() {}
+        #[test] fn fails() { panic!() }
+        #[test] fn clean() {}"#;
+    let root = project("", &[source, OVERRUN].concat());
+    let run = |line: &str| grind_with(line, |it| in_project(&root)(it.env("RUSTC_BOOTSTRAP", "1")));
+    let ran = run("test --lib");
+    assert_eq!(ran.is(99, &["invalid-write"]).each("findings", "test"), ["overruns"]);
+    assert_eq!(ran.each("tests", "outcome"), ["passed", "failed", "ignored", "passed"]);
+    run("test --lib clean").is(0, &[]).says("writes no results");
+}
+
+#[test]
+fn the_users_logfile_has_each_result_whatever_ran_again() {
+    let file = folder().join("new.txt");
+    let options = format!("-- --logfile {} t00 t01 t02", file.display());
+    common::run_script("abort pool-read clean", &options).is(99, &["invalid-read"]);
+    assert_eq!(fs::read_to_string(file).unwrap(), "failed t00\nok t01\nok t02\n");
+}
+
+#[test]
+fn rustdoc_does_not_take_a_finding_for_the_panic_that_it_expects() {
+    let source = "/// ```should_panic,standalone_crate\n/// let mut it = vec![0u8; 4];\n\
+        /// unsafe { *it.as_mut_ptr().add(4) = 1 };\n/// panic!();\n/// ```\npub fn buggy() {}\n\
+        /// ```should_panic,standalone_crate\n/// panic!();\n/// ```\npub fn sound() {}";
+    let root = project("", source);
+    let runner = format!("target.'cfg(all())'.runner=['{}', 'exec', '--']", common::GRIND);
+    let run = |name: &str| {
+        let mut cargo = testkit::cargo();
+        in_project(&root)(cargo.args(["test", "--doc", name, "--config", &runner]));
+        Ran::new(&cargo.output().unwrap(), "".as_ref())
+    };
+    assert_eq!(run("buggy").says("invalid write of size 1").status, 101);
+    assert_eq!(run("sound").says("1 passed").status, 0);
 }
 
 #[test]

@@ -1,13 +1,22 @@
-//! Generated suites: no bug ends in status 0, and no finding is put on the wrong test.
+//! Generated suites: no bug ends in status 0, and no correct suite fails, and no finding is put on
+//! the wrong test.
 //!
 //! `GRIND_SUITES=N` runs N of each sort in place of three.
 
 mod common;
 
-use common::run_script;
+use std::process::Command;
+
+use common::{Ran, grind_with};
 
 const TESTS: usize = 12;
-const PLACES: [&str; 8] = ["own", "thread", "scoped", "deep", "pool", "late", "fork", "child"];
+/// On which thread a test does its deed, or how it starts the child that does.
+const PLACES: [&str; 12] = [
+    "own", "thread", "scoped", "deep", "pool", "late", "fork", "beside", "child", "shell", "path",
+    "cleared",
+];
+/// Where a copy of the child program is, outside the project and on `PATH`.
+const COPIES: [&str; 3] = ["bin", ".libs", "tests/trybuild"];
 const OTHER_WORDS: [&str; 8] =
     ["clean", "known", "known", "noise", "fail", "crash", "abort", "exit"];
 
@@ -29,17 +38,37 @@ fn check_suites(seeds_from: u64, bugs_in_ten: u8) {
                 _ => random.choice(OTHER_WORDS).unwrap().into(),
             }
         };
-        check(&(0..TESTS).map(&mut word).collect::<Vec<_>>());
+        let words: Vec<_> = (0..TESTS).map(&mut word).collect();
+        let copy = random.choice(COPIES).filter(|_| random.bool());
+        // Three seeds in a row build in each of the three places.
+        let elsewhere = common::target().with_file_name("fixtures-elsewhere");
+        let builds = [
+            String::new(),
+            format!(" --target-dir {}", elsewhere.display()),
+            format!(" --config build.build-dir='{}'", elsewhere.join("build").display()),
+        ];
+        check(&words, &builds[seed as usize % builds.len()], copy);
     }
 }
 
-fn check(words: &[String]) {
+fn run(words: &[String], build: &str, copy: Option<&str>) -> Ran {
     let has_known = words.iter().any(|it| it == "known");
-    let ran = run_script(
-        &words.join(" "),
-        if has_known { "--suppressions planted/known.supp" } else { "" },
-    );
-    let context = format!("SCRIPT='{}'\n{}", words.join(" "), ran.stderr);
+    let rules = if has_known { " --suppressions planted/known.supp" } else { "" };
+    let outside = tempfile::tempdir().unwrap();
+    grind_with(&format!("test -p planted --test scripted{build}{rules}"), |command| {
+        command.env("SCRIPT", words.join(" "));
+        let Some(folder) = copy.map(|it| outside.path().join(it)) else { return };
+        std::fs::create_dir_all(&folder).unwrap();
+        let mut install = Command::new("cp");
+        testkit::succeed(install.arg(common::planted()).arg(&folder));
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        command.env("CHILD", folder.join("planted")).env("PATH", path);
+    })
+}
+
+fn check(words: &[String], build: &str, copy: Option<&str>) {
+    let ran = run(words, build, copy);
+    let context = format!("SCRIPT='{}'{build}, copy in {copy:?}\n{}", words.join(" "), ran.stderr);
     let findings = ran.json["findings"].as_array().unwrap();
     let is_one_of = |word: &str, ends: &[&str]| ends.iter().any(|it| word.ends_with(it));
 
@@ -82,6 +111,12 @@ fn check(words: &[String]) {
         0
     };
     assert_eq!((ran.status, &ran.json["complete"]), (status, &true.into()), "{context}");
+}
+
+#[test]
+fn correct_suites() {
+    let words = PLACES.map(|place| format!("{}-clean", place.replace("late", "own")));
+    check(&words, "", Some("bin"));
 }
 
 #[test]

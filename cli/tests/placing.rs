@@ -6,13 +6,15 @@ use common::{grind, grind_with, in_project, project, run_script};
 use serde_json::Value;
 
 #[test]
-fn the_first_run_places_leaks_and_equal_errors_and_shows_each_cause_once() {
+fn leaks_and_equal_errors_are_placed_with_no_test_run_alone_and_each_cause_is_shown_once() {
     let ran = run_script("read read thread-read leak leak scoped-leak clean", "");
     assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t03", "t04", "t05"]);
     ran.says("in 3 tests: t00, t01, t02").says("312 bytes in all").says("6 findings with 2 causes");
     ran.says("the repeats may have touched other objects");
     assert_eq!(ran.stderr.matches("error[").count(), 2, "{}", ran.stderr);
-    assert!(!ran.stderr.contains(" again, ") && !ran.stderr.contains("grind_"), "{}", ran.stderr);
+    assert!(!ran.stderr.contains("alone") && !ran.stderr.contains("grind_"), "{}", ran.stderr);
+    let errors = run_script("read read thread-read", "");
+    assert!(!errors.stderr.contains(" again, "), "{}", errors.stderr);
 }
 
 #[test]
@@ -42,10 +44,40 @@ fn a_childs_repeated_error_is_not_cancelled_by_its_parents_leak_searches() {
 
 #[test]
 fn a_leak_is_not_put_on_a_test_that_kept_the_block_reachable() {
-    assert_eq!(
-        run_script("keep lose", "").is(99, &["leak-definitely-lost"]).each("findings", "test"),
-        [""]
-    );
+    // The searches of a first run are few, so the later pair has none between its tests.
+    let late = "clean clean clean clean clean clean clean leak keep lose clean";
+    for (script, options, tests) in [
+        ("keep lose", "", &[""][..]),
+        (late, "", &["t07", ""]),
+        (late, "--rerun-budget 0", &["t07", ""]),
+    ] {
+        let ran = run_script(script, options);
+        assert_eq!((ran.status, &ran.each("findings", "test")[..]), (99, tests), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_program_that_a_shell_starts_late_is_not_put_on_the_test_that_was_running() {
+    let ran = run_script("orphan-read adopt clean", "");
+    assert_ne!(ran.is(99, &["invalid-read"]).each("findings", "test"), ["t01"]);
+}
+
+#[test]
+fn a_long_suite_with_errors_moves_to_fresh_processes_and_runs_each_test_once() {
+    let body = r#"fn run(number: usize) {
+        use std::io::Write;
+        let mut log = std::fs::File::options().append(true).create(true).open("ran").unwrap();
+        log.write_all(format!("{}\n", std::process::id()).as_bytes()).unwrap();
+        if number % 500 == 499 { unsafe { *vec![0u8; 4].as_mut_ptr().add(4) = 1 } }
+    }"#;
+    let tests = (0..1600).map(|it| format!("#[test] fn t{it:04}() {{ run({it}) }}\n"));
+    let root = project("", &String::from_iter([body.into()].into_iter().chain(tests)));
+    let rule = common::fixtures().join("planted/known.supp");
+    let ran = grind_with("test --lib -q --suppressions", |it| in_project(&root)(it.arg(rule)));
+    assert_eq!(ran.says("1600 passed").each("findings", "test"), ["t0499", "t0999", "t1499"]);
+    let log = std::fs::read_to_string(root.join("ran")).unwrap();
+    let lines = Vec::from_iter(log.lines());
+    assert_eq!(Vec::from_iter(lines.chunk_by(|a, b| a == b).map(<[_]>::len)), [1000, 600]);
 }
 
 #[test]
@@ -94,8 +126,7 @@ fn origins_from_a_second_run_are_those_of_a_first_run_with_origins() {
     for skipped in ["libcs", "own"] {
         let stacks = |option: &str| {
             let line = format!("test --lib -j2 --leak-kinds none{option} -- --skip {skipped}");
-            // The system's own libc is the one that has a debug file.
-            let ran = grind_with(&line, |it| in_project(&root)(it.env_remove("LD_LIBRARY_PATH")));
+            let ran = grind_with(&line, in_project(&root));
             let finding = &ran.is(99, &["uninit-condition"]).json["findings"][0];
             [&finding["stack"], &finding["related"][0]["stack"]].map(|stack| {
                 let place = |it: &Value| format!("{} {}", it["function"], it["line"]);

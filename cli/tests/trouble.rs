@@ -3,6 +3,7 @@
 mod common;
 
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -91,6 +92,38 @@ fn settings_and_generated_suppressions_in_a_path_with_spaces() {
     test().is(0, &[]);
     supp(&["check", "--against", "target/grind/last.json"]).is(0, &[]).says("1 rules, 0 warnings");
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
+}
+
+#[test]
+fn an_accepted_leak_hides_no_new_one_through_the_same_wrappers() {
+    let source = r#"
+        #[inline(never)] fn raw(size: usize) { std::hint::black_box(vec![1u8; size].leak()); }
+        #[inline(never)] fn counted(depth: u8) { if depth == 0 { raw(9) } else { counted(depth - 1) } }
+        fn depth() -> u8 { std::env::var("DEPTH").unwrap().parse().unwrap() }
+        fn open_config() { counted(depth()) }
+        fn open_cursor() { counted(depth()) }
+        #[test] fn old() { open_config() }
+        #[test] fn new() { open_cursor() }"#;
+    let root = project("", source);
+    let run =
+        |line: &str, depth: &str| grind_with(line, |it| in_project(&root)(it.env("DEPTH", depth)));
+    run("test --lib old", "2").is(99, &["leak-definitely-lost"]);
+    let mut generate = common::command();
+    in_project(&root)(generate.args(["supp", "generate", "--output", "old.supp"]));
+    testkit::succeed(&mut generate);
+    let ran = run("test --lib --suppressions old.supp", "5");
+    assert_eq!(ran.is(99, &["leak-definitely-lost"]).each("findings", "test"), ["new"]);
+}
+
+#[test]
+fn a_temporary_folder_may_have_a_long_name_that_is_not_utf_8() {
+    let name = [&b"caf\xe9 "[..], &[b'x'; 150]].concat();
+    let temporary = folder().join(std::ffi::OsStr::from_bytes(&name));
+    fs::create_dir(&temporary).unwrap();
+    let ran = grind_with("test -p planted --test troubles through_a_shell", |it| {
+        _ = it.env("TMPDIR", &temporary)
+    });
+    ran.is(99, &["invalid-read"]);
 }
 
 #[test]

@@ -45,7 +45,9 @@ fn a_leak_that_only_the_summary_counts_is_not_clean() {
 
 #[test]
 fn open_descriptors_are_errors_only_if_the_summary_counts_them() {
-    let program = compile("#include <unistd.h>\nint main(void) { dup(2); }");
+    let program = compile(
+        "#include <stdlib.h>\n#include <unistd.h>\nint main(void) { free(malloc(1)); dup(2); }",
+    );
     let report = read(&valgrind(&["--track-fds=all"], &program)[..], &[]);
     assert!(report.complete, "{report:#?}");
     assert_eq!(Some(report.findings.iter().map(|it| it.count).sum()), report.summary_count);
@@ -73,9 +75,76 @@ fn valgrinds_reason_is_given_whole_and_with_a_remedy() {
     let cut = read(&b"valgrind: the 'impossible' happened:\n"[..], &[]);
     assert!(cut.problems[0].contains("happened\"."));
     assert!(!read(&b"### unhandled dwarf2 abbrev form code 0x25\n"[..], &[]).complete);
+}
+
+#[test]
+fn a_system_call_that_valgrind_lacks_is_named() {
+    for (call, name) in
+        [("amd64-linux syscall: 317", "seccomp"), ("arm64-linux syscall: 434", "pidfd_open")]
+    {
+        let note = of_text(&format!("--7-- WARNING: unhandled {call}\n")).notes.concat();
+        assert!(
+            note.contains(call) && note.contains(&format!("the system call {name},")),
+            "{note}"
+        );
+    }
     assert!(
-        of_text("--7-- WARNING: unhandled amd64-linux syscall: 434\n").notes[0].contains("434")
+        of_text("--7-- WARNING: unhandled amd64-linux syscall: 987\n").notes[0]
+            .contains("a system call")
     );
+    assert!(of_text("--7--    Compression type is unsupported\n").notes[0].contains("zstd"));
+}
+
+#[test]
+fn a_log_must_show_that_its_program_ran() {
+    let clean = valgrind(&[], &compile("#include <stdlib.h>\nint main(void) { free(malloc(1)); }"));
+    assert!(read(&clean[..], &[]).complete);
+    let problems = |rest: &[u8]| read(&[&clean[..], rest].concat()[..], &[]).problems.concat();
+
+    let program = compile("int main(void) {}");
+    assert!(problems(&valgrind(&[], &program)).contains("saw no allocation"));
+    assert!(problems(&valgrind(&[], &program.with_file_name("missing"))).contains("No such file"));
+    assert!(problems(&valgrind(&["--no-such-option"], &program)).contains("--no-such-option"));
+    for (line, words) in [
+        ("./t: error while loading shared libraries: libvm.so: cannot open", "libvm.so"),
+        ("==9==ASan runtime does not come first in initial library list", "before it had run"),
+        ("--9:0:libcfile Valgrind: FATAL: Private file creation failed.", "ulimit -n"),
+    ] {
+        assert!(problems(format!("{line}\n").as_bytes()).contains(words), "{line}");
+    }
+}
+
+#[test]
+fn a_sanitizer_that_doubts_its_own_results_is_not_clean() {
+    let is_complete = |line: &str| {
+        let log = format!(
+            "========= COMPUTE-SANITIZER\n========= {line}\n========= ERROR SUMMARY: 0 errors\n"
+        );
+        read(log.as_bytes(), &[]).complete
+    };
+    assert!(!is_complete("Warning: too many barriers. Results might be incorrect."));
+    assert!(is_complete("Warning: this option is deprecated"));
+}
+
+#[test]
+fn a_comment_in_xml_is_passed_over() {
+    let program = compile(
+        "#include <stdlib.h>\nint main(void) { char *it = malloc(1); it[1] = 0; free(it); }",
+    );
+    let log = String::from_utf8(valgrind(&XML, &program)).unwrap();
+    let edited = log
+        .replace("</stack>", "<!--\n<frame><fn>old</fn></frame>\n  -->\n</stack>")
+        .replace("<kind>", "<!-- <what> --><kind>");
+    assert_eq!(read(edited.as_bytes(), &[]), read(log.as_bytes(), &[]));
+}
+
+#[test]
+fn a_size_of_zero_is_one_kind_whichever_realloc_was_called() {
+    for function in ["realloc", "reallocarray"] {
+        let report =
+            of_text(&format!("==7== {function}() with size 0\n==7==    at 0x1: main (a.c:1)\n"));
+        assert_eq!(kinds(&report), ["realloc-size-zero"]);
+    }
 }
 
 #[test]

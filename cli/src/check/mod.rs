@@ -65,29 +65,11 @@ pub use workers::Workers;
 /// How to start a program.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invocation {
-    #[serde(with = "any_path")]
     pub program: PathBuf,
     pub arguments: Vec<OsString>,
     /// All of it.
     pub environment: Vec<(OsString, OsString)>,
-    #[serde(with = "any_path")]
     pub folder: PathBuf,
-}
-
-/// Serde refuses a path that is not UTF-8, but takes the same bytes as an `OsString`.
-mod any_path {
-    use std::ffi::OsString;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(to)
-    }
-
-    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(from).map(Into::into)
-    }
 }
 
 impl Invocation {

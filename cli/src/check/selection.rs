@@ -39,7 +39,7 @@ impl<'a> Selection<'a> {
         let others = Vec::from_iter(all.iter().filter(|it| !wanted.contains(it.as_str())));
         let (mut prefixes, mut rest) = (Vec::new(), waiting);
         while let [first, ..] = rest
-            && waiting.len() - rest.len() < BATCH / 2
+            && waiting.len() - rest.len() < BATCH * 3 / 4
         {
             let covered = |prefix: &str| rest.partition_point(|it| it.starts_with(prefix));
             let ends = first.char_indices().map(|(at, it)| at + it.len_utf8());

@@ -163,9 +163,11 @@ pub fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
 /// Whether two findings, from two passes of one build, are the same.
 pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
     let field = |it: &Finding| it.holder.clone().map(|it| (it.object, it.part, it.offset));
-    a.kind == b.kind
-        && field(a) == field(b)
-        && code(a).take(COMPARED_FRAMES).eq(code(b).take(COMPARED_FRAMES))
+    a.kind == b.kind && field(a) == field(b) && has_same_code(a, b)
+}
+
+fn has_same_code(a: &Finding, b: &Finding) -> bool {
+    code(a).take(COMPARED_FRAMES).eq(code(b).take(COMPARED_FRAMES))
 }
 
 struct Question {
@@ -353,7 +355,7 @@ impl Placing {
                 continue;
             };
             // A block that was indirectly lost may be definitely lost when other tests are left out.
-            let is_it = |it: &Finding| code(it).eq(code(&sighting.finding));
+            let is_it = |it: &Finding| has_same_code(it, &sighting.finding);
             let leaks = self.allocated.entry(test).or_default();
             for finding in Vec::from_iter(leaks.extract_if(.., |it| is_it(it))) {
                 match sighting.test() {

@@ -19,6 +19,14 @@ pub fn target() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("fixtures")
 }
 
+/// Builds the fixtures' program, in a folder that no other test builds in with other options.
+pub fn planted() -> PathBuf {
+    let (mut cargo, folder) = (testkit::cargo(), target().with_file_name("fixtures-elsewhere"));
+    cargo.current_dir(fixtures()).args(["build", "-q", "-p", "planted", "--target-dir"]);
+    testkit::succeed(cargo.arg(&folder));
+    folder.join("debug/planted")
+}
+
 /// `cargo grind`, in the fixtures' workspace.
 pub fn command() -> Command {
     let mut command = Command::new(GRIND);

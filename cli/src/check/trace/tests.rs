@@ -101,5 +101,17 @@ fn after_a_crash_only_the_leaks_of_tests_that_ended_count() {
         leak("grind_digit_1"),
         leak("grind_digit_2"),
     ];
-    assert_eq!(read(&log, &[]), [(Source::OwnThread(0), 1)]);
+    assert_eq!(read(&log, &[]), [(Source::AllocatedBy(0), 1)]);
+}
+
+#[test]
+fn a_leak_is_a_tests_own_only_if_it_was_lost_before_the_next_test() {
+    let leak = record(0, LEAK, 1, &["grind_digit_1", "grind_own_thread"]);
+    let (clean, sample) =
+        (test("", 0, 0), [&mark("T sample", 1)[..], &leak, &mark("T searched", 1)].concat());
+    let source = |log: &[&String]| read(&Vec::from_iter(log.iter().copied().cloned()), &[])[0].0;
+    assert_eq!(source(&[&clean, &leak]), Source::OwnThread(0));
+    assert_eq!(source(&[&clean, &sample, &test("", 1, 0), &leak]), Source::OwnThread(0));
+    assert_eq!(source(&[&clean, &clean, &sample, &leak]), Source::AllocatedBy(0));
+    assert_eq!(source(&[&clean, &clean, &leak]), Source::AllocatedBy(0));
 }

@@ -96,6 +96,17 @@ fn a_stack_that_is_cut_again_is_placed_by_searches() {
 }
 
 #[test]
+fn a_leak_stays_on_the_test_that_allocated_it_only_if_that_test_lost_it() {
+    let first = ALL.map(|test| leak(test as u64, AllocatedBy(test), None)).into();
+    let (asked, tests) = place(first, |rerun| {
+        let again = vec![leak(0, AllocatedBy(0), None), leak(1, OwnThread(1), None)];
+        Some(if rerun.purpose == Purpose::Losers { again } else { Vec::new() })
+    });
+    assert_eq!(asked, [(Purpose::Losers, ALL.into()), (Purpose::Alone, vec![0])]);
+    assert_eq!(tests, [Some(1), None, None]);
+}
+
+#[test]
 fn past_the_budget_a_finding_is_kept_with_no_test() {
     let mut hidden = error(0, Count { during: 1, is_own: false }, 1);
     hidden.finding = repeated_error(1);
