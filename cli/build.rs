@@ -75,6 +75,8 @@ fn compile(output: &str, sources: &[&str], flags: &[&str]) {
     let include = env::var_os("DEP_GRINDMARK_SHIM_INCLUDE").expect("grindmark gives its header");
     let mut compiler = cc::Build::new().opt_level(2).debug(false).get_compiler().to_command();
     compiler.args(["-shared", "-fPIC", "-fasynchronous-unwind-tables", "-I"]).arg(include);
+    // Lazy binding needs more stack than a small thread has to spare.
+    compiler.arg("-Wl,-z,now");
     compiler.args(sources.iter().map(|name| format!("hook/{name}.c")));
     compiler.args(flags).arg("-o").arg(&output);
     let status = compiler.status().expect("cargo grind needs a C compiler to build");

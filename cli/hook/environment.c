@@ -30,7 +30,8 @@ size_t count_words(char *const words[]) {
 }
 
 static int is_for_launch(const char *variable) {
-    return is_named(variable, "GRIND_LAUNCH") || is_named(variable, "GRIND_LOGS") || is_named(variable, "GRIND_ADDED");
+    return is_named(variable, "GRIND_LAUNCH") || is_named(variable, "GRIND_LOGS") || is_named(variable, "GRIND_ADDED") ||
+           is_named(variable, "GRIND_HIDDEN");
 }
 
 static int loads_hook(const char *variable) {
@@ -59,6 +60,7 @@ void take_over_environment(void) {
     char **kept = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), **next = kept;
     if (kept == MAP_FAILED) return;
     for (char **variable = environ; *variable; variable++) {
+        if (is_named(*variable, "GRIND_HIDDEN")) *next++ = strchr(*variable, '=') + 1;
         /* Go reads the old list, and must not pass these on. So they get another name there. */
         if (is_for_launch(*variable)) **variable = '_';
         else if (!added || !loads_hook(*variable)) *next++ = *variable;
@@ -112,8 +114,15 @@ int with_environment(const struct answer *answer, char *const variables[], const
         *next++ = joined(new_preload, "LD_PRELOAD=", preload ? preload : "");
         if (!find_hook(preload)) strcat(strcat(new_preload, ":"), hook_path);
     }
-    for (; variables && *variables; variables++)
-        if (!is_for_launch(*variables) && !(is_adding && loads_hook(*variables))) *next++ = *variables;
+    /* Valgrind does not start if it can't write in TMPDIR. */
+    const char *temporary = value_in(variables, "TMPDIR");
+    int hides_temporary = answer->route == CHECK && temporary && access(temporary, W_OK | X_OK);
+    char hidden[32 + (hides_temporary ? strlen(temporary) : 0)];
+    if (hides_temporary) *next++ = joined(hidden, "GRIND_HIDDEN=TMPDIR=", temporary);
+    for (; variables && *variables; variables++) {
+        int is_replaced = (is_adding && loads_hook(*variables)) || (hides_temporary && is_named(*variables, "TMPDIR"));
+        if (!is_for_launch(*variables) && !is_replaced) *next++ = *variables;
+    }
     *next = NULL;
     return take(list, context);
 }

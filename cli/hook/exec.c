@@ -3,6 +3,8 @@
 
 #include <stdarg.h>
 
+#define OWN_DESCRIPTORS "/proc/self/fd/"
+
 REAL(execve)
 
 struct attempt {
@@ -30,6 +32,9 @@ static int follow_answer(const struct answer *answer, void *context) {
         memcpy(command, answer->command, ours * sizeof *command);
         for (size_t at = 1; at < theirs; at++) command[ours++] = words[at];
         command[ours] = NULL;
+        /* Valgrind opens the program after the exec, so a file with no name must stay open. */
+        if (!strncmp(attempt.start.path, OWN_DESCRIPTORS, strlen(OWN_DESCRIPTORS)))
+            fcntl(atoi(attempt.start.path + strlen(OWN_DESCRIPTORS)), F_SETFD, 0);
         attempt.start.path = command[0], attempt.start.words = command;
     }
     return with_environment(answer, attempt.start.variables, theirs ? words[0] : "", call_starter, &attempt);
@@ -47,13 +52,30 @@ static int is_build_script(const struct start *start) {
     return may_run_build_scripts && value_in(start->variables, BUILD_SCRIPTS_VARIABLE);
 }
 
+/* The bytes that the kernel needs for `words`, or more than it allows if one of them is too long. */
+static size_t size_in_kernel(char *const words[]) {
+    size_t total = 0, longest = 32 * (size_t)getpagesize();
+    for (; words && *words; words++) {
+        if (strlen(*words) >= longest) return SIZE_MAX / 2;
+        total += strlen(*words) + 1 + sizeof *words;
+    }
+    return total;
+}
+
 /* `resolved` is the program's real path, or NULL if it has none that can be run. Returns an error number. */
-int start_program(const struct start *start, const char *resolved) {
+int start_program(const struct start *given, const char *resolved) {
     long process;
+    struct start copy = *given, *start = &copy;
+    if (resolved && request(RUNNING_ON_VALGRIND, 0, 0, 0)) {
+        /* Valgrind can't undo an exec that the kernel refuses. */
+        if (size_in_kernel(start->words) + size_in_kernel(start->variables) > (size_t)sysconf(_SC_ARG_MAX)) return E2BIG;
+        /* The kernel would take this for Valgrind's own executable. */
+        if (!strncmp(start->path, "/proc/", 6) && ends_with(start->path, strlen(start->path), "/exe")) start->path = resolved;
+    }
     /* A cargo-grind that runs inside this one has set GRIND_LAUNCH, and checks that program itself. */
     if (!resolved || !attach() || value_in(start->variables, "GRIND_LAUNCH")) return start->starter(start, &process);
-    if (is_build_script(start)) return follow_answer(&(struct answer){.route = LEAVE}, (void *)start);
-    return ask_about_program(start, resolved, follow_answer, (void *)start);
+    if (is_build_script(start)) return follow_answer(&(struct answer){.route = LEAVE}, start);
+    return ask_about_program(start, resolved, follow_answer, start);
 }
 
 /* Under Valgrind, a log ends without a word at an exec, as it does when its process is killed. */
@@ -73,7 +95,7 @@ static int restart_if_checked(const struct answer *answer, void *start) {
 /* This catches a project program that was started in a way that the hook does not see: by the kernel
  * as a script's interpreter, by a static program, or by a raw system call. */
 void restart_if_project_program(char **words) {
-    ask_about_self(words, restart_if_checked, &(struct start){"exec", NULL, words, environ, replace_process, NULL});
+    ask_about_self(words, restart_if_checked, &(struct start){"exec", "", words, environ, replace_process, NULL});
 }
 
 /* The real path of the file at `path`, or NULL with errno set if it can't be run. A file with no name,
@@ -154,7 +176,7 @@ WITH_LISTED_WORDS(execle, execve(file, words, va_arg(rest, char **)))
 /* Writes the path by which /proc gives what `descriptor` is open on. */
 char *path_of_descriptor(char path[DESCRIPTOR_PATH], int descriptor) {
     char digits[DECIMAL_DIGITS];
-    return strcat(strcpy(path, "/proc/self/fd/"), decimal(digits, descriptor));
+    return strcat(strcpy(path, OWN_DESCRIPTORS), decimal(digits, descriptor));
 }
 
 INTERPOSED int execveat(int folder, const char *name, char *const words[], char *const variables[], int flags) {

@@ -2,7 +2,6 @@
 #include "hook.h"
 
 #include <dirent.h>
-#include <pthread.h>
 #include <signal.h>
 
 /* glibc has had this since 2.32. Without it, any process is taken to have threads. */
@@ -26,13 +25,44 @@ static void say_forking(void) {
     say("forking %llu", fork_key);
 }
 
+/* The stacks of the latest threads. They are written atomically, so that Helgrind and DRD see no race. */
+enum { MOST_STACKS = 256 };
+static struct { uintptr_t inverted_start; size_t size; } stacks[MOST_STACKS];
+
+/* A new thread calls this itself, as its creator can't know that it is still alive. */
+void remember_own_stack(void) {
+    static unsigned count;
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes)) return;
+    unsigned at = __atomic_fetch_add(&count, 1, __ATOMIC_SEQ_CST) % MOST_STACKS;
+    void *start;
+    size_t size;
+    pthread_attr_getstack(&attributes, &start, &size);
+    /* A stack from malloc must still be found if it leaks. */
+    __atomic_exchange_n(&stacks[at].inverted_start, ~(uintptr_t)start, __ATOMIC_SEQ_CST);
+    __atomic_exchange_n(&stacks[at].size, size, __ATOMIC_SEQ_CST);
+    pthread_attr_destroy(&attributes);
+}
+
+/* `code` is IGNORE_RANGE or CHECK_RANGE. A leak search does not look in an ignored range. */
+static void set_other_stacks(uintptr_t code) {
+    for (unsigned at = 0; at < MOST_STACKS && stacks[at].size; at++) {
+        uintptr_t start = ~stacks[at].inverted_start;
+        if ((uintptr_t)&start - start >= stacks[at].size) request(code, start, stacks[at].size, 0);
+    }
+}
+
 /* The parent's other threads do not exist in the child, so what their registers pointed at seems lost.
+ * So does what their stacks point at, once a new thread reuses one.
  * A harness's frames tell the blocks from before the fork. Any other process searches once now, and
  * what that finds is no leak of its own. */
 static void say_forked(void) {
     int has_frames = map_forked_frames();
     say("forked %llu %u %u %d", fork_key, count_errors(), leaks_counted, has_frames);
-    if (had_threads && !has_frames) search_for_leaks("inherited", ALL_LEAKS);
+    if (!had_threads || has_frames) return;
+    set_other_stacks(IGNORE_RANGE);
+    search_for_leaks("inherited", ALL_LEAKS);
+    set_other_stacks(CHECK_RANGE);
 }
 
 /* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */

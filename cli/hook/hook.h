@@ -15,6 +15,7 @@
  * |                  | Its value is the parent's own assignment to LD_PRELOAD, if it made one |
  * | GRIND_LAUNCH     | set from our start of Valgrind until the hook starts under it. Its value is the
  * |                  | program's argv[0], or empty to keep Valgrind's |
+ * | GRIND_HIDDEN     | with GRIND_LAUNCH: an assignment that the program is to see, and Valgrind is not |
  * | GRIND_LOGS       | with GRIND_LAUNCH: the folder of this pass's logs, if the tool writes XML |
  * | GRIND_HARNESS    | only for libtest: "+", then "h" to check that Memcheck sees the heap, "s" to
  * |                  | search for leaks after each test, "t" to sample them from time to time, "e" to
@@ -28,6 +29,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,6 +58,8 @@ enum {
     MAP_IP_TO_SRCLOC = 0x1701,
     DO_LEAK_CHECK = 0x4d430006,
     GET_VBITS = 0x4d430008,
+    CHECK_RANGE = 0x4d43000d,
+    IGNORE_RANGE = 0x4d43000e,
 };
 
 static inline uintptr_t request(uintptr_t code, uintptr_t a, uintptr_t b, uintptr_t c) {
@@ -171,6 +175,7 @@ int map_forked_frames(void);
 
 /* forks.c */
 void start_forks(void);
+void remember_own_stack(void);
 void name_children(int folder);
 
 /* overflow.c. It is shown each write to standard error. */

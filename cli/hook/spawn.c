@@ -56,7 +56,7 @@ static void go_to(char into[PATH_MAX], const char *path) {
 /* Finds the file that the child will run, which is relative to the folder that its file actions leave
  * it in. libc has no call that reads those, so this has their layout from glibc's spawn_int.h. */
 static const char *resolve(const char *path, const posix_spawn_file_actions_t *actions, char resolved[PATH_MAX]) {
-    char from_here[PATH_MAX] = "";
+    *resolved = 0;
 #ifdef __GLIBC__
     enum { CHDIR = 3, FCHDIR = 4 };
     const struct {
@@ -68,12 +68,14 @@ static const char *resolve(const char *path, const posix_spawn_file_actions_t *a
         };
     } *action = actions ? (void *)actions->__actions : NULL;
     for (int at = 0; actions && at < actions->__used; at++) {
-        if (action[at].kind == CHDIR) go_to(from_here, action[at].folder);
-        if (action[at].kind == FCHDIR) path_of_descriptor(from_here, action[at].descriptor);
+        if (action[at].kind == CHDIR) go_to(resolved, action[at].folder);
+        if (action[at].kind == FCHDIR) path_of_descriptor(resolved, action[at].descriptor);
     }
 #endif
-    go_to(from_here, path);
-    return real_program(from_here, resolved);
+    go_to(resolved, path);
+    /* A second buffer of PATH_MAX bytes would not fit on a small thread's stack. */
+    char from_here[strlen(resolved) + 1];
+    return real_program(strcpy(from_here, resolved), resolved);
 }
 
 static int spawn_at(const char *path, struct spawn *spawn, const char *resolved) {

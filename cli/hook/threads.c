@@ -5,8 +5,6 @@
 #include "hook.h"
 #include "thread_start.h"
 
-#include <pthread.h>
-
 /* Counters are read and written atomically, so that Helgrind and DRD see no race in the hook. */
 #define ADD(counter, amount) __atomic_add_fetch(&(counter), amount, __ATOMIC_SEQ_CST)
 #define HELPERS_OF(test) helpers_by_test[(test) % 65536]
@@ -72,8 +70,16 @@ static void *begin_thread(void *boxed) {
     return run_under_frames(&start);
 }
 
+/* The tail call keeps this function out of the thread's stacks. */
+static void *begin_plain_thread(void *boxed) {
+    void *(*body)(void *) = ((struct thread_start *)boxed)->body, *argument = ((struct thread_start *)boxed)->argument;
+    free(boxed);
+    remember_own_stack();
+    return body(argument);
+}
+
 INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *how, void *(*body)(void *), void *argument) {
-    if (!harness_thread) return find_pthread_create()(thread, how, body, argument);
+    if (!*logs) return find_pthread_create()(thread, how, body, argument);
 
     struct thread_start *start = malloc(sizeof *start);
     if (!start) return EAGAIN;
@@ -81,7 +87,7 @@ INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *how, void
     unsigned test = is_own ? running_test : own_test;
     *start = (struct thread_start){body, argument, test, is_own};
     count_helper(test, !is_own);
-    int error = find_pthread_create()(thread, how, begin_thread, start);
+    int error = find_pthread_create()(thread, how, harness_thread ? begin_thread : begin_plain_thread, start);
     if (error) {
         count_helper(test, -!is_own);
         free(start);

@@ -72,8 +72,18 @@ const READ: &[&str] = &["invalid-read"];
 #[test]
 fn each_way_to_start_a_program_is_followed() {
     let workshop = Workshop::with(&["stale", "starts"]);
-    for way in ["system", "popen", "execl", "vfork", "fexecve", "spawnp", "spawn-elsewhere", "raw"]
-    {
+    for way in [
+        "system",
+        "popen",
+        "execl",
+        "vfork",
+        "fexecve",
+        "spawnp",
+        "spawn-elsewhere",
+        "raw",
+        "nameless",
+        "small-stack",
+    ] {
         let ran = workshop.exec(&format!("-- ./starts {way}"));
         let name = if way == "system" || way == "popen" { "./stale\n" } else { "chosen-name\n" };
         assert_eq!(
@@ -99,6 +109,46 @@ fn system_tools_start_the_projects_programs_and_have_no_findings_of_their_own() 
     workshop.exec("-- ./suite").is(0, &[]);
     workshop.exec("-- ./suite bug").is(99, READ);
     workshop.exec_shell("", "(./stale bug &) ; sleep 0.2").is(99, READ);
+
+    // `sort` leaks, and takes the place of the shell.
+    workshop.script("ends-in-sort", "#!/bin/sh\n./stale\nexec sort /dev/null\n");
+    workshop.exec("-- ./ends-in-sort").is(0, &[]);
+}
+
+#[test]
+fn a_job_that_a_test_leaves_in_the_background_is_followed() {
+    let workshop = Workshop::with(&["stale"]);
+    let line = format!("(sleep 3; {}/stale bug) &", workshop.folder().display());
+    let test = format!(
+        r#"#[test] fn leaves() {{ std::process::Command::new("sh").args(["-c", {line:?}]).status().unwrap(); }}"#
+    );
+    grind_with("test --lib", in_project(&project("", &test))).is(99, READ);
+}
+
+#[test]
+fn a_skipped_program_can_run_itself_again() {
+    let workshop = Workshop::new();
+    let source = r#"int main(int count) { if (count > 1) return puts("again"), 0;
+        if (!fork()) execl("/proc/self/exe", "name", "skip", (char *)0); wait(0); }"#;
+    workshop.script("again.c", source);
+    workshop.shell("cc -g -w again.c -o again");
+    let ran = workshop.exec("--valgrind-arg=--trace-children-skip-by-arg=skip -- ./again");
+    assert_eq!(ran.is(0, &[]).stdout, "again\n");
+}
+
+#[test]
+fn an_installed_copy_of_the_projects_program_is_checked() {
+    let workshop = Workshop::new();
+    workshop.shell("touch ../tools/pyvenv.cfg; cc -w -g -gz stale.c -o ../tools/bin/compressed");
+    workshop.exec_shell("", "compressed bug").is(99, READ);
+
+    // With no debug information, only its bytes show where it is from.
+    workshop.script("Cargo.toml", "[workspace]\n");
+    workshop.shell("mkdir -p target/release; cc -w -s stale.c -o target/release/stale; cp target/release/stale ../tools/bin");
+    let ran = grind_with("exec -- sh -c", |command| {
+        workshop.enter(command).env_remove("CARGO_TARGET_DIR").arg("stale bug; true");
+    });
+    ran.is(99, READ);
 }
 
 #[test]
@@ -128,7 +178,7 @@ fn a_child_sees_the_environment_that_its_parent_gave_it() {
         "extern char **environ; int main() { while (*environ) puts(*environ++); }",
     );
     workshop.shell("cc -g -w prints.c -o prints");
-    let line = "env -i a-b=1 /usr/bin/env; env -i LD_PRELOAD=libm.so.6 /usr/bin/env; env -i a-b=2 ./prints";
+    let line = "env -i a-b=1 /usr/bin/env; env -i LD_PRELOAD=libm.so.6 /usr/bin/env; env -i TMPDIR=/missing a-b=2 ./prints | sort";
     assert_eq!(workshop.exec_shell("", line).is(0, &[]).stdout, workshop.shell(line));
 }
 
@@ -137,8 +187,9 @@ fn a_spawn_fails_as_it_does_natively() {
     let workshop = Workshop::with(&["spawn_errors"]);
     workshop.script("no-interpreter", "#!/missing\n");
     workshop.script("no-format", "text\n");
+    workshop.script("crlf", "#!/bin/sh\r\n");
     let native = workshop.shell("./spawn_errors");
-    assert_eq!(native.matches("no child").count(), 8, "{native}");
+    assert_eq!(native.matches("no child").count(), 10, "{native}");
     assert_eq!(workshop.exec("-- ./spawn_errors").is(0, &[]).stdout, native);
 }
 
@@ -151,6 +202,7 @@ fn a_library_of_the_projects_must_not_run_outside_valgrind() {
     workshop.exec_shell("--check-program tool", "tool ./libstale.so").is(99, READ);
     workshop.exec("-- env tool ./libstale.so").is(99, READ);
     workshop.exec_shell("", "tool libm.so.6").is(0, &[]);
+    workshop.exec_shell("--check-program sort", "sort /dev/null").is(0, &[]);
 }
 
 #[test]
@@ -175,7 +227,6 @@ fn a_program_that_the_loader_or_valgrind_gives_up_on_is_not_clean() {
         .exec_shell("", "./needs")
         .is(98, &[])
         .says("needs ended before its own code had begun");
-    workshop.exec_shell("", "TMPDIR=/missing ./stale").is(98, &[]).says("stale ended before");
 }
 
 #[test]

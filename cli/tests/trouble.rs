@@ -73,7 +73,7 @@ fn settings_and_generated_suppressions_in_a_path_with_spaces() {
         in_project(&root)(&mut command);
         Ran::new(&command.arg("supp").args(words).output().unwrap(), "".as_ref())
     };
-    supp(&["generate", "--output", "my rules.supp"]).is(0, &[]).says("added 1 rules");
+    supp(&["generate", "--output", "my rules.supp"]).is(0, &[]).says("added 1 rule ");
     supp(&["generate", "--output", "my rules.supp"]).says("added 0 rules");
     let text = fs::read_to_string(&rules).unwrap();
     assert!(

@@ -152,8 +152,10 @@ impl Binary {
     /// The interpreter that a script names in its first line.
     pub fn interpreter(path: &Path) -> Option<PathBuf> {
         let bytes = map(path)?;
-        let line = bytes.strip_prefix(b"#!")?.trim_ascii_start();
-        Some(OsStr::from_bytes(line.split(u8::is_ascii_whitespace).next()?).into())
+        let line = bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+        // The kernel takes a carriage return for part of the name.
+        let name = line.split(|byte| b" \t".contains(byte)).find(|it| !it.is_empty())?;
+        Some(OsStr::from_bytes(name).into())
     }
 
     /// Whether the executable holds debug information for the crate whose root file is `source`.
@@ -162,10 +164,11 @@ impl Binary {
         let Ok(file) = object::File::parse(&*bytes) else { return true };
         let Some(strings) = file.section_by_name(".debug_str") else { return false };
         let Ok(strings) = strings.compressed_data() else { return true };
-        let Ok(strings) = strings.decompress() else {
-            // Valgrind has always read zlib, but reads zstd only from 3.25 on.
-            return strings.format != CompressionFormat::Zstandard;
-        };
+        // Valgrind has always read zlib, but reads zstd only from 3.25 on.
+        if strings.format == CompressionFormat::Zstandard {
+            return false;
+        }
+        let Ok(strings) = strings.decompress() else { return true };
         // rustc calls each unit of code `ROOT_FILE/@/NAME`. A flag may have remapped the
         // folder. Information that was split off leaves the names of its files.
         let has_unit = memmem::find_iter(&strings, "/@/").any(|end| {

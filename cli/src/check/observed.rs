@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use grindmark_report::{Event, Frame};
+use grindmark_report::{Event, Finding, Frame};
 
 use super::children::Child;
 use super::logs::{self, LogFile};
@@ -89,6 +89,8 @@ impl Observed {
             (it.launch, Some(it.process) != main, !it.is_of_new_program, Some(it.process) < main)
         });
 
+        let has_checked_others =
+            self.finished.launches.all.iter().any(|it| it.program.must_be_checked);
         let mut inheritances = HashMap::<usize, Inheritance>::new();
         for (position, file) in order.into_iter().enumerate() {
             let (start, inheritance) =
@@ -111,8 +113,10 @@ impl Observed {
             let is_subject = file.launch + 1 == self.finished.launches.all.len()
                 && program.path == launch.program.path;
             let only_starts_others = !program.must_be_checked && !is_subject;
-            if only_starts_others {
-                trace.drop_foreign_leaks(checker);
+            if !program.must_be_checked && (only_starts_others || has_checked_others) {
+                trace.drop_foreign_findings(checker, |_| true);
+            } else if program.must_be_checked && !program.is_project_program {
+                trace.drop_foreign_findings(checker, |it| it.leak.is_some());
             }
             if position == 0 {
                 self.only_starts_others = only_starts_others;
@@ -269,16 +273,17 @@ impl Trace {
         (self.signal, self.defects) = (next.signal.clone(), next.defects.clone());
     }
 
-    /// Shells, make and their like leave memory behind at exit, and that is no fault of the project's.
-    fn drop_foreign_leaks(&mut self, checker: &Checker) {
-        let is_projects = |frame: &Frame| {
-            frame
-                .module_path
-                .as_ref()
-                .is_some_and(|it| checker.router.is_project_library(it.as_ref()))
+    /// Drops each finding that `may_drop` accepts, unless one of the project's libraries is in it.
+    /// Shells and interpreters leave memory behind at exit, and that is no fault of the project's.
+    fn drop_foreign_findings(&mut self, checker: &Checker, may_drop: fn(&Finding) -> bool) {
+        let is_in_project = |frame: &Frame| {
+            let module = frame.module_path.as_ref();
+            module.is_some_and(|it| checker.router.is_project_library(it.as_ref()))
         };
-        self.sightings
-            .retain(|it| it.finding.leak.is_none() || it.finding.stack.iter().any(is_projects));
+        self.sightings.retain(|Sighting { finding, .. }| {
+            let related = finding.related.iter().flat_map(|it| &it.stack);
+            !may_drop(finding) || finding.stack.iter().chain(related).any(is_in_project)
+        });
     }
 
     /// Adds what another log has, as from `source`. `starter` is the test that its ancestor was started in.

@@ -5,6 +5,7 @@
 //! | Evidence | The project's? |
 //! |---|---|
 //! | Cargo has reported that it builds in the file's folder | yes |
+//! | It is a copy of a file that Cargo built there | yes |
 //! | Its debug information names a source file in the project | yes |
 //! | It is in the system's folders, or in a folder that a package manager has marked as its own | no |
 //! | It is in the project's folder or repository | yes |
@@ -106,6 +107,7 @@ impl Ownership {
             return false;
         }
         if is_within(path, &self.build_folders)
+            || self.is_copy_of_a_build(path)
             || file.sources.iter().any(|it| is_within(it, &self.roots) && !self.is_installed(it))
         {
             return true;
@@ -121,13 +123,26 @@ impl Ownership {
             || file.has_symbols && file.modified.is_some_and(|it| it >= earliest)
     }
 
+    /// `cargo install --path` and `maturin develop` copy a file from a profile's folder.
+    fn is_copy_of_a_build(&self, path: &Path) -> bool {
+        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let size = |path: &Path| fs::metadata(path).ok().map(|it| it.len());
+        let profiles = self.build_folders.iter().flat_map(|it| entries(it));
+        let mut builds = profiles.flat_map(|it| entries(&it.path())).map(|it| it.path());
+        let wanted = size(path);
+        builds.any(|it| {
+            size(&it) == wanted && map(&it).zip(map(path)).is_some_and(|(a, b)| a[..] == b[..])
+        })
+    }
+
     /// A folder that holds both the file and the project says nothing, as when both are in /usr/src.
     fn is_installed(&self, path: &Path) -> bool {
         let is_system =
             SYSTEM_FOLDERS.iter().any(|it| path.starts_with(it)) && !is_within(path, &self.roots);
         let holds_project = |folder: &Path| self.roots.iter().any(|it| it.starts_with(folder));
         let mut folders = path.ancestors().skip(1).take_while(|it| !holds_project(it));
-        is_system || folders.any(|it| INSTALLERS_MARKS.iter().any(|mark| it.join(mark).exists()))
+        let is_marked = |it: &Path| INSTALLERS_MARKS.iter().any(|mark| it.join(mark).exists());
+        is_system || folders.any(|it| it.ends_with("site-packages") || is_marked(it))
     }
 }
 
@@ -158,10 +173,11 @@ fn sources(file: &object::File<'_>) -> gimli::Result<Vec<PathBuf>> {
     } else {
         gimli::RunTimeEndian::Big
     };
-    let dwarf = gimli::Dwarf::load(|id| {
-        let bytes = file.section_by_name(id.name()).and_then(|it| it.data().ok());
-        gimli::Result::Ok(gimli::EndianSlice::new(bytes.unwrap_or_default(), endian))
+    let sections = gimli::DwarfSections::load(|id| {
+        let bytes = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
+        gimli::Result::Ok(bytes.unwrap_or_default())
     })?;
+    let dwarf = sections.borrow(|bytes| gimli::EndianSlice::new(bytes, endian));
     let (mut headers, mut sources) = (dwarf.units(), Vec::new());
     while let Some(header) = headers.next()? {
         let unit = dwarf.unit(header)?;

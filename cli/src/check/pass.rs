@@ -95,7 +95,12 @@ impl Running {
             [limit.map(|it| since + it), allowance.map(|it| start + it)].into_iter().flatten().min()
         });
         let time = start.elapsed();
-        let stopped = child.wait_for_others(|| checked_processes(&supervisor, folder.path()));
+        // A native process that a test has left in the background may still start a project program.
+        let waits_for_all = captures && ending.cut.is_none();
+        let stopped = child.wait_for_others(|| {
+            let native = if waits_for_all { child.leftovers() } else { Vec::new() };
+            [native, checked_processes(&supervisor, folder.path())].concat()
+        });
         if captures || ending.cut.is_some() {
             child.sweep();
         }

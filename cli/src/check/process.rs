@@ -112,7 +112,7 @@ impl Supervised {
         }
     }
 
-    /// Gives the checked processes that outlive it a while to end, then ends them. Returns those.
+    /// Gives the processes that outlive it a while to end, then ends them. Returns those.
     pub fn wait_for_others(&self, running: impl Fn() -> Vec<u32>) -> Vec<u32> {
         let mut stopped = Vec::new();
         for signal in [Signal::TERM, Signal::KILL] {
@@ -132,6 +132,16 @@ impl Supervised {
             }
         }
         stopped
+    }
+
+    /// The processes that are left in its group.
+    pub fn leftovers(&self) -> Vec<u32> {
+        let group = Pid::from_child(&self.child);
+        if !self.has_own_group || process::test_kill_process_group(group).is_err() {
+            return Vec::new();
+        }
+        let group_of = |it: u32| process::getpgid(Some(Pid::from_raw(it as i32)?)).ok();
+        all_processes().filter(|&it| is_alive(it) && group_of(it) == Some(group)).collect()
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -190,8 +200,12 @@ pub fn logging_in(logs: &str) -> Vec<u32> {
         let words = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
         words.split(|&byte| byte == 0).any(is_log_option)
     };
+    all_processes().filter(has_option).collect()
+}
+
+fn all_processes() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).filter(has_option).collect()
+    entries.filter_map(|it| it.file_name().to_str()?.parse().ok())
 }
 
 /// A path to an open file or folder that is short, and has no space or colon in it. Only this user's

@@ -27,6 +27,7 @@ pub struct Program {
     pub path: PathBuf,
     pub binary: Binary,
     pub is_script: bool,
+    pub is_project_program: bool,
     /// Whether the project built it, or the user has asked for it with `--check-program`.
     pub must_be_checked: bool,
 }
@@ -133,7 +134,7 @@ impl Router {
             (Binary::inspect(&path), self.ownership.is_project_file(&path, Role::Program))
         });
         let must_be_checked = is_project_program || self.is_asked_for(&path);
-        Program { path, binary, is_script: depth > 0, must_be_checked }
+        Program { path, binary, is_script: depth > 0, is_project_program, must_be_checked }
     }
 
     pub fn is_project_library(&self, path: &Path) -> bool {

@@ -138,7 +138,8 @@ fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
                 .open(path)
                 .and_then(append)
                 .doing(format_args!("write {}", path.display()))?;
-            render::say_note(&format!("added {} rules to {}", rules.len(), path.display()));
+            let noun = if rules.len() == 1 { "rule" } else { "rules" };
+            render::say_note(&format!("added {} {noun} to {}", rules.len(), path.display()));
         }
     }
     Ok(if report.complete || !rules.is_empty() { exit::CLEAN } else { exit::UNCHECKED })
