@@ -13,6 +13,8 @@ fn main() {
 #[cfg(feature = "valgrind")]
 mod shim {
     use std::env;
+    use std::error::Error;
+    use std::ffi::OsStr;
     use std::path::PathBuf;
     use std::process::{self, Command};
 
@@ -33,10 +35,7 @@ mod shim {
         }
 
         let mut build = cc::Build::new();
-        // Each request passes through the shim at Memcheck's speed, so it is optimised in every
-        // profile. Some of it runs on Valgrind's own thread, which has no stack canary to read.
-        build.files(["src/sys/shim.c", "src/sys/mappings.c"]).include("include").opt_level(2);
-        build.flag("-fno-stack-protector").flag("-fasynchronous-unwind-tables");
+        build.include("include").flag("-fasynchronous-unwind-tables");
         build.force_frame_pointer(target("ARCH") != "x86_64");
 
         if let Some(folder) = watched("VALGRIND_INCLUDE") {
@@ -55,7 +54,7 @@ mod shim {
             build.includes(ask_pkg_config());
         }
 
-        if let Err(error) = build.try_compile("grindmark_shim") {
+        if let Err(error) = compile(&build) {
             eprintln!(
                 "error: grindmark could not compile its C shim: {error}\n\
                  Install a C compiler for the target, or turn off the `valgrind` feature."
@@ -63,6 +62,47 @@ mod shim {
             process::exit(1);
         }
         println!("cargo::rustc-cfg=grindmark_shim");
+    }
+
+    /// How the flags start that make a compiler add calls, or use of thread-local storage. Some of the
+    /// shim runs on Valgrind's own thread, or before the loader has finished, where those would crash.
+    const INSTRUMENTING: [&str; 8] = [
+        "-fstack-protector",
+        "-fsanitize",
+        "-finstrument",
+        "-fprofile",
+        "--coverage",
+        "-pg",
+        "-fsplit-stack",
+        "-flto",
+    ];
+
+    /// `cc` puts the user's `CFLAGS` last, so this runs the compiler itself.
+    fn compile(build: &cc::Build) -> Result<(), Box<dyn Error>> {
+        let (given, mut archive) = (build.try_get_compiler()?.to_command(), build.clone());
+        let is_harmless = |flag: &&OsStr| {
+            !INSTRUMENTING.iter().any(|it| flag.as_encoded_bytes().starts_with(it.as_bytes()))
+        };
+        for name in ["shim", "mappings", "search"] {
+            let object =
+                PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join(format!("{name}.o"));
+            let mut compiler = Command::new(given.get_program());
+            compiler.args(given.get_args().filter(is_harmless));
+            // Each request passes through the shim at Memcheck's speed, so it is optimised in every
+            // profile. The shim must call the memory functions by their own names.
+            compiler.args(["-O2", "-fno-stack-protector", "-fno-builtin", "-U_FORTIFY_SOURCE"]);
+            let status = compiler
+                .arg("-c")
+                .arg(format!("src/sys/{name}.c"))
+                .arg("-o")
+                .arg(&object)
+                .status()?;
+            if !status.success() {
+                return Err(format!("{compiler:?} failed").into());
+            }
+            archive.object(object);
+        }
+        Ok(archive.try_compile("grindmark_shim")?)
     }
 
     fn target(key: &str) -> String {

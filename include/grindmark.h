@@ -157,6 +157,12 @@ GRINDMARK_UNREAD_(3) GRINDMARK_UNREAD_(4)
 GRINDMARK_INLINE_ void grindmark_begin_reallocate(grindmark_tracker *tracker, grindmark_move *move,
                                                   const void *from, const void *to, size_t new_size);
 
+/* The same, where `to` is a live object that the collector has allocated for the copy. The moved object
+ * replaces it, and gets its size. Bytes that were written there stay defined. */
+GRINDMARK_UNREAD_(3) GRINDMARK_UNREAD_(4)
+GRINDMARK_INLINE_ void grindmark_begin_move_into(grindmark_tracker *tracker, grindmark_move *move,
+                                                 const void *from, const void *to);
+
 /* The old place is now a dead object, which was "moved". */
 GRINDMARK_INLINE_ void grindmark_end_move(grindmark_tracker *tracker, grindmark_move *move);
 
@@ -205,6 +211,10 @@ GRINDMARK_INLINE_ void grindmark_begin_access(grindmark_tracker *tracker, grindm
 GRINDMARK_INLINE_ void grindmark_begin_access_all(grindmark_tracker *tracker, grindmark_access *access);
 GRINDMARK_INLINE_ void grindmark_end_access(grindmark_tracker *tracker, grindmark_access *access);
 
+/* Returns `word`, which then counts as defined while the original stays as it is. A conservative scan
+ * passes each word of a stack through this, as some were never written. */
+GRINDMARK_INLINE_ uintptr_t grindmark_defined_copy(uintptr_t word);
+
 /* ---- Questions. Each returns -1 outside Memcheck, or if it could not look. ---- */
 
 /* Reports each aligned, defined word of a live object that points into a dead one, and returns how many
@@ -212,7 +222,11 @@ GRINDMARK_INLINE_ void grindmark_end_access(grindmark_tracker *tracker, grindmar
  * while no other thread frees or moves objects. */
 GRINDMARK_INLINE_ long grindmark_verify(grindmark_tracker *tracker);
 
-/* The same for memory that is no object, such as a value stack. Reports call it `name`. */
+/* A pointer to where a live object ends and a dead one starts counts as dangling, unless a field near it
+ * points into the live one. Call this if the program keeps such end pointers with nothing beside them. */
+GRINDMARK_INLINE_ void grindmark_allow_end_pointers(grindmark_tracker *tracker);
+
+/* Verifies memory that is no object, such as a value stack. Reports call it `name`. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ long grindmark_verify_roots(grindmark_tracker *tracker, const void *start, size_t len,
                                               grindmark_name name);
@@ -260,6 +274,10 @@ GRINDMARK_INLINE_ long grindmark_census(grindmark_tracker *tracker, grindmark_vi
 /* Makes each live object in a GRINDMARK_LEAK region a leak, whatever points at it, and returns how many
  * there are. Call it as a pool is destroyed. */
 GRINDMARK_INLINE_ long grindmark_report_leaks(grindmark_tracker *tracker);
+
+/* Searches for leaks now, reports those that are new, and returns how many blocks are lost in all. Use it
+ * in place of Valgrind's own macros, whose search the trackers can't prepare for. */
+GRINDMARK_INLINE_ long grindmark_search_leaks(void);
 
 /* ---- Keeping dead memory dead ---- */
 
@@ -371,6 +389,7 @@ GRINDMARK_TELL_(adopt_from, (grindmark_tracker *tracker, const void *at, size_t 
 GRINDMARK_TELL_(rename, (grindmark_tracker *tracker, const void *at, grindmark_name name), (tracker, at, name))
 GRINDMARK_TELL_(begin_move, (grindmark_tracker *tracker, grindmark_move *move, const void *from, const void *to), (tracker, move, from, to))
 GRINDMARK_TELL_(begin_reallocate, (grindmark_tracker *tracker, grindmark_move *move, const void *from, const void *to, size_t new_size), (tracker, move, from, to, new_size))
+GRINDMARK_TELL_(begin_move_into, (grindmark_tracker *tracker, grindmark_move *move, const void *from, const void *to), (tracker, move, from, to))
 GRINDMARK_TELL_(end_move, (grindmark_tracker *tracker, grindmark_move *move), (tracker, move))
 GRINDMARK_TELL_(resize, (grindmark_tracker *tracker, const void *at, size_t new_size), (tracker, at, new_size))
 GRINDMARK_TELL_(free, (grindmark_tracker *tracker, const void *at), (tracker, at))
@@ -383,6 +402,8 @@ GRINDMARK_TELL_(reserve, (grindmark_tracker *tracker, const void *at, size_t len
 GRINDMARK_TELL_(begin_access, (grindmark_tracker *tracker, grindmark_access *access, const void *at, size_t len), (tracker, access, at, len))
 GRINDMARK_TELL_(begin_access_all, (grindmark_tracker *tracker, grindmark_access *access), (tracker, access))
 GRINDMARK_TELL_(end_access, (grindmark_tracker *tracker, grindmark_access *access), (tracker, access))
+GRINDMARK_CALL_(uintptr_t, defined_copy, (uintptr_t word), (word), word)
+GRINDMARK_TELL_(allow_end_pointers, (grindmark_tracker *tracker), (tracker))
 GRINDMARK_CALL_(long, verify, (grindmark_tracker *tracker), (tracker), -1)
 GRINDMARK_CALL_(long, verify_roots, (grindmark_tracker *tracker, const void *start, size_t len, grindmark_name name), (tracker, start, len, name), -1)
 GRINDMARK_CALL_(long, verify_with, (grindmark_tracker *tracker, size_t width, grindmark_decoder *decode, void *context), (tracker, width, decode, context), -1)
@@ -390,6 +411,7 @@ GRINDMARK_CALL_(long, verify_roots_with, (grindmark_tracker *tracker, const void
 GRINDMARK_CALL_(int, describe, (grindmark_tracker *tracker, const void *at, grindmark_description *out), (tracker, at, out), -1)
 GRINDMARK_CALL_(long, census, (grindmark_tracker *tracker, grindmark_visitor *visit, void *context), (tracker, visit, context), -1)
 GRINDMARK_CALL_(long, report_leaks, (grindmark_tracker *tracker), (tracker), -1)
+GRINDMARK_CALL_(long, search_leaks, (void), (), -1)
 GRINDMARK_CALL_(grindmark_quarantine *, quarantine_new, (size_t max_bytes), (max_bytes), GRINDMARK_UNUSED_(grindmark_quarantine *))
 GRINDMARK_CALL_(void *, quarantine_hold, (grindmark_quarantine *quarantine, void *item, size_t bytes), (quarantine, item, bytes), item)
 GRINDMARK_CALL_(void *, quarantine_release_excess, (grindmark_quarantine *quarantine), (quarantine), GRINDMARK_NULL_)

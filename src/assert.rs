@@ -14,10 +14,8 @@
 //! may be running, the assertion panics and asks for `--test-threads=1`. `cargo grind test` and
 //! nextest need nothing.
 
-use core::hint::black_box;
-
 use crate::support::procfs;
-use crate::sys::os;
+use crate::sys::{self, os};
 use crate::tools::memcheck::{self, LeakReport};
 use crate::tools::valgrind;
 use crate::{Error, Tool};
@@ -98,23 +96,11 @@ fn errors() -> Result<usize, Error> {
     }
 }
 
-/// Leaves none of `work`'s pointers in a live frame, or in the registers that pass arguments.
+/// Leaves none of `work`'s pointers in a live frame, or in a register.
 #[inline(never)]
 fn run_and_forget(work: impl FnOnce()) {
-    extern "C" fn take(
-        _: usize,
-        _: usize,
-        _: usize,
-        _: usize,
-        _: usize,
-        _: usize,
-        _: usize,
-        _: usize,
-    ) {
-    }
     work();
-    let take: extern "C" fn(_, _, _, _, _, _, _, _) = take;
-    black_box(take)(0, 0, 0, 0, 0, 0, 0, 0);
+    sys::clear_registers();
 }
 
 /// Whether no other test can be running.
@@ -128,19 +114,12 @@ fn is_alone() -> bool {
         )
     };
     // The harness's own thread, and this test's.
-    let has_few_threads = || {
-        let status = procfs::read(c"/proc/self/status")?;
-        Some(
-            [b"\nThreads:\t1\n", b"\nThreads:\t2\n"]
-                .iter()
-                .any(|it| procfs::find(&status, *it).is_some()),
-        )
-    };
+    let has_few_threads = || procfs::thread_count().is_some_and(|count| count <= 2);
     memcheck::is_running()
         && (os::with_env(c"RUST_TEST_THREADS", |it| it == c"1") == Some(true)
             || os::with_env(c"NEXTEST", |_| ()).is_some()
             || has_one_test_thread() == Some(true)
-            || has_few_threads() == Some(true))
+            || has_few_threads())
 }
 
 #[track_caller]

@@ -4,10 +4,9 @@
 //! own, as regions can only nest within one copy of this library. The two may be of any releases, so a
 //! table that changes gets a new number in its symbol. `cli/arenas/tracker.rs` declares it again.
 
-use core::sync::atomic::AtomicUsize;
 use core::{slice, str};
 
-use crate::{Name, Tracker, Unreachable, memcheck, sys};
+use crate::{Name, Tracker, Unreachable, memcheck};
 
 /// The second has red zones.
 static TRACKERS: [Tracker; 2] = [Tracker::new(), Tracker::with_red_zone(16)];
@@ -68,18 +67,8 @@ unsafe extern "C" fn name(text: Text, file: Text, line: u32) -> NameWords {
 }
 
 extern "C" fn add_region(is_padded: bool, start: *const u8, len: usize, can_leak: bool) {
-    static REGIONS: AtomicUsize = AtomicUsize::new(0);
     let unreachable = if can_leak { Unreachable::Leak } else { Unreachable::Garbage };
     tracker(is_padded).add_region_with(start, len, unreachable);
-    if sys::count(&REGIONS) == 0 {
-        sys::os::at_exit(before_the_last_leak_search);
-    }
-}
-
-/// An arena is lost only if nothing points at any of its values. Memcheck can tell that once its chunks
-/// are plain heap blocks again.
-extern "C" fn before_the_last_leak_search() {
-    crate::tracker::hand_back_for_good(&TRACKERS);
 }
 
 extern "C" fn remove_region(is_padded: bool, start: *const u8) {

@@ -25,7 +25,10 @@ pub fn has_birthplace(name: Name) -> bool {
 /// The halves of [`Tracker::remap`](crate::Tracker::remap).
 pub use tracker::{begin_remap, end_remap};
 
-pub use tracker::{ADOPTED, Names, UNDEFINED, ZEROED, alloc_in_c, begin_move_in_c, end_move_in_c};
+pub use tracker::{
+    ADOPTED, Names, UNDEFINED, ZEROED, alloc_in_c, begin_move_in_c, begin_move_into_in_c,
+    end_move_in_c,
+};
 
 /// Has Memcheck report an error under the frame `grindmark_error_bad_argument`.
 #[cold]

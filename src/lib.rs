@@ -33,7 +33,7 @@ pub mod assert;
 pub mod for_c;
 pub mod suppressions;
 
-#[cfg(any(feature = "allocator-api2", feature = "global-alloc"))]
+#[cfg(any(feature = "tracked", feature = "global-alloc"))]
 mod adapters;
 mod error;
 #[cfg(grindmark_shim)]
@@ -47,7 +47,7 @@ mod sys;
 mod tools;
 mod tracker;
 
-#[cfg(feature = "allocator-api2")]
+#[cfg(feature = "tracked")]
 pub use adapters::allocator::Tracked;
 #[cfg(feature = "bumpalo")]
 pub use adapters::bumpalo;

@@ -198,3 +198,23 @@ fn blocks_are_born_at_the_line_that_made_their_collection_or_allocator() {
         record.has(&[&format!("(born at tests/{line})")]);
     }
 }
+
+#[test]
+fn tracked_follows_its_allocators_reset() {
+    use allocator_api2_04::alloc::Allocator;
+    let log = memcheck(|| {
+        let mut arena = Tracked::new(blink_alloc::BlinkAlloc::new(), Name::new("Token"));
+        let (mut last, layout) = (std::ptr::null(), std::alloc::Layout::new::<[u64; 5]>());
+        // The arena takes more chunks as it grows, and each reset frees all but one.
+        for count in [10, 300, 2000, 50] {
+            for _ in 0..count {
+                last = arena.allocate_zeroed(layout).unwrap().cast::<u8>().as_ptr();
+                testkit::branch_on(last);
+            }
+            arena.reset_with(|inner| inner.reset());
+        }
+        arena.allocate(layout).unwrap();
+        read(last);
+    });
+    log.expect::<1>()[0].has(&["0 bytes inside a block of size 40 ", ": Token (reset; "]);
+}

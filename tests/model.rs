@@ -305,6 +305,8 @@ impl Model {
     /// Stores random pointers in some live objects, and checks that `verify` reports those that dangle.
     fn verify(&mut self) {
         let _alone = QUIET.write();
+        // `verify.rs` tests how it tells end pointers from others.
+        self.tracker.allow_end_pointers();
         let mut fields = BTreeMap::new();
         for _ in 0..12 {
             let Some(at) = self.any_live() else { continue };

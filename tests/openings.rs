@@ -158,5 +158,23 @@ fn access_to_all_opens_only_the_trackers_regions_and_only_meanwhile() {
 #[test]
 fn an_access_to_all_that_never_ends_is_not_passed_over() {
     let log = memcheck(|| std::mem::forget(arena(64).0.begin_access_all()));
-    log.assert_has("grindmark: not checked: an access_all was never ended");
+    log.assert_has("grindmark: not checked: an access, an access_all or a move was never ended");
+}
+
+#[test]
+fn an_access_or_a_move_that_is_never_ended_is_not_clean() {
+    for kind in ["access", "move"] {
+        let log = testkit::Run::new(&[]).env("KIND", kind).closure(|| {
+            let (tracker, start) = (Tracker::new(), heap(64));
+            tracker.add_region(start, 64);
+            tracker.alloc(start, 8, Name::new("Word"));
+            match &*std::env::var("KIND").unwrap() {
+                "access" => std::mem::forget(tracker.begin_access(start, 64)),
+                _ => std::mem::forget(tracker.begin_move(start, start.wrapping_add(8))),
+            }
+        });
+        log.assert_has(
+            "grindmark: not checked: an access, an access_all or a move was never ended",
+        );
+    }
 }

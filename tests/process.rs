@@ -254,3 +254,41 @@ fn a_registered_stack_keeps_a_switch_from_looking_like_a_frame() {
     run("yes").expect::<0>();
     assert!(!run("no").records().is_empty());
 }
+
+/// A child makes an object in a shared mapping, and its parent reads and frees it. With `FILE` set, the
+/// mapping is of a file, and is checked until the fork.
+#[test]
+fn a_region_that_two_processes_share_is_not_checked_and_has_no_false_finding() {
+    for has_file in ["", "yes"] {
+        let log =
+            Run::new(&["--child-silent-after-fork=yes"]).env("FILE", has_file).closure(|| {
+                let has_file = !std::env::var("FILE").unwrap().is_empty();
+                // SAFETY: a new mapping replaces nothing, and the child makes only tracker calls and system calls.
+                unsafe {
+                    let file = if has_file { libc::memfd_create(c"pool".as_ptr(), 0) } else { -1 };
+                    assert!(!has_file || libc::ftruncate(file, 4096) == 0);
+                    let flags = libc::MAP_SHARED | if has_file { 0 } else { libc::MAP_ANON };
+                    let access = libc::PROT_READ | libc::PROT_WRITE;
+                    let pool =
+                        libc::mmap(std::ptr::null_mut(), 4096, access, flags, file, 0).cast();
+                    let tracker = Tracker::new();
+                    tracker.add_region(pool, 4096);
+                    assert_eq!(
+                        grindmark::memcheck::get_validity(pool, &mut [0]).is_err(),
+                        has_file
+                    );
+                    if libc::fork() == 0 {
+                        tracker.alloc(pool, 32, Name::from_static("Call"));
+                        testkit::fill(pool, 32);
+                        libc::_exit(0);
+                    }
+                    libc::wait(std::ptr::null_mut());
+                    testkit::branch_on(pool);
+                    tracker.free(pool);
+                    tracker.remove_region(pool);
+                }
+            });
+        log.expect::<0>();
+        log.assert_has("is in memory that is shared with another process");
+    }
+}

@@ -125,16 +125,19 @@ fn heap_like_blocks_and_a_pool_that_frees_them() {
     let log = memcheck(|| {
         static mut ARENA: [u64; 64] = [0; 64];
         let at = |offset: usize| (&raw const ARENA).cast::<u8>().wrapping_add(offset);
-        valgrind::malloclike_block(Span::new(at(8), 32), 8, Contents::Zeroed);
-        valgrind::resize_block(Span::new(at(8), 32), 16, 8);
-        branch_on(at(23));
-        read(at(24));
-        valgrind::freelike_block(at(8), 8);
-        read(at(9));
-
-        let pool = Pool::with_options(0, Contents::Undefined, PoolKind::MetaAutoFree);
+        // SAFETY: all the blocks and chunks lie in a static, and so none is from `malloc`.
+        let pool = unsafe {
+            valgrind::malloclike_block(Span::new(at(8), 32), 8, Contents::Zeroed);
+            valgrind::resize_block(Span::new(at(8), 32), 16, 8);
+            branch_on(at(23));
+            read(at(24));
+            valgrind::freelike_block(at(8), 8);
+            read(at(9));
+            Pool::with_auto_free(0, Contents::Undefined)
+        };
         pool.alloc(Span::new(at(200), 200));
-        valgrind::malloclike_block(Span::new(at(264), 40), 0, Contents::Undefined);
+        // SAFETY: as above.
+        unsafe { valgrind::malloclike_block(Span::new(at(264), 40), 0, Contents::Undefined) };
         pool.free(at(200));
         read(at(266));
     });

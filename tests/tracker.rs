@@ -465,3 +465,46 @@ fn names_compare_by_text_and_a_census_iterates() {
     })
     .assert_clean();
 }
+
+#[test]
+fn a_move_into_an_object_replaces_it_and_keeps_what_was_written_there() {
+    let log = memcheck(|| {
+        let (tracker, from) = (Tracker::with_red_zone(8), heap(4096).wrapping_add(8));
+        let to = from.wrapping_add(512);
+        tracker.add_region_with(from.wrapping_sub(8), 4096, Unreachable::Garbage);
+        tracker.alloc_zeroed(from, 16, Name::new("Pair"));
+        tracker.alloc(to, 32, Name::new("Reserved"));
+        fill(to.wrapping_add(16), 8);
+        tracker.relocate_into(from, to, common::copy(from, to, 16));
+        let moved = tracker.describe(to).unwrap().unwrap();
+        assert_eq!((moved.name, moved.size), (Name::new("Pair"), 32));
+        [0, 23, 24].into_iter().for_each(|offset| branch_on(to.wrapping_add(offset)));
+        read(from);
+        tracker.relocate_into(to, to.wrapping_add(512), || ());
+        tracker.free(to);
+    });
+    let [unwritten, stale, no_target] = log.expect();
+    unwritten.has(&["Conditional jump"]);
+    stale.has(&["0 bytes inside a block of size 16", ": Pair (moved; "]);
+    no_target.has(&["grindmark_error_no_live_object_starts_here"]);
+    log.assert_has("ERROR SUMMARY: 3 errors");
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn an_object_of_over_4_gib_has_its_name_and_size() {
+    let log = memcheck(|| {
+        let (access, flags) =
+            (libc::PROT_READ, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE);
+        // SAFETY: a new mapping replaces nothing.
+        let start =
+            unsafe { libc::mmap(std::ptr::null_mut(), 6 << 30, access, flags, -1, 0) }.cast();
+        let tracker = Tracker::new();
+        tracker.add_region(start, 6 << 30);
+        tracker.alloc_zeroed(start, 5 << 30, Name::new("Matrix"));
+        tracker.free(start);
+        read(start.wrapping_add(9 << 29));
+    });
+    log.expect::<1>()[0]
+        .has(&["4,831,838,208 bytes inside a Matrix (freed; ", "of size 5,368,709,120"]);
+}

@@ -104,6 +104,7 @@ fn tags_count_but_ends_undefined_words_and_dead_holders_do_not() {
         let (before, unwritten) = (pair.wrapping_sub(32), tally.wrapping_add(512));
         tracker.alloc_zeroed(before, 32, Name::new("Array"));
         store(tally, 0, pair);
+        store(tally, 56, before.wrapping_add(8));
         tracker.alloc_zeroed(unwritten, 32, Name::new("Old"));
         store(unwritten, 0, pair.wrapping_add(8));
         tracker.free(unwritten);
@@ -245,4 +246,78 @@ fn a_watched_address_has_each_event_logged_with_its_stack() {
         "watch 0x30000108: reset, 32 bytes",
     ]);
     assert_eq!(log.text.matches("grindmark: watch 0x").count(), 4);
+}
+
+#[test]
+fn a_pointer_to_a_live_objects_end_dangles_unless_something_says_otherwise() {
+    let log = memcheck(|| {
+        let (tracker, tally, pair) = tally_and_dead_pair(4096);
+        let before = pair.wrapping_sub(32);
+        tracker.alloc_zeroed(before, 32, Name::new("Array"));
+        let roots = |words: [*const u8; 3]| {
+            let slots = Vec::from_iter([std::ptr::null(); 100].into_iter().chain(words)).leak();
+            ROOTS.lock().unwrap().push(slots.as_ptr() as usize);
+            tracker.verify_roots(&slots[..], Name::new("the slots")).unwrap()
+        };
+        static ROOTS: std::sync::Mutex<Vec<usize>> = std::sync::Mutex::new(Vec::new());
+        assert_eq!(roots([tally, before, pair]), 0, "a slice");
+        assert_eq!(roots([before, before.wrapping_add(8), pair]), 0, "a vector");
+        assert_eq!(roots([tally, tally, pair]), 1, "a lone pointer");
+        let first = before.wrapping_sub(32);
+        tracker.alloc_zeroed(first, 32, Name::new("Array"));
+        assert_eq!(roots([first, before, pair]), 1, "a list of neighbours");
+        tracker.allow_end_pointers();
+        assert_eq!(roots([tally, tally, pair]), 0, "a lone pointer that is allowed");
+    });
+    log.assert_has("ERROR SUMMARY: 2 errors");
+}
+
+#[test]
+fn in_a_dense_heap_it_finds_all_of_1000_pointers() {
+    const CELLS: usize = 10_000;
+    let log = memcheck(|| {
+        for percent in [1, 10, 50] {
+            let (tracker, start) = (Tracker::new(), heap(16 * CELLS));
+            tracker.add_region_with(start, 16 * CELLS, Unreachable::Garbage);
+            let mut cells = Vec::from_iter((0..CELLS).map(|it| start.wrapping_add(16 * it)));
+            cells.iter().for_each(|&it| tracker.alloc_zeroed(it, 16, Name::from_static("Pair")));
+            let mut random = fastrand::Rng::with_seed(percent as u64);
+            random.shuffle(&mut cells);
+            let (dead, live) = cells.split_at(CELLS * percent / 100);
+            for (number, &cell) in live.iter().enumerate() {
+                store(cell, 0, live[random.usize(..live.len())]);
+                let targets = if number < 1000 { dead } else { live };
+                store(cell, 8, targets[random.usize(..targets.len())]);
+            }
+            dead.iter().for_each(|&it| tracker.free(it));
+            assert_eq!(tracker.verify(), Ok(1000), "with {percent}% dead");
+        }
+    });
+    log.assert_has("ERROR SUMMARY: 3000 errors");
+}
+
+#[test]
+fn a_pointer_into_a_region_that_was_handed_back_dangles_while_that_memory_is_unused() {
+    let log = memcheck(|| {
+        let (tracker, tally, _) = tally_and_dead_pair(4096);
+        let (block, mapping) = (vec![0u8; 4096], common::mapped(4096));
+        for (field, start, name) in [(0, block.as_ptr(), "Reset"), (16, mapping, "Forgotten")] {
+            tracker.add_region_with(start, 4096, Unreachable::Garbage);
+            tracker.alloc_zeroed(start.wrapping_add(64), 16, Name::new(name));
+            store(tally, field, start.wrapping_add(64));
+            if name == "Reset" {
+                tracker.reset_region(start);
+            }
+            tracker.remove_region(start);
+        }
+        assert_eq!(tracker.verify(), Ok(0));
+        drop(block);
+        assert_eq!(tracker.verify(), Ok(1));
+        // SAFETY: nothing uses the mapping again.
+        unsafe { libc::munmap(mapping.cast_mut().cast(), 4096) };
+        assert_eq!(tracker.verify(), Ok(1));
+    });
+    let [freed, unmapped] = log.expect();
+    freed.has(&[": 0 bytes inside Tally, points at Reset, which was reset", "free'd"]);
+    unmapped.has(&[": 16 bytes inside Tally, points at Forgotten, which was freed"]);
 }

@@ -71,12 +71,19 @@ extern "C" fn grindmark_call_load_suppressions(set: c_int) -> c_int {
     if set.is_some_and(|it| it.load().is_ok()) { 0 } else { -1 }
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_defined_copy(word: usize) -> usize {
+    memcheck::defined_copy(word)
+}
+
 macro_rules! births {
     ($($symbol:ident: $birth:ident;)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $symbol(handle: *mut Tracker, at: *const u8, size: usize, name: Word, site: *const c_char) {
             if let Some(tracker) = tracker(handle) {
-                for_c::alloc_in_c::<names::BornAtSite, { for_c::$birth }>(tracker, at, size, name, probed(site));
+                let site = probed(site);
+                // SAFETY: the header asks for a C string.
+                unsafe { for_c::alloc_in_c::<names::BornAtSite, { for_c::$birth }>(tracker, at, size, name, site) };
             }
         }
     )*};
@@ -109,6 +116,7 @@ plain! {
     grindmark_call_reset_range: reset_range(start: *const u8, len: usize);
     grindmark_call_reset_region: reset_region(start: *const u8);
     grindmark_call_reset: reset();
+    grindmark_call_allow_end_pointers: allow_end_pointers();
     grindmark_call_expose: expose(at: *const u8, len: usize);
     grindmark_call_reserve: reserve(at: *const u8, len: usize);
 }

@@ -100,9 +100,10 @@ pub fn name_of(word: Word) -> Name {
 /// The name, as born at `site` unless it has a place of birth of its own.
 pub struct BornAtSite;
 
-impl for_c::Names for BornAtSite {
+// SAFETY: `find` only reads lists that are never freed, and a C string.
+unsafe impl for_c::Names for BornAtSite {
     #[inline(always)]
-    fn find(word: Word, site: *const c_char) -> Option<Name> {
+    unsafe fn find(word: Word, site: *const c_char) -> Option<Name> {
         find(word, site).filter(|_| !site.is_null())
     }
 

@@ -94,6 +94,19 @@ extern "C" fn grindmark_call_begin_reallocate(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn grindmark_call_begin_move_into(
+    handle: *mut Tracker,
+    room: *mut Room,
+    from: *const u8,
+    to: *const u8,
+) {
+    if let Some((tracker, room)) = begin(room, MOVE, handle) {
+        // SAFETY: `begin` has written to the room.
+        unsafe { for_c::begin_move_into_in_c(tracker, from, to, room) };
+    }
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn grindmark_call_end_move(_: *mut Tracker, room: *mut Room) {
     if let Some(room) = take(room, MOVE) {
         // SAFETY: the mark shows that a move has begun with this room.

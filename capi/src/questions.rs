@@ -4,7 +4,7 @@ use core::ffi::{c_char, c_int, c_long, c_void};
 use core::fmt::{self, Write};
 use core::ptr;
 
-use grindmark::{Error, Name, ObjectState, Span, Tracker, Width, for_c};
+use grindmark::{Error, Name, ObjectState, Span, Tracker, Width, for_c, memcheck};
 
 use crate::arguments::{addressable, reject};
 use crate::calls::tracker;
@@ -118,6 +118,11 @@ extern "C" fn grindmark_call_verify_roots_with(
 #[unsafe(no_mangle)]
 extern "C" fn grindmark_call_report_leaks(handle: *mut Tracker) -> c_long {
     count(tracker(handle).map(Tracker::report_leaks))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn grindmark_call_search_leaks() -> c_long {
+    count(Some(memcheck::search_leaks(memcheck::LeakReport::Added).map(|it| it.lost.blocks)))
 }
 
 #[unsafe(no_mangle)]

@@ -165,9 +165,57 @@ fn the_header_has_each_method_of_the_tracker_and_the_quarantine() {
             "with_red_zone" => "new".into(),
             "add_region_with" => "add_region".into(),
             "relocate" => "begin_move".into(),
+            "relocate_into" => "begin_move_into".into(),
             "reallocate" | "access" | "access_all" | "remap" => format!("begin_{method}"),
             _ => method,
         };
         assert!(header.contains(&in_c), "the header lacks grindmark_{in_c}");
     }
+}
+
+fn compile_guards(compiler: &str, options: &[&str]) -> PathBuf {
+    let (output, mut command) = (folder().join("guards"), Command::new(compiler));
+    command
+        .current_dir(root().join("capi/tests/programs"))
+        .args(WARNINGS)
+        .arg("-Wno-uninitialized");
+    command.args(["guards.cpp", "-gdwarf-4", "-pthread", "-I"]).arg(PREFIX.join("include"));
+    succeed(command.args(options).arg("-o").arg(&output));
+    output
+}
+
+#[test]
+fn guards_end_their_calls_on_an_exception_and_a_type_has_its_name() {
+    for compiler in ["g++", "clang++"] {
+        let log =
+            run(&compile_guards(compiler, &["-std=c++11", "-fno-rtti", &library("a")]), "guards");
+        log.expect::<1>()[0].has(&["4 bytes inside", ": vm::Pair<int> (moved; "]);
+        assert!(!log.text.contains("not checked"), "{}", log.text);
+        let off = compile_guards(compiler, &["-std=c++20", "-O2", "-DGRINDMARK_OFF"]);
+        assert_eq!(stdout(Command::new(off).arg("resource")), "finished\n");
+    }
+}
+
+#[test]
+fn a_tracked_resource_sees_inside_a_pool() {
+    let program = compile_guards("g++", &["-std=c++17", &library("a")]);
+    let log = run(&program, "resource");
+    log.assert_clean();
+    assert_eq!(log.stdout, "finished\n");
+    let birth = line_of("capi/tests/programs/guards.cpp", "the resource's birth");
+    let [overrun, stale, twice] = run(&program, "resource-bugs").expect();
+    overrun.has(&["0 bytes after a block of size 24", &format!(": Token (born at {birth})")]);
+    stale.has(&["8 bytes inside", ": Token (freed; "]);
+    twice.has(&["Invalid free"]);
+}
+
+#[test]
+fn the_recipes_are_clean() {
+    let (program, mut command) = (folder().join("recipes"), Command::new("cc"));
+    command.args(WARNINGS).args(["-std=c99", "-g", "-I"]).arg(PREFIX.join("include"));
+    command.arg(root().join("examples/c/recipes.c")).args([&library("a"), "-pthread", "-o"]);
+    succeed(command.arg(&program));
+    let log = Run::new(&[]).program(program, &[]);
+    log.assert_clean();
+    assert_eq!(log.stdout, "0 dangling pointers, 0 lost blocks\n");
 }

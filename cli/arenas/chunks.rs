@@ -10,10 +10,9 @@
 //! library hands the chunks back at exit where it can, and Memcheck then judges them as it would alone.
 
 use core::alloc::Layout;
-use core::panic::Location;
 
 use super::IS_PADDED;
-use super::objects::{RED_ZONE, announce, apart};
+use super::objects::{RED_ZONE, apart};
 use super::std::alloc;
 use super::std::sync::{Mutex, PoisonError};
 use super::tracker::{Table, table};
@@ -73,9 +72,6 @@ pub unsafe fn new_chunk<F>(layout: Layout) -> *mut u8 {
     if len > 0 {
         (table.add_region)(IS_PADDED, start, len, false);
     }
-    (table.add_region)(false, start.wrapping_add(len), footer_size, true);
-    let birth = (core::any::type_name::<F>(), Location::caller());
-    announce(table, false, start.wrapping_add(len), footer_size, birth);
     start.wrapping_add(slack(layout))
 }
 
@@ -112,7 +108,6 @@ pub unsafe fn release_chunk<F>(data: *mut u8, layout: Layout) {
 /// The chunk is from [`exchange`], which gives each out once.
 unsafe fn free_held(table: &Table, Chunk { start, footer, layout }: Chunk) {
     let (start, len) = (start as *mut u8, footer - start);
-    (table.remove_region)(false, start.wrapping_add(len));
     if len > 0 {
         (table.remove_region)(IS_PADDED, start);
     }

@@ -80,9 +80,11 @@ INTERPOSED pid_t fork(void) {
 
 /* Valgrind calls this before its last leak search. In a forked child it would unmap the stacks of the
  * parent's other threads, and all that they point at would then seem lost. It would also write out the
- * child's copy of what the parent has buffered, which _exit must not do. */
+ * child's copy of what the parent has buffered, which _exit must not do. Trackers prepare for that
+ * search in libc's function, so they are told in another way. */
 INTERPOSED void __libc_freeres(void) {
     if ((!first_process || getpid() == first_process) && find___libc_freeres()) find___libc_freeres()();
+    else prepare_for_last_search();
 }
 
 /* Names each process that has a new XML log, and moves that aside so that it is named once. */

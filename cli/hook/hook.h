@@ -155,6 +155,7 @@ unsigned long milliseconds(void);
 enum shown_leaks { ALL_LEAKS, ADDED_LEAKS };
 extern unsigned leaks_counted;
 void search_for_leaks(const char *mark, enum shown_leaks shown);
+void prepare_for_last_search(void);
 
 /* harness.c */
 void start_harness(const char *options, char **words);

@@ -1,14 +1,41 @@
 /* The hook's own leak searches. */
 #include "hook.h"
 
+#include <sys/mman.h>
+
 unsigned leaks_counted;
+
+/* An mprotect of no bytes with this flag reaches a program's trackers, if it has any. They then prepare
+ * for a leak search (`src/sys/mappings.c` in the library). */
+enum { TELL_TRACKERS = 0x40000000 };
+
+struct search {
+    void (*run)(struct search *search);
+    enum shown_leaks shown;
+    int has_run;
+};
+
+static void run_search(struct search *search) {
+    enum { IN_FULL = 0 };
+    request(DO_LEAK_CHECK, IN_FULL, search->shown, 0);
+    search->has_run = 1;
+}
+
+static void tell_trackers(struct search *search) {
+    int saved_errno = errno;
+    mprotect(search, 0, TELL_TRACKERS);
+    errno = saved_errno;
+}
 
 /* Valgrind writes the search's records between `mark` and "searched". */
 void search_for_leaks(const char *mark, enum shown_leaks shown) {
-    enum { IN_FULL = 0 };
+    struct search search = {run_search, shown, 0};
     say("%s", mark);
     unsigned before = count_errors();
-    request(DO_LEAK_CHECK, IN_FULL, shown, 0);
+    tell_trackers(&search);
+    if (!search.has_run) run_search(&search);
     leaks_counted += count_errors() - before;
     say("searched");
 }
+
+void prepare_for_last_search(void) { tell_trackers(NULL); }

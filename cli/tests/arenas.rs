@@ -111,10 +111,7 @@ fn a_lost_arena_is_found_in_a_program_that_runs_no_exit_handler() {
         }";
     fs::write(root.join("src/main.rs"), source).unwrap();
     let ran = grind_with("run --arenas", in_project(&root));
-    assert_eq!(
-        ran.is(99, &["leak-definitely-lost"]).each("findings", "object"),
-        ["bumpalo::ChunkFooter"]
-    );
+    ran.is(99, &["leak-definitely-lost"]).says("with_capacity(64)");
 }
 
 #[test]

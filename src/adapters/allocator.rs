@@ -5,8 +5,6 @@ use core::fmt;
 use core::panic::Location;
 use core::ptr::NonNull;
 
-use allocator_api2::alloc::{AllocError, Allocator};
-
 use super::padding::{RED_ZONE, padded};
 use super::quarantine::SharedQuarantine;
 use crate::names::Site;
@@ -19,7 +17,7 @@ const HELD_BYTES: usize = 4 << 20;
 /// A block weighs at least this much, for the records that it needs.
 const LEAST_WEIGHT: usize = 1024;
 
-/// Makes Memcheck check and name the blocks of any [`Allocator`].
+/// Makes Memcheck check and name the blocks of any `Allocator` of the allocator-api2 crate.
 ///
 /// ```
 /// use allocator_api2::{alloc::Global, vec::Vec};
@@ -32,17 +30,33 @@ const LEAST_WEIGHT: usize = 1024;
 ///
 /// Under Memcheck each block gets red zones, and up to 4 MB of freed blocks are held back until
 /// this is dropped. Outside Memcheck every call goes straight through.
-pub struct Tracked<A: Allocator> {
+pub struct Tracked<A> {
     /// Each block is a region of its own. First, so that they are handed back before `inner` goes.
     tracker: Tracker,
     name: Name,
     /// Where it was made, which is given as the place of birth of its blocks.
     site: Slot<Site>,
-    held: Slot<SharedQuarantine<(usize, Layout)>>,
+    held: Slot<SharedQuarantine<Held>>,
+    has_been_reset: Slot<bool>,
     inner: A,
 }
 
-impl<A: Allocator> Tracked<A> {
+/// The inner allocator's methods, in one version of the `Allocator` trait. Each takes its address.
+#[derive(Clone, Copy)]
+struct Methods {
+    allocate: unsafe fn(*const (), Layout, Birth) -> Option<NonNull<u8>>,
+    deallocate: unsafe fn(*const (), NonNull<u8>, Layout),
+}
+
+/// A freed block, as the inner allocator knows it.
+#[derive(Clone, Copy)]
+struct Held {
+    base: usize,
+    layout: Layout,
+    methods: Methods,
+}
+
+impl<A> Tracked<A> {
     /// Wraps `inner`. Reports call each of its blocks `name`, and give the line of this call as their
     /// place of birth: the line that asks for a block is usually inside a collection.
     ///
@@ -58,6 +72,7 @@ impl<A: Allocator> Tracked<A> {
             name,
             site: Slot::new(Location::caller()),
             held: Slot::new(SharedQuarantine::new(HELD_BYTES)),
+            has_been_reset: Slot::new(false),
             inner,
         }
     }
@@ -74,11 +89,40 @@ impl<A: Allocator> Tracked<A> {
         &self.inner
     }
 
-    fn release(&self, (base, layout): (usize, Layout)) {
+    /// Calls `reset`, in which the wrapped allocator ends all of its blocks at once. A later use of one
+    /// is reported, until its bytes are handed out again.
+    ///
+    /// From then on, allocate only through this wrapper. The old blocks' bytes are off limits, so a
+    /// block from [`inner`](Self::inner) would be too.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracked};
+    /// let mut arena = Tracked::new(blink_alloc::BlinkAlloc::new(), Name::new("Token"));
+    /// arena.reset_with(|inner| inner.reset());
+    /// ```
+    pub fn reset_with<R>(&mut self, reset: impl FnOnce(&mut A) -> R) -> R {
+        if !sys::under_memcheck() {
+            return reset(&mut self.inner);
+        }
+        self.release_all();
+        self.tracker.retire();
+        self.has_been_reset = Slot::new(true);
+        let result = self.tracker.access_all(|| reset(&mut self.inner));
+        self.tracker.remove_freed_regions();
+        result
+    }
+
+    /// Calls a method of the inner allocator. After a reset, that may use bytes that are off limits.
+    fn call_inner<R>(&self, method: impl FnOnce(*const ()) -> R) -> R {
+        let _no_errors = (self.has_been_reset.get() == Some(&true)).then(valgrind::disable_errors);
+        method((&raw const self.inner).cast())
+    }
+
+    fn release(&self, Held { base, layout, methods }: Held) {
         self.tracker.remove_region(base as *const u8);
         if let Some(base) = NonNull::new(base as *mut u8) {
             // SAFETY: the inner allocator gave out this block with this layout, and it is not in use.
-            unsafe { self.inner.deallocate(base, layout) };
+            self.call_inner(|inner| unsafe { (methods.deallocate)(inner, base, layout) });
         }
     }
 
@@ -86,38 +130,36 @@ impl<A: Allocator> Tracked<A> {
         self.held.get().is_some_and(|held| held.release_all(|block| self.release(block)))
     }
 
+    /// `methods` are those of `A`, here and below.
     #[cold]
     fn allocate_tracked(
         &self,
+        methods: Methods,
         layout: Layout,
-        is_zeroed: bool,
-    ) -> Result<NonNull<[u8]>, AllocError> {
-        let (outer, before) = padded(layout).ok_or(AllocError)?;
-        let ask = || {
-            if is_zeroed { self.inner.allocate_zeroed(outer) } else { self.inner.allocate(outer) }
-        };
-        let base = ask()
-            .or_else(|error| if self.release_all() { ask() } else { Err(error) })?
-            .cast::<u8>();
+        birth: Birth,
+    ) -> Option<NonNull<[u8]>> {
+        let (outer, before) = padded(layout)?;
+        // SAFETY: the method is for an `A`.
+        let ask = || self.call_inner(|inner| unsafe { (methods.allocate)(inner, outer, birth) });
+        let base = ask().or_else(|| self.release_all().then(ask)?)?;
         // SAFETY: `before` is inside the block.
         let block = unsafe { base.add(before) };
         self.tracker.add_region(base.as_ptr(), outer.size());
         if let Some(site) = self.site.get() {
-            let birth = if is_zeroed { Birth::Zeroed } else { Birth::Undefined };
             self.tracker.announce(block.as_ptr(), layout.size(), self.name, birth, site);
         }
-        Ok(NonNull::slice_from_raw_parts(block, layout.size()))
+        Some(NonNull::slice_from_raw_parts(block, layout.size()))
     }
 
     #[cold]
-    fn free_tracked(&self, block: NonNull<u8>, layout: Layout) {
+    fn free_tracked(&self, methods: Methods, block: NonNull<u8>, layout: Layout) {
         let errors = valgrind::error_count();
         self.tracker.free(block.as_ptr());
         // After a double free, the inner allocator must not get the block twice.
         let outer = padded(layout).filter(|_| valgrind::error_count() == errors);
-        if let Some(((outer, before), held)) = outer.zip(self.held.get()) {
-            let block = (block.as_ptr() as usize - before, outer);
-            held.hold(block, outer.size().max(LEAST_WEIGHT), |block| self.release(block));
+        if let Some(((layout, before), held)) = outer.zip(self.held.get()) {
+            let block = Held { base: block.as_ptr() as usize - before, layout, methods };
+            held.hold(block, layout.size().max(LEAST_WEIGHT), |block| self.release(block));
         }
     }
 
@@ -127,27 +169,78 @@ impl<A: Allocator> Tracked<A> {
     #[cold]
     unsafe fn move_tracked(
         &self,
+        methods: Methods,
         block: NonNull<u8>,
-        old: Layout,
-        new: Layout,
-        is_zeroed: bool,
-    ) -> Result<NonNull<[u8]>, AllocError> {
-        let moved = self.allocate_tracked(new, is_zeroed)?;
+        [old, new]: [Layout; 2],
+        birth: Birth,
+    ) -> Option<NonNull<[u8]>> {
+        let moved = self.allocate_tracked(methods, new, birth)?;
         // SAFETY: both blocks are live, and at least this long.
         unsafe { block.copy_to_nonoverlapping(moved.cast(), old.size().min(new.size())) };
-        self.free_tracked(block, old);
-        Ok(moved)
+        self.free_tracked(methods, block, old);
+        Some(moved)
     }
 }
 
-macro_rules! resizing {
-    ($($method:ident: $is_zeroed:literal),*) => {$(
+/// Implements the `Allocator` trait of one version of allocator-api2.
+macro_rules! implement {
+    ($api:ident) => {
+        const _: () = {
+            use $api::alloc::{AllocError, Allocator};
+            type Block = Result<NonNull<[u8]>, AllocError>;
+
+            fn methods<A: Allocator>() -> Methods {
+                Methods {
+                    allocate: |inner, layout, birth| {
+                        // SAFETY: `call_inner` passes the address of the `A`.
+                        let inner = unsafe { &*inner.cast::<A>() };
+                        let block = match birth {
+                            Birth::Zeroed => inner.allocate_zeroed(layout),
+                            _ => inner.allocate(layout),
+                        };
+                        block.ok().map(NonNull::cast)
+                    },
+                    // SAFETY: as above, and the caller answers for the block.
+                    deallocate: |inner, block, layout| unsafe {
+                        (*inner.cast::<A>()).deallocate(block, layout);
+                    },
+                }
+            }
+
+            // SAFETY: a block is either the inner allocator's own, or lies inside one of the inner
+            // allocator's that is aligned as strictly. Which it is never changes, so each is freed the
+            // way it was made.
+            unsafe impl<A: Allocator> Allocator for Tracked<A> {
+                implement!(allocating allocate: Undefined, allocate_zeroed: Zeroed);
+                implement!(resizing grow: Undefined, grow_zeroed: Zeroed, shrink: Undefined);
+
+                #[inline]
+                unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+                    match sys::under_memcheck() {
+                        true => self.free_tracked(methods::<A>(), block, layout),
+                        // SAFETY: as the caller promised.
+                        false => unsafe { self.inner.deallocate(block, layout) },
+                    }
+                }
+            }
+        };
+    };
+    (allocating $($method:ident: $birth:ident),*) => {$(
         #[inline]
-        unsafe fn $method(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        fn $method(&self, layout: Layout) -> Block {
+            match sys::under_memcheck() {
+                true => self.allocate_tracked(methods::<A>(), layout, Birth::$birth).ok_or(AllocError),
+                false => self.inner.$method(layout),
+            }
+        }
+    )*};
+    (resizing $($method:ident: $birth:ident),*) => {$(
+        #[inline]
+        unsafe fn $method(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Block {
             // SAFETY: as the caller promised.
             unsafe {
                 match sys::under_memcheck() {
-                    true => self.move_tracked(block, old, new, $is_zeroed),
+                    true => self.move_tracked(methods::<A>(), block, [old, new], Birth::$birth).ok_or(AllocError),
                     false => self.inner.$method(block, old, new),
                 }
             }
@@ -155,40 +248,14 @@ macro_rules! resizing {
     )*};
 }
 
-// SAFETY: a block is either the inner allocator's own, or lies inside one of the inner allocator's
-// that is aligned as strictly. Which it is never changes, so each is freed the way it was made.
-unsafe impl<A: Allocator> Allocator for Tracked<A> {
-    #[inline]
-    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        if sys::under_memcheck() {
-            self.allocate_tracked(layout, false)
-        } else {
-            self.inner.allocate(layout)
-        }
-    }
+#[cfg(feature = "allocator-api2")]
+implement!(allocator_api2);
+#[cfg(feature = "allocator-api2-03")]
+implement!(allocator_api2_03);
+#[cfg(feature = "allocator-api2-04")]
+implement!(allocator_api2_04);
 
-    #[inline]
-    fn allocate_zeroed(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        if sys::under_memcheck() {
-            self.allocate_tracked(layout, true)
-        } else {
-            self.inner.allocate_zeroed(layout)
-        }
-    }
-
-    #[inline]
-    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
-        match sys::under_memcheck() {
-            true => self.free_tracked(block, layout),
-            // SAFETY: as the caller promised.
-            false => unsafe { self.inner.deallocate(block, layout) },
-        }
-    }
-
-    resizing!(grow: false, grow_zeroed: true, shrink: false);
-}
-
-impl<A: Allocator> Drop for Tracked<A> {
+impl<A> Drop for Tracked<A> {
     fn drop(&mut self) {
         if sys::under_memcheck() {
             self.release_all();
@@ -196,7 +263,7 @@ impl<A: Allocator> Drop for Tracked<A> {
     }
 }
 
-impl<A: Allocator + fmt::Debug> fmt::Debug for Tracked<A> {
+impl<A: fmt::Debug> fmt::Debug for Tracked<A> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_tuple("Tracked").field(&self.inner).finish()
     }

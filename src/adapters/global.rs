@@ -11,6 +11,7 @@ use crate::Span;
 use crate::sys::{self, Slot};
 use crate::tools::memcheck;
 use crate::tools::valgrind::{self, Contents};
+use crate::tracker::{BlockEvent, note_block};
 
 /// More than Memcheck's own queue of freed blocks holds, so that it has forgotten a block before
 /// the block's address comes back.
@@ -32,8 +33,6 @@ const UNSEEN: u8 = 2;
 /// allocator sees larger requests and later frees, and a block must not be passed to that
 /// allocator's own functions. Outside Memcheck, and for an allocator that is built on `malloc`,
 /// every call goes straight through.
-///
-/// Memcheck takes memory from `mmap` for a root, so it finds a leaked block but not a leaked cycle.
 pub struct Global<A> {
     inner: A,
     state: Slot<State>,
@@ -130,17 +129,22 @@ impl<A: GlobalAlloc> Global<A> {
             return base;
         }
         let block = base.wrapping_add(before);
-        valgrind::malloclike_block(Span::new(block, layout.size()), RED_ZONE, contents);
+        let body = Span::new(block, layout.size());
+        // SAFETY: the block starts after a red zone, and so not where one from `malloc` does.
+        unsafe { valgrind::malloclike_block(body, RED_ZONE, contents) };
+        note_block(BlockEvent::Allocated, body, RED_ZONE);
         block
     }
 
     #[cold]
     fn free(&self, state: &State, block: *mut u8, layout: Layout) {
         let errors = valgrind::error_count();
-        valgrind::freelike_block(block, RED_ZONE);
+        // SAFETY: `allocate` has announced the block.
+        unsafe { valgrind::freelike_block(block, RED_ZONE) };
         // After a double free, the inner allocator must not get the block twice.
         if let Some((outer, before)) = padded(layout).filter(|_| valgrind::error_count() == errors)
         {
+            note_block(BlockEvent::Freed, Span::new(block, layout.size()), RED_ZONE);
             let held = (block as usize - before, outer);
             state.held.hold(held, layout.size().max(8), |block| self.release(block));
         }
@@ -148,6 +152,7 @@ impl<A: GlobalAlloc> Global<A> {
 
     fn release(&self, (base, layout): (usize, Layout)) {
         let base = base as *mut u8;
+        note_block(BlockEvent::Released, Span::new(base, layout.size()), 0);
         memcheck::make_undefined(Span::new(base, layout.size()));
         // SAFETY: the inner allocator gave out this block with this layout, and it is not in use.
         unsafe {

@@ -1,6 +1,6 @@
 //! Ready-made annotations for allocators that others wrote. Each is behind a feature.
 
-#[cfg(feature = "allocator-api2")]
+#[cfg(feature = "tracked")]
 pub(crate) mod allocator;
 #[cfg(feature = "bumpalo")]
 pub mod bumpalo;

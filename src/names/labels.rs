@@ -41,8 +41,9 @@ impl LabelId {
 #[derive(Clone, Copy)]
 pub(crate) struct Naming {
     pub(crate) stub: RequestStub,
-    /// Null if the stub's symbol is the text. If not, the text as a lasting C string, for a named
-    /// block.
+    /// Whether the stub's symbol is the text.
+    pub(crate) has_own_stub: bool,
+    /// The text as a lasting C string, for a named block. It is null until one is needed.
     pub(crate) block_text: *const c_char,
 }
 
@@ -143,6 +144,26 @@ impl Labels {
 
     /// Makes a label. `None` if memory has run out.
     pub(crate) fn add(&mut self, cpu: SimulatedCpu<'_>, key: LabelKey) -> Option<()> {
+        let (namings, first_part) = (self.namings.len(), self.parts.len());
+        self.namings.reserve(FATES.len())?;
+        self.parts.reserve(MOST_PARTS)?;
+        let has_stubs = self.with_text(key, |labels, text| labels.add_stubs(key.name, text))?;
+        let stub = sys::stub(Builtin::Object);
+        let shared = Naming { stub, has_own_stub: false, block_text: ptr::null() };
+        (self.namings.len()..namings + FATES.len()).for_each(|_| self.namings.push(shared));
+        self.labels.extend(&[Label { key, namings, parts: (first_part, self.parts.len()) }])?;
+        if !has_stubs {
+            self.add_block_texts(cpu, LabelId(self.labels.len() as u32 - 1))?;
+        }
+        self.lookup.insert(key.hash(), self.labels.len() - 1)
+    }
+
+    /// Calls `work` with the text of a live object of this key.
+    fn with_text<R>(
+        &mut self,
+        key: LabelKey,
+        work: impl FnOnce(&mut Self, Text<'_>) -> R,
+    ) -> Option<R> {
         let mut escaped = core::mem::replace(&mut self.escaped, Table::new());
         escaped.truncate(0);
         write!(escaped, "{}", Shown(key.name)).ok()?;
@@ -150,16 +171,9 @@ impl Labels {
         write!(escaped, "{}", Birthplace(key)).ok()?;
         let (name, birthplace) = core::str::from_utf8(&escaped).ok()?.split_at(name_len);
         let text = Text { name, birthplace, parts: key.name.parts(), fate: Fate::Live, part: None };
-
-        let (namings, first_part) = (self.namings.len(), self.parts.len());
-        self.namings.reserve(FATES.len())?;
-        self.parts.reserve(MOST_PARTS)?;
-        if !self.add_stubs(key.name, text) {
-            self.add_block_texts(cpu, text)?;
-        }
+        let result = work(self, text);
         self.escaped = escaped;
-        self.labels.extend(&[Label { key, namings, parts: (first_part, self.parts.len()) }])?;
-        self.lookup.insert(key.hash(), self.labels.len() - 1)
+        Some(result)
     }
 
     fn add_stubs(&mut self, name: Name, text: Text<'_>) -> bool {
@@ -177,7 +191,7 @@ impl Labels {
         match stubs {
             Ok(mut stubs) => {
                 for stub in stubs.by_ref().take(FATES.len()) {
-                    self.namings.push(Naming { stub, block_text: ptr::null() });
+                    self.namings.push(Naming { stub, has_own_stub: true, block_text: ptr::null() });
                 }
                 for (stub, (_, start, end)) in stubs.zip(parts()) {
                     self.parts.push(Part { stub, start, end });
@@ -194,16 +208,19 @@ impl Labels {
         !self.degraded
     }
 
-    fn add_block_texts(&mut self, cpu: SimulatedCpu<'_>, text: Text<'_>) -> Option<()> {
-        let mut buffer = Table::<u8>::new();
-        for fate in FATES {
-            buffer.truncate(0);
-            write!(buffer, "{}\0", Escaped(Text { fate, ..text }, Use::Block)).ok()?;
-            let kept = self.block_texts.intern(cpu, &[&buffer])?;
-            let stub = sys::stub(Builtin::Object);
-            self.namings.push(Naming { stub, block_text: kept.as_ptr().cast() });
-        }
-        Some(())
+    /// Gives each of the label's namings its `block_text`. `None` if memory has run out.
+    pub(crate) fn add_block_texts(&mut self, cpu: SimulatedCpu<'_>, label: LabelId) -> Option<()> {
+        let Label { key, namings, .. } = self.labels[label.number()];
+        self.with_text(key, |labels, text| {
+            let mut buffer = Table::<u8>::new();
+            for fate in FATES {
+                buffer.truncate(0);
+                write!(buffer, "{}\0", Escaped(Text { fate, ..text }, Use::Block)).ok()?;
+                let kept = labels.block_texts.intern(cpu, &[&buffer])?;
+                labels.namings[namings + fate as usize].block_text = kept.as_ptr().cast();
+            }
+            Some(())
+        })?
     }
 }
 

@@ -62,9 +62,9 @@ fn read_version(mut bytes: &[u8]) -> Option<u32> {
 /// The path of a mapped file such as `…/memcheck-amd64-linux`, and a NUL.
 fn executable() -> Option<Table<u8>> {
     procfs::find_mapping(b"-linux\n", |line| {
-        let found = &line[line.iter().position(|&byte| byte == b'/')?..];
-        // The program's own name may end so too, but it is not in Valgrind's folder.
-        procfs::find(found, b"valgrind")?;
+        let mapping = procfs::Mapping::parse(line).filter(|it| it.is_executable)?;
+        // The program's own name may end so too.
+        let found = Some(mapping.path).filter(|it| !os::is_own_program(it))?;
         let mut path = Table::new();
         path.extend(found).and_then(|()| path.extend(b"\0")).map(|()| path)
     })

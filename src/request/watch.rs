@@ -1,10 +1,10 @@
-//! Tells the tracker of changes to Memcheck's marks that it did not make itself.
+//! Tells the tracker of the program's own requests: changes to Memcheck's marks, and leak searches.
 
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::Span;
-use crate::sys::{self, MappingEvent, MappingHook};
+use crate::sys::{self, MappingEvent, MappingHook, SearchJob};
 
 /// A [`MappingHook`], or null while no tracker has had a region.
 static HOOK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
@@ -32,5 +32,27 @@ fn hook() -> Option<MappingHook> {
 pub(crate) fn notify(event: MappingEvent, memory: Span) {
     if let Some(hook) = if sys::under_memcheck() { hook() } else { None } {
         hook(event as usize, memory.start, memory.len);
+    }
+}
+
+/// Runs `search` once, with every tracker prepared for it.
+pub(crate) fn around_search(search: &mut dyn FnMut()) {
+    match hook() {
+        Some(hook) => search_through(hook, search),
+        None => search(),
+    }
+}
+
+/// Has `hook` run `search`, or runs it itself if `hook` declines.
+pub(crate) fn search_through(hook: MappingHook, search: &mut dyn FnMut()) {
+    #[repr(C)]
+    struct Closure<'a>(SearchJob, &'a mut dyn FnMut());
+    unsafe extern "C" fn run(job: *mut SearchJob) {
+        // SAFETY: the job is the start of the `Closure` below.
+        unsafe { (*job.cast::<Closure<'_>>()).1() }
+    }
+    let mut closure = Closure(SearchJob(run), search);
+    if hook(MappingEvent::Search as usize, (&raw mut closure) as usize, 0) == 0 {
+        closure.1();
     }
 }

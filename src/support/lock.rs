@@ -52,7 +52,6 @@ pub(crate) fn entry(_: RealCpu<'_>, thread: usize) -> Entry {
 
 /// Lets the lock's holder run. `attempts` is how often the caller has waited so far.
 pub(crate) fn wait(attempts: usize) {
-    let is_held = || HOLDER.load(Acquire) != 0;
     if is_held() && HOLDERS_PROCESS.load(Relaxed) != os::process_id() {
         stop(
             c"grindmark: not checked: this process was forked while another thread was changing \
@@ -76,41 +75,54 @@ pub(crate) fn stop(message: &CStr) {
     }
 }
 
-/// Runs `work` on the real CPU, with the calling thread's number, once no one holds the lock.
-fn when_free<R, W: FnMut(RealCpu<'_>, usize) -> R>(work: W) -> Option<R> {
+/// [`stop`], for when the process is ending and there is nothing to say.
+pub(crate) fn stop_quietly() {
+    HAS_STOPPED.store(true, Relaxed);
+}
+
+/// Runs `work` on the real CPU, with the calling thread's number.
+fn on_real_cpu<R, W: FnMut(RealCpu<'_>, usize) -> R>(work: W) -> R {
     #[repr(C)]
     struct Call<R, W> {
-        /// First, so that `call` can find the rest.
+        /// First, so that `run_on_real_cpu` can find the rest.
         job: Job,
         work: W,
         result: MaybeUninit<R>,
     }
-    unsafe extern "C" fn call<R, W: FnMut(RealCpu<'_>, usize) -> R>(
+    unsafe extern "C" fn run_on_real_cpu<R, W: FnMut(RealCpu<'_>, usize) -> R>(
         thread: usize,
         job: *mut Job,
     ) -> usize {
         // SAFETY: the shim calls this on the real CPU, with the job that starts a `Call`.
         let (call, cpu) = unsafe { (&mut *job.cast::<Call<R, W>>(), RealCpu::assume()) };
-        let entry = entry(cpu, thread);
-        if entry == Entry::Granted {
-            call.result.write((call.work)(cpu, thread));
-        }
-        entry as usize
+        call.result.write((call.work)(cpu, thread));
+        0
     }
     // Memcheck will not see the result being written, so its bytes must count as defined already.
-    let mut state = Call { job: Job(call::<R, W>), work, result: MaybeUninit::<R>::zeroed() };
-    for attempts in 0.. {
-        // SAFETY: `work` has the proof that binds it to a job's limits.
-        match unsafe { sys::run_job((&raw mut state).cast()) } {
-            it if it == Entry::Granted as usize => {
-                // SAFETY: `call` has written it.
-                return Some(unsafe { state.result.assume_init() });
-            }
-            it if it == Entry::Busy as usize => wait(attempts),
-            _ => break,
-        }
+    let job = Job(run_on_real_cpu::<R, W>);
+    let mut call = Call { job, work, result: MaybeUninit::<R>::zeroed() };
+    // SAFETY: `work` has the proof that binds it to a job's limits. This is only called under
+    // Valgrind, which runs the job, and that writes the result.
+    unsafe {
+        sys::run_job((&raw mut call).cast());
+        call.result.assume_init()
     }
-    None
+}
+
+/// [`on_real_cpu`], once no one holds the lock. `None` if entry is refused.
+fn when_free<R>(mut work: impl FnMut(RealCpu<'_>, usize) -> R) -> Option<R> {
+    let mut attempts = 0;
+    loop {
+        match on_real_cpu(|cpu, thread| match entry(cpu, thread) {
+            Entry::Granted => Ok(work(cpu, thread)),
+            other => Err(other),
+        }) {
+            Ok(result) => return Some(result),
+            Err(Entry::Busy) => wait(attempts),
+            Err(_) => return None,
+        }
+        attempts += 1;
+    }
 }
 
 /// Runs `work`, which must not panic, under the lock. `None` if entry is refused.
@@ -139,6 +151,10 @@ pub(crate) fn with<R>(work: impl FnOnce(SimulatedCpu<'_>) -> R) -> Option<R> {
     HOLDERS_HANDLE.store(0, Relaxed);
     HOLDER.store(0, Release);
     Some(result)
+}
+
+pub(crate) fn is_held() -> bool {
+    HOLDER.load(Acquire) != 0
 }
 
 pub(crate) fn is_held_by_this_thread() -> bool {
@@ -182,6 +198,16 @@ impl<T> Shared<T> {
     ) -> Option<R> {
         // SAFETY: `when_free` has been granted entry, and the borrow ends with the closure.
         when_free(|cpu, _| work(unsafe { self.get(cpu) }, cpu))
+    }
+
+    /// [`Self::on_real_cpu`], for the thread that is inside [`with`] and has no borrow of the value.
+    pub(crate) fn on_real_cpu_under_lock<R>(
+        &self,
+        _: SimulatedCpu<'_>,
+        mut work: impl FnMut(&T, RealCpu<'_>) -> R,
+    ) -> R {
+        // SAFETY: only `with` gives the proof, so this thread holds the lock.
+        on_real_cpu(|cpu, _| work(unsafe { &*self.0.get() }, cpu))
     }
 
     /// Runs `work`, which must not panic, under the lock. `None` if entry is refused.

@@ -31,3 +31,53 @@ pub(crate) fn find_mapping<R>(ending: &[u8], read_line: impl Fn(&[u8]) -> Option
         }
     }
 }
+
+/// One line of `/proc/self/maps`.
+pub(crate) struct Mapping<'line> {
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+    pub(crate) is_writable: bool,
+    pub(crate) is_executable: bool,
+    /// The file's path, or empty.
+    pub(crate) path: &'line [u8],
+}
+
+impl<'line> Mapping<'line> {
+    /// Reads `04a00000-04b55000 r-xp 00000000 08:01 1234 /usr/lib/libc.so.6`.
+    pub(crate) fn parse(line: &'line [u8]) -> Option<Self> {
+        let mut fields = line.splitn(3, |byte| matches!(byte, b'-' | b' '));
+        let mut hex = || usize::from_str_radix(core::str::from_utf8(fields.next()?).ok()?, 16).ok();
+        let (start, end, rest) = (hex()?, hex()?, fields.next()?);
+        let path = os::find(rest, b"/").map_or(&[][..], |at| &rest[at..]);
+        let (is_writable, is_executable) = (rest.starts_with(b"rw"), rest.get(2) == Some(&b'x'));
+        Some(Self { start, end, is_writable, is_executable, path })
+    }
+}
+
+/// The mappings in the text of `/proc/self/maps`.
+pub(crate) fn mappings(mut maps: &[u8]) -> impl Iterator<Item = Mapping<'_>> {
+    core::iter::from_fn(move || {
+        let (line, rest) = maps.split_at(os::find(maps, b"\n")?);
+        maps = &rest[1..];
+        Mapping::parse(line)
+    })
+}
+
+/// The mappings in that text that other processes can share. It parses no other lines, which is slow.
+pub(crate) fn shared_mappings(maps: &[u8]) -> impl Iterator<Item = Mapping<'_>> {
+    [b" rw-s ", b" rwxs ", b" ---s "].into_iter().flat_map(move |flags| {
+        let mut rest = maps;
+        core::iter::from_fn(move || {
+            rest = find(rest, flags)?;
+            let before = &maps[..maps.len() - rest.len()];
+            let start = before.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+            mappings(&maps[start..]).next()
+        })
+    })
+}
+
+pub(crate) fn thread_count() -> Option<usize> {
+    let status = read(c"/proc/self/status")?;
+    let number = find(&status, b"\nThreads:\t")?.split(|&byte| byte == b'\n').next()?;
+    core::str::from_utf8(number).ok()?.parse().ok()
+}

@@ -1,6 +1,13 @@
 /* Picks valgrind.h or our own header, and gives both the same few macros. */
 #include <stdint.h>
 
+/* For what Valgrind calls on the real CPU. On x86 it keeps its stack aligned to 4 bytes only. */
+#ifdef __i386__
+#define ON_REAL_CPU __attribute__((force_align_arg_pointer)) static
+#else
+#define ON_REAL_CPU static
+#endif
+
 #undef NVALGRIND
 #if !defined(GRINDMARK_OWN_HEADER) && defined(__has_include)
 #if __has_include(<valgrind.h>)

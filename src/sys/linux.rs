@@ -82,6 +82,16 @@ pub(crate) fn with_env<R>(name: &CStr, read: impl FnOnce(&CStr) -> R) -> Option<
     (!value.is_null()).then(|| read(unsafe { CStr::from_ptr(value) }))
 }
 
+/// Whether `path` is that of the program's own executable.
+pub(crate) fn is_own_program(path: &[u8]) -> bool {
+    let _errno = KeepErrno::new();
+    let mut own = [0u8; 4096];
+    // SAFETY: the path is a C string, and the buffer is as long as the call is told.
+    let len =
+        unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), own.as_mut_ptr().cast(), own.len()) };
+    usize::try_from(len).is_ok_and(|len| own[..len] == *path)
+}
+
 /// Passes a file's bytes to `each`, piece by piece, until that returns `None`.
 pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
     let _errno = KeepErrno::new();
@@ -114,9 +124,10 @@ pub(crate) struct OwnMemory {
 impl OwnMemory {
     pub(crate) fn open() -> Option<Self> {
         let errno = KeepErrno::new();
+        // `/proc/self` is empty once the main thread has ended.
+        let path = c"/proc/thread-self/mem";
         // SAFETY: the path is a C string.
-        let file =
-            unsafe { libc::open(c"/proc/self/mem".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) };
+        let file = unsafe { libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) };
         (file >= 0).then(|| Self { descriptor: file, _errno: errno })
     }
 

@@ -1,4 +1,4 @@
-/* Wrappers for libc's mapping calls, which change Memcheck's marks. shim.rs declares the hook.
+/* Wrappers for libc's mapping calls, which change Memcheck's marks, and for its last call at exit. shim.rs declares the hook.
  *
  * Valgrind redirects a function to any symbol with a name of this form (`m_redir.c`), so there is
  * no preload, and outside Valgrind none of this runs. A wrapper can be entered as soon as its
@@ -17,7 +17,7 @@
 #endif
 
 /* Matches `MappingEvent` in mod.rs. */
-enum event { BEGIN, END, PROTECTED, REPLACED, PLACED_BY_KERNEL, UNMAPPED };
+enum event { BEGIN, END, PROTECTED, REPLACED, PLACED_BY_KERNEL, UNMAPPED, SEARCH = 10, EXITING, DESTRUCTORS_RUN };
 
 typedef uintptr_t hook_function(uintptr_t event, uintptr_t start, uintptr_t len);
 
@@ -29,7 +29,21 @@ static volatile uintptr_t installed_hook = NO_HOOK;
  * install a hook. So another copy lends it one, by an mprotect of no bytes with these flags. */
 #define LEND_HOOK 0x10000000
 #define RECLAIM_HOOK 0x20000000
-static volatile int has_borrowed_hook;
+static volatile int has_borrowed_hook, has_been_called;
+/* With this flag, such a call passes a SEARCH job to the hook, or EXITING if it has none. The hook that
+ * `cargo grind` preloads does that. */
+#define TELL_HOOK 0x40000000
+
+static hook_function *own_hook;
+static int has_left, is_exiting;
+
+/* Exit handlers run before any destructor. In dlclose they run after this one. */
+__attribute__((destructor)) static void notice_exit(void) { is_exiting = own_hook && has_left; }
+
+/* Of the destructors in this file's executable or library, it runs last. */
+__attribute__((destructor(101))) static void after_destructors(void) {
+    if (is_exiting) own_hook(DESTRUCTORS_RUN, 0, 0);
+}
 
 static void call_wrapper(hook_function *hook, int request) {
     int error = errno;
@@ -80,7 +94,12 @@ map(ORIGINAL original, uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_
 uintptr_t WRAPPER(77010, mprotect)(uintptr_t start, uintptr_t len, uintptr_t access) {
     ORIGINAL original;
     GET_ORIGINAL(original);
+    if (len == 0 && (int)access == TELL_HOOK) {
+        if (installed_hook != NO_HOOK) ((hook_function *)installed_hook)(start ? SEARCH : EXITING, start, 0);
+        return 0;
+    }
     if (len == 0 && (int)access == LEND_HOOK) {
+        has_been_called = 1;
         if (installed_hook == NO_HOOK) installed_hook = start, has_borrowed_hook = 1;
         return 0;
     }
@@ -151,6 +170,17 @@ uintptr_t WRAPPER(77060, mremap)(uintptr_t old, uintptr_t old_len, uintptr_t len
     return start;
 }
 
+/* Valgrind calls this just before its last leak search, when only one thread is left. It does so after
+ * _exit too, but not after a fatal signal (`final_tidyup` in m_main.c). */
+uintptr_t WRAPPER(77070, __libc_freeres)(void) {
+    ORIGINAL original;
+    GET_ORIGINAL(original);
+    if (installed_hook != NO_HOOK) ((hook_function *)installed_hook)(EXITING, 0, 0);
+    uintptr_t result;
+    CALL_ORIGINAL(result, original, 0, 0, 0, 0, 0, 0, 0, 0);
+    return result;
+}
+
 /* Nothing calls a wrapper, so the linker would drop it without a use such as this. */
 #define KEEP(wrapper) __asm__ volatile("" : : "r"(wrapper))
 
@@ -166,12 +196,23 @@ void grindmark_watch_mappings(hook_function *hook) {
 #endif
     KEEP(WRAPPER(77050, munmap));
     KEEP(WRAPPER(77060, mremap));
+    KEEP(WRAPPER(77070, __libc_freeres));
 #endif
+    own_hook = hook;
     installed_hook = (uintptr_t)hook;
     has_borrowed_hook = 0;
     call_wrapper(hook, LEND_HOOK);
 }
 
 void grindmark_reclaim_hook(hook_function *hook) {
+    has_left = 1;
     call_wrapper(hook, RECLAIM_HOOK);
+}
+
+_Bool grindmark_wraps_freeres(void) {
+#ifdef __GLIBC__
+    return has_been_called;
+#else
+    return 0;
+#endif
 }

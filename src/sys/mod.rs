@@ -122,7 +122,11 @@ pub(crate) struct Driver {
 /// Gets a [`MappingEvent`] as a number, and a range's start and length.
 pub(crate) type MappingHook = extern "C" fn(usize, usize, usize) -> usize;
 
-/// What a [`MappingHook`] hears. The first six match `enum event` in `mappings.c`. Copies of this
+/// Asks Memcheck for a leak search. It is the start of whatever its function needs for that.
+#[repr(C)]
+pub(crate) struct SearchJob(pub(crate) unsafe extern "C" fn(*mut SearchJob));
+
+/// What a [`MappingHook`] hears. The numbers match `enum event` in `mappings.c`. Copies of this
 /// library pass these numbers to each other, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum MappingEvent {
@@ -142,6 +146,14 @@ pub(crate) enum MappingEvent {
     IsTracked = 7,
     /// Another question: the answer is 1 if the calling thread is changing this copy's tables.
     IsOwnCall = 8,
+    /// The program is about to make a pool chunk or a heap block of its own in the range.
+    ForeignChunk = 9,
+    /// In place of a range there is the address of a [`SearchJob`]. The hook runs it, and answers 1.
+    Search = 10,
+    /// Memcheck is about to make its last leak search, and only this thread is left.
+    Exiting = 11,
+    /// The process is exiting, and the destructors of the file that holds this copy have run.
+    DestructorsRun = 12,
 }
 
 impl MappingEvent {
@@ -157,6 +169,10 @@ impl MappingEvent {
             OpenedByHand,
             IsTracked,
             IsOwnCall,
+            ForeignChunk,
+            Search,
+            Exiting,
+            DestructorsRun,
         ];
         all.get(number).copied()
     }

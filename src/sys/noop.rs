@@ -84,6 +84,17 @@ pub(crate) fn watch_mappings(_hook: MappingHook) {}
 
 pub(crate) fn reclaim_hook(_hook: MappingHook) {}
 
+pub(crate) fn wraps_freeres() -> bool {
+    false
+}
+
+pub(crate) unsafe fn hide_pages(_start: usize, _len: usize, _is_code: bool, _is_alone: bool) {}
+
+pub(crate) unsafe fn show_pages(_start: usize, _len: usize, _is_code: bool) {}
+
+#[inline(always)]
+pub(crate) fn clear_registers() {}
+
 pub(crate) fn replace_if(_word: &AtomicUsize, _old: usize, _new: usize) -> bool {
     true
 }
@@ -124,6 +135,10 @@ pub(crate) mod os {
 
     pub(crate) fn with_env<R>(_name: &CStr, _read: impl FnOnce(&CStr) -> R) -> Option<R> {
         None
+    }
+
+    pub(crate) fn is_own_program(_path: &[u8]) -> bool {
+        false
     }
 
     pub(crate) fn read_file(_path: &CStr, _each: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {

@@ -2,6 +2,8 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+#include <strings.h>
 
 #include "grindmark_trap.h"
 #include "header.h"
@@ -74,12 +76,15 @@ struct job {
     uintptr_t (*run_on_real_cpu)(uintptr_t thread, struct job *job);
 };
 
-/* For what Valgrind calls on the real CPU. On x86 it keeps its stack aligned to 4 bytes only. */
-#ifdef __i386__
-#define ON_REAL_CPU __attribute__((force_align_arg_pointer)) static
-#else
-#define ON_REAL_CPU static
-#endif
+/* The compiler calls these five from any code. On the real CPU a first call through the loader's lazy
+ * binding would crash, as that uses thread-local storage. So each is called once beforehand. */
+void grindmark_bind_memory_functions(void) {
+    char bytes[2] = {0};
+    volatile size_t none = 0;
+    volatile int result = memcmp(memcpy(bytes, bytes + 1, none), memset(bytes, 0, none), none);
+    result = bcmp(memmove(bytes, bytes + 1, none), bytes + 1, none);
+    (void)result;
+}
 
 ON_REAL_CPU uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
     return job->run_on_real_cpu(thread, job);

@@ -1,4 +1,4 @@
-//! The back end that reaches Valgrind, through `shim.c` and `mappings.c`.
+//! The back end that reaches Valgrind, through `shim.c`, `mappings.c` and `search.c`.
 
 #[path = "linux.rs"]
 pub(crate) mod os;
@@ -14,6 +14,21 @@ unsafe extern "C" {
     fn grindmark_print(code: usize, format: *const c_char, ...) -> usize;
     fn grindmark_watch_mappings(hook: MappingHook);
     fn grindmark_reclaim_hook(hook: MappingHook);
+    fn grindmark_bind_memory_functions();
+    fn grindmark_clear_registers(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize);
+
+    /// Whether this copy's hook will hear of [`MappingEvent::Exiting`](super::MappingEvent::Exiting).
+    #[link_name = "grindmark_wraps_freeres"]
+    pub(crate) safe fn wraps_freeres() -> bool;
+
+    /// Has Valgrind take writable pages for read-only ones, while they stay writable. They must not
+    /// hold the caller's frame. `is_alone` says that the process has no other thread.
+    #[link_name = "grindmark_hide_pages"]
+    pub(crate) fn hide_pages(start: usize, len: usize, is_executable: bool, is_alone: bool);
+
+    /// Undoes [`hide_pages`].
+    #[link_name = "grindmark_show_pages"]
+    pub(crate) fn show_pages(start: usize, len: usize, is_executable: bool);
 }
 
 // These are called with no wrapper, which would be one more line in each stack.
@@ -146,6 +161,8 @@ fn detect() -> Host {
     } else if os::with_env(c"LD_PRELOAD", is_dhat) == Some(true) {
         Host::Dhat
     } else if answers(codes::MAKE_MEM_DEFINED) {
+        // SAFETY: the function has no precondition.
+        unsafe { grindmark_bind_memory_functions() };
         Host::Memcheck
     } else {
         Host::OtherTool
@@ -180,6 +197,13 @@ pub(crate) fn watch_mappings(hook: MappingHook) {
 pub(crate) fn reclaim_hook(hook: MappingHook) {
     // SAFETY: the function only compares the pointer.
     unsafe { grindmark_reclaim_hook(hook) }
+}
+
+/// Overwrites the registers that a call may change. An address that is left in one would hide a leak.
+#[inline(always)]
+pub(crate) fn clear_registers() {
+    // SAFETY: the function does nothing with its arguments.
+    unsafe { grindmark_clear_registers(0, 0, 0, 0, 0, 0) }
 }
 
 /// Stores `new` if `word` holds `old`, and returns whether it did.

@@ -35,7 +35,8 @@ impl Census {
             names.for_each(|name| rows.push((name, Amount::default())));
             ledger.each_live_object(cpu, owner, |object| {
                 let (_, amount) = &mut rows[object.label.number()];
-                (amount.blocks, amount.bytes) = (amount.blocks + 1, amount.bytes + object.size);
+                (amount.blocks, amount.bytes) =
+                    (amount.blocks + usize::from(object.size > 0), amount.bytes + object.size);
             });
             Ok(())
         }) {

@@ -109,13 +109,13 @@ fn others() -> impl Iterator<Item = &'static Record> {
     slots.iter().map_while(|slot| record(slot.load(Relaxed)))
 }
 
-pub(super) fn tell_others(event: usize, start: usize, len: usize) {
-    others().filter_map(Record::hook).for_each(|hook| _ = hook(event, start, len));
+pub(super) fn hooks_of_others() -> impl Iterator<Item = MappingHook> {
+    others().filter_map(Record::hook)
 }
 
 /// Whether this thread is changing another copy's tables.
 pub(super) fn is_call_of_another() -> bool {
-    others().filter_map(Record::hook).any(|hook| hook(MappingEvent::IsOwnCall as usize, 0, 0) != 0)
+    hooks_of_others().any(|hook| hook(MappingEvent::IsOwnCall as usize, 0, 0) != 0)
 }
 
 /// Whether another copy has a region that overlaps `extent`.

@@ -5,7 +5,7 @@
 //! merges their errors, and keeps those of other causes apart.
 
 use super::driver::{self, TURNS};
-use super::ledger::Found;
+use super::ledger::{Extent, Found};
 use crate::Name;
 use crate::names::{Dangling, LabelId, Place};
 use crate::request::words;
@@ -36,6 +36,9 @@ pub(super) struct Pointer {
     pub(super) offset: usize,
     pub(super) value: usize,
     pub(super) holder: Holder,
+    /// The holder's name and bytes.
+    pub(super) holder_name: Name,
+    pub(super) holder_body: Extent,
     pub(super) target: Found,
 }
 
@@ -81,7 +84,7 @@ fn is_new(key: Key) -> bool {
 /// its cause from wherever `verify` is called.
 #[inline(never)]
 pub(super) fn report(pointer: &Pointer) -> bool {
-    let Pointer { at, offset, value, holder, target } = *pointer;
+    let Pointer { at, offset, value, holder, target, .. } = *pointer;
     // Addresses are kept inverted, or they would hide leaks.
     let key = match holder {
         Holder::Object { number, .. } => [0, number as usize, offset, !value],

@@ -9,8 +9,8 @@
 
 use core::mem::MaybeUninit;
 use core::ptr;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::ledger::{Findings, Ledger, Op};
 use super::mirror::Mirror;
@@ -30,6 +30,8 @@ pub(super) struct State {
     /// Its number in the ledger, or 0 until it has one.
     pub(super) owner: AtomicU32,
     pub(super) red_zone: u16,
+    /// Whether `verify` takes each pointer to a live object's end as meant for that object.
+    pub(super) has_end_pointers: AtomicBool,
 }
 
 /// For the operations that are no one tracker's.
@@ -173,7 +175,7 @@ pub(super) fn locked<R>(
     })
 }
 
-fn supply() {
+pub(super) fn supply() {
     let supplied = locked(Ledger::supply);
     if supplied == Some(None) {
         lock::stop(

@@ -8,7 +8,7 @@ use core::mem::MaybeUninit;
 use core::panic::Location;
 
 use super::driver::{self, NO_OWNER, State, driver, plan_on_real_cpu, state_of_call};
-use super::ledger::{Birth, Move, Op, Places};
+use super::ledger::{Birth, Move, Op, Places, Target};
 use super::turns::Verdict;
 use crate::names::Site;
 use crate::support::cpu::RealCpu;
@@ -21,19 +21,35 @@ const BIRTHS: [Birth; 3] = [Birth::Undefined, Birth::Zeroed, Birth::Adopted];
 pub(super) static ALLOCATION: [Driver; 3] =
     [driver(plan_allocation::<0>), driver(plan_allocation::<1>), driver(plan_allocation::<2>)];
 
-/// For `sys::run_with`, with a tracker's [`State`], the two addresses, the new size, and where to
-/// write the [`Places`]. The first is for a move that keeps its size.
-pub(super) static BEGIN_MOVE: [Driver; 2] =
-    [driver(plan_move_beginning::<false>), driver(plan_move_beginning::<true>)];
+const SAME_SIZE: usize = 0;
+const NEW_SIZE: usize = 1;
+const INTO_OBJECT: usize = 2;
+
+/// The driver that begins a move, and the size to give it. It is for `sys::run_with`, with a tracker's
+/// [`State`], the two addresses, that size, and where to write the [`Places`].
+#[inline(always)]
+pub(super) fn move_driver(target: Target) -> (&'static Driver, usize) {
+    match target {
+        Target::SameSize => (const { &driver(plan_move_beginning::<SAME_SIZE>) }, 0),
+        Target::NewSize(size) => (const { &driver(plan_move_beginning::<NEW_SIZE>) }, size),
+        Target::Object => (const { &driver(plan_move_beginning::<INTO_OBJECT>) }, 0),
+    }
+}
 
 /// For `sys::run`, with the address of those places.
 pub(super) static END_MOVE: Driver = driver(plan_move_ending);
 
 /// How the C library finds the name for a birth, from the two words that the program has given it.
-pub trait Names {
-    /// It runs on the real CPU, so it must not fault, panic, make a system call or a request, or
-    /// touch thread-local storage.
-    fn find(word: *const c_char, site: *const c_char) -> Option<Name>;
+///
+/// # Safety
+///
+/// `find` runs on the real CPU, so it must not fault, panic, make a system call or a request, or touch
+/// thread-local storage.
+pub unsafe trait Names {
+    /// # Safety
+    ///
+    /// `site` is null or a C string.
+    unsafe fn find(word: *const c_char, site: *const c_char) -> Option<Name>;
 
     /// Makes the name that [`Self::find`] lacks.
     fn add(word: *const c_char, site: *const c_char) -> Name;
@@ -122,8 +138,8 @@ fn set_name(task: &mut Task, name: Name) {
 
 /// # Safety
 ///
-/// This runs on the real CPU, and the task is of a call of [`BEGIN_MOVE`].
-unsafe extern "C" fn plan_move_beginning<const RESIZES: bool>(
+/// This runs on the real CPU, and the task is of a call of [`move_driver`].
+unsafe extern "C" fn plan_move_beginning<const TARGET: usize>(
     thread: usize,
     task: *mut Task,
 ) -> usize {
@@ -132,7 +148,12 @@ unsafe extern "C" fn plan_move_beginning<const RESIZES: bool>(
         let task = &mut *task;
         let ([from, to, size, places], state) = (arguments(task), &*task.owner.cast::<State>());
         let has_begun = state_of_call(task).caller.has_begun();
-        let mut op = Op::BeginMove(Move::new(from, to, RESIZES.then_some(size)));
+        let target = match TARGET {
+            SAME_SIZE => Target::SameSize,
+            NEW_SIZE => Target::NewSize(size),
+            _ => Target::Object,
+        };
+        let mut op = Op::BeginMove(Move::new(from, to, target));
         let answer = plan_on_real_cpu(RealCpu::assume(), thread, &state.owner, task, &mut op);
         // Only the step that begins the call fills them in.
         if let (false, Op::BeginMove(moving)) = (has_begun, op) {

@@ -6,7 +6,7 @@ use core::ptr;
 
 use super::Tracker;
 use super::frequent::{Names, allocation_in_c};
-use super::ledger::{Birth, Places};
+use super::ledger::{Birth, Places, Target};
 use crate::sys;
 
 /// Room for what a move's end must know of its beginning.
@@ -21,9 +21,11 @@ pub const ZEROED: usize = Birth::Zeroed as usize;
 /// The `BIRTH` of `adopt`.
 pub const ADOPTED: usize = Birth::Adopted as usize;
 
-/// `N::find` gets `word` and `site` on the real CPU, so what it reads through them must be mapped.
+/// # Safety
+///
+/// `site` is null or a C string. `N::find` reads it on the real CPU.
 #[inline(always)]
-pub fn alloc_in_c<N: Names, const BIRTH: usize>(
+pub unsafe fn alloc_in_c<N: Names, const BIRTH: usize>(
     tracker: &Tracker,
     at: *const u8,
     size: usize,
@@ -50,13 +52,30 @@ pub unsafe fn begin_move_in_c(
     room: *mut Room,
 ) {
     if let Some(state) = tracker.0.get() {
-        begin_move!(state, from, to, size, room.cast());
+        begin_move!(state, from, to, size.map_or(Target::SameSize, Target::NewSize), room.cast());
+    }
+}
+
+/// `begin_move_into`.
+///
+/// # Safety
+///
+/// `room` is valid for writes.
+#[inline(always)]
+pub unsafe fn begin_move_into_in_c(
+    tracker: &Tracker,
+    from: *const u8,
+    to: *const u8,
+    room: *mut Room,
+) {
+    if let Some(state) = tracker.0.get() {
+        begin_move!(state, from, to, Target::Object, room.cast());
     }
 }
 
 /// # Safety
 ///
-/// [`begin_move_in_c`] has been given `room`.
+/// One of those two has been given `room`.
 #[inline(always)]
 pub unsafe fn end_move_in_c(room: *const Room) {
     end_move!(room.cast());

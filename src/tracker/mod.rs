@@ -39,13 +39,12 @@ macro_rules! announce {
 
 /// Begins a move under Memcheck, and has its places written to `$places`.
 macro_rules! begin_move {
-    ($state:expr, $from:expr, $to:expr, $size:expr, $places:expr) => {{
+    ($state:expr, $from:expr, $to:expr, $target:expr, $places:expr) => {{
         let (state, places): (
             &$crate::tracker::driver::State,
             *mut $crate::tracker::ledger::Places,
         ) = ($state, $places);
-        let driver = &$crate::tracker::frequent::BEGIN_MOVE[$size.is_some() as usize];
-        let size = if let Some(size) = $size { size } else { 0 };
+        let (driver, size) = $crate::tracker::frequent::move_driver($target);
         let state = core::ptr::from_ref(state).cast();
         // SAFETY: as in `run`.
         unsafe {
@@ -82,6 +81,7 @@ mod copies;
 mod dangling;
 mod description;
 mod driver;
+mod end_pointers;
 mod frequent;
 mod hook;
 mod in_c;
@@ -91,19 +91,23 @@ mod pairs;
 mod probe;
 mod process;
 mod scan;
+mod search;
+mod sharing;
 mod turns;
 
 pub use api::Tracker;
-#[cfg(grindmark_shim)]
-pub(crate) use api::hand_back_for_good;
 pub use census::{Census, CensusIter};
 pub use description::{Description, ObjectState};
 pub use frequent::Names;
 pub use hook::AllocHook;
-pub use in_c::{ADOPTED, UNDEFINED, ZEROED, alloc_in_c, begin_move_in_c, end_move_in_c};
-#[cfg(feature = "allocator-api2")]
+pub use in_c::{
+    ADOPTED, UNDEFINED, ZEROED, alloc_in_c, begin_move_in_c, begin_move_into_in_c, end_move_in_c,
+};
+#[cfg(feature = "tracked")]
 pub(crate) use ledger::Birth;
 pub use ledger::Unreachable;
 pub use pairs::{Access, Move};
 pub use process::{begin_remap, end_remap};
 pub use scan::{Field, Width};
+#[cfg(feature = "global-alloc")]
+pub(crate) use {ledger::BlockEvent, process::note_block};

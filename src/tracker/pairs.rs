@@ -51,13 +51,13 @@ impl Move {
         state: Option<&driver::State>,
         from: *const u8,
         to: *const u8,
-        size: Option<usize>,
+        target: ledger::Target,
     ) -> Self {
         let (true, Some(state)) = (sys::under_memcheck(), state) else {
             return Self(Slot::new(None));
         };
         let mut places = MaybeUninit::uninit();
-        begin_move!(state, from, to, size, places.as_mut_ptr());
+        begin_move!(state, from, to, target, places.as_mut_ptr());
         Self(Slot::new(Some(places)))
     }
 }

@@ -1,6 +1,5 @@
 //! Asks Memcheck about a region's memory: what it is part of, and whether it is as the ledger says.
 
-use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -113,6 +112,16 @@ pub(super) fn say_opened(at: usize) {
     }
 }
 
+pub(super) fn is_addressable(at: usize) -> bool {
+    validity(at).is_some()
+}
+
+/// Whether all of a field of at most 8 bytes is addressable and defined.
+pub(super) fn is_defined(at: usize, width: usize) -> bool {
+    let mut bits = [0; 8];
+    memcheck::get_validity(at as *const u8, &mut bits[..width]).is_ok() && bits == [0; 8]
+}
+
 /// A byte's validity bits, or `None` if it is off limits. Memcheck reports nothing.
 fn validity(at: usize) -> Option<u8> {
     let mut bits = [0];
@@ -132,13 +141,8 @@ fn heap_block_size(start: usize) -> usize {
 
 /// `dladdr` would say, but it takes the loader's lock, and the caller may hold an allocator's.
 fn is_in_glibc(code: usize) -> bool {
-    let holds_code = |line: &[u8]| addresses(line).filter(|range| range.contains(&code));
+    let holds_code = |line: &[u8]| {
+        procfs::Mapping::parse(line).filter(|it| (it.start..it.end).contains(&code)).map(drop)
+    };
     procfs::find_mapping(b"/libc.so.6\n", holds_code).is_some()
-}
-
-/// Reads the start of `04a00000-04b55000 r-xp …`.
-fn addresses(line: &[u8]) -> Option<Range<usize>> {
-    let mut fields = line.split(|byte| matches!(byte, b'-' | b' '));
-    let mut hex = || usize::from_str_radix(core::str::from_utf8(fields.next()?).ok()?, 16).ok();
-    Some(hex()?..hex()?)
 }

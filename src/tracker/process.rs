@@ -5,12 +5,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use super::driver::{self, NO_OWNER};
-use super::ledger::{Extent, Mapping, Memory, Op};
-use super::{copies, probe};
+use super::ledger::{Backing, Extent, Mapping, Memory, Op};
+use super::{copies, mirror, probe, search, sharing};
 use crate::Span;
 use crate::request::watch;
-use crate::support::lock;
-use crate::sys::{self, MappingEvent, os};
+use crate::support::{lock, procfs};
+use crate::sys::{self, MappingEvent, MappingHook, SearchJob, os};
 use crate::tools::valgrind;
 
 /// Looks at memory that is to be a region of `owner`. `fresh` is the part that is not one yet.
@@ -32,7 +32,25 @@ pub(super) fn admit(owner: &AtomicU32, extent: Extent, fresh: Extent) -> Option<
         return None;
     }
     let known = |at| driver::query(|ledger, cpu| ledger.known_backing(cpu, at))?;
-    Some(probe::survey(extent, fresh, known))
+    let memory = probe::survey(extent, fresh, known);
+    let is_new_mapping = matches!(memory.backing, Backing::Other(_)) && known(extent.lo).is_none();
+    if is_new_mapping && sharing::is_shared_memory(extent) {
+        run!(owner, &mut Op::ExcuseOwner);
+        return None;
+    }
+    Some(memory)
+}
+
+/// Tells the ledger of a block of `Global`, for the leak search.
+#[cfg(feature = "global-alloc")]
+pub(crate) fn note_block(event: super::BlockEvent, body: Span, red_zone: u16) {
+    set_up();
+    let note = |turns: &mut super::turns::Turns, cpu: crate::support::cpu::RealCpu<'_>| {
+        turns.ledger.note_block(cpu, event, body.extent(), red_zone).is_ok()
+    };
+    while driver::TURNS.on_real_cpu(note) == Some(false) {
+        driver::supply();
+    }
 }
 
 /// Says that a raw system call is about to change the mapping or the protection of these bytes.
@@ -66,35 +84,77 @@ fn set_up() {
     });
     // This takes one of libc's locks, so ours must not be held.
     if is_first == Some(true) {
+        extern "C" fn after_fork() {}
+        os::around_fork(sharing::before_fork, after_fork);
         os::at_exit(finish);
     }
 }
 
 /// Runs at exit, and when the library that holds this copy is unloaded.
 extern "C" fn finish() {
-    warn_of_endless_access();
-    run!(&NO_OWNER, &mut Op::Exit);
+    warn_of_unended_pairs();
+    close_ledger();
     watch::leave();
     if driver::query(|ledger, cpu| copies::leave(ledger.regions_in_use(cpu))).is_none() {
         copies::leave([Extent { lo: 1, ..Extent::ALL }].into_iter());
     }
 }
 
-/// An access to all of a tracker's regions that is never ended turns their checks off for good.
-fn warn_of_endless_access() {
-    let counts = || driver::query(|ledger, cpu| ledger.accesses_to_all(cpu)).unwrap_or_default();
-    let (begun, ended) = counts();
+/// Inspects each region, and drops the chunks of dead objects. It does so once.
+fn close_ledger() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    if sys::count(&CALLS) == 0 {
+        run!(&NO_OWNER, &mut Op::Exit);
+    }
+}
+
+/// An access or a move that is never ended leaves dead bytes open for good.
+fn warn_of_unended_pairs() {
+    let counts = || driver::query(|ledger, cpu| ledger.pairs(cpu)).unwrap_or_default();
+    let (open, ended) = counts();
     // Another thread may simply be in its allocator now.
     let goes_on = |attempt| {
         os::wait(attempt);
         counts().1 > ended
     };
-    if begun > ended && !(0..10 * lock::PATIENCE).any(goes_on) {
+    if open > 0 && !(0..10 * lock::PATIENCE).any(goes_on) {
         valgrind::print(
-            "grindmark: not checked: an access_all was never ended, so the uses of that tracker's \
-             dead memory have gone unreported since it began. Don't leave it by a jump or a fork.",
+            "grindmark: not checked: an access, an access_all or a move was never ended, so the uses \
+             of the dead memory that it opened have gone unreported. Don't leave one by an exception, a \
+             jump or a fork. In C++, use the guards in grindmark.hpp.",
         );
     }
+}
+
+/// Valgrind has ended all other threads, and one may have held the lock.
+fn prepare_for_exit() {
+    if !lock::is_held() {
+        close_ledger();
+        search::before_last_search();
+    }
+}
+
+/// Whether [`MappingEvent::Exiting`] will come. If not, the last chance is after the destructors.
+fn will_hear_of_exit() -> bool {
+    sys::wraps_freeres()
+        && !mirror::any_option(|options| procfs::find(options, b"run-libc-freeres=no").is_some())
+}
+
+/// Runs `search` with each of these copies prepared for it.
+fn search_through(hooks: &mut dyn Iterator<Item = MappingHook>, search: &mut dyn FnMut()) {
+    match hooks.next() {
+        Some(hook) => watch::search_through(hook, &mut || search_through(hooks, search)),
+        None => search(),
+    }
+}
+
+/// # Safety
+///
+/// `job` is the address that came with a [`MappingEvent::Search`].
+unsafe fn run_search(job: usize) {
+    let job = job as *mut SearchJob;
+    // SAFETY: as the caller promised.
+    unsafe { ((*job).0)(job) }
 }
 
 extern "C" fn follow_in_all_copies(event: usize, start: usize, len: usize) -> usize {
@@ -102,7 +162,15 @@ extern "C" fn follow_in_all_copies(event: usize, start: usize, len: usize) -> us
     if lock::is_held_by_this_thread() || copies::is_call_of_another() {
         return 0;
     }
-    copies::tell_others(event, start, len);
+    if event == MappingEvent::Search as usize {
+        let mut hooks = copies::hooks_of_others().chain([follow as MappingHook]);
+        // SAFETY: the address has come with that event.
+        search_through(&mut hooks, &mut || unsafe { run_search(start) });
+        return 1;
+    }
+    if event != MappingEvent::DestructorsRun as usize {
+        copies::hooks_of_others().for_each(|hook| _ = hook(event, start, len));
+    }
     follow(event, start, len)
 }
 
@@ -112,7 +180,28 @@ extern "C" fn follow(event: usize, start: usize, len: usize) -> usize {
     let bytes = Extent::new(start, len);
     let mapping = match MappingEvent::from_number(event) {
         None => return 0,
-        Some(MappingEvent::Begin) => return sys::count(&probe::MAPPING_CALLS_BEGUN),
+        Some(MappingEvent::Search) => {
+            // SAFETY: the address has come with that event.
+            search::around_search(&mut || unsafe { run_search(start) });
+            return 1;
+        }
+        Some(MappingEvent::Exiting) => {
+            prepare_for_exit();
+            return 0;
+        }
+        Some(MappingEvent::DestructorsRun) => {
+            if !will_hear_of_exit() && procfs::thread_count() == Some(1) {
+                prepare_for_exit();
+            }
+            return 0;
+        }
+        Some(MappingEvent::Begin) => {
+            // A leak search puts back the protection that it found, so this call waits for its end.
+            if lock::is_held() {
+                driver::query(|_, _| ());
+            }
+            return sys::count(&probe::MAPPING_CALLS_BEGUN);
+        }
         Some(MappingEvent::End) => return sys::count(&probe::MAPPING_CALLS_ENDED),
         // A copy that has stopped tracking may have chunks anywhere.
         Some(MappingEvent::IsTracked) => return is_tracked(bytes).unwrap_or(true).into(),
@@ -122,8 +211,10 @@ extern "C" fn follow(event: usize, start: usize, len: usize) -> usize {
         Some(MappingEvent::PlacedByKernel) => Mapping::Reassigned,
         Some(MappingEvent::Unmapped) => Mapping::Unmapped,
         Some(MappingEvent::OpenedByHand) => Mapping::OpenedByHand,
+        Some(MappingEvent::ForeignChunk) => Mapping::ForeignChunk,
     };
-    let extent = if mapping == Mapping::OpenedByHand { bytes } else { pages_of(bytes) };
+    let is_request = matches!(mapping, Mapping::OpenedByHand | Mapping::ForeignChunk);
+    let extent = if is_request { bytes } else { pages_of(bytes) };
     if is_tracked(extent) == Some(true) {
         run!(&NO_OWNER, &mut Op::Mapping(extent, mapping));
     }

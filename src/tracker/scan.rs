@@ -4,12 +4,14 @@
 //! its words up on the real CPU. Only the few that point at a dead object come back to the
 //! simulation, where Memcheck can say whether they are defined.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::dangling::{self, Holder, Pointer};
-use super::driver::{self, TURNS};
+use super::driver::{self, State, TURNS};
 use super::ledger::{DeadWords, Extent, Window};
-use crate::support::store::Id;
+use super::{end_pointers, probe};
 use crate::sys::os::{self, OwnMemory};
-use crate::tools::{memcheck, valgrind};
+use crate::tools::valgrind;
 use crate::{Error, Name, Tool};
 
 /// How many fields a window has, at the most. They are kept on the stack.
@@ -75,14 +77,15 @@ struct Scan<'a> {
     /// The address that each field of the window points at.
     pointers: [usize; FIELDS],
     dead_words: DeadWords,
+    has_end_pointers: bool,
     reported: usize,
 }
 
-/// Scans the `roots`, or else the live objects of `owner`. Returns how many pointers it reported.
+/// Scans the `roots`, or else the live objects of the tracker. Returns how many pointers it reported.
 #[cold]
 #[inline(never)]
 pub(super) fn verify(
-    owner: Id,
+    tracker: &State,
     roots: Option<(Name, Extent)>,
     decoder: Option<Decoder<'_>>,
 ) -> Result<usize, Error> {
@@ -94,8 +97,11 @@ pub(super) fn verify(
         return Err(Error::Unaddressable);
     };
     let (bytes, pointers) = ([0; FIELDS * WORD], [0; FIELDS]);
+    let (owner, has_end_pointers) =
+        (tracker.owner.load(Relaxed), tracker.has_end_pointers.load(Relaxed));
+    let dead_words = DeadWords::new();
     let mut scan =
-        Scan { decoder, memory, bytes, pointers, dead_words: DeadWords::new(), reported: 0 };
+        Scan { decoder, memory, bytes, pointers, dead_words, has_end_pointers, reported: 0 };
     let len = FIELDS * scan.width().min(WORD);
     if let Some((name, all)) = roots {
         let mut rest = all;
@@ -143,15 +149,36 @@ impl Scan<'_> {
         }
         let mut rest = fields;
         while let Some(pointer) = stopped_if_none(self.next_dangling(source, fields.lo, rest))? {
-            let mut bits = [0; 8];
-            let validity = memcheck::get_validity(pointer.at as *const u8, &mut bits[..width]);
-            let is_defined = validity.is_ok() && bits == [0; 8];
-            if is_defined && self.is_unchanged(&pointer, fields.lo) && dangling::report(&pointer) {
+            let is_real =
+                probe::is_defined(pointer.at, width) && self.is_unchanged(&pointer, fields.lo);
+            if is_real && !self.may_be_for_live_memory(&pointer) && dangling::report(&pointer) {
                 self.reported += 1;
             }
             rest.lo = pointer.at + width;
         }
         Ok(())
+    }
+
+    /// The ledger knows neither what a released region's bytes are now, nor what is beside the pointer.
+    fn may_be_for_live_memory(&mut self, pointer: &Pointer) -> bool {
+        let Pointer { value, holder_name: name, holder_body, .. } = *pointer;
+        if pointer.target.is_released() {
+            return probe::is_addressable(value) || probe::is_addressable(value - 1);
+        }
+        let (width, memory, decoder) = (self.width(), &self.memory, &mut self.decoder);
+        end_pointers::is_one(pointer, width, self.has_end_pointers, |at| {
+            let mut bytes = [0; 8];
+            let is_read = memory.read(at, &mut bytes[..width]) == width;
+            let value =
+                (is_read && probe::is_defined(at, width)).then(|| value_of(&bytes, width))?;
+            let (start, offset) = (holder_body.lo as *const u8, at - holder_body.lo);
+            match decoder {
+                Some((_, decode)) => {
+                    decode(Field { name, start, offset, value }).map(|it| it as usize)
+                }
+                None => Some(value as usize),
+            }
+        })
     }
 
     /// Another thread may have put a new object over the copied bytes of a dead one. The window starts
@@ -183,19 +210,22 @@ impl Scan<'_> {
                 else {
                     continue;
                 };
-                let (holder, base) = match source {
-                    Source::Roots(name, all) => (Holder::Roots(name), all.lo),
+                let (holder, holder_name, holder_body) = match source {
+                    Source::Roots(name, all) => (Holder::Roots(name), name, all),
                     Source::Objects(window) => {
                         let Some(object) = ledger.holder_of(cpu, window, field) else { continue };
                         let (label, number) = (object.label, ledger.number_of(cpu, &object));
-                        (Holder::Object { label, number }, object.body.lo)
+                        let name = ledger.observer.labels.key(label).name;
+                        (Holder::Object { label, number }, name, object.body)
                     }
                 };
                 return Some(Pointer {
                     at: field.lo,
-                    offset: field.lo - base,
+                    offset: field.lo - holder_body.lo,
                     value,
                     holder,
+                    holder_name,
+                    holder_body,
                     target,
                 });
             }
@@ -214,13 +244,7 @@ impl Scan<'_> {
             let Extent { lo, hi } = body.within(fields);
             let mut at = lo.next_multiple_of(width) - fields.lo;
             while fields.lo + at + width <= hi {
-                let value = match bytes[at..] {
-                    [a, b, c, d, e, f, g, h, ..] if width == 8 => {
-                        u64::from_ne_bytes([a, b, c, d, e, f, g, h])
-                    }
-                    [a, b, c, d, ..] => u32::from_ne_bytes([a, b, c, d]).into(),
-                    _ => 0,
-                };
+                let value = value_of(&bytes[at..], width);
                 let (start, offset) = (body.lo as *const u8, fields.lo + at - body.lo);
                 if let Some(pointer) = decode(Field { name, start, offset, value }) {
                     pointers[at / width] = pointer as usize;
@@ -250,6 +274,16 @@ impl Scan<'_> {
             }
             start = objects[OBJECTS - 1].1.hi;
         }
+    }
+}
+
+/// The field at the start of `bytes`.
+#[inline(always)]
+fn value_of(bytes: &[u8], width: usize) -> u64 {
+    match *bytes {
+        [a, b, c, d, e, f, g, h, ..] if width == 8 => u64::from_ne_bytes([a, b, c, d, e, f, g, h]),
+        [a, b, c, d, ..] => u32::from_ne_bytes([a, b, c, d]).into(),
+        _ => 0,
     }
 }
 

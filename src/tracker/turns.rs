@@ -81,6 +81,11 @@ impl Turns {
         Self { ledger: Ledger::new(Mirror::new()), call: 0, unfinished: None, round: 1, thread: 0 }
     }
 
+    /// Whether the last call has ended, with all its requests made.
+    pub(super) fn is_idle(&self, cpu: RealCpu<'_>) -> bool {
+        self.ledger.observer.plan.requests.are_made(cpu) && self.unfinished.is_none()
+    }
+
     /// Takes one step of `caller`'s call. The first step may number `owner`, and fill in `op`.
     #[inline(always)]
     pub(super) fn step(

@@ -64,8 +64,7 @@ static const void *decode(const grindmark_field *field, void *context) {
     int is_traced = (field->offset >= offsetof(MVMFrame, outer) && field->offset <= offsetof(MVMFrame, code_ref)) ||
                     field->offset == offsetof(MVMFrame, spesh_cand);
     if (field->name == grind_frame && !is_traced) return NULL;
-    /* MoarVM keeps no pointer to an object's end, so one there is to the next object. */
-    return (const void *)(uintptr_t)(field->value + 1);
+    return (const void *)(uintptr_t)field->value;
 }
 
 /* The last thread to leave a collection calls this. Until then, any may read any from-space. */

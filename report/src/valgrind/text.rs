@@ -239,10 +239,14 @@ impl Process {
         } else if line.starts_with("Process terminating with default action") {
             let signal = line.split(['(', ')']).nth(1).unwrap_or("a signal");
             self.begin(crash::new(signal));
-        } else if line.starts_with("Mempool chunk") && line.contains("overlaps with")
-            || line.starts_with("Block 0x") && line.contains("overlaps with")
-        {
+        } else if line.starts_with("Mempool chunk") && line.contains("overlaps with") {
             self.latest.record(Finding::new("overlapping-chunks", line), None, sink)?;
+        } else if line.starts_with("Block 0x") && line.contains("overlaps with") {
+            sink(Event::Problem(format!(
+                "Valgrind stopped: \"{line}\". Memcheck can't search for leaks while two pool chunks \
+                 or blocks overlap. If a library has a pool of its own inside a tracked object, give \
+                 it memory from a garbage region, or from `malloc`."
+            )))?;
         } else if line.starts_with("Warning: noted but unhandled ioctl") {
             sink(Event::UnhandledIoctl)?;
         } else if line.starts_with("Warning: set address range perms") {

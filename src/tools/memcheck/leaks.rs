@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::Tool::Memcheck;
-use crate::request::{ask, ask_unchecked, require};
+use crate::request::{ask_unchecked, require, tell, watch};
 use crate::sys::codes;
 
 /// What a leak search writes in the log.
@@ -86,7 +86,8 @@ pub fn search_leaks(report: LeakReport) -> Result<Leaks, Error> {
         LeakReport::New => require(Memcheck, 21).map(|()| [0, 3])?,
         LeakReport::Summary => [1, 0],
     };
-    ask(Memcheck, codes::DO_LEAK_CHECK, arguments)?;
+    require(Memcheck, 0)?;
+    watch::around_search(&mut || tell(Memcheck, codes::DO_LEAK_CHECK, arguments));
     last_leaks()
 }
 

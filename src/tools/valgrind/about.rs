@@ -2,8 +2,8 @@
 
 use crate::Tool::Valgrind;
 use crate::error::{Error, Version};
-use crate::request::{ask, ask_unchecked, reaches, require, running};
-use crate::sys::codes;
+use crate::request::{ask, ask_unchecked, reaches, require, running, words};
+use crate::sys::{self, codes};
 
 /// Whether the program runs under Valgrind, with any tool. Valgrind is asked only once.
 ///
@@ -54,7 +54,13 @@ pub fn version() -> Result<Option<Version>, Error> {
 #[inline]
 pub fn replaces_malloc() -> Result<bool, Error> {
     require(Valgrind, 27)?;
-    ask(Valgrind, codes::VALGRIND_REPLACES_MALLOC, []).map(|answer| answer != 0)
+    // If the version is not known, an older Valgrind shows itself by giving no answer.
+    const UNANSWERED: usize = usize::MAX;
+    // SAFETY: the request has no arguments.
+    match unsafe { sys::request(UNANSWERED, &words(codes::VALGRIND_REPLACES_MALLOC, [])) } {
+        UNANSWERED => Err(Error::Unsupported { needs: Version { major: 3, minor: 27 } }),
+        answer => Ok(answer != 0),
+    }
 }
 
 /// The tool's name, in `buffer`. It is cut if it does not fit with a byte to spare. It needs

@@ -2,17 +2,16 @@
 
 use crate::Span;
 use crate::Tool::Valgrind;
-use crate::request::tell;
-use crate::request::unaligned;
-use crate::sys::codes;
+use crate::request::{tell, unaligned, watch};
+use crate::sys::{MappingEvent, codes};
 
 /// What a new block holds.
 ///
 /// ```
 /// # use grindmark::valgrind;
 /// # let arena = vec![0u8; 256];
-/// valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Zeroed); // as `calloc`
-/// # valgrind::freelike_block(arena.as_ptr(), 0);
+/// unsafe { valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Zeroed) }; // as `calloc`
+/// # unsafe { valgrind::freelike_block(arena.as_ptr(), 0) };
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Contents {
@@ -31,13 +30,21 @@ pub enum Contents {
 /// ```
 /// # use grindmark::valgrind;
 /// # let arena = vec![0u8; 256];
-/// valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined);
-/// # valgrind::freelike_block(arena.as_ptr(), 0);
+/// unsafe { valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined) };
+/// # unsafe { valgrind::freelike_block(arena.as_ptr(), 0) };
 /// ```
+///
+/// # Safety
+///
+/// The block does not start at null. If it starts where a block from `malloc` does, Memcheck may take
+/// either for the other. That one must then not be reallocated, and its contents may be lost once this one
+/// is freed.
 #[doc(alias = "VALGRIND_MALLOCLIKE_BLOCK")]
 #[inline(always)]
-pub fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: Contents) {
-    let Span { start, len } = block.into();
+pub unsafe fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: Contents) {
+    let block = block.into();
+    watch::notify(MappingEvent::ForeignChunk, block);
+    let Span { start, len } = block;
     unaligned::allow_chunk_at(start);
     tell(Valgrind, codes::MALLOCLIKE_BLOCK, [start, len, red_zone.into(), contents as usize]);
 }
@@ -47,13 +54,18 @@ pub fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: Content
 /// ```
 /// # use grindmark::valgrind;
 /// # let arena = vec![0u8; 256];
-/// # valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined);
-/// valgrind::resize_block(&arena[..24], 40, 0);
-/// # valgrind::freelike_block(arena.as_ptr(), 0);
+/// # unsafe { valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined) };
+/// unsafe { valgrind::resize_block(&arena[..24], 40, 0) };
+/// # unsafe { valgrind::freelike_block(arena.as_ptr(), 0) };
 /// ```
+///
+/// # Safety
+///
+/// The block is from [`malloclike_block`]. Memcheck would also change the size of a block from `malloc`,
+/// and `realloc` would then copy the wrong number of bytes.
 #[doc(alias = "VALGRIND_RESIZEINPLACE_BLOCK")]
 #[inline(always)]
-pub fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u16) {
+pub unsafe fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u16) {
     let Span { start, len } = block.into();
     tell(Valgrind, codes::RESIZEINPLACE_BLOCK, [start, len, new_size, red_zone.into()]);
 }
@@ -63,11 +75,15 @@ pub fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u16) {
 /// ```
 /// # use grindmark::valgrind;
 /// # let arena = vec![0u8; 256];
-/// # valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined);
-/// valgrind::freelike_block(arena.as_ptr(), 0);
+/// # unsafe { valgrind::malloclike_block(&arena[..24], 0, valgrind::Contents::Undefined) };
+/// unsafe { valgrind::freelike_block(arena.as_ptr(), 0) };
 /// ```
+///
+/// # Safety
+///
+/// No block from `malloc` that is still in use starts at `at`. Memcheck would really free it.
 #[doc(alias = "VALGRIND_FREELIKE_BLOCK")]
 #[inline(always)]
-pub fn freelike_block(at: *const u8, red_zone: u16) {
+pub unsafe fn freelike_block(at: *const u8, red_zone: u16) {
     tell(Valgrind, codes::FREELIKE_BLOCK, [at as usize, red_zone.into()]);
 }

@@ -4,9 +4,8 @@ use core::sync::atomic::AtomicUsize;
 
 use super::Contents;
 use crate::Tool::Valgrind;
-use crate::request::unaligned;
-use crate::request::{ask, reaches, tell};
-use crate::sys::{self, Slot, codes};
+use crate::request::{ask, reaches, tell, unaligned, watch};
+use crate::sys::{self, MappingEvent, Slot, codes};
 use crate::{Error, Span};
 
 /// What a pool's chunks are for.
@@ -15,7 +14,7 @@ use crate::{Error, Span};
 /// # use grindmark::valgrind;
 /// use valgrind::{Contents, Pool, PoolKind};
 ///
-/// let superblocks = Pool::with_options(0, Contents::Undefined, PoolKind::MetaAutoFree);
+/// let superblocks = Pool::with_options(0, Contents::Undefined, PoolKind::Meta);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -26,9 +25,6 @@ pub enum PoolKind {
     /// The chunks hold blocks from [`malloclike_block`](super::malloclike_block).
     #[doc(alias = "VALGRIND_MEMPOOL_METAPOOL")]
     Meta = 2,
-    /// As `Meta`, and freeing a chunk frees the blocks in it.
-    #[doc(alias = "VALGRIND_MEMPOOL_AUTO_FREE")]
-    MetaAutoFree = 3,
 }
 
 /// A Valgrind memory pool. Dropping it destroys it, and its chunks become off limits.
@@ -81,8 +77,33 @@ impl Pool {
     #[inline]
     #[must_use]
     pub fn with_options(red_zone: u16, contents: Contents, kind: PoolKind) -> Self {
+        Self::with_flags(red_zone, contents, kind as usize)
+    }
+
+    /// A [`PoolKind::Meta`] pool in which freeing a chunk also frees the blocks in it.
+    ///
+    /// ```
+    /// use grindmark::valgrind::{Contents, Pool};
+    ///
+    /// let superblocks = unsafe { Pool::with_auto_free(0, Contents::Undefined) };
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// No chunk that is freed covers all of a block from `malloc` that is still in use. Memcheck would
+    /// really free that block.
+    #[doc(alias = "VALGRIND_MEMPOOL_AUTO_FREE")]
+    #[inline]
+    #[must_use]
+    pub unsafe fn with_auto_free(red_zone: u16, contents: Contents) -> Self {
+        const AUTO_FREE: usize = 1;
+        Self::with_flags(red_zone, contents, PoolKind::Meta as usize | AUTO_FREE)
+    }
+
+    #[inline]
+    fn with_flags(red_zone: u16, contents: Contents, flags: usize) -> Self {
         let anchor = if reaches(Valgrind) { unused_anchor() } else { 0 };
-        let arguments = [anchor, red_zone.into(), contents as usize, kind as usize];
+        let arguments = [anchor, red_zone.into(), contents as usize, flags];
         tell(Valgrind, codes::CREATE_MEMPOOL, arguments);
         Self { anchor: Slot::new(anchor) }
     }
@@ -105,6 +126,7 @@ impl Pool {
     pub fn alloc(&self, chunk: impl Into<Span>) {
         let chunk = chunk.into();
         if can_hold(chunk) {
+            watch::notify(MappingEvent::ForeignChunk, chunk);
             unaligned::allow_chunk_at(chunk.start);
             tell(Valgrind, codes::MEMPOOL_ALLOC, [self.anchor(), chunk.start, chunk.len]);
         }
@@ -158,6 +180,7 @@ impl Pool {
     pub fn change(&self, from: *const u8, to: impl Into<Span>) {
         let to = to.into();
         if can_hold(to) {
+            watch::notify(MappingEvent::ForeignChunk, to);
             unaligned::allow_chunk_at(to.start);
             tell(Valgrind, codes::MEMPOOL_CHANGE, [self.anchor(), from as usize, to.start, to.len]);
         }

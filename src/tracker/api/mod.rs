@@ -6,8 +6,8 @@ mod openings;
 mod pointers;
 mod regions;
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::driver::State;
 use super::ledger::Op;
@@ -75,7 +75,11 @@ impl Tracker {
     #[inline(always)]
     #[must_use]
     pub const fn with_red_zone(bytes: u16) -> Self {
-        Self(Slot::new(State { owner: AtomicU32::new(0), red_zone: bytes }))
+        Self(Slot::new(State {
+            owner: AtomicU32::new(0),
+            red_zone: bytes,
+            has_end_pointers: AtomicBool::new(false),
+        }))
     }
 
     /// How many bytes to leave before each object, and again after it. 0 outside Memcheck.
@@ -99,25 +103,6 @@ impl Tracker {
         match self.0.get() {
             Some(state) if sys::under_memcheck() => Some(state),
             _ => None,
-        }
-    }
-}
-
-/// Hands the trackers' regions back, and excuses their later calls. A region stays if another is nested
-/// in it, and so does one that starts at its end, as the two may share a heap block.
-#[cfg(grindmark_shim)]
-pub(crate) fn hand_back_for_good(trackers: &[Tracker]) {
-    let owners = || trackers.iter().filter_map(|it| Some((it, &it.active()?.owner)));
-    owners().for_each(|(_, owner)| run!(owner, &mut Op::ExcuseOwner));
-    let (mut from, mut end_of_kept) = (0, 0);
-    while let Some(Some((extent, owner, is_parent))) =
-        super::driver::query(|ledger, cpu| ledger.first_outermost_region(cpu, from))
-    {
-        from = extent.hi;
-        match owners().find(|(_, it)| it.load(Relaxed) == owner) {
-            Some(_) if is_parent || extent.lo == end_of_kept => end_of_kept = extent.hi,
-            Some((tracker, _)) => tracker.remove_region(extent.lo as *const u8),
-            None => {}
         }
     }
 }

@@ -4,6 +4,7 @@ use core::mem::ManuallyDrop;
 
 use super::Tracker;
 use crate::sys;
+use crate::tracker::ledger::Target;
 use crate::tracker::pairs::Move;
 
 /// Ends a move. Dropping it would do the same, with more frames in the stack of the object's death.
@@ -74,6 +75,25 @@ impl Tracker {
         moving!(self.begin_reallocate(from, to, new_size), copy())
     }
 
+    /// [`relocate`](Self::relocate), for a collector that first allocates the new place as an object.
+    /// The moved object replaces the live one at `to`, and gets its size. Bytes that were written there
+    /// stay defined.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// let to = start.wrapping_add(2048);
+    /// tracker.alloc(to, 24, Name::from_static("Object")); // in the ordinary allocator
+    /// tracker.relocate_into(start, to, || unsafe { start.copy_to(to, 24) });
+    /// ```
+    #[inline(always)]
+    pub fn relocate_into<R>(&self, from: *const u8, to: *const u8, copy: impl FnOnce() -> R) -> R {
+        moving!(self.begin_move_into(from, to), copy())
+    }
+
     /// Grows or shrinks an object where it stands. New bytes are undefined.
     ///
     /// ```
@@ -114,7 +134,7 @@ impl Tracker {
     /// ```
     #[inline(always)]
     pub fn begin_move(&self, from: *const u8, to: *const u8) -> Move {
-        Move::begin(self.0.get(), from, to, None)
+        Move::begin(self.0.get(), from, to, Target::SameSize)
     }
 
     /// The first half of [`reallocate`](Self::reallocate). [`end_move`](Self::end_move) is the other.
@@ -132,7 +152,26 @@ impl Tracker {
     /// ```
     #[inline(always)]
     pub fn begin_reallocate(&self, from: *const u8, to: *const u8, new_size: usize) -> Move {
-        Move::begin(self.0.get(), from, to, Some(new_size))
+        Move::begin(self.0.get(), from, to, Target::NewSize(new_size))
+    }
+
+    /// The first half of [`relocate_into`](Self::relocate_into). [`end_move`](Self::end_move) is the other.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    /// # let to = start.wrapping_add(2048);
+    /// # tracker.alloc(to, 24, Name::from_static("Object"));
+    /// let moving = tracker.begin_move_into(start, to);
+    /// unsafe { start.copy_to(to, 24) };
+    /// tracker.end_move(moving);
+    /// ```
+    #[inline(always)]
+    pub fn begin_move_into(&self, from: *const u8, to: *const u8) -> Move {
+        Move::begin(self.0.get(), from, to, Target::Object)
     }
 
     /// Ends a move: the old place is now a dead object. Its bytes close, except those that

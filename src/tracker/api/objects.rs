@@ -177,6 +177,17 @@ impl Tracker {
         perform!(self, Op::Reset);
     }
 
+    /// [`reset`](Self::reset), after which the allocator may free or reuse any region's memory.
+    #[cfg(feature = "tracked")]
+    pub(crate) fn retire(&self) {
+        perform!(self, Op::Retire);
+    }
+
+    #[cfg(feature = "tracked")]
+    pub(crate) fn remove_freed_regions(&self) {
+        perform!(self, Op::RemoveFreedRegions);
+    }
+
     /// Counts the live objects of each name. Objects of no size are left out.
     ///
     /// ```
@@ -203,8 +214,8 @@ impl Tracker {
     ///
     /// Memcheck's next leak search, or the one at exit, reports them as definitely lost, each with
     /// its name and the stack of its birth. As for any leak, plain Valgrind needs
-    /// `--leak-check=full`. Regions of [`Garbage`](crate::Unreachable::Garbage), objects of no size
-    /// and those that were reported before are left out.
+    /// `--leak-check=full`. Regions of [`Garbage`](crate::Unreachable::Garbage), and objects
+    /// that were reported before are left out.
     ///
     /// ```
     /// struct Pool {

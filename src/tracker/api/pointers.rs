@@ -20,10 +20,15 @@ impl Tracker {
     /// Tally.count, 8 bytes inside Tally, points at Pair, which was reset
     /// ```
     ///
-    /// A tag in the low three bits needs no setting. A pointer one past a live object's end is
-    /// taken to be meant for that object, so without red zones one to the start of its dead
-    /// neighbour is missed. If a number can look like an address, use
+    /// So is one that points into a region which has been handed back, while that memory is freed or
+    /// unmapped.
+    ///
+    /// A tag in the low three bits needs no setting. If a number can look like an address, use
     /// [`verify_with`](Self::verify_with).
+    ///
+    /// With no red zones, a dead object may start where a live one ends. A pointer there counts as
+    /// dangling, unless a field near it points into the live object, as the start of a slice does. See
+    /// [`allow_end_pointers`](Self::allow_end_pointers).
     ///
     /// Returns how many pointers it has reported. Each is reported only by the first call that finds
     /// it, and Memcheck shows those with one cause as one error.
@@ -43,7 +48,20 @@ impl Tracker {
     /// can't be read, which the log says too.
     #[inline(always)]
     pub fn verify(&self) -> Result<usize, Error> {
-        scan::verify(self.active().ok_or(NOT_RUNNING)?.owner.load(Relaxed), None, None)
+        scan::verify(self.active().ok_or(NOT_RUNNING)?, None, None)
+    }
+
+    /// Says that the program keeps pointers to the ends of objects, with no other pointer to the same
+    /// object beside them. [`verify`](Self::verify) and its variants then never report a pointer to a
+    /// live object's end, and so miss one to a dead object that starts there.
+    ///
+    /// ```
+    /// let tracker = grindmark::Tracker::new();
+    /// tracker.allow_end_pointers();
+    /// ```
+    #[inline(always)]
+    pub fn allow_end_pointers(&self) {
+        self.active().inspect(|state| state.has_end_pointers.store(true, Relaxed));
     }
 
     /// [`verify`](Self::verify), for pointers that are boxed, compressed or weak. `decode` is given
@@ -76,8 +94,7 @@ impl Tracker {
         width: Width,
         mut decode: impl FnMut(Field) -> Option<*const u8>,
     ) -> Result<usize, Error> {
-        let owner = self.active().ok_or(NOT_RUNNING)?.owner.load(Relaxed);
-        scan::verify(owner, None, Some((width, &mut decode)))
+        scan::verify(self.active().ok_or(NOT_RUNNING)?, None, Some((width, &mut decode)))
     }
 
     /// [`verify`](Self::verify), for memory that is no object: a value stack, a table of handles, or
@@ -94,8 +111,8 @@ impl Tracker {
     /// As for [`verify`](Self::verify).
     #[inline(always)]
     pub fn verify_roots(&self, roots: impl Into<Span>, name: Name) -> Result<usize, Error> {
-        self.active().ok_or(NOT_RUNNING)?;
-        scan::verify(0, Some((name, roots.into().extent())), None)
+        let state = self.active().ok_or(NOT_RUNNING)?;
+        scan::verify(state, Some((name, roots.into().extent())), None)
     }
 
     /// [`verify_roots`](Self::verify_roots), with a decoder as for [`verify_with`](Self::verify_with).
@@ -121,8 +138,8 @@ impl Tracker {
         width: Width,
         mut decode: impl FnMut(Field) -> Option<*const u8>,
     ) -> Result<usize, Error> {
-        self.active().ok_or(NOT_RUNNING)?;
-        scan::verify(0, Some((name, roots.into().extent())), Some((width, &mut decode)))
+        let state = self.active().ok_or(NOT_RUNNING)?;
+        scan::verify(state, Some((name, roots.into().extent())), Some((width, &mut decode)))
     }
 
     /// The live or dead object, of any tracker, that has `at` in its bytes or its red zones. It is

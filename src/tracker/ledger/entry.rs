@@ -32,6 +32,8 @@ pub(super) struct Entry {
     pub(super) kind: Kind,
     /// Whether the object has been reported as a leak.
     pub(super) is_reported: bool,
+    /// Whether the program has made pool chunks of its own in the object.
+    pub(super) holds_foreign_chunks: bool,
     pub(super) red_zone: u16,
     pub(super) label: LabelId,
     /// What it means depends on `kind`.
@@ -44,13 +46,25 @@ impl Entry {
     #[inline(always)]
     pub(super) fn new(kind: Kind, extent: Extent) -> Self {
         let label = LabelId::FIRST;
-        Self { extent, kind, is_reported: false, red_zone: 0, label, value: 0, next: NONE }
+        Self {
+            extent,
+            kind,
+            is_reported: false,
+            holds_foreign_chunks: false,
+            red_zone: 0,
+            label,
+            value: 0,
+            next: NONE,
+        }
     }
 
     /// The object without its red zones.
     #[inline(always)]
     pub(super) fn body(&self) -> Extent {
-        self.extent.shrunk(self.red_zone as usize)
+        match self.kind {
+            Kind::Empty { .. } => Extent::new(self.extent.lo, 0),
+            _ => self.extent.shrunk(self.red_zone as usize),
+        }
     }
 
     #[inline(always)]

@@ -35,9 +35,9 @@ impl<O: Observer> Ledger<O> {
 
     /// Fills in the handle by which the access will be ended.
     pub(super) fn locate_access(&mut self, access: &mut Access) {
+        self.accesses += 1;
         match access {
             Access::All { owner } => {
-                self.accesses_to_all.0 += 1;
                 *owner = Handle { id: self.owner, serial: self.owners[self.owner].serial };
             }
             Access::Window { extent, region } => {

@@ -68,7 +68,7 @@ impl<O: Observer> Ledger<O> {
         health.is_freed = findings == Findings::BlockWasFreed;
         if health.is_freed {
             let start = extent.lo;
-            self.mistake(Mistake::RegionWasFreed, start);
+            self.mistake_in(id, Mistake::RegionWasFreed, start);
         }
         Ok(())
     }
@@ -87,7 +87,7 @@ impl<O: Observer> Ledger<O> {
         if let Backing::HeapBlock(block) = health.backing {
             beliefs.heap_block = block;
         }
-        if health.has_stray_bytes {
+        if health.has_stray_bytes || self.regions[id].is_retired {
             return beliefs;
         }
         // One byte from `near`, and the others spread over the pages that have been used.
@@ -126,7 +126,7 @@ impl<O: Observer> Ledger<O> {
         let only_if_in_use = health.latest;
         let beliefs = |ledger: &Self| Inspection { only_if_in_use, ..ledger.beliefs_about(id, 0) };
         if self.findings_of(beliefs)? == Findings::BlockWasFreed {
-            self.mistake(Mistake::RegionWasFreed, extent.lo);
+            self.mistake_in(id, Mistake::RegionWasFreed, extent.lo);
         }
         Ok(())
     }

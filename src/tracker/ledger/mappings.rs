@@ -5,11 +5,14 @@
 
 use core::iter::successors;
 
-use super::{Extent, Ledger, Mapping, Observer, Step};
+use super::{Extent, Ledger, Mapping, Mark, Observer, Step};
 use crate::support::store::{Id, NONE};
 
 impl<O: Observer> Ledger<O> {
     pub(super) fn follow_mapping(&mut self, extent: Extent, mapping: Mapping) -> Step {
+        if mapping == Mapping::Shared {
+            return self.give_up_on(extent);
+        }
         if self.progress.region == NONE && !self.progress.has_begun {
             self.progress.region = self.next_region_in(extent, NONE).unwrap_or(NONE);
         }
@@ -24,6 +27,21 @@ impl<O: Observer> Ledger<O> {
             while let Some(region) = self.first_released(extent) {
                 self.remove_region(region)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Removes each region that overlaps `extent`. Its tracker's later calls can't be judged.
+    fn give_up_on(&mut self, extent: Extent) -> Step {
+        let mut previous = NONE;
+        while let Some(id) = self.next_region_in(extent, previous) {
+            // The other process may have written any of its bytes.
+            self.regions[id].plain = Mark::Defined;
+            self.owners[self.regions[id].owner].is_excused = true;
+            previous = id;
+        }
+        while let Some(id) = self.next_region_in(extent, NONE) {
+            self.remove_region(id)?;
         }
         Ok(())
     }
@@ -65,6 +83,13 @@ impl<O: Observer> Ledger<O> {
                 self.follow_in(region, extent, Mapping::Unmapped)
             }
             Mapping::OpenedByHand => self.expose_gaps(region, extent, None),
+            Mapping::ForeignChunk => {
+                if let Some(id) = self.index.at(self.regions[region].live, extent.lo) {
+                    self.index.entries[id].holds_foreign_chunks = true;
+                }
+                Ok(())
+            }
+            Mapping::Shared => Ok(()),
         }
     }
 }

@@ -8,6 +8,7 @@
 //! returns a [`Pause`], and is later called again from the top. What it has done so far shows in
 //! the ledger itself, or in [`Progress`].
 
+mod blocks;
 mod dead_words;
 mod entry;
 mod extent;
@@ -23,7 +24,9 @@ mod openings;
 mod owners;
 mod pointers;
 mod regions;
+mod released;
 mod removal;
+mod search;
 mod sweep;
 #[cfg(all(test, grindmark_shim))]
 mod tests;
@@ -31,6 +34,7 @@ mod unnamed;
 
 use core::cell::Cell;
 
+pub(crate) use blocks::BlockEvent;
 pub(super) use dead_words::DeadWords;
 pub(super) use extent::Extent;
 pub(super) use observer::{
@@ -38,8 +42,9 @@ pub(super) use observer::{
 };
 pub(crate) use op::Birth;
 pub use op::Unreachable;
-pub(super) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places};
+pub(super) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places, Target};
 pub(super) use pointers::{Found, Window};
+pub(super) use search::Searched;
 
 use crate::names::Fate;
 use crate::support::cpu::{RealCpu, SimulatedCpu};
@@ -48,6 +53,7 @@ use index::{Index, Map};
 use objects::NewObject;
 use owners::Owner;
 use regions::Region;
+use released::Released;
 
 /// How far the current operation has come.
 #[derive(Clone, Copy)]
@@ -106,8 +112,13 @@ pub(super) struct Ledger<O> {
     owners: Store<Owner>,
     /// How many moves have begun and not ended.
     moves: usize,
-    /// How many accesses to all of a tracker's regions have begun, and how many have ended.
-    accesses_to_all: (u64, u64),
+    /// How many accesses have begun and not ended.
+    accesses: usize,
+    /// How many moves and accesses have ended.
+    ended_pairs: u64,
+    released: Released,
+    /// The blocks of `Global`.
+    blocks: Map,
     /// The latest [`Handle`]'s serial number.
     serial: u64,
     /// The tracker whose operation is in progress.
@@ -129,7 +140,10 @@ impl<O: Observer> Ledger<O> {
             recent_backings: [Backing::Stack; 4],
             owners: Store::new(),
             moves: 0,
-            accesses_to_all: (0, 0),
+            accesses: 0,
+            ended_pairs: 0,
+            released: Released::new(),
+            blocks: Map::new(0),
             serial: 0,
             owner: NONE,
             progress: Progress::START,
@@ -144,14 +158,19 @@ impl<O: Observer> Ledger<O> {
     /// the observer nothing. After a pause, the operation has not started.
     #[inline(always)]
     pub(super) fn begin(&mut self, _: RealCpu<'_>, owner: Id, op: &mut Op) -> Result<Id, Pause> {
-        let has_owner =
-            !matches!(op, Op::EndMove(_) | Op::EndAccess(_) | Op::Mapping(..) | Op::Exit);
+        let has_owner = !matches!(
+            op,
+            Op::EndMove(_) | Op::EndAccess(_) | Op::Mapping(..) | Op::Exit | Op::Nothing
+        );
         self.owner = if owner == NONE && has_owner { self.add_owner()? } else { owner };
         self.progress = Progress::START;
         match op {
             Op::BeginMove(moving) => self.measure_move(moving),
             Op::BeginAccess(access) => self.locate_access(access),
-            Op::EndAccess(Access::All { .. }) => self.accesses_to_all.1 += 1,
+            Op::EndAccess(_) => {
+                self.accesses = self.accesses.saturating_sub(1);
+                self.ended_pairs += 1;
+            }
             _ => {}
         }
         Ok(self.owner)
@@ -191,6 +210,11 @@ impl<O: Observer> Ledger<O> {
             Op::Reset => self.each_own_region(|ledger, region| {
                 ledger.sweep(region, ledger.regions[region].extent, Fate::Reset)
             }),
+            Op::Retire => self.each_own_region(Self::retire),
+            Op::RemoveFreedRegions => self.each_own_region(|ledger, region| {
+                ledger.make_inspection_due(region);
+                ledger.inspect_if_due(region, 0).map(drop)
+            }),
             Op::ReportLeaks => self.each_own_region(Self::report_leaks),
 
             Op::AddRegion(memory, unreachable) => self.add_region(memory, unreachable),
@@ -199,7 +223,7 @@ impl<O: Observer> Ledger<O> {
             Op::GiveRegion { start, to } => {
                 self.with_region(start, |ledger, region| ledger.give_region(region, to))
             }
-            Op::AddOwner => Ok(()),
+            Op::AddOwner | Op::Nothing => Ok(()),
             Op::RemoveOwner => self.remove_owner(),
             Op::ExcuseOwner => {
                 self.owners[self.owner].is_excused = true;
@@ -229,6 +253,18 @@ impl<O: Observer> Ledger<O> {
         if !core::mem::replace(&mut self.progress.has_reported, true) && !is_excused {
             self.observer.mistake(mistake, at);
         }
+    }
+
+    /// Reports a mistake in how the region's memory was used, unless the region is retired.
+    fn mistake_in(&mut self, region: Id, mistake: Mistake, at: usize) {
+        if !self.regions[region].is_retired {
+            self.mistake(mistake, at);
+        }
+    }
+
+    /// How many moves and accesses are in progress, and how many have ended.
+    pub(super) fn pairs(&self, _: RealCpu<'_>) -> (usize, u64) {
+        (self.moves + self.accesses, self.ended_pairs)
     }
 
     fn next_serial(&mut self) -> u64 {

@@ -8,7 +8,7 @@
 
 use super::entry::{Entry, Kind};
 use super::objects::NewObject;
-use super::{Birth, Extent, Ledger, Marks, Move, Observer, Places, Step};
+use super::{Birth, Extent, Ledger, Marks, Move, Observer, Pause, Places, Step, Target};
 use crate::Span;
 use crate::names::Fate;
 use crate::support::store::Id;
@@ -17,18 +17,35 @@ impl<O: Observer> Ledger<O> {
     /// Fills in the two places. The move may still be refused, so `end_move` checks them again.
     pub(super) fn measure_move(&mut self, moving: &mut Move) {
         let found = self.find_live(moving.from).filter(|_| self.find_empty(moving.from).is_none());
-        let Some((_, id)) = found.filter(|_| moving.size != Some(0)) else { return };
+        let Some((_, id)) = found else { return };
         let entry = &self.index.entries[id];
-        let body = Extent::new(moving.to, moving.size.unwrap_or(entry.body().len()));
-        let new = body.grown(entry.red_zone as usize);
-        moving.places = Places { old: entry.extent, new, label: entry.label };
+        let size = match moving.target {
+            Target::SameSize => entry.body().len(),
+            Target::NewSize(size) => size,
+            Target::Object => {
+                self.find_live(moving.to).map_or(0, |(_, it)| self.index.entries[it].body().len())
+            }
+        };
+        if size == 0 {
+            return;
+        }
+        let new = Extent::new(moving.to, size).grown(entry.red_zone as usize);
+        let was_object = moving.target == Target::Object;
+        moving.places = Places { old: entry.extent, new, label: entry.label, was_object };
         self.moves += 1;
     }
 
     pub(super) fn begin_move(&mut self, moving: &Move) -> Step {
+        if moving.target == Target::Object && !self.progress.has_begun {
+            if !self.vacate_target(moving)? {
+                return Ok(());
+            }
+            self.progress.has_begun = true;
+        }
         if !core::mem::replace(&mut self.progress.has_begun, true) {
+            let size = if let Target::NewSize(size) = moving.target { size } else { 0 };
             self.progress.reborn = self.take_empty(moving.from).map(|empty| NewObject {
-                body: Span::new(moving.to as *const u8, moving.size.unwrap_or(0)),
+                body: Span::new(moving.to as *const u8, size),
                 red_zone: empty.red_zone,
                 label: empty.label,
                 birth: Birth::Undefined,
@@ -39,12 +56,13 @@ impl<O: Observer> Ledger<O> {
         }
         let Some((source, id)) = self.find_or_report(moving.from) else { return Ok(()) };
         let Entry { extent: old, red_zone, label, .. } = self.index.entries[id];
-        if moving.size == Some(0) {
+        if moving.target == Target::NewSize(0) {
             self.free_entry(source, id)?;
             self.add_empty(moving.to, red_zone, label);
             return Ok(());
         }
         let new = moving.places.new;
+        self.observer.prepare(label, new.len())?;
         // A host that changes its size in place keeps the regions that still fit in it.
         let stays = new.lo == old.lo && self.regions[source].extent.contains(new);
         let left = if stays { old.from(new.shrunk(red_zone as usize).hi) } else { old };
@@ -63,20 +81,40 @@ impl<O: Observer> Ledger<O> {
         for taken in new.outside(old) {
             self.end_exposure(target, taken)?;
         }
-        self.move_entry(id, source, target, new);
+        self.move_entry(id, source, target, moving.places);
         Ok(())
     }
 
-    fn move_entry(&mut self, id: Id, source: Id, target: Id, new: Extent) {
+    /// Forgets the object that a move is into, and leaves its bytes as they are. Returns whether the
+    /// move goes on.
+    fn vacate_target(&mut self, moving: &Move) -> Result<bool, Pause> {
+        let source = self.find_or_report(moving.from).filter(|_| !moving.places.old.is_empty());
+        let Some((source, (region, id))) = source.zip(self.find_or_report(moving.to)) else {
+            return Ok(false);
+        };
+        if source.1 != id {
+            self.remove_nested(region, self.index.entries[id].extent)?;
+            self.withdraw(region, id);
+            self.unlink_live(region, id);
+            self.index.entries.remove(id);
+            // Until the moved object is there, an inspection would find the bytes open.
+            let health = &mut self.regions[region].health;
+            health.due_at = health.due_at.max(health.placed + 1);
+        }
+        Ok(true)
+    }
+
+    fn move_entry(&mut self, id: Id, source: Id, target: Id, places: Places) {
+        let Places { new, was_object, .. } = places;
         let (old, from) = (self.index.entries[id].extent, self.object(source, id));
         self.unlink_live(source, id);
         self.index.entries[id].extent = new;
         self.link_live(target, id);
 
         let to = self.object(target, id);
-        let must_keep = !old.within(new).is_empty() || self.is_open(target, new);
+        let must_keep = was_object || !old.within(new).is_empty() || self.is_open(target, new);
         let allowed = if must_keep { Marks::Keep } else { Marks::Replace };
-        if self.observer.relocate(&from, &to, allowed) == Marks::Keep {
+        if self.observer.relocate(&from, &to, allowed) == Marks::Keep && !was_object {
             for opened in to.body.outside(from.body) {
                 self.observer.mark_unwritten(to.label, opened);
             }
@@ -92,11 +130,11 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// The copy, or another thread, may have freed, reused or removed either place meanwhile.
-    pub(super) fn end_move(&mut self, Places { old, new, label }: Places) -> Step {
+    pub(super) fn end_move(&mut self, Places { old, new, label, was_object }: Places) -> Step {
         if old.is_empty() {
             return Ok(());
         }
-        self.moves = self.moves.saturating_sub(1);
+        (self.moves, self.ended_pairs) = (self.moves.saturating_sub(1), self.ended_pairs + 1);
         for left in old.outside(new) {
             let Some((region, id)) = self.entry_at(left, |it| it.kind == Kind::MoveSource) else {
                 continue;
@@ -118,7 +156,9 @@ impl<O: Observer> Ledger<O> {
             let (body, red_zone) = (entry.body(), entry.red_zone as usize);
             // What it has grown by may lie where it was, and so look written.
             let old_size = old.len().saturating_sub(2 * red_zone);
-            self.observer.mark_unwritten(label, body.from(body.lo.saturating_add(old_size)));
+            if !was_object {
+                self.observer.mark_unwritten(label, body.from(body.lo.saturating_add(old_size)));
+            }
             if red_zone > 0 {
                 for zone in new.outside(body) {
                     self.define_if_open(region, zone.within(old));

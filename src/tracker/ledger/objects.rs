@@ -23,6 +23,7 @@ impl<O: Observer> Ledger<O> {
             self.add_empty(body.start, red_zone, label);
             return Ok(());
         }
+        self.observer.prepare(label, body.len)?;
         let (body, extent) = (body.extent(), body.extent().grown(red_zone as usize));
         let Some(region) = self.region_or_report(extent, body.lo) else { return Ok(()) };
         if !self.inspect_if_due(region, body.lo)? {
@@ -67,7 +68,12 @@ impl<O: Observer> Ledger<O> {
     /// Tells the observer that entry `id` is going, if it is an object.
     #[inline(always)]
     pub(super) fn withdraw(&mut self, region: Id, id: Id) {
-        if matches!(self.index.entries[id].kind, Kind::Live | Kind::Host | Kind::Dead) {
+        let is_known = match self.index.entries[id].kind {
+            Kind::Live | Kind::Host | Kind::Dead => true,
+            Kind::Empty { .. } => self.regions[region].unreachable == Unreachable::Leak,
+            _ => false,
+        };
+        if is_known {
             self.observer.remove(&self.object(region, id));
         }
     }
@@ -141,11 +147,14 @@ impl<O: Observer> Ledger<O> {
             self.index.entries[id].kind == Kind::Empty { is_newer: true }
                 || self.find_live(at).is_none()
         };
-        if let Some((_, id)) = self.find_empty(at).filter(is_meant) {
-            self.index.entries[id].label =
-                self.observer.relabel(self.index.entries[id].label, name)?;
+        if let Some((region, id)) = self.find_empty(at).filter(is_meant) {
+            let label = self.observer.relabel(self.index.entries[id].label, name)?;
+            self.withdraw(region, id);
+            self.index.entries[id].label = label;
+            self.announce_empty(region, id);
         } else if let Some((region, id)) = self.find_or_report(at) {
             let label = self.observer.relabel(self.index.entries[id].label, name)?;
+            self.observer.prepare(label, self.index.entries[id].body().len())?;
             if core::mem::replace(&mut self.index.entries[id].label, label) != label {
                 self.observer.rename(&self.object(region, id));
             }
@@ -241,6 +250,15 @@ impl<O: Observer> Ledger<O> {
         entry.kind = kind;
         (entry.value, entry.red_zone, entry.label) =
             (entry.value.saturating_add(1), red_zone, label);
+        if known.is_none() {
+            self.announce_empty(region, id);
+        }
+    }
+
+    fn announce_empty(&mut self, region: Id, id: Id) {
+        if self.regions[region].unreachable == Unreachable::Leak {
+            self.observer.add_empty(&self.object(region, id));
+        }
     }
 
     pub(super) fn find_empty(&self, at: usize) -> Option<(Id, Id)> {
@@ -253,6 +271,7 @@ impl<O: Observer> Ledger<O> {
         self.index.entries[id].value -= 1;
         let entry = self.index.entries[id];
         if entry.value == 0 {
+            self.withdraw(region, id);
             self.index.delete(&mut self.regions[region].empty, id);
         }
         Some(entry)

@@ -108,6 +108,9 @@ pub(crate) trait Observer {
     /// The label of objects that are called `name`, and born where those of `old` are.
     fn relabel(&mut self, old: LabelId, name: Name) -> Result<LabelId, Pause>;
 
+    /// Called before an object of `size` bytes gets this label.
+    fn prepare(&mut self, label: LabelId, size: usize) -> Step;
+
     fn mistake(&mut self, mistake: Mistake, at: usize);
 
     fn mark(&mut self, mark: Mark, extent: Extent);
@@ -136,6 +139,9 @@ pub(crate) trait Observer {
     fn set_vacant(&mut self, entry: Id, start: Option<usize>);
 
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks);
+
+    /// The first object of no size at its address, in a region where it can leak. Changes no marks.
+    fn add_empty(&mut self, object: &Object);
 
     /// This operation will remove the object, and from now on its bytes may become off limits.
     fn condemn(&mut self, id: Id);

@@ -19,6 +19,8 @@ pub enum Unreachable {
 /// What an allocator, or the process around it, has done.
 #[derive(Clone, Copy)]
 pub(crate) enum Op {
+    /// Only waits for its turn.
+    Nothing,
     /// Only gives the tracker its number.
     AddOwner,
     RemoveOwner,
@@ -55,6 +57,10 @@ pub(crate) enum Op {
         start: usize,
     },
     Reset,
+    /// Resets every region. From now on the allocator may free or reuse their memory without a word.
+    Retire,
+    /// Removes each region whose heap block has been freed.
+    RemoveFreedRegions,
     ReportLeaks,
 
     /// [`Ledger::begin`](super::Ledger::begin) completes the move, for the `EndMove` that follows.
@@ -103,9 +109,19 @@ pub(crate) enum Birth {
 pub(crate) struct Move {
     pub(super) from: usize,
     pub(super) to: usize,
-    /// The new size, if it changes.
-    pub(super) size: Option<usize>,
+    pub(super) target: Target,
     pub(crate) places: Places,
+}
+
+/// What a move finds at its new place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    /// Room for the object as it is.
+    SameSize,
+    /// Room for this many bytes.
+    NewSize(usize),
+    /// A live object, whose place and size it takes.
+    Object,
 }
 
 /// Where a move is from and to, with the red zones. Both are empty if there is nothing to do at its end.
@@ -114,13 +130,20 @@ pub(crate) struct Places {
     pub(super) old: Extent,
     pub(super) new: Extent,
     pub(super) label: LabelId,
+    /// Whether the new place was an object, and so keeps what has been written there.
+    pub(super) was_object: bool,
 }
 
 impl Move {
     #[inline(always)]
-    pub(crate) fn new(from: usize, to: usize, size: Option<usize>) -> Self {
-        let places = Places { old: Extent::EMPTY, new: Extent::EMPTY, label: LabelId::FIRST };
-        Self { from, to, size, places }
+    pub(crate) fn new(from: usize, to: usize, target: Target) -> Self {
+        let places = Places {
+            old: Extent::EMPTY,
+            new: Extent::EMPTY,
+            label: LabelId::FIRST,
+            was_object: false,
+        };
+        Self { from, to, target, places }
     }
 }
 
@@ -145,7 +168,7 @@ impl Handle {
     pub(crate) const NONE: Self = Self { id: NONE, serial: 0 };
 }
 
-/// How a range's marks were changed behind the tracker's back.
+/// What has happened to a range behind the tracker's back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mapping {
     /// Its bytes have become accessible.
@@ -157,4 +180,8 @@ pub(crate) enum Mapping {
     Unmapped,
     /// The program opens it on purpose.
     OpenedByHand,
+    /// The program makes a pool chunk or a heap block of its own there.
+    ForeignChunk,
+    /// Another process may allocate there, so it can't be tracked.
+    Shared,
 }

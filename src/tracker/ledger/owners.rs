@@ -1,6 +1,6 @@
 //! Owners, the ledger's word for trackers, and what is done to all of one's regions.
 
-use super::entry::Entry;
+use super::entry::{Entry, Kind};
 use super::{Extent, Handle, Ledger, Mistake, Observer, Pause, Step, Unreachable};
 use crate::names::LabelId;
 use crate::support::cpu::RealCpu;
@@ -20,7 +20,7 @@ pub(super) struct Owner {
     pub(super) is_excused: bool,
 }
 
-/// One live object, as a census sees it.
+/// One live object, as a census sees it. Objects of no size at one address count as one.
 pub(crate) struct LiveObject {
     pub(crate) label: LabelId,
     pub(crate) size: usize,
@@ -125,11 +125,6 @@ impl<O: Observer> Ledger<O> {
         self.each_own_region(Self::announce_checking)
     }
 
-    /// How many have begun in all, and how many have ended.
-    pub(crate) fn accesses_to_all(&self, _: RealCpu<'_>) -> (u64, u64) {
-        self.accesses_to_all
-    }
-
     fn announce_checking(&mut self, id: Id) -> Step {
         let (extent, is_unchecked) = (self.regions[id].extent, self.is_unchecked(id));
         if !core::mem::replace(&mut self.progress.has_begun, true) {
@@ -161,20 +156,32 @@ impl<O: Observer> Ledger<O> {
     }
 
     pub(super) fn report_leaks(&mut self, region: Id) -> Step {
-        while let Some(id) = self.index.first_in(self.regions[region].live, self.rest(Extent::ALL))
-        {
+        while let Some(id) = self.next_object(region, self.rest(Extent::ALL)) {
             self.room()?;
-            if self.would_leak(region, &self.index.entries[id]) {
-                self.observer.report_leak(&self.object(region, id))?;
-                self.index.entries[id].is_reported = true;
+            let start = self.index.entries[id].extent.lo;
+            // An object of no size may start where another does.
+            let both = [self.regions[region].live, self.regions[region].empty];
+            for id in both.map(|map| self.index.first_starting_in(map, Extent::new(start, 1))) {
+                if let Some(id) = id.filter(|&id| self.would_leak(region, &self.index.entries[id]))
+                {
+                    self.observer.report_leak(&self.object(region, id))?;
+                    self.index.entries[id].is_reported = true;
+                }
             }
-            self.progress.object_cursor = self.index.entries[id].extent.hi;
+            self.progress.object_cursor = start + 1;
         }
         Ok(())
     }
 
+    /// The lowest live object that starts in `range`, with or without a size.
+    fn next_object(&self, region: Id, range: Extent) -> Option<Id> {
+        let both = [self.regions[region].live, self.regions[region].empty];
+        let firsts = both.into_iter().filter_map(|map| self.index.first_starting_in(map, range));
+        firsts.min_by_key(|&id| self.index.entries[id].extent.lo)
+    }
+
     fn would_leak(&self, region: Id, entry: &Entry) -> bool {
-        entry.is_live()
+        (entry.is_live() || matches!(entry.kind, Kind::Empty { .. }))
             && !entry.is_reported
             && self.regions[region].unreachable == Unreachable::Leak
     }
@@ -187,9 +194,10 @@ impl<O: Observer> Ledger<O> {
     ) {
         let mut region = if owner == NONE { NONE } else { self.owners[owner].first_region };
         while region != NONE {
-            for id in self.index.all_in(self.regions[region].live, Extent::ALL) {
+            let both = [self.regions[region].live, self.regions[region].empty];
+            for id in both.into_iter().flat_map(|map| self.index.all_in(map, Extent::ALL)) {
                 let entry = &self.index.entries[id];
-                if entry.is_live() {
+                if entry.kind != Kind::MoveSource {
                     let would_leak = self.would_leak(region, entry);
                     visit(LiveObject { label: entry.label, size: entry.body().len(), would_leak });
                 }

@@ -1,7 +1,7 @@
 //! Answers what an address points at, and where to look for pointers.
 
 use super::entry::Kind;
-use super::regions::Region;
+use super::index::Map;
 use super::{DeadWords, Extent, Handle, Ledger, Observer};
 use crate::names::{FATES, Fate, LabelId};
 use crate::support::cpu::RealCpu;
@@ -14,11 +14,18 @@ const TAG: usize = 7;
 #[derive(Clone, Copy)]
 pub(crate) struct Found {
     id: Id,
-    /// No other region has had it.
+    /// No other region has had it. It is 0 if the region has been handed back.
     pub(crate) region_serial: u64,
     pub(crate) body: Extent,
     pub(crate) label: LabelId,
     pub(crate) fate: Fate,
+}
+
+impl Found {
+    /// Whether its region has been handed back, so that its bytes may be in use for anything.
+    pub(crate) fn is_released(&self) -> bool {
+        self.region_serial == 0
+    }
 }
 
 /// A range of a region that starts and ends in live objects.
@@ -33,14 +40,14 @@ impl Window {
 }
 
 impl<O: Observer> Ledger<O> {
-    fn found(&self, region: &Region, id: Id) -> Found {
+    fn found(&self, region_serial: u64, id: Id) -> Found {
         let entry = &self.index.entries[id];
         let fate = match entry.kind {
             Kind::Dead => FATES[entry.value as usize],
             Kind::MoveSource => Fate::Moved,
             _ => Fate::Live,
         };
-        Found { id, region_serial: region.serial, body: entry.body(), label: entry.label, fate }
+        Found { id, region_serial, body: entry.body(), label: entry.label, fate }
     }
 
     /// The object that has `at` in its body or its red zones, in the innermost region there.
@@ -49,18 +56,31 @@ impl<O: Observer> Ledger<O> {
         let id = self.index.at(region.live, at).or_else(|| self.index.at(region.dead, at))?;
         // What is left of a place that overlaps the new one is no object.
         let entry = &self.index.entries[id];
-        (entry.kind != Kind::MoveSource || entry.value == 0).then(|| self.found(region, id))
+        (entry.kind != Kind::MoveSource || entry.value == 0).then(|| self.found(region.serial, id))
     }
 
-    /// Holds every region.
+    /// Holds every region, and every object of one that has been handed back.
     pub(crate) fn hull(&self, _: RealCpu<'_>) -> Extent {
         let ends =
-            [self.index.first_in(self.top, Extent::ALL), self.index.last_starting_by(self.top, !0)];
-        let extents = ends.into_iter().flatten().map(|id| self.index.entries[id].extent);
-        extents.fold(Extent::EMPTY, Extent::hull)
+            |map| [self.index.first_in(map, Extent::ALL), self.index.last_starting_by(map, !0)];
+        let ends = self.released.maps().into_iter().chain([self.top]).flat_map(ends).flatten();
+        ends.map(|id| self.index.entries[id].extent).fold(Extent::EMPTY, Extent::hull)
     }
 
-    /// The dead object that `pointer` points into, unless it could be meant for a live one.
+    /// The object in `map` that `pointer` points into. A tag can reach past the end of a small one.
+    #[inline(always)]
+    fn target_in(&self, map: Map, pointer: usize) -> Option<Id> {
+        let id = self.index.last_starting_by(map, pointer)?;
+        let body = self.index.entries[id].body();
+        ((body.lo..body.hi).contains(&pointer) || body.lo == pointer & !TAG).then_some(id)
+    }
+
+    /// The live or dead object whose last byte is just below `at`.
+    pub(crate) fn object_ending_at(&self, cpu: RealCpu<'_>, at: usize) -> Option<Found> {
+        self.object_at(cpu, at.checked_sub(1)?).filter(|it| it.body.hi == at)
+    }
+
+    /// The dead object that `pointer` points into, unless it also points into a live one.
     #[inline(always)]
     pub(crate) fn dead_target(
         &self,
@@ -68,28 +88,24 @@ impl<O: Observer> Ledger<O> {
         summary: &mut DeadWords,
         pointer: usize,
     ) -> Option<Found> {
-        let region_id = self.region_at(None, pointer)?;
+        let Some(region_id) = self.region_at(None, pointer) else {
+            let id = self.released.maps().into_iter().find_map(|it| self.target_in(it, pointer))?;
+            return Some(self.found(0, id));
+        };
         let region = &self.regions[region_id];
         if region.dead.is_empty() || !self.may_be_dead(cpu, summary, region_id, pointer) {
             return None;
         }
-        let untagged = pointer & !TAG;
-        let id = self.index.last_starting_by(region.dead, pointer)?;
-        let body = self.index.entries[id].body();
-        // A tag can reach past the end of a small object.
-        if !(body.lo..body.hi).contains(&pointer) && body.lo != untagged {
-            return None;
-        }
+        let (id, untagged) = (self.target_in(region.dead, pointer)?, pointer & !TAG);
         let live_at = |at: usize| {
             let id = self.index.at(self.regions[self.region_at(None, at)?].live, at)?;
             Some(self.index.entries[id].body())
         };
         let may_be_live = live_at(pointer).is_some_and(|it| it.lo <= pointer)
-            || live_at(pointer - 1).is_some_and(|it| it.hi == pointer)
             || live_at(untagged).is_some_and(|it| it.lo == untagged)
             || self.index.at(region.empty, pointer).is_some()
             || self.first_run(region_id, Extent::new(pointer, 1)).1.is_reserved();
-        (!may_be_live).then(|| self.found(region, id))
+        (!may_be_live).then(|| self.found(region.serial, id))
     }
 
     /// The window after `previous` among the regions of `owner`. It has at most `len` bytes, and
@@ -140,7 +156,7 @@ impl<O: Observer> Ledger<O> {
         let is_there = region.serial == window.region.serial;
         let rest = if is_there { window.extent.from(start) } else { Extent::EMPTY };
         let ids = self.index.all_in(region.live, rest);
-        ids.filter(|&id| self.index.entries[id].is_live()).map(|id| self.found(region, id))
+        ids.filter(|&id| self.index.entries[id].is_live()).map(|id| self.found(region.serial, id))
     }
 
     /// The live object of the window's region that has all of `field`. What lies in a region that is
@@ -150,7 +166,7 @@ impl<O: Observer> Ledger<O> {
         (region.serial == window.region.serial).then_some(())?;
         let id = self.index.at(region.live, field.lo)?;
         let entry = &self.index.entries[id];
-        (entry.is_live() && entry.body().contains(field)).then(|| self.found(region, id))
+        (entry.is_live() && entry.body().contains(field)).then(|| self.found(region.serial, id))
     }
 
     /// A number for a live object, which it keeps through its moves and no other object has had.

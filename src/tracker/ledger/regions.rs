@@ -34,6 +34,8 @@ pub(super) struct Region {
     /// Whether the observer follows its objects only by their marks, and whether that is ending.
     pub(super) is_unnamed: bool,
     pub(super) is_being_named: bool,
+    /// Whether [`Op::Retire`](super::Op::Retire) has reset it.
+    pub(super) is_retired: bool,
     /// Where the latest object's extent ended when it was placed. No dead object lies across that.
     pub(super) latest_end: usize,
     /// Every byte outside this is off limits.
@@ -169,19 +171,6 @@ impl<O: Observer> Ledger<O> {
         regions.filter(|it| !it.live.is_empty() || !it.openings.is_empty()).map(|it| it.extent)
     }
 
-    /// The first region at or after `from` that is nested in none: its extent, its owner, and whether
-    /// another is nested in it.
-    #[cfg(grindmark_shim)]
-    pub(crate) fn first_outermost_region(
-        &self,
-        _: RealCpu<'_>,
-        from: usize,
-    ) -> Option<(Extent, Id, bool)> {
-        let entry = self.index.first_in(self.top, Extent::ALL.from(from))?;
-        let region = &self.regions[self.index.entries[entry].value];
-        Some((region.extent, region.owner, !region.nested.is_empty()))
-    }
-
     /// What the byte at `at` was found to be part of, when a region at or near it was added.
     pub(crate) fn known_backing(&self, _: RealCpu<'_>, at: usize) -> Option<Backing> {
         let holds_it = |backing: &Backing| match backing {
@@ -231,6 +220,7 @@ impl<O: Observer> Ledger<O> {
             unreachable,
             is_unnamed: false,
             is_being_named: false,
+            is_retired: false,
             latest_end: 0,
             touched: Extent::EMPTY,
             plain: if was_undefined { Mark::Undefined } else { Mark::Defined },
@@ -295,7 +285,11 @@ impl<O: Observer> Ledger<O> {
 
     /// Reports and removes a region that is in the way of `wanted`. The operation then starts over.
     fn displace_region(&mut self, region: Id, wanted: Extent) -> Pause {
-        self.mistake(Mistake::RegionOverlaps, self.regions[region].extent.within(wanted).lo);
+        self.mistake_in(
+            region,
+            Mistake::RegionOverlaps,
+            self.regions[region].extent.within(wanted).lo,
+        );
         self.remove_region(region).err().unwrap_or(Pause::Flush)
     }
 

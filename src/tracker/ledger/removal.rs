@@ -50,7 +50,8 @@ impl<O: Observer> Ledger<O> {
             while let Some(entry) = self.index.first_in(*map(&mut self.regions[id]), range) {
                 self.room()?;
                 self.withdraw(id, entry);
-                self.index.delete(map(&mut self.regions[id]), entry);
+                self.index.unlink(map(&mut self.regions[id]), entry);
+                self.release(entry);
             }
         }
         while let Some((cursor, plain)) = self.regions[id].handing_back.filter(|it| it.0 < part.hi)
@@ -77,12 +78,13 @@ impl<O: Observer> Ledger<O> {
         self.inspect(id, 0)?;
         let Region { extent, live, dead, plain, health, .. } = self.regions[id];
         if let Some(at) = self.unmapped_while_in_use(id).filter(|_| part == extent) {
-            self.mistake(Mistake::RegionWasFreed, at);
+            self.mistake_in(id, Mistake::RegionWasFreed, at);
         }
         if !health.is_freed {
             self.condemn(id, live, part);
             self.condemn(id, dead, part);
         }
+        self.begin_release(part);
         // The program may go on to read what its objects hold.
         let plain = if self.index.first_in(live, part).is_some() { Mark::Defined } else { plain };
         self.regions[id].handing_back = Some((part.lo, plain));

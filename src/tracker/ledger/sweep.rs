@@ -2,7 +2,7 @@
 
 use super::entry::Kind;
 use super::index::Map;
-use super::{Extent, Ledger, Mistake, Observer, Step};
+use super::{Extent, Ledger, Mark, Mistake, Observer, Step};
 use crate::names::Fate;
 use crate::support::store::{Id, NONE};
 
@@ -33,12 +33,14 @@ impl<O: Observer> Ledger<O> {
             if fate == Fate::Reset {
                 self.end_exposure(region, range)?;
             }
-            let count = self.condemn(region, self.regions[region].live, range);
-            self.observer.set_sweep(count, range);
             let empties = if is_whole { Extent::ALL } else { range };
             while let Some(id) = self.index.first_in(self.regions[region].empty, empties) {
+                self.withdraw(region, id);
                 self.index.delete(&mut self.regions[region].empty, id);
+                self.room()?;
             }
+            let count = self.condemn(region, self.regions[region].live, range);
+            self.observer.set_sweep(count, range);
             self.progress.has_begun = true;
         }
 
@@ -68,6 +70,13 @@ impl<O: Observer> Ledger<O> {
             }
         }
         Ok(())
+    }
+
+    /// Resets a region, whose allocator may then do what it likes with the memory.
+    pub(super) fn retire(&mut self, id: Id) -> Step {
+        // The allocator may write there while it is off limits, and read that back later.
+        (self.regions[id].is_retired, self.regions[id].plain) = (true, Mark::Defined);
+        self.sweep(id, self.regions[id].extent, Fate::Reset)
     }
 
     /// The part of `range` that the operation's walk through objects has not yet reached.

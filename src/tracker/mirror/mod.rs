@@ -32,8 +32,10 @@ use blocks::Blocks;
 use busy::Busy;
 use detail::Detail;
 use lost::Lost;
-use plan::{Plan, chunk_size};
+use plan::Plan;
+pub(super) use plan::chunk_size;
 use pools::{Class, Pools};
+pub(super) use queue::any_option;
 use watch::{Event, Watch};
 
 /// A sweep of this many objects puts them in pools by page.
@@ -46,9 +48,16 @@ struct Chunk {
     pool: Id,
     /// Its slot in [`Blocks`], counted from 1, or 0.
     block: u16,
-    /// Whether it is a host's, and so lies in the scratch range. Its root is then its address.
+    /// Whether its object is a host or has no size, and so it lies in the scratch range. Its root is then its address.
     is_parked: bool,
     is_condemned: bool,
+}
+
+/// Where Memcheck has an object's chunk now.
+pub(super) struct ChunkPlace {
+    pub(super) pool: usize,
+    pub(super) extent: Extent,
+    pub(super) is_parked: bool,
 }
 
 pub(super) struct Mirror {
@@ -72,6 +81,8 @@ pub(super) struct Mirror {
     pub(super) labels: Labels,
     /// The label that an operation has paused for.
     wanted_label: Option<LabelKey>,
+    /// The label that needs texts for named blocks.
+    wanted_block_texts: Option<LabelId>,
     pub(super) plan: Plan,
     /// How many pools [`Observer::exit`] has been through.
     tidied_pools: Id,
@@ -94,9 +105,27 @@ impl Mirror {
             swept_range: Extent::EMPTY,
             labels: Labels::new(),
             wanted_label: None,
+            wanted_block_texts: None,
             plan: Plan::new(),
             tidied_pools: 0,
         }
+    }
+
+    /// The chunk of the ledger's entry `id`, if it has one.
+    pub(super) fn chunk_of(&self, id: Id, body: Extent) -> Option<ChunkPlace> {
+        let &Chunk { pool, is_parked, .. } = self.chunks.get(id as usize)?;
+        (pool != NONE && self.pools.exists(pool)).then(|| ChunkPlace {
+            pool: self.plan.scratch.pool_address(pool),
+            extent: match is_parked {
+                true => Extent::new(self.roots[id as usize], 0),
+                false => Extent::new(body.lo, chunk_size(body)),
+            },
+            is_parked,
+        })
+    }
+
+    pub(super) fn roots_table(&self) -> Extent {
+        Extent::new(self.roots.as_ptr() as usize, size_of_val(&*self.roots))
     }
 
     fn supply_roots(&mut self, _: SimulatedCpu<'_>, len: usize) -> Option<()> {
@@ -181,10 +210,11 @@ impl Mirror {
         }
     }
 
-    /// Names an object whose label has no stubs.
+    /// Names an object whose label has no stubs, or that is too large for a chunk.
     #[inline(always)]
     fn add_block(&mut self, object: &Object, naming: Naming) {
-        if !naming.block_text.is_null() {
+        let is_huge = chunk_size(object.body) < object.body.len();
+        if !naming.block_text.is_null() && (is_huge || !naming.has_own_stub) {
             if let Some(oldest) = self.blocks.next_to_lose_its_name() {
                 self.remove_block(oldest);
             }
@@ -212,6 +242,13 @@ impl Mirror {
         }
         self.pools.parking.release(self.plan.scratch.parking_number(root));
         (chunk, root)
+    }
+
+    fn add_parked_chunk(&mut self, object: &Object, fate: Fate) {
+        let pool = self.pick_pool(object, fate, Marks::Keep);
+        *self.chunks.entry(object.id as usize) = Chunk { pool, ..Chunk::default() };
+        let spot = self.park(object.id);
+        self.plan.add_chunk(self.labels.naming(object.label, fate).stub, pool, spot);
     }
 
     /// Chunks can't lie inside another, so a host's waits in the scratch range, with no size.
@@ -242,7 +279,16 @@ impl Observer for Mirror {
             self.labels.add(cpu, key)?;
             self.plan.stackless_stub = self.labels.stackless_stub();
         }
-        Some(())
+        self.wanted_block_texts.take().map_or(Some(()), |it| self.labels.add_block_texts(cpu, it))
+    }
+
+    #[inline(always)]
+    fn prepare(&mut self, label: LabelId, size: usize) -> Step {
+        if size > u32::MAX as usize && self.labels.naming(label, Fate::Live).block_text.is_null() {
+            self.wanted_block_texts = Some(label);
+            return Err(Pause::Supply);
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -305,8 +351,8 @@ impl Observer for Mirror {
         }
     }
 
-    /// The leak search leaves out a heap block that holds chunks, and so misses the links in it
-    /// (`get_sorted_array_of_active_chunks` in `mc_leakcheck.c`). A block that only such a link
+    /// This is for a leak search that was not prepared, such as one from gdb. It leaves out a heap
+    /// block that holds chunks, and so misses the links in it. A block that only such a link
     /// points at would seem lost, so a region with no live object is kept reachable.
     #[inline(always)]
     fn set_vacant(&mut self, entry: Id, start: Option<usize>) {
@@ -320,6 +366,12 @@ impl Observer for Mirror {
             fate,
             if matches!(fate, Fate::Live) { Event::Born } else { Event::Died(fate) },
         );
+    }
+
+    /// Its chunk waits in the scratch range, as another object may start at its address.
+    fn add_empty(&mut self, object: &Object) {
+        self.roots.entry(object.id as usize);
+        self.add_parked_chunk(object, Fate::Live);
     }
 
     #[inline(always)]
@@ -410,14 +462,7 @@ impl Observer for Mirror {
         if !is_host {
             return self.add_chunk(object, Fate::LiveInNewChunk, Marks::Keep);
         }
-        let pool = self.pick_pool(object, Fate::LiveInNewChunk, Marks::Keep);
-        self.chunks[object.id as usize].pool = pool;
-        let spot = self.park(object.id);
-        self.plan.add_chunk(
-            self.labels.naming(object.label, Fate::LiveInNewChunk).stub,
-            pool,
-            spot,
-        );
+        self.add_parked_chunk(object, Fate::LiveInNewChunk);
     }
 
     fn set_host(&mut self, object: &Object, is_host: bool) {

@@ -222,6 +222,6 @@ impl Plan {
 
 /// Memcheck takes a chunk's size as 32 bits.
 #[inline(always)]
-pub(super) fn chunk_size(body: Extent) -> usize {
+pub(crate) fn chunk_size(body: Extent) -> usize {
     if body.len() > u32::MAX as usize { u32::MAX as usize } else { body.len() }
 }

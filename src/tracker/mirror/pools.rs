@@ -298,6 +298,11 @@ impl Pools {
         }
     }
 
+    /// Whether Memcheck has the pool. If not, its members have no chunks.
+    pub(super) fn exists(&self, id: Id) -> bool {
+        self.pools[id].exists
+    }
+
     pub(super) fn highest(&self) -> Id {
         self.pools.highest()
     }

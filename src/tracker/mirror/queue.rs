@@ -1,4 +1,4 @@
-//! Finds out whether Memcheck's queue of freed blocks has been made larger than its default.
+//! Reads Valgrind's options, such as whether its queue of freed blocks is larger than the default.
 
 use core::ffi::CStr;
 
@@ -9,9 +9,13 @@ use crate::sys::os;
 
 pub(super) const DEFAULT_VOLUME: usize = 20_000_000;
 
-/// No request tells, so this looks wherever Valgrind takes options from.
 pub(super) fn may_be_enlarged(_: SimulatedCpu<'_>) -> bool {
-    let in_file = |path: &CStr| procfs::read(path).is_some_and(|options| enlarges(&options));
+    any_option(enlarges)
+}
+
+/// Whether `matches` accepts the text of any place that Valgrind takes options from. No request tells.
+pub(crate) fn any_option(matches: fn(&[u8]) -> bool) -> bool {
+    let in_file = |path: &CStr| procfs::read(path).is_some_and(|options| matches(&options));
     let in_home = |home: &CStr| {
         let mut path = Table::<u8>::new();
         path.extend(home.to_bytes())?;
@@ -20,7 +24,7 @@ pub(super) fn may_be_enlarged(_: SimulatedCpu<'_>) -> bool {
     };
     // Valgrind answers for /proc/self/cmdline with the program's own, and lets this one through.
     in_file(c"/proc/thread-self/cmdline")
-        || os::with_env(c"VALGRIND_OPTS", |options| enlarges(options.to_bytes())) == Some(true)
+        || os::with_env(c"VALGRIND_OPTS", |options| matches(options.to_bytes())) == Some(true)
         || in_file(c".valgrindrc")
         || os::with_env(c"HOME", in_home).flatten() == Some(true)
 }

@@ -58,3 +58,24 @@ fn errors_and_leaks_show_as_with_malloc() {
     ]);
     leaked.has(&["333 bytes in 1 blocks are definitely lost", "::leak"]);
 }
+
+#[test]
+fn a_leaked_cycle_is_found_and_a_kept_one_is_not() {
+    use std::sync::{Arc, OnceLock};
+    struct Node(OnceLock<Arc<Node>>, #[expect(dead_code, reason = "it gives a size")] Vec<u8>);
+    #[inline(never)]
+    fn cycle(size: usize) -> Arc<Node> {
+        let first = Arc::new(Node(OnceLock::new(), vec![1; size]));
+        first.0.get_or_init(|| Arc::new(Node(first.clone().into(), Vec::new())));
+        first
+    }
+    let log = memcheck(|| {
+        static KEPT: OnceLock<Arc<Node>> = OnceLock::new();
+        KEPT.get_or_init(|| cycle(111));
+        assert_eq!(grindmark::assert::no_leaks(|| drop(vec![1u8; 5])), Ok(()));
+        drop(cycle(222));
+        black_box(format!("{:?}", [0usize; 64]));
+    });
+    log.expect::<3>();
+    log.assert_has("222 bytes in 1 blocks are indirectly lost");
+}

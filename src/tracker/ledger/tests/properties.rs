@@ -7,7 +7,9 @@ use std::vec::Vec;
 use super::shadow::{BASE, SIZE};
 use super::{Bench, alloc, bytes, memory, span, window};
 use crate::names::{Fate, Name};
-use crate::tracker::ledger::{Access, Birth, Extent, Handle, Mapping, Mark, Move, Op, Unreachable};
+use crate::tracker::ledger::{
+    Access, Birth, Extent, Handle, Mapping, Mark, Move, Op, Target, Unreachable,
+};
 
 const NAMES: [&str; 3] = ["A", "B", "C"];
 
@@ -104,7 +106,8 @@ impl Model {
         let slide = (from + self.random.usize(..40)).checked_sub(20)?;
         let to = if self.random.bool() { slide } else { self.any_range(1).0 };
         self.claim(to, size, Some(from))?;
-        let moving = self.bench.run(Op::BeginMove(Move::new(BASE + from, BASE + to, Some(size))));
+        let moving =
+            self.bench.run(Op::BeginMove(Move::new(BASE + from, BASE + to, Target::NewSize(size))));
         let marks = &self.bench.ledger.observer.marks;
         assert!(!marks[from..from + old_size].contains(&Mark::NoAccess), "the source is open");
         assert!(!marks[to..to + size].contains(&Mark::NoAccess), "the target is open");
@@ -219,7 +222,11 @@ fn any_sequence_of_calls_ends_and_leaves_nothing_behind() {
                 5 => Op::Free { at: start },
                 6 => Op::SweepRange(span(extent), Fate::Reset),
                 7 => Op::Reset,
-                8 | 9 => Op::BeginMove(Move::new(start, BASE + b, random.bool().then_some(len))),
+                8 | 9 => Op::BeginMove(Move::new(
+                    start,
+                    BASE + b,
+                    [Target::SameSize, Target::NewSize(len), Target::Object][random.usize(..3)],
+                )),
                 10 => window(extent),
                 11 => Op::BeginAccess(Access::All { owner: Handle::NONE }),
                 12 => Op::Expose(

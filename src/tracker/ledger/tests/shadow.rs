@@ -31,6 +31,7 @@ pub(super) struct Shadow {
     pub(super) total_events: usize,
     events_per_round: usize,
     hosts: BTreeSet<Id>,
+    empties: BTreeSet<Id>,
 }
 
 fn offsets(extent: Extent) -> core::ops::Range<usize> {
@@ -51,6 +52,7 @@ impl Shadow {
             total_events: 0,
             events_per_round,
             hosts: BTreeSet::new(),
+            empties: BTreeSet::new(),
         }
     }
 
@@ -122,6 +124,10 @@ impl Observer for Shadow {
         })
     }
 
+    fn prepare(&mut self, _: LabelId, _: usize) -> Step {
+        Ok(())
+    }
+
     fn mistake(&mut self, mistake: Mistake, _: usize) {
         self.count();
         self.mistakes.push(mistake);
@@ -157,6 +163,11 @@ impl Observer for Shadow {
         self.place(object, fate, marks);
     }
 
+    fn add_empty(&mut self, object: &Object) {
+        self.count();
+        assert!(self.empties.insert(object.id));
+    }
+
     /// It closes all that it may, so that a wrong permission shows.
     fn condemn(&mut self, id: Id) {
         let (object, _) = self.objects[&id];
@@ -167,6 +178,9 @@ impl Observer for Shadow {
 
     fn remove(&mut self, object: &Object) {
         self.count();
+        if object.body.is_empty() {
+            return assert!(self.empties.remove(&object.id));
+        }
         assert_eq!(self.objects.remove(&object.id).unwrap().0.body, object.body);
     }
 
