@@ -185,6 +185,9 @@ GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_reset_region(grindmark_tracker *tracker, const void *start);
 GRINDMARK_INLINE_ void grindmark_reset(grindmark_tracker *tracker);
 
+/* grindmark_reset, for an allocator that then frees or reuses the regions' memory with no further call. */
+GRINDMARK_INLINE_ void grindmark_retire(grindmark_tracker *tracker);
+
 /* ---- Opening dead bytes for the allocator ---- */
 
 /* Opens bytes, such as a forwarding word, until they are allocated or their range is reset. Those of
@@ -397,6 +400,7 @@ GRINDMARK_TELL_(free_range, (grindmark_tracker *tracker, const void *start, size
 GRINDMARK_TELL_(reset_range, (grindmark_tracker *tracker, const void *start, size_t len), (tracker, start, len))
 GRINDMARK_TELL_(reset_region, (grindmark_tracker *tracker, const void *start), (tracker, start))
 GRINDMARK_TELL_(reset, (grindmark_tracker *tracker), (tracker))
+GRINDMARK_TELL_(retire, (grindmark_tracker *tracker), (tracker))
 GRINDMARK_TELL_(expose, (grindmark_tracker *tracker, const void *at, size_t len), (tracker, at, len))
 GRINDMARK_TELL_(reserve, (grindmark_tracker *tracker, const void *at, size_t len), (tracker, at, len))
 GRINDMARK_TELL_(begin_access, (grindmark_tracker *tracker, grindmark_access *access, const void *at, size_t len), (tracker, access, at, len))

@@ -141,11 +141,12 @@ public:
         grindmark_delete(tracker_);
     }
 
-    /* Forgets all blocks. Call it before the other resource's own `release`. */
+    /* Ends all blocks. Call it before the other resource's own `release`. A use of one is reported, until
+     * the next allocation. */
     void release() {
         release_held();
-        grindmark_delete(tracker_);
-        tracker_ = grindmark_new(red_zone);
+        grindmark_retire(tracker_);
+        is_released_ = true;
     }
 
     std::pmr::memory_resource *upstream_resource() const { return upstream_; }
@@ -163,6 +164,7 @@ private:
 
     void *do_allocate(size_t bytes, size_t alignment) override {
         if (!grindmark_is_running() || bytes > SIZE_MAX / 2) return upstream_->allocate(bytes, alignment);
+        forget_released_blocks();
         request padded(bytes, alignment);
         char *base = static_cast<char *>(upstream_->allocate(padded.size, padded.alignment));
         grindmark_add_region(tracker_, base, padded.size, GRINDMARK_LEAK);
@@ -198,6 +200,14 @@ private:
         upstream_->deallocate(base, padded.size, padded.alignment);
     }
 
+    /* The other resource may put its own data where they were. */
+    void forget_released_blocks() {
+        std::lock_guard<std::mutex> lock(mutex_);
+        if (!is_released_) return;
+        grindmark_delete(tracker_);
+        tracker_ = grindmark_new(red_zone), is_released_ = false;
+    }
+
     void release_held() {
         while (void *base = grindmark_quarantine_release(held_)) give_back(base);
     }
@@ -206,6 +216,7 @@ private:
     grindmark_name name_;
     grindmark_tracker *tracker_ = grindmark_new(red_zone);
     grindmark_quarantine *held_ = grindmark_quarantine_new(held_bytes);
+    bool is_released_ = false;
     std::mutex mutex_;
 };
 

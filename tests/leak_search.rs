@@ -226,3 +226,61 @@ fn an_object_of_no_size_is_reported_when_its_pool_is_destroyed() {
     unit.has(&["0 bytes in 1 blocks are definitely lost", ": Unit ("]);
     word.has(&["8 bytes in 1 blocks are definitely lost", ": Word ("]);
 }
+
+#[test]
+fn a_thread_that_is_blocked_in_a_read_is_not_disturbed() {
+    let log = memcheck(|| {
+        let (start, len) = (mapped(8 << 20), 8 << 20);
+        TRACKER.add_region(start, len);
+        TRACKER.alloc_zeroed(start, len, Name::from_static("Buffer"));
+        ROOT.store(start as usize, Relaxed);
+        let mut child = std::process::Command::new("sh");
+        child.args(["-c", "for count in $(seq 100); do echo; sleep 0.01; done"]);
+        let mut child = child.stdout(std::process::Stdio::piped()).spawn().unwrap();
+        let mut output = child.stdout.take().unwrap();
+        let reader = std::thread::spawn(move || {
+            // SAFETY: nothing else uses the object's bytes.
+            let buffer =
+                unsafe { std::slice::from_raw_parts_mut(ROOT.load(Relaxed) as *mut u8, 64) };
+            while std::io::Read::read(&mut output, buffer).unwrap() > 0 {}
+        });
+        while !reader.is_finished() {
+            lost_blocks();
+        }
+        assert!(reader.join().is_ok() && child.wait().unwrap().success());
+    });
+    log.assert_clean();
+}
+
+#[test]
+fn a_sparse_heap_does_not_fill_valgrinds_table_of_mappings() {
+    let log = memcheck(|| {
+        for _ in 0..20 {
+            let start = mapped(1001 * 8192);
+            // SAFETY: nothing uses the page, which keeps the kernel from joining the mappings.
+            unsafe { libc::mprotect(start.wrapping_add(1000 * 8192).cast_mut().cast(), 8192, 0) };
+            TRACKER.add_region(start, 1000 * 8192);
+            (0..1000).for_each(|number| _ = node(start.wrapping_add(64 + number * 8192)));
+        }
+        forget_addresses();
+    });
+    log.expect::<1>()[0].has(&["640,000 bytes in 20,000 blocks are definitely lost"]);
+}
+
+#[test]
+fn a_lost_pool_is_found_though_its_header_points_at_the_object_that_owns_it() {
+    #[inline(never)]
+    fn lose_a_pool() {
+        let parent = pool_with_header(1000, Unreachable::Leak);
+        let (owner, child) =
+            (node(parent.wrapping_add(128)), pool_with_header(2000, Unreachable::Leak));
+        store(owner, child);
+        store(child.wrapping_add(64), owner);
+        ROOT.store(parent as usize, Relaxed);
+    }
+    let log = memcheck(|| {
+        lose_a_pool();
+        forget_addresses();
+    });
+    log.assert_has("2,039 (");
+}

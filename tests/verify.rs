@@ -316,6 +316,19 @@ fn a_pointer_into_a_region_that_was_handed_back_dangles_while_that_memory_is_unu
         // SAFETY: nothing uses the mapping again.
         unsafe { libc::munmap(mapping.cast_mut().cast(), 4096) };
         assert_eq!(tracker.verify(), Ok(1));
+        // SAFETY: the address is only a hint, so the mapping replaces nothing.
+        let reserved = unsafe {
+            libc::mmap(
+                mapping.cast_mut().cast(),
+                4096,
+                0,
+                libc::MAP_PRIVATE | libc::MAP_ANON,
+                -1,
+                0,
+            )
+        };
+        store(tally, 32, reserved.wrapping_byte_add(64));
+        assert_eq!((reserved.cast_const().cast(), tracker.verify()), (mapping, Ok(0)));
     });
     let [freed, unmapped] = log.expect();
     freed.has(&[": 0 bytes inside Tally, points at Reset, which was reset", "free'd"]);

@@ -116,6 +116,7 @@ plain! {
     grindmark_call_reset_range: reset_range(start: *const u8, len: usize);
     grindmark_call_reset_region: reset_region(start: *const u8);
     grindmark_call_reset: reset();
+    grindmark_call_retire: retire();
     grindmark_call_allow_end_pointers: allow_end_pointers();
     grindmark_call_expose: expose(at: *const u8, len: usize);
     grindmark_call_reserve: reserve(at: *const u8, len: usize);

@@ -203,10 +203,11 @@ fn a_tracked_resource_sees_inside_a_pool() {
     log.assert_clean();
     assert_eq!(log.stdout, "finished\n");
     let birth = line_of("capi/tests/programs/guards.cpp", "the resource's birth");
-    let [overrun, stale, twice] = run(&program, "resource-bugs").expect();
+    let [overrun, stale, twice, released] = run(&program, "resource-bugs").expect();
     overrun.has(&["0 bytes after a block of size 24", &format!(": Token (born at {birth})")]);
     stale.has(&["8 bytes inside", ": Token (freed; "]);
     twice.has(&["Invalid free"]);
+    released.has(&["Invalid write", ": Token (reset; "]);
 }
 
 #[test]

@@ -136,3 +136,31 @@ fn origins_from_a_second_run_are_those_of_a_first_run_with_origins() {
         assert_eq!(stacks(""), stacks(" --track-origins"));
     }
 }
+
+#[test]
+fn a_cycle_in_a_tracked_mapping_is_put_on_the_test_that_lost_it() {
+    let tests = r#"use grindmark::{Name, Tracker};
+        static TRACKER: Tracker = Tracker::new();
+        static mut POOL: [usize; 64] = [0; 64];
+        static mut KEPT: *mut usize = std::ptr::null_mut();
+        fn cycle(number: usize) -> *mut usize {
+            let a = (&raw mut POOL).cast::<usize>().wrapping_add(8 * number + 1);
+            let b = a.wrapping_add(2);
+            TRACKER.add_region(a.wrapping_sub(1).cast(), 64);
+            [a, b].map(|it| TRACKER.alloc_zeroed(it.cast(), 16, Name::from_static("Node")));
+            unsafe { (*a, *b) = (b as usize, a as usize) };
+            a
+        }
+        #[test] fn a_keeps() { unsafe { KEPT = cycle(0) } }
+        #[test] fn b_loses() { cycle(1); }
+        #[test] fn c_passes() { assert!(unsafe { !KEPT.is_null() }); }"#;
+    let dependency = format!("[dependencies]\ngrindmark.path = {:?}", testkit::root());
+    let ran =
+        common::grind_with("test --lib", common::in_project(&common::project(&dependency, tests)));
+    assert_eq!(
+        (ran.status, ran.each("findings", "test")),
+        (99, vec!["b_loses"; 2]),
+        "{}",
+        ran.stderr
+    );
+}

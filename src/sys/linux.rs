@@ -6,6 +6,8 @@ use core::time::Duration;
 
 use crate::sys::Protection;
 
+pub(crate) const FUTEX_CALL: usize = libc::SYS_futex as usize;
+
 /// Puts `errno` back when dropped: an annotation must not change what the program computes.
 struct KeepErrno(c_int);
 
@@ -123,9 +125,12 @@ pub(crate) struct OwnMemory {
 
 impl OwnMemory {
     pub(crate) fn open() -> Option<Self> {
-        let errno = KeepErrno::new();
         // `/proc/self` is empty once the main thread has ended.
-        let path = c"/proc/thread-self/mem";
+        Self::open_at(c"/proc/thread-self/mem")
+    }
+
+    fn open_at(path: &CStr) -> Option<Self> {
+        let errno = KeepErrno::new();
         // SAFETY: the path is a C string.
         let file = unsafe { libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) };
         (file >= 0).then(|| Self { descriptor: file, _errno: errno })
@@ -146,6 +151,26 @@ impl Drop for OwnMemory {
         // SAFETY: the descriptor is this value's own.
         unsafe { libc::close(self.descriptor) };
     }
+}
+
+/// Whether the page that holds `at` is known to be neither shared nor a file's.
+pub(crate) fn is_private_and_anonymous(at: usize) -> bool {
+    // The bits of an entry are in the kernel's `Documentation/admin-guide/mm/pagemap.rst`.
+    const IS_PRESENT: u64 = 1 << 63;
+    const IS_FILE_OR_SHARED: u64 = 1 << 61;
+    let mut entry = [0; 8];
+    // Reading a byte makes its page present.
+    OwnMemory::open().inspect(|memory| _ = memory.read(at, &mut [0]));
+    OwnMemory::open_at(c"/proc/thread-self/pagemap")
+        .inspect(|map| _ = map.read(at / page_size() * 8, &mut entry));
+    u64::from_ne_bytes(entry) & (IS_PRESENT | IS_FILE_OR_SHARED) == IS_PRESENT
+}
+
+pub(crate) fn has_children() -> bool {
+    let _errno = KeepErrno::new();
+    let without_waiting = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: all zeros are a valid `siginfo_t`, and the call writes only to it.
+    unsafe { libc::waitid(libc::P_ALL, 0, &mut core::mem::zeroed(), without_waiting) == 0 }
 }
 
 /// libc's search, which is quick even where the library is not optimised.

@@ -111,6 +111,8 @@ pub(crate) mod os {
 
     use crate::sys::Protection;
 
+    pub(crate) const FUTEX_CALL: usize = 0;
+
     pub(crate) fn page_size() -> usize {
         4096
     }
@@ -155,6 +157,14 @@ pub(crate) mod os {
         pub(crate) fn read(&self, _at: usize, _into: &mut [u8]) -> usize {
             0
         }
+    }
+
+    pub(crate) fn is_private_and_anonymous(_at: usize) -> bool {
+        true
+    }
+
+    pub(crate) fn has_children() -> bool {
+        false
     }
 
     pub(crate) fn find(_bytes: &[u8], _needle: &[u8]) -> Option<usize> {

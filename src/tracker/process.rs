@@ -215,6 +215,9 @@ extern "C" fn follow(event: usize, start: usize, len: usize) -> usize {
     };
     let is_request = matches!(mapping, Mapping::OpenedByHand | Mapping::ForeignChunk);
     let extent = if is_request { bytes } else { pages_of(bytes) };
+    if matches!(mapping, Mapping::Replaced | Mapping::Reassigned) {
+        driver::TURNS.on_real_cpu(|turns, _| turns.ledger.forget_released(extent));
+    }
     if is_tracked(extent) == Some(true) {
         run!(&NO_OWNER, &mut Op::Mapping(extent, mapping));
     }

@@ -163,7 +163,11 @@ impl Scan<'_> {
     fn may_be_for_live_memory(&mut self, pointer: &Pointer) -> bool {
         let Pointer { value, holder_name: name, holder_body, .. } = *pointer;
         if pointer.target.is_released() {
-            return probe::is_addressable(value) || probe::is_addressable(value - 1);
+            // Inside a page, accessible bytes just below are those of a newer heap block that ends here.
+            let ends_a_block = value % os::page_size() != 0 && probe::is_addressable(value - 1);
+            if probe::is_addressable(value) || ends_a_block {
+                return true;
+            }
         }
         let (width, memory, decoder) = (self.width(), &self.memory, &mut self.decoder);
         end_pointers::is_one(pointer, width, self.has_end_pointers, |at| {

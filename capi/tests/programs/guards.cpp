@@ -55,9 +55,11 @@ static void resource(bool has_bugs) {
     if (has_bugs) sink = block[24];
     tracked.deallocate(block, 24);
     if (has_bugs) sink = block[8], tracked.deallocate(block, 24);
-    *static_cast<char *>(tracked.allocate(8)) = 1;
+    block = static_cast<char *>(tracked.allocate(8));
     tracked.release();
+    if (has_bugs) *block = 1;
     pool.release();
+    tracked.deallocate(tracked.allocate(8), 8);
 }
 #endif
 

@@ -177,9 +177,19 @@ impl Tracker {
         perform!(self, Op::Reset);
     }
 
-    /// [`reset`](Self::reset), after which the allocator may free or reuse any region's memory.
-    #[cfg(feature = "tracked")]
-    pub(crate) fn retire(&self) {
+    /// [`reset`](Self::reset), for an allocator that then frees or reuses the regions' memory with no
+    /// further call. The objects stay dead until a new region overlaps theirs, or the tracker is dropped.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// # let mut memory = vec![0u64; 512];
+    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+    /// # tracker.add_region(start, 4096);
+    /// tracker.retire();
+    /// drop(memory); // no mistake, though the region was not removed
+    /// ```
+    #[inline(always)]
+    pub fn retire(&self) {
         perform!(self, Op::Retire);
     }
 

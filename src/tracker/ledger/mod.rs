@@ -8,6 +8,7 @@
 //! returns a [`Pause`], and is later called again from the top. What it has done so far shows in
 //! the ledger itself, or in [`Progress`].
 
+#[cfg(feature = "global-alloc")]
 mod blocks;
 mod dead_words;
 mod entry;
@@ -34,6 +35,7 @@ mod unnamed;
 
 use core::cell::Cell;
 
+#[cfg(feature = "global-alloc")]
 pub(crate) use blocks::BlockEvent;
 pub(super) use dead_words::DeadWords;
 pub(super) use extent::Extent;

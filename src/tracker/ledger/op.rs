@@ -60,6 +60,7 @@ pub(crate) enum Op {
     /// Resets every region. From now on the allocator may free or reuse their memory without a word.
     Retire,
     /// Removes each region whose heap block has been freed.
+    #[cfg_attr(not(feature = "tracked"), expect(dead_code, reason = "only `Tracked` needs it"))]
     RemoveFreedRegions,
     ReportLeaks,
 

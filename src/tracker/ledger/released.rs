@@ -42,7 +42,12 @@ impl<O: Observer> Ledger<O> {
             generations.swap(0, 1);
             *count = 0;
         }
-        generations.iter_mut().for_each(|map| forget(&mut self.index, map, part));
+        self.forget_released(part);
+    }
+
+    /// Forgets the objects in `range`, whose memory has a new use. It needs no turn.
+    pub(crate) fn forget_released(&mut self, range: Extent) {
+        self.released.generations.iter_mut().for_each(|map| forget(&mut self.index, map, range));
     }
 
     /// Takes an entry that is in no map. An object that was still live counts as freed.
@@ -55,7 +60,7 @@ impl<O: Observer> Ledger<O> {
         }
         // A dead object may reach out of the part of a region that is handed back.
         let extent = entry.extent;
-        self.released.generations.iter_mut().for_each(|map| forget(&mut self.index, map, extent));
+        self.forget_released(extent);
         self.index.link(&mut self.released.generations[0], id);
         self.released.count += 1;
     }

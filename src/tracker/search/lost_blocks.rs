@@ -8,32 +8,49 @@
 //! These searches would spoil the next one that reports only new leaks, so they are made only at exit.
 
 use super::preparation::Preparation;
-use super::{Frozen, bytes_of, mark};
+use super::{Frozen, bytes_of, mark, ranges};
 use crate::Tool;
 use crate::request::tell;
 use crate::support::table::Table;
 use crate::sys::{self, codes};
-use crate::tools::memcheck;
+use crate::tools::{memcheck, valgrind};
 use crate::tracker::ledger::Extent;
 
 /// After so many searches, all of a group that holds a lost block are taken to be lost. Memcheck then
 /// judges each of them as a whole.
-const MOST_SEARCHES: usize = 32;
+const MOST_SEARCHES: usize = 256;
+/// A lost object in one block can keep another block reachable in a trial. So if there are at most this
+/// many, each also gets a trial of its own.
+const MOST_TRIED_ALONE: usize = 8;
 
 /// Returns the lost ones among `suspects`, in their order.
 pub(super) fn find(frozen: Frozen<'_>, suspects: Table<Extent>) -> Option<Table<Extent>> {
     let mut trial = Trial { suspects, roots: Table::new(), lost: Table::new(), searches: 0 };
-    trial.roots.resize(trial.suspects.len(), 0)?;
-    trial.lost.reserve(trial.suspects.len())?;
-    let preparation = Preparation::new(frozen, &trial.suspects)?;
+    let count = trial.suspects.len();
+    trial.roots.resize(count, 0)?;
+    trial.lost.reserve(2 * count)?;
     // Each search would write a summary in the log.
     tell(Tool::Memcheck, codes::CLO_CHANGE, [c"-q".as_ptr() as usize]);
-    let total = trial.count_lost(0..0);
-    if total > 0 {
-        trial.bisect(0..trial.suspects.len(), total);
+    let alone = (0..count).filter(|_| (2..=MOST_TRIED_ALONE).contains(&count)).map(|at| at..at + 1);
+    for group in core::iter::once(0..count).chain(alone) {
+        let Some(preparation) = Preparation::new(frozen, &trial.suspects[group.clone()]) else {
+            break;
+        };
+        let total = trial.count_lost(0..0);
+        if total > 0 {
+            trial.bisect(group, total);
+        }
+        preparation.undo();
     }
     tell(Tool::Memcheck, codes::CLO_CHANGE, [c"-v".as_ptr() as usize]);
-    preparation.undo();
+    if trial.searches >= MOST_SEARCHES {
+        valgrind::print(
+            "grindmark: so many pools are lost that the objects of some others were not searched. Free \
+             the lost ones, and run this again.",
+        );
+    }
+    let count = ranges::join(&mut trial.lost, 0);
+    trial.lost.truncate(count);
     Some(trial.lost)
 }
 

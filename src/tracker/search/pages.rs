@@ -17,9 +17,10 @@ use crate::tools::valgrind;
 use crate::tracker::ledger::Extent;
 use crate::tracker::probe;
 
-/// Each run of pages takes two of the 30,000 places in Valgrind's table of mappings. Beyond this many
-/// in one mapping, runs that are close together are joined.
-const MOST_RUNS: usize = 1024;
+/// Beyond this many runs of pages, those that are close together are joined.
+const MOST_RUNS: usize = 2048;
+/// Valgrind dies if it must record 30,000 mappings. Each run of pages may split one in three.
+const MOST_MAPPINGS: usize = 25_000;
 /// No request finds the end of closed bytes that the ledger does not know, so each is asked about.
 /// Pages with more than this many stay roots.
 const MOST_UNKNOWN_BYTES: usize = 1 << 20;
@@ -33,15 +34,18 @@ struct Run {
 pub(super) struct HiddenPages {
     runs: Table<Run>,
     closed: Table<Extent>,
-    is_at_exit: bool,
+    is_alone: bool,
 }
 
 impl HiddenPages {
     /// Picks the writable pages that hold any of `objects`. It changes nothing yet.
     pub(super) fn plan(frozen: Frozen<'_>, objects: &[Extent]) -> Option<Self> {
-        let mut hidden =
-            Self { runs: Table::new(), closed: Table::new(), is_at_exit: frozen.is_at_exit };
+        let mut hidden = Self { runs: Table::new(), closed: Table::new(), is_alone: true };
         if objects.is_empty() {
+            return Some(hidden);
+        }
+        hidden.is_alone = frozen.is_at_exit || procfs::thread_count() == Some(1);
+        if !hidden.is_alone && !is_only_main_thread_waiting() {
             return Some(hidden);
         }
         let page = os::page_size();
@@ -55,13 +59,21 @@ impl HiddenPages {
         let mut runs = Table::<Extent>::new();
         // At exit the main thread may have ended, and `/proc/self` is then empty.
         let maps = procfs::read(c"/proc/thread-self/maps").or_else(say_no_proc)?;
+        let gap = frozen.on_real_cpu(|_, _| ranges::gap_to_leave(&pages, MOST_RUNS));
+        let room = MOST_MAPPINGS.saturating_sub(procfs::mappings(&maps).count()) / 2;
         for mapping in procfs::mappings(&maps) {
             let whole = Extent { lo: mapping.start, hi: mapping.end };
             runs.truncate(0);
             runs.extend(ranges::overlapping(&pages, whole))?;
-            let gap = if runs.len() > MOST_RUNS { whole.len() / MOST_RUNS } else { 0 };
             let count = if mapping.is_writable { ranges::join(&mut runs, gap) } else { 0 };
             for extent in runs[..count].iter().map(|it| it.within(whole)) {
+                if hidden.runs.len() == room {
+                    valgrind::print(
+                        "grindmark: not checked: the program has too many mappings for the leak search \
+                         to find the cycles in them all. Use fewer and larger ones.",
+                    );
+                    return Some(hidden);
+                }
                 if extent.within(own_frame).is_empty() {
                     hidden.add(frozen, Run { extent, is_executable: mapping.is_executable })?;
                 }
@@ -101,11 +113,9 @@ impl HiddenPages {
     }
 
     pub(super) fn hide(&self) {
-        let is_alone =
-            self.is_at_exit || !self.runs.is_empty() && procfs::thread_count() == Some(1);
         for &Run { extent, is_executable } in self.runs.iter() {
             // SAFETY: the pages are writable, and this thread's frames are not in them.
-            unsafe { sys::hide_pages(extent.lo, extent.len(), is_executable, is_alone) };
+            unsafe { sys::hide_pages(extent.lo, extent.len(), is_executable, self.is_alone) };
         }
         self.close_again();
     }
@@ -121,6 +131,17 @@ impl HiddenPages {
     fn close_again(&self) {
         self.closed.iter().for_each(|&it| mark(codes::MAKE_MEM_NOACCESS, it));
     }
+}
+
+/// Whether the only other thread is the main one, which waits for a lock or a thread, as a test
+/// harness's does. Hiding pages could harm any other: the kernel may be about to fill its buffer, or
+/// Valgrind to push a signal's frame on its stack.
+fn is_only_main_thread_waiting() -> bool {
+    let number = |text: Table<u8>| {
+        core::str::from_utf8(text.split(|&byte| byte == b' ').next()?).ok()?.parse::<usize>().ok()
+    };
+    procfs::thread_count() == Some(2)
+        && procfs::read(c"/proc/self/syscall").and_then(number) == Some(os::FUTEX_CALL)
 }
 
 fn first_closed_byte(range: Extent) -> Option<usize> {

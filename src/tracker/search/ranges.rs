@@ -19,6 +19,15 @@ pub(super) fn join(ranges: &mut [Extent], gap: usize) -> usize {
     count
 }
 
+/// A `gap` for [`join`] that leaves at most `most` of the ranges in `set`.
+pub(super) fn gap_to_leave(set: &[Extent], most: usize) -> usize {
+    let mut gap = 0;
+    while set.windows(2).filter(|it| it[1].lo - it[0].hi > gap).count() >= most {
+        gap = 2 * gap + 1;
+    }
+    gap
+}
+
 /// The ranges of `set` that overlap `range`.
 pub(super) fn overlapping(set: &[Extent], range: Extent) -> &[Extent] {
     let rest = &set[set.partition_point(|it| it.hi <= range.lo)..];
@@ -66,5 +75,6 @@ mod tests {
         let mut ranges = [Extent::new(30, 5), Extent::new(0, 10), Extent::new(14, 6)];
         assert_eq!(join(&mut ranges, 4), 2);
         assert_eq!(ranges[..2], [Extent::new(0, 20), Extent::new(30, 5)]);
+        assert_eq!([1, 2].map(|most| gap_to_leave(&ranges[..2], most)), [15, 0]);
     }
 }
