@@ -4,21 +4,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const HOOK: [&str; 14] = [
+const HOOK: [&str; 15] = [
     "start",
     "log",
-    "supervisor",
-    "environment",
-    "exec",
-    "spawn",
     "forks",
     "leaks",
-    "harness",
-    "threads",
-    "image",
     "heap",
     "mappings",
     "overflow",
+    "children/attach",
+    "children/supervisor",
+    "children/environment",
+    "children/exec",
+    "children/spawn",
+    "harness/harness",
+    "harness/threads",
+    "harness/image",
 ];
 
 fn main() {
@@ -35,7 +36,7 @@ fn main() {
         &["-fvisibility=hidden", "-Wl,-Bsymbolic-functions", "-pthread", "-ldl"],
     );
     let by_hand = ["-nostdlib", "-fno-stack-protector", "-Wl,-e,grind_enter,-z,norelro"];
-    compile("frames.so", &["frames"], &by_hand);
+    compile("frames.so", &["harness/frames"], &by_hand);
     build_tracker();
 }
 

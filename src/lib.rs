@@ -30,14 +30,12 @@ extern crate std;
 
 pub mod assert;
 #[doc(hidden)]
-pub mod for_c;
+pub mod ffi;
 pub mod suppressions;
 
 #[cfg(any(feature = "tracked", feature = "global-alloc"))]
 mod adapters;
 mod error;
-#[cfg(grindmark_shim)]
-mod for_arenas;
 mod names;
 mod quarantine;
 mod request;

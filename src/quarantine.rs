@@ -4,7 +4,8 @@ use core::fmt;
 use core::mem::MaybeUninit;
 
 use crate::support::table::Table;
-use crate::sys::{self, Slot};
+use crate::sys::Slot;
+use crate::tracker::backend;
 
 /// Delays the reuse of memory under Memcheck.
 ///
@@ -60,7 +61,7 @@ impl<T> Quarantine<T> {
     #[inline(always)]
     #[must_use = "an item that is given back and not reused is lost to the allocator"]
     pub fn hold(&mut self, item: T, bytes: usize) -> Option<T> {
-        if !sys::under_memcheck() {
+        if !backend::is_active() {
             return Some(item);
         }
         self.make_room();

@@ -132,6 +132,36 @@ fn a_signal_handlers_calls_count_even_when_it_interrupts_another() {
     log.expect::<1>()[0].has(&[": OfTheHandler (freed; "]);
 }
 
+/// A new name takes long enough that signals often arrive while its stubs are being made.
+#[test]
+fn a_report_drops_the_frames_of_a_handler_that_finished_another_call() {
+    static START: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn interrupt(_: i32) {
+        collect(START.load(SeqCst), "OfTheHandler");
+    }
+    let log = Run::new(&["--fair-sched=yes", "--num-callers=30"]).closure(|| {
+        let start = heap(REGION);
+        TRACKER.add_region(start, REGION);
+        START.store(start as usize, SeqCst);
+        handle(libc::SIGUSR1, interrupt);
+        let sender = pester(libc::SIGUSR1);
+        for line in 1..=300 {
+            let name = Name::from_static("Cell").born_at("script", line);
+            TRACKER.alloc(start.wrapping_add(16 * line as usize), 16, name);
+        }
+        IS_DONE.store(true, SeqCst);
+        sender.join().unwrap();
+        TRACKER.report_leaks().unwrap();
+    });
+    let is_helper = |function: &str| function.ends_with("::finish_interrupted_call");
+    let finished_by_handler =
+        log.records().iter().filter(|it| it.0.contains("::finish_interrupted_call")).count();
+    let findings = grindmark_report::read(log.text.as_bytes(), &[]).findings;
+    let last_functions = findings.iter().filter_map(|it| it.stack.last()?.function.as_deref());
+    assert!(finished_by_handler > 0, "{}", log.text);
+    assert_eq!(last_functions.filter(|it| is_helper(it)).count(), finished_by_handler);
+}
+
 /// `setcontext` leaves a handler as `siglongjmp` does, and Rust can call it soundly.
 #[cfg(target_env = "gnu")]
 #[test]

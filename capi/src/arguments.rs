@@ -3,12 +3,12 @@
 use core::ffi::{CStr, c_char};
 use core::ptr::NonNull;
 
-use grindmark::{Span, for_c, memcheck};
+use grindmark::{Span, ffi, memcheck};
 
 /// Has Memcheck report `value` as a bad argument.
 #[inline(always)]
 pub fn reject<T>(value: usize) -> Option<T> {
-    for_c::report_bad_argument(value);
+    ffi::report_bad_argument(value);
     None
 }
 

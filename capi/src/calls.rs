@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int};
 
-use grindmark::{Tracker, Unreachable, for_c, memcheck, suppressions};
+use grindmark::{Tracker, Unreachable, ffi, memcheck, suppressions};
 
 use crate::arguments::{probed, reject};
 use crate::handles::Handles;
@@ -83,7 +83,7 @@ macro_rules! births {
             if let Some(tracker) = tracker(handle) {
                 let site = probed(site);
                 // SAFETY: the header asks for a C string.
-                unsafe { for_c::alloc_in_c::<names::BornAtSite, { for_c::$birth }>(tracker, at, size, name, site) };
+                unsafe { ffi::alloc_in_c::<names::BornAtSite, { ffi::$birth }>(tracker, at, size, name, site) };
             }
         }
     )*};

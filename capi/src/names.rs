@@ -6,7 +6,7 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use grindmark::{Name, for_c};
+use grindmark::{Name, ffi};
 
 use crate::arguments::{self, reject};
 use crate::handles::Handles;
@@ -69,11 +69,11 @@ fn has_text(string: *const c_char, text: &[u8]) -> bool {
 }
 
 fn remember(word: Word, site: *const c_char, name: Name) {
-    let text = (!site.is_null() && !for_c::has_birthplace(name_of(word)))
+    let text = (!site.is_null() && !ffi::has_birthplace(name_of(word)))
         .then(|| arguments::string(site))
         .flatten();
     let text = text.and_then(|it| core::str::from_utf8(it).ok());
-    let site_text = text.map_or("", |it| for_c::text_of(Name::new(it))).as_bytes();
+    let site_text = text.map_or("", |it| ffi::text_of(Name::new(it))).as_bytes();
     let known = ALL.add(Known { word, site, site_text, name, next: ptr::null_mut() });
     let _ = bucket(word, site).fetch_update(Release, Relaxed, |first| {
         // SAFETY: no other thread has the entry until it is in the list.
@@ -83,7 +83,7 @@ fn remember(word: Word, site: *const c_char, name: Name) {
 }
 
 pub fn word_of(name: Name) -> Word {
-    let word = for_c::address_of(name);
+    let word = ffi::address_of(name);
     if find(word, ptr::null()).is_none() {
         remember(word, ptr::null(), name);
     }
@@ -101,7 +101,7 @@ pub fn name_of(word: Word) -> Name {
 pub struct BornAtSite;
 
 // SAFETY: `find` only reads lists that are never freed, and a C string.
-unsafe impl for_c::Names for BornAtSite {
+unsafe impl ffi::Names for BornAtSite {
     #[inline(always)]
     unsafe fn find(word: Word, site: *const c_char) -> Option<Name> {
         find(word, site).filter(|_| !site.is_null())
@@ -110,7 +110,7 @@ unsafe impl for_c::Names for BornAtSite {
     #[cold]
     fn add(word: Word, site: *const c_char) -> Name {
         let name = name_of(word);
-        if for_c::has_birthplace(name) {
+        if ffi::has_birthplace(name) {
             remember(word, site, name);
             return name;
         }
@@ -120,7 +120,7 @@ unsafe impl for_c::Names for BornAtSite {
             name.born_at(file, line.parse().unwrap_or(0))
         });
         // A bad word or site is reported each time.
-        if for_c::address_of(name) == word && !site_text.is_empty() {
+        if ffi::address_of(name) == word && !site_text.is_empty() {
             remember(word, site, born);
         }
         born
@@ -178,7 +178,7 @@ extern "C" fn grindmark_call_with_parts(name: Word, parts: *const Part, count: u
     let mut list: [(&str, Range<usize>); MOST_PARTS] = [const { ("", 0..0) }; MOST_PARTS];
     for (slot, part) in list.iter_mut().zip(parts) {
         let text = with_text(arguments::string(part.name).unwrap_or(b"unnamed"), Name::new);
-        *slot = (for_c::text_of(text), part.start..part.end);
+        *slot = (ffi::text_of(text), part.start..part.end);
     }
     word_of(name.with_parts(&list[..count]))
 }

@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use grindmark::{Access, Tracker, for_c};
+use grindmark::{Access, Tracker, ffi};
 
 use crate::arguments::{addressable, reject};
 use crate::calls::tracker;
@@ -60,7 +60,7 @@ fn begin_move(
 ) {
     if let Some((tracker, room)) = begin(room, MOVE, handle) {
         // SAFETY: `begin` has written to the room.
-        unsafe { for_c::begin_move_in_c(tracker, from, to, size, room) };
+        unsafe { ffi::begin_move_in_c(tracker, from, to, size, room) };
     }
 }
 
@@ -102,7 +102,7 @@ extern "C" fn grindmark_call_begin_move_into(
 ) {
     if let Some((tracker, room)) = begin(room, MOVE, handle) {
         // SAFETY: `begin` has written to the room.
-        unsafe { for_c::begin_move_into_in_c(tracker, from, to, room) };
+        unsafe { ffi::begin_move_into_in_c(tracker, from, to, room) };
     }
 }
 
@@ -110,7 +110,7 @@ extern "C" fn grindmark_call_begin_move_into(
 extern "C" fn grindmark_call_end_move(_: *mut Tracker, room: *mut Room) {
     if let Some(room) = take(room, MOVE) {
         // SAFETY: the mark shows that a move has begun with this room.
-        unsafe { for_c::end_move_in_c(room) };
+        unsafe { ffi::end_move_in_c(room) };
     }
 }
 
@@ -138,11 +138,11 @@ extern "C" fn grindmark_call_end_access(_: *mut Tracker, room: *mut Room) {
 #[unsafe(no_mangle)]
 extern "C" fn grindmark_call_begin_remap(handle: *mut Tracker, start: *const u8, len: usize) {
     let _ = tracker(handle);
-    for_c::begin_remap(start, len);
+    ffi::begin_remap(start, len);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn grindmark_call_end_remap(handle: *mut Tracker, start: *const u8, len: usize) {
     let _ = tracker(handle);
-    for_c::end_remap(start, len);
+    ffi::end_remap(start, len);
 }

@@ -4,7 +4,7 @@ use core::ffi::{c_char, c_int, c_long, c_void};
 use core::fmt::{self, Write};
 use core::ptr;
 
-use grindmark::{Error, Name, ObjectState, Span, Tracker, Width, for_c, memcheck};
+use grindmark::{Error, Name, ObjectState, Span, Tracker, Width, ffi, memcheck};
 
 use crate::arguments::{addressable, reject};
 use crate::calls::tracker;
@@ -40,7 +40,7 @@ fn count(answer: Option<Result<usize, Error>>) -> c_long {
 
 /// The word that `grindmark_intern` gives for the name's text.
 fn plain_word(name: Name) -> Word {
-    names::word_of(Name::new(for_c::text_of(name)))
+    names::word_of(Name::new(ffi::text_of(name)))
 }
 
 /// A function's address, if there is anything there.
@@ -58,7 +58,7 @@ fn decoding(
     // Looking a text up takes far longer than a decoder does.
     let mut recent = [(ptr::null(), ptr::null()); 64];
     let decode = move |grindmark::Field { name, start, offset, value, .. }| {
-        let address = for_c::address_of(name);
+        let address = ffi::address_of(name);
         let known = &mut recent[address as usize % 61];
         if known.0 != address {
             *known = (address, plain_word(name));
@@ -137,7 +137,7 @@ extern "C" fn grindmark_call_census(
         for (text, amount) in &census {
             // SAFETY: the header gives a visitor this signature. A new name's text is a C string.
             unsafe {
-                visit(for_c::address_of(Name::new(text)), amount.blocks, amount.bytes, context)
+                visit(ffi::address_of(Name::new(text)), amount.blocks, amount.bytes, context)
             };
         }
         Ok(census.iter().len())

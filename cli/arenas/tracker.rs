@@ -18,7 +18,7 @@ impl Text {
     }
 }
 
-/// As in the library's `for_arenas.rs`.
+/// As in the library's `ffi/arenas.rs`.
 #[repr(C)]
 pub struct Table {
     is_running: extern "C" fn() -> bool,

@@ -1,10 +1,10 @@
 /* The hook is preloaded into each program that `cargo grind` runs, and into all that they start.
  *
  * Under Valgrind it writes marks in Valgrind's log, so that one process can give a verdict for each
- * of its tests. `src/check/marks.rs` lists the marks and reads them.
+ * of its tests. `src/tool/valgrind/hook/marks.rs` lists the marks and reads them.
  *
  * In every process, under Valgrind or not, it asks cargo-grind how to start each new program, and
- * puts Valgrind in front of those that the project built. `src/check/supervisor.rs` answers.
+ * puts Valgrind in front of those that the project built. `src/tool/valgrind/hook/supervisor.rs` answers.
  *
  * | Variable         | Holds |
  * |------------------|-------|
@@ -17,10 +17,8 @@
  * |                  | program's argv[0], or empty to keep Valgrind's |
  * | GRIND_HIDDEN     | with GRIND_LAUNCH: an assignment that the program is to see, and Valgrind is not |
  * | GRIND_LOGS       | with GRIND_LAUNCH: the folder of this pass's logs, if the tool writes XML |
- * | GRIND_HARNESS    | only for libtest: "+", then "h" to check that Memcheck sees the heap, "s" to
- * |                  | search for leaks after each test, "t" to sample them from time to time, "e" to
- * |                  | sample after each test, "u" to unmerge errors after each, and "w" to wait for
- * |                  | the tests' names on standard input and exit after the last |
+ * | GRIND_HARNESS    | set only for libtest: "+" and then a list of options, such as "check-heap".
+ * |                  | `src/tool/valgrind/hook/mod.rs` describes them |
  * | GRIND_FRAMES     | the path of the frames image, less the last character: "0", "1" or "F" |
  * | GRIND_PROBE      | the offsets of Rust's allocator, to try it out in place of running the program |
  */
@@ -83,9 +81,11 @@ static inline char *decimal(char digits[DECIMAL_DIGITS], unsigned long number) {
     return first;
 }
 
-/* start.c. Another library's constructor may start a program before the hook's own has run, so each
+/* attach.c. Another library's constructor may start a program before the hook's own has run, so each
  * function that starts one calls `attach` first. It returns whether this process has a supervisor. */
 int attach(void);
+/* The value of GRIND_LAUNCH, if this process runs under a Valgrind that we started. */
+extern char *launched_as;
 
 /* supervisor.c */
 enum route {
@@ -106,7 +106,6 @@ struct answer {
     char **variables, **command;
 };
 typedef int answer_taker(const struct answer *answer, void *context);
-extern char supervisor[256];
 void find_supervisor(const char *folder);
 struct start;
 int ask_about_program(const struct start *start, const char *resolved, answer_taker *take, void *context);
@@ -116,7 +115,7 @@ void report_libraries(const void *inside_newest);
 
 /* environment.c */
 enum { TEST_DIGITS = 10 };
-extern char hook_path[256], test_variable[];
+extern char hook_path[256], supervisor[256], test_variable[];
 void take_over_environment(void);
 void set_test_variable(unsigned test);
 const char *value_in(char *const variables[], const char *name);
@@ -158,7 +157,7 @@ void search_for_leaks(const char *mark, enum shown_leaks shown);
 void prepare_for_last_search(void);
 
 /* harness.c */
-void start_harness(const char *options, char **words);
+void start_harness(const char *options);
 void notice_exit(void);
 
 /* threads.c. Tests are numbered from 1, in the order that they run. */

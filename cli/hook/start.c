@@ -1,25 +1,8 @@
 /* The hook's start and end in each process. */
 #include "hook.h"
 
-/* The value of GRIND_LAUNCH, if this process runs under a Valgrind that we started. */
-static char *launched_as;
 /* Whether the hook's constructor has run in a process that our Valgrind does not check. */
 static int watches_libraries;
-
-int attach(void) {
-    static int has_tried;
-    if (has_tried) return *supervisor;
-    has_tried = 1;
-
-    const char *folder = value_in(environ, "GRIND_SUPERVISOR"), *log_folder = value_in(environ, "GRIND_LOGS");
-    launched_as = (char *)value_in(environ, "GRIND_LAUNCH");
-    /* Valgrind's launcher, and any script around it, must start the tool untouched. */
-    if (!folder || (launched_as && !request(RUNNING_ON_VALGRIND, 0, 0, 0))) return 0;
-    if (launched_as && log_folder && *log_folder == '/' && strlen(log_folder) < sizeof logs) strcpy(logs, log_folder);
-    find_supervisor(folder);
-    take_over_environment();
-    return *supervisor;
-}
 
 /* Valgrind passes the program's path as argv[0], whatever the parent gave. The name goes at the end of
  * that text if it fits, as programs that set their title expect the arguments to lie side by side. */
@@ -46,7 +29,7 @@ __attribute__((constructor)) static void start_hook(int count, char **words) {
         start_forks();
         char *harness = getenv("GRIND_HARNESS");
         if (harness && *harness == '+') {
-            start_harness(harness, words);
+            start_harness(harness);
             *harness = '-'; /* A child is no harness, even if it is a copy of this program. */
         }
     }

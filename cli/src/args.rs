@@ -8,10 +8,10 @@ use std::thread;
 
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum};
 
-use crate::check::Partition;
 use crate::emit::Emit;
 use crate::passed::{self, Passed};
 use crate::settings::Settings;
+use crate::suite::Partition;
 
 const STATUSES: &str = "\
 Exit status:

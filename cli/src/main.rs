@@ -1,20 +1,20 @@
 //! `cargo grind`: runs tests and programs under Valgrind, and says which did what.
 
-mod arenas;
 mod args;
 mod cargo;
-mod check;
 mod commands;
 mod emit;
 mod exit;
 mod findings;
-mod interrupt;
+mod instrument;
 mod passed;
-mod private;
+mod process;
 mod project;
 mod render;
 mod settings;
+mod suite;
 mod suppressions;
+mod tool;
 
 fn main() -> std::process::ExitCode {
     let result = cargo::stand_in::serve_if_asked().unwrap_or_else(|| commands::run(args::parse()));

@@ -11,6 +11,9 @@ use serde::Deserialize;
 use crate::findings::stop::Debugger;
 use crate::suppressions;
 
+/// How Valgrind's options for child processes start. We obey them ourselves, and don't pass them on.
+pub const CHILD_OPTIONS: &str = "--trace-children";
+
 #[derive(Args, Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
@@ -132,6 +135,15 @@ impl Settings {
 
     pub fn tool(&self) -> &str {
         self.tool.as_deref().unwrap_or("memcheck")
+    }
+
+    pub fn leak_kinds(&self) -> &[LeakKind] {
+        self.leak_kinds.as_deref().unwrap_or(&[LeakKind::Definite, LeakKind::Indirect])
+    }
+
+    /// The user's arguments for the tool, without those about child processes.
+    pub fn tool_arguments(&self) -> impl Iterator<Item = &String> {
+        self.valgrind_args.iter().filter(|it| !it.starts_with(CHILD_OPTIONS))
     }
 
     pub fn time_limit(&self, is_test: bool) -> Option<Duration> {

@@ -113,15 +113,13 @@ fn split_tests_keep_their_order_their_outcomes_and_their_findings() {
     assert_eq!((ran.status, ran.each("tests", "outcome")[3]), (99, "failed"));
 }
 
-/// The origin in `libcs` has a frame in libc, so the spare's copy of libc can't serve for it.
 #[test]
 fn origins_from_a_second_run_are_those_of_a_first_run_with_origins() {
     let source = r#"
         unsafe extern "C" { fn memalign(_: usize, _: usize) -> *mut u8; fn getcwd(_: *mut u8, _: usize) -> *mut u8; }
         fn branch_on(at: *const u8) { if unsafe { at.read_volatile() } == 7 { std::thread::yield_now() } }
         #[test] fn own() { branch_on(unsafe { memalign(8, 8) }) }
-        #[test] fn libcs() { branch_on(unsafe { getcwd(std::ptr::null_mut(), 4096).add(4000) }) }
-        #[test] fn z_gives_the_spare_time() { std::thread::sleep(std::time::Duration::from_millis(300)) }"#;
+        #[test] fn libcs() { branch_on(unsafe { getcwd(std::ptr::null_mut(), 4096).add(4000) }) }"#;
     let root = project("", source);
     for skipped in ["libcs", "own"] {
         let stacks = |option: &str| {

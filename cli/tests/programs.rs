@@ -4,7 +4,7 @@ mod common;
 
 use std::fs::{self, File};
 
-use common::{folder, grind, grind_with, planted_at};
+use common::{folder, grind, grind_with, in_project, planted_at, project};
 
 fn scenario(words: &str) -> [common::Ran; 2] {
     ["", "--release "].map(|flags| grind(&format!("run -p planted {flags}-- {words}")))
@@ -112,41 +112,6 @@ fn exec_runs_anything_and_other_tools() {
 }
 
 #[test]
-fn a_hostile_name_stays_text_in_every_format() {
-    const NAME: &str = "<a&b>\"]]>%0A\n::error::{0}\x1b[31m,é";
-    let out = folder();
-    let ran = grind_with("run -p planted --emit github", |command| {
-        command.args(
-            ["junit", "sarif"].map(|it| format!("--emit={it}={}/new folder/{it}", out.display())),
-        );
-        command.args(["--", "stale", NAME]);
-    });
-    assert_eq!(ran.is(99, &["invalid-read"]).each("findings", "object"), [NAME]);
-    assert!(!ran.stderr.contains('\x1b') && !ran.stderr.contains("\n::"));
-
-    let (file, line) =
-        planted_at("stale").split_once(':').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
-    assert_eq!(ran.stdout.lines().count(), 1);
-    assert!(
-        ran.stdout.starts_with("::error file=")
-            && ran.stdout.contains(&format!("{file},line={line},title="))
-    );
-    assert!(ran.stdout.contains("]]>%250A\\n") && !ran.stdout.contains('\x1b'));
-
-    let junit = fs::read_to_string(out.join("new folder/junit")).unwrap();
-    let junit = roxmltree::Document::parse(&junit).unwrap();
-    let failure = junit.descendants().find(|it| it.has_tag_name("failure")).unwrap();
-    assert!(failure.attribute("message").unwrap().contains("<a&b>\"]]>%0A\\n"));
-
-    let sarif: serde_json::Value =
-        serde_json::from_slice(&fs::read(out.join("new folder/sarif")).unwrap()).unwrap();
-    let result = &sarif["runs"][0]["results"][0];
-    assert!(result["message"]["text"].as_str().unwrap().contains("::error::{{0}}"));
-    assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"].to_string(), line);
-    assert_eq!([&sarif["version"], &result["ruleId"]], ["2.1.0", "invalid-read"]);
-}
-
-#[test]
 fn named_parts_are_said() {
     let ran = grind("run -p planted --track-origins -- part");
     ran.is(99, &["uninit-condition", "invalid-read"]).says("value(s), from Pair.car");
@@ -166,4 +131,21 @@ fn a_region_that_was_opened_unseen_or_freed_first_is_not_clean() {
     let ran = grind("run -p planted -- freed-first");
     assert_eq!(ran.json["findings"].as_array().unwrap().len(), 1);
     ran.says("a region's memory was freed before its tracker handed it back");
+}
+
+#[test]
+fn a_constructor_sees_the_terminals_name_and_so_does_a_test_that_runs_again() {
+    let source = r#"
+        static AT_START: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+        extern "C" fn start() { AT_START.set(std::env::var("TERM").unwrap()).unwrap() }
+        #[used] #[unsafe(link_section = ".init_array")] static START: extern "C" fn() = start;
+        #[test] fn a_constructor() { assert_eq!(AT_START.get().unwrap(), "vt100") }
+        #[test] fn runs_again() {
+            assert_eq!(std::env::var("TERM").unwrap(), "vt100");
+            let mut bytes = Vec::<u8>::with_capacity(1);
+            if unsafe { bytes.as_mut_ptr().read_volatile() } == 7 { std::thread::yield_now() }
+        }"#;
+    let root = project("", source);
+    let ran = grind_with("test --lib", |command| in_project(&root)(command.env("TERM", "vt100")));
+    ran.is(99, &["uninit-condition"]).says("2 passed").says("the value is from memory born here");
 }

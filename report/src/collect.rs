@@ -85,6 +85,8 @@ impl Collector {
             | Event::Message { .. }
             | Event::Description(_)
             | Event::Suppressed { .. }
+            | Event::ValgrindGaveUp
+            | Event::TrackerGaveUp
             | Event::StackOverflow => {}
         }
         Ok(())

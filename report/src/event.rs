@@ -98,28 +98,37 @@ pub enum Event {
     Note(String),
     /// The checking tool itself has failed. Its summary counts that as an error.
     ToolError(String),
+    /// Valgrind has ended the program early. The next event is the [`Event::Problem`] that says why.
+    ValgrindGaveUp,
+    /// A tracker has left something unchecked. The next event is the [`Event::Problem`] that says what.
+    TrackerGaveUp,
     /// The log lacks something or contradicts itself, or Valgrind or a tracker has given up.
     Problem(String),
     /// The input is a stored report.
     Stored(Box<Report>),
 }
 
-impl Event {
-    /// A client's message. It is a problem if a tracker says that it could not check, or if Valgrind's
-    /// `operator new` says that it ends the program.
-    pub(crate) fn of_message(thread: Option<u32>, text: String, stack: Vec<Frame>) -> Self {
-        let starts = ["grindmark: not checked: ", "grindmark: out of memory"];
-        if text.trim_start().starts_with(NEW_CANT_THROW) {
-            Self::Problem(
-                "Valgrind stopped the program, as `new` failed and Valgrind's `new` can't throw \
-                 std::bad_alloc. Leave that allocation out under Valgrind, or use `new (std::nothrow)`."
-                    .into(),
-            )
-        } else if starts.iter().any(|it| text.starts_with(it)) {
-            Self::Problem(text)
-        } else {
-            Self::Message { thread, text, stack }
-        }
+/// Passes on a client's message. It is a problem if a tracker says that it could not check, or if
+/// Valgrind's `operator new` says that it ends the program.
+pub(crate) fn send_message(
+    thread: Option<u32>,
+    text: String,
+    stack: Vec<Frame>,
+    sink: Sink<'_>,
+) -> Result<(), Stop> {
+    let starts = ["grindmark: not checked: ", "grindmark: out of memory"];
+    if text.trim_start().starts_with(NEW_CANT_THROW) {
+        sink(Event::ValgrindGaveUp)?;
+        sink(Event::Problem(
+            "Valgrind stopped the program, as `new` failed and Valgrind's `new` can't throw \
+             std::bad_alloc. Leave that allocation out under Valgrind, or use `new (std::nothrow)`."
+                .into(),
+        ))
+    } else if starts.iter().any(|it| text.starts_with(it)) {
+        sink(Event::TrackerGaveUp)?;
+        sink(Event::Problem(text))
+    } else {
+        sink(Event::Message { thread, text, stack })
     }
 }
 

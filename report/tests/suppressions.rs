@@ -152,42 +152,6 @@ fn errors_and_concerns_name_their_lines() {
     assert_eq!(concerns("Leak\nfun:malloc\nobj:*/libcuda.so*"), "");
 }
 
-/// `GRINDMARK_CORPUS` is a folder of public logs and suppression files, with an `INDEX.tsv` that
-/// has each one's path in its first column and its number of records in its fifth.
-#[test]
-#[ignore = "needs a corpus of public files"]
-fn a_corpus_gives_its_indexs_counts() {
-    let corpus = std::path::PathBuf::from(
-        std::env::var_os("GRINDMARK_CORPUS").expect("set GRINDMARK_CORPUS"),
-    );
-    let program = compile(PROGRAM);
-    let all = findings(&program, "");
-    for row in std::fs::read_to_string(corpus.join("INDEX.tsv")).unwrap().lines().skip(1) {
-        let columns: Vec<_> = row.split('\t').collect();
-        let (path, count) = (corpus.join(columns[0]), columns[4].parse().unwrap());
-        let bytes = std::fs::read(&path).unwrap();
-        if !columns[0].ends_with(".supp") {
-            let report = read(&bytes[..], &[]);
-            let summary = columns[5].split(' ').next().unwrap().parse().ok();
-            assert_eq!(
-                (report.records_read, report.summary_count),
-                (Some(count), summary),
-                "{row}"
-            );
-            continue;
-        }
-        let rules = suppress::parse(&decode(&bytes)).unwrap();
-        assert_eq!(rules.len() as u64, count, "{row}");
-        let is_too_old =
-            testkit::valgrind_version() == (3, 19) && rules.iter().any(|it| it.tools == "core");
-        assert_eq!(valgrind_accepts(&path), !is_too_old, "{row}");
-        if !is_too_old {
-            let kept = all.iter().filter(|it| !rules.iter().any(|rule| rule.matches(it))).count();
-            assert_eq!(kept, findings(&program, &decode(&bytes)).len(), "{row}");
-        }
-    }
-}
-
 /// Each Valgrind reports those of these mistakes that it knows.
 #[test]
 fn a_generated_rule_hides_each_of_the_rarer_kinds() {

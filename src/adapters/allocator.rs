@@ -8,9 +8,10 @@ use core::ptr::NonNull;
 use super::padding::{RED_ZONE, padded};
 use super::quarantine::SharedQuarantine;
 use crate::names::Site;
-use crate::sys::{self, Slot};
+use crate::sys::Slot;
 use crate::tools::valgrind;
 use crate::tracker::Birth;
+use crate::tracker::backend;
 use crate::{Name, Tracker};
 
 const HELD_BYTES: usize = 4 << 20;
@@ -101,7 +102,7 @@ impl<A> Tracked<A> {
     /// arena.reset_with(|inner| inner.reset());
     /// ```
     pub fn reset_with<R>(&mut self, reset: impl FnOnce(&mut A) -> R) -> R {
-        if !sys::under_memcheck() {
+        if !backend::is_active() {
             return reset(&mut self.inner);
         }
         self.release_all();
@@ -216,7 +217,7 @@ macro_rules! implement {
 
                 #[inline]
                 unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
-                    match sys::under_memcheck() {
+                    match backend::is_active() {
                         true => self.free_tracked(methods::<A>(), block, layout),
                         // SAFETY: as the caller promised.
                         false => unsafe { self.inner.deallocate(block, layout) },
@@ -228,7 +229,7 @@ macro_rules! implement {
     (allocating $($method:ident: $birth:ident),*) => {$(
         #[inline]
         fn $method(&self, layout: Layout) -> Block {
-            match sys::under_memcheck() {
+            match backend::is_active() {
                 true => self.allocate_tracked(methods::<A>(), layout, Birth::$birth).ok_or(AllocError),
                 false => self.inner.$method(layout),
             }
@@ -239,7 +240,7 @@ macro_rules! implement {
         unsafe fn $method(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Block {
             // SAFETY: as the caller promised.
             unsafe {
-                match sys::under_memcheck() {
+                match backend::is_active() {
                     true => self.move_tracked(methods::<A>(), block, [old, new], Birth::$birth).ok_or(AllocError),
                     false => self.inner.$method(block, old, new),
                 }
@@ -257,7 +258,7 @@ implement!(allocator_api2_04);
 
 impl<A> Drop for Tracked<A> {
     fn drop(&mut self) {
-        if sys::under_memcheck() {
+        if backend::is_active() {
             self.release_all();
         }
     }

@@ -11,7 +11,8 @@ use crate::Span;
 use crate::sys::{self, Slot};
 use crate::tools::memcheck;
 use crate::tools::valgrind::{self, Contents};
-use crate::tracker::{BlockEvent, note_block};
+use crate::tracker::BlockEvent;
+use crate::tracker::backend::{note_block, with_lock};
 
 /// More than Memcheck's own queue of freed blocks holds, so that it has forgotten a block before
 /// the block's address comes back.
@@ -101,7 +102,7 @@ impl<A: GlobalAlloc> Global<A> {
                 has_red_zones
             };
             // Another thread may have decided, and made red zones that the probe has just seen.
-            crate::support::lock::with(|_| {
+            with_lock(|_| {
                 if state.kind.load(Relaxed) == UNKNOWN {
                     state.kind.store(if has_red_zones { ALREADY_SEEN } else { UNSEEN }, Relaxed);
                 }

@@ -1,7 +1,7 @@
 //! A [`Quarantine`] that any thread may use, also from inside the global allocator.
 
 use crate::Quarantine;
-use crate::support::lock::Shared;
+use crate::tracker::backend::Shared;
 
 /// Only for use under Memcheck.
 pub(super) struct SharedQuarantine<T: Copy>(Shared<Quarantine<T>>);
@@ -20,11 +20,7 @@ impl<T: Copy> SharedQuarantine<T> {
                 held.push(item, bytes).ok()
             })?
         };
-        match self
-            .0
-            .on_real_cpu(|held, _| held.push(item, bytes).ok())
-            .flatten()
-            .or_else(grow_and_push)
+        match self.0.in_step(|held, _| held.push(item, bytes).ok()).flatten().or_else(grow_and_push)
         {
             None => release(item),
             Some(true) => _ = self.release_each(Quarantine::release_excess, release),
@@ -42,6 +38,6 @@ impl<T: Copy> SharedQuarantine<T> {
         next: fn(&mut Quarantine<T>) -> Option<T>,
         release: impl FnMut(T),
     ) -> bool {
-        core::iter::from_fn(|| self.0.on_real_cpu(|held, _| next(held))?).map(release).count() > 0
+        core::iter::from_fn(|| self.0.in_step(|held, _| next(held))?).map(release).count() > 0
     }
 }

@@ -1,11 +1,11 @@
 //! Keeps one lasting copy of each text.
 
-use crate::support::cpu::SimulatedCpu;
+use crate::support::context::Locked;
 use crate::support::lookup::{Lookup, mix};
 use crate::support::table::Table;
 use crate::sys::{Protection, os};
 
-pub(super) struct Interner {
+pub(crate) struct Interner {
     texts: Table<&'static [u8]>,
     lookup: Lookup,
     /// The unused end of the newest mapping. Mappings never move and are never released.
@@ -13,22 +13,18 @@ pub(super) struct Interner {
 }
 
 impl Interner {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self { texts: Table::new(), lookup: Lookup::new(), room: &mut [] }
     }
 
     /// The lasting copy of the text that `pieces` make up, if there is one.
-    pub(super) fn find(&self, pieces: &[&[u8]]) -> Option<&'static [u8]> {
+    pub(crate) fn find(&self, pieces: &[&[u8]]) -> Option<&'static [u8]> {
         let matches = |item: usize| self.texts[item].iter().eq(pieces.iter().copied().flatten());
         self.lookup.find(hash(pieces), matches).map(|item| self.texts[item])
     }
 
     /// The same, made if it is missing. `None` if memory has run out.
-    pub(super) fn intern(
-        &mut self,
-        _: SimulatedCpu<'_>,
-        pieces: &[&[u8]],
-    ) -> Option<&'static [u8]> {
+    pub(crate) fn intern(&mut self, _: Locked<'_>, pieces: &[&[u8]]) -> Option<&'static [u8]> {
         if let Some(known) = self.find(pieces) {
             return Some(known);
         }

@@ -39,9 +39,9 @@ impl Fate {
 #[derive(Clone, Copy)]
 pub(crate) struct LabelKey {
     pub(crate) name: Name,
-    pub(super) site: Site,
+    pub(crate) site: Site,
     /// For a renamed object, the `FILE:LINE` that its earlier name gave at run time, or empty.
-    pub(super) earlier_birthplace: &'static str,
+    pub(crate) earlier_birthplace: &'static str,
 }
 
 impl LabelKey {
@@ -51,13 +51,13 @@ impl LabelKey {
     }
 
     /// The `FILE:LINE` that is shown in place of `site`, or empty.
-    pub(super) fn birthplace(&self) -> &'static str {
+    pub(crate) fn birthplace(&self) -> &'static str {
         Some(self.name.birthplace()).filter(|it| !it.is_empty()).unwrap_or(self.earlier_birthplace)
     }
 
     /// Compares addresses, not texts. Two copies of one text cost a second label, and no more.
     #[inline(always)]
-    pub(super) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         let (own, others) = (self.earlier_birthplace, other.earlier_birthplace);
         ptr::eq(self.name.bytes(), other.name.bytes())
             && ptr::eq(self.site, other.site)
@@ -65,7 +65,7 @@ impl LabelKey {
     }
 
     #[inline(always)]
-    pub(super) fn hash(&self) -> u32 {
+    pub(crate) fn hash(&self) -> u32 {
         let hash =
             mix(mix(0, self.name.bytes().as_ptr() as usize), ptr::from_ref(self.site) as usize);
         match self.earlier_birthplace {

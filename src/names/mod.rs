@@ -1,41 +1,17 @@
-//! Objects' names, and how they get into Memcheck's reports.
-//!
-//! Memcheck records a stack for each pool chunk, and prints it wherever it describes the chunk:
-//! in errors, leaks and origins. So the request that makes a chunk is made from a stub, a few
-//! instructions whose *symbol* is the text to show.
-//!
-//! ```text
-//! Name + line of birth ──> label ──> five stubs, in an ELF image that Valgrind has loaded
-//!                                      Closure (born at src/vm.rs:88)
-//!                                      Closure (freed; born at src/vm.rs:88)
-//!                                      Closure (reset; born at src/vm.rs:88)
-//!                                      Closure (moved; born at src/vm.rs:88)
-//!                                      Closure (born at src/vm.rs:88; last moved or renamed here)
-//! ```
+//! Objects' names, and the texts that reports show for them. This is plain data that knows no checker.
 
-mod elf;
-mod image;
 mod interner;
 mod key;
-mod labels;
-mod machine;
 mod texts;
 
-use core::fmt::{self, Write};
+use core::fmt;
 use core::hash::{Hash, Hasher};
-use core::ops::Range;
 
+pub(crate) use interner::Interner;
 pub(crate) use key::{FATES, Fate, LabelKey, Site};
-pub(crate) use labels::{LabelId, Labels, Naming};
-pub(crate) use texts::{Birthplace, Dangling, Place};
+pub(crate) use texts::{Birthplace, Dangling, Place, Shown, Text};
 
-use crate::support::lock::Shared;
-use crate::support::table::Table;
-use crate::support::text::{Escaped, Use};
-use crate::sys::{self, Slot};
-use interner::Interner;
-
-static INTERNER: Shared<Interner> = Shared::new(Interner::new());
+use crate::sys::Slot;
 
 /// What Memcheck's reports call an object.
 ///
@@ -58,28 +34,13 @@ pub struct Name(
     /// Up to three fields, with [`SEPARATOR`] between them: the text, the parts as
     /// `car 8..16, cdr 16..24`, and the place of birth as `FILE:LINE`. One slice stays in
     /// registers, so a caller outside Valgrind never copies it.
-    Slot<&'static [u8]>,
+    pub(crate) Slot<&'static [u8]>,
 );
 
 /// No text holds this byte.
-const SEPARATOR: u8 = 0xff;
+pub(crate) const SEPARATOR: u8 = 0xff;
 
 impl Name {
-    /// A name from any text. Under Memcheck each distinct text is copied once and kept for good.
-    /// Outside it nothing is copied.
-    ///
-    /// Looking the text up takes longer than tracking an object, so keep the result.
-    ///
-    /// ```
-    /// # use grindmark::Name;
-    /// let class = Name::new(&format!("class {}", "Point"));
-    /// ```
-    #[inline]
-    #[must_use]
-    pub fn new(text: &str) -> Self {
-        if sys::under_memcheck() { intern(&[text.as_bytes()]) } else { Self::from_static("") }
-    }
-
     /// A name from text that needs no copy. It costs nothing.
     ///
     /// ```
@@ -102,37 +63,6 @@ impl Name {
     #[must_use]
     pub fn of<T: ?Sized>() -> Self {
         Self::from_static(core::any::type_name::<T>())
-    }
-
-    /// This name, for objects whose parts have names too, by their ranges of bytes. A part that
-    /// runs to the object's end can end at `usize::MAX`.
-    ///
-    /// ```
-    /// let pair = grindmark::Name::new("Pair").with_parts(&[("car", 8..16), ("cdr", 16..24)]);
-    /// ```
-    ///
-    /// `cargo grind` then says `Pair.cdr`. Valgrind's own report says so for the origin of an
-    /// undefined value in one of the first 32 parts, and otherwise lists the parts beside the offset.
-    #[inline]
-    #[must_use]
-    pub fn with_parts(self, parts: &[(&str, Range<usize>)]) -> Self {
-        if sys::under_memcheck() { add_parts(self, parts) } else { self }
-    }
-
-    /// This name, for objects that are born at a place which is only known at run time, such as a
-    /// line of the script that a VM is running. Reports give it in place of the line of Rust.
-    ///
-    /// ```
-    /// # let (script, line) = (String::from("script.lua"), 12);
-    /// let table = grindmark::Name::from_static("Table").born_at(&script, line);
-    /// // A report says "Table (born at script.lua:12)".
-    /// ```
-    ///
-    /// It looks the text up as [`new`](Self::new) does, so keep the result where you can.
-    #[inline]
-    #[must_use]
-    pub fn born_at(self, file: &str, line: u32) -> Self {
-        if sys::under_memcheck() { add_birthplace(self, file, line) } else { self }
     }
 
     #[inline(always)]
@@ -164,12 +94,12 @@ impl Name {
         self.field(0)
     }
 
-    fn parts(self) -> &'static str {
+    pub(crate) fn parts(self) -> &'static str {
         self.field(1)
     }
 
     /// Each part's name, start and end.
-    fn each_part(self) -> impl Iterator<Item = (&'static str, usize, usize)> {
+    pub(crate) fn each_part(self) -> impl Iterator<Item = (&'static str, usize, usize)> {
         self.parts().split(", ").filter_map(|part| {
             let (name, range) = part.rsplit_once(' ')?;
             let (start, end) = range.split_once("..")?;
@@ -219,37 +149,4 @@ impl Hash for Name {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.text().hash(hasher);
     }
-}
-
-#[cold]
-fn intern(pieces: &[&[u8]]) -> Name {
-    let known = INTERNER.on_real_cpu(|interner, _| interner.find(pieces)).flatten();
-    let add = || INTERNER.locked(|interner, cpu| interner.intern(cpu, pieces)).flatten();
-    Name(Slot::new(known.or_else(add).unwrap_or(b"unnamed")))
-}
-
-#[cold]
-fn add_parts(name: Name, parts: &[(&str, Range<usize>)]) -> Name {
-    let mut list = Table::<u8>::new();
-    for (number, (name, Range { start, end })) in parts.iter().enumerate() {
-        let comma = if number == 0 { "" } else { ", " };
-        let _ = write!(list, "{comma}{} {start}..", Escaped(name, Use::Detail));
-        let _ = if *end == usize::MAX { Ok(()) } else { write!(list, "{end}") };
-    }
-    intern(&[
-        name.text().as_bytes(),
-        &[SEPARATOR],
-        &list,
-        &[SEPARATOR],
-        name.birthplace().as_bytes(),
-    ])
-}
-
-#[cold]
-fn add_birthplace(name: Name, file: &str, line: u32) -> Name {
-    let digits: [u8; 10] =
-        core::array::from_fn(|at| b'0' + (line / 10u32.pow(9 - at as u32) % 10) as u8);
-    let line = &digits[9 - line.checked_ilog10().unwrap_or(0) as usize..];
-    let (text, parts) = (name.text().as_bytes(), name.parts().as_bytes());
-    intern(&[text, &[SEPARATOR], parts, &[SEPARATOR], file.as_bytes(), b":", line])
 }

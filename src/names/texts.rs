@@ -4,14 +4,13 @@
 
 use core::fmt::{self, Display};
 
-use super::Name;
-use super::key::{Fate, LabelKey};
+use super::{Fate, LabelKey, Name};
 use crate::support::text::{Escaped, Use};
 
 const LONGEST_NAME: usize = 16 << 10;
 
 /// A name's text, cut and escaped.
-pub(super) struct Shown(pub(super) Name);
+pub(crate) struct Shown(pub(crate) Name);
 
 impl Display for Shown {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -53,14 +52,14 @@ impl Display for Birthplace {
 /// NAME.cdr (born at FILE:LINE; part cdr)
 /// ```
 #[derive(Clone, Copy)]
-pub(super) struct Text<'a> {
+pub(crate) struct Text<'a> {
     /// The texts of [`Shown`] and [`Birthplace`], and the name's list of parts. Escaping is slow
     /// under Memcheck, so it is done once for all of a label's texts.
-    pub(super) name: &'a str,
-    pub(super) birthplace: &'a str,
-    pub(super) parts: &'a str,
-    pub(super) fate: Fate,
-    pub(super) part: Option<&'a str>,
+    pub(crate) name: &'a str,
+    pub(crate) birthplace: &'a str,
+    pub(crate) parts: &'a str,
+    pub(crate) fate: Fate,
+    pub(crate) part: Option<&'a str>,
 }
 
 impl Display for Text<'_> {

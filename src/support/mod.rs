@@ -1,7 +1,6 @@
 //! Plumbing that works without the global allocator, since the library may be running inside it.
 
-pub(crate) mod cpu;
-pub(crate) mod lock;
+pub(crate) mod context;
 pub(crate) mod lookup;
 pub(crate) mod once;
 pub(crate) mod procfs;

@@ -2,7 +2,7 @@
 
 use core::ops::{Index, IndexMut};
 
-use super::cpu::SimulatedCpu;
+use super::context::Locked;
 use super::table::Table;
 
 /// A record's number.
@@ -31,7 +31,7 @@ impl<T: Copy> Store<T> {
     }
 
     /// Makes [`Self::has_room`] true. Returns the highest number that there is now room for.
-    pub(crate) fn supply(&mut self, _: SimulatedCpu<'_>) -> Option<usize> {
+    pub(crate) fn supply(&mut self, _: Locked<'_>) -> Option<usize> {
         self.records.reserve(STEP)?;
         let capacity = self.records.len() + self.records.spare();
         Id::try_from(capacity).ok()?;

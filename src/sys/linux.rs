@@ -2,7 +2,6 @@
 
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::{self, NonNull};
-use core::time::Duration;
 
 use crate::sys::Protection;
 
@@ -199,17 +198,6 @@ fn find_by_first_byte(bytes: &[u8], needle: &[u8]) -> Option<usize> {
         }
         rest = &bytes[at + 1..];
     }
-}
-
-/// The time on a clock that never goes back.
-pub(crate) fn now() -> Duration {
-    // SAFETY: all zeros are a valid `timespec`, and the call writes only to it.
-    let time = unsafe {
-        let mut time: libc::timespec = core::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time);
-        time
-    };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 pub(crate) fn process_id() -> u32 {

@@ -1,14 +1,15 @@
-//! The only module that knows whether the shim exists. Both back ends have the same signatures.
+//! The only module that knows whether the shim exists. `shim.rs` and `noop.rs` have the same signatures.
 
 pub(crate) mod codes;
 
+mod task;
+
 #[cfg_attr(grindmark_shim, path = "shim.rs")]
 #[cfg_attr(not(grindmark_shim), path = "noop.rs")]
-mod backend;
+mod platform;
 
-pub(crate) use backend::*;
-
-use core::mem::MaybeUninit;
+pub(crate) use platform::*;
+pub(crate) use task::*;
 
 /// A request: its code, then five arguments.
 pub(crate) type Words = [usize; 6];
@@ -41,7 +42,7 @@ pub(crate) struct Request {
 
 impl Request {
     #[inline(always)]
-    pub(crate) fn new(words: Words) -> Self {
+    pub(crate) const fn new(words: Words) -> Self {
         Self { words, is_pending: 1, answer: core::ptr::null_mut() }
     }
 }
@@ -62,61 +63,6 @@ pub(crate) enum Builtin {
     RegionOverlaps,
     NoRegion,
     RegionWasFreed,
-}
-
-/// A request that a [`Task`] wants made. Matches `struct planned` in the shim.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Planned {
-    /// `None` in the slot after a plan's last request. That slot's `is_pending` holds the step's
-    /// verdict, and is cleared once the plan has been made.
-    pub(crate) stub: Option<RequestStub>,
-    pub(crate) request: Request,
-}
-
-/// Gets Valgrind's number for the calling thread, which is never 0, and its job.
-///
-/// It runs while Valgrind holds every thread and signal still. It must not panic, make a system call
-/// or a request, or touch thread-local storage.
-pub(crate) type RunOnRealCpu = unsafe extern "C" fn(usize, *mut Job) -> usize;
-
-/// The start of whatever is given to the real CPU. Matches `struct job` in the shim.
-#[repr(C)]
-pub(crate) struct Job(pub(crate) RunOnRealCpu);
-
-/// A call in progress, on the shim's stack. Matches `struct task` there.
-#[repr(C)]
-pub(crate) struct Task {
-    /// The request that has Valgrind take the next step.
-    call: [usize; 4],
-    pub(crate) owner: *const (),
-    /// As many are set as the call has.
-    pub(crate) arguments: [MaybeUninit<usize>; 5],
-    /// The driver's own. It starts as zeros.
-    pub(crate) progress: Room<8>,
-}
-
-/// Room for a value of the driver's.
-#[repr(C, align(8))]
-pub(crate) struct Room<const WORDS: usize>([MaybeUninit<u64>; WORDS]);
-
-impl<const WORDS: usize> Room<WORDS> {
-    #[inline(always)]
-    pub(crate) fn cast<T>(&mut self) -> *mut T {
-        const { assert!(size_of::<T>() <= 8 * WORDS && align_of::<T>() <= 8) };
-        (&raw mut self.0).cast()
-    }
-}
-
-/// What the shim needs to carry a call through. Matches `struct driver` there.
-#[repr(C)]
-pub(crate) struct Driver {
-    /// Takes one step, under the limits of a [`RunOnRealCpu`]. Returns the address of its plan, or its
-    /// verdict if there is none. The verdict 1 means that the call is done.
-    pub(crate) plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> usize,
-    /// Does what a verdict asks for, unless the first step was the last. Returns whether to take another.
-    pub(crate) attend: unsafe extern "C" fn(*mut Task, usize) -> bool,
-    pub(crate) is_memcheck: extern "C" fn() -> bool,
 }
 
 /// Gets a [`MappingEvent`] as a number, and a range's start and length.

@@ -1,6 +1,6 @@
 //! The back end with no Valgrind: every test for it is a constant `false`, so callers vanish.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_char};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -56,20 +56,39 @@ pub(crate) unsafe fn run_job(_job: *mut Job) -> usize {
 }
 
 #[inline(always)]
-pub(crate) unsafe fn run(_driver: &Driver, _owner: *const (), _argument: usize) {}
-
-#[inline(always)]
-pub(crate) unsafe fn run_with(_: &Driver, _: *const (), _: usize, _: usize, _: usize, _: usize) {}
+pub(crate) unsafe fn run(_driver: &Driver, _owner: *const (), _argument: *mut ()) {}
 
 #[inline(always)]
 pub(crate) unsafe fn run_alloc(
-    _driver: &Driver,
-    _owner: *const (),
-    _at: usize,
-    _size: usize,
-    _name: usize,
-    _name_len: usize,
-    _site: usize,
+    _: &Driver,
+    _: *const (),
+    _: usize,
+    _: usize,
+    _: usize,
+    _: usize,
+    _: *const (),
+) {
+}
+
+#[inline(always)]
+pub(crate) unsafe fn run_c_alloc(
+    _: &Driver,
+    _: *const (),
+    _: *const u8,
+    _: usize,
+    _: *const c_char,
+    _: *const c_char,
+) {
+}
+
+#[inline(always)]
+pub(crate) unsafe fn run_move(
+    _: &Driver,
+    _: *const (),
+    _: *const u8,
+    _: *const u8,
+    _: usize,
+    _: *mut (),
 ) {
 }
 
@@ -169,10 +188,6 @@ pub(crate) mod os {
 
     pub(crate) fn find(_bytes: &[u8], _needle: &[u8]) -> Option<usize> {
         None
-    }
-
-    pub(crate) fn now() -> core::time::Duration {
-        core::time::Duration::ZERO
     }
 
     pub(crate) fn process_id() -> u32 {

@@ -68,6 +68,7 @@ STUB(grindmark_error_region_was_freed_before_it_was_removed)
 
 struct planned {
     uintptr_t (*stub)(struct request *request);
+    uintptr_t verdict;
     struct request request;
 };
 
@@ -91,27 +92,32 @@ ON_REAL_CPU uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
 }
 
 enum { CLIENT_CALL1 = 0x1102, CLIENT_CALL2, MAKE_MEM_DEFINED = 0x4d430002 };
-/* A step on the real CPU answers with a verdict, such as DONE, or from FIRST_ADDRESS up with a plan. */
-enum { DONE = 1, FIRST_ADDRESS = 4096 };
+/* The one `Verdict` that the shim knows. */
+enum { DONE = 0 };
 
 uintptr_t grindmark_run_job(struct job *job) {
     const uintptr_t call[6] = {CLIENT_CALL1, (uintptr_t)call_on_real_cpu, (uintptr_t)job};
     return TRAP(0, call);
 }
 
-/* These two match `Task` and `Driver` in mod.rs, which describes them.
+/* These two match `Task` and `Driver` in task.rs, which describes them.
  *
  * Memcheck slows each store, and each byte of a frame unless it has one of a few sizes, such as 144
  * (`mc_new_mem_stack_144` in mc_main.c). So a task is that small, and the real CPU fills most of it. */
 struct task {
     uintptr_t call[4];
     const void *owner;
-    uintptr_t arguments[5];
+    union {
+        void *pointer;
+        struct { uintptr_t at; size_t size; uintptr_t name, name_len; const void *site; } alloc;
+        struct { const void *at; size_t size; const char *name, *site; } c_alloc;
+        struct { const void *from, *to; size_t size; void *places; } move;
+    };
     _Alignas(8) uint64_t progress[8];
 };
 
 struct driver {
-    uintptr_t (*plan_on_real_cpu)(uintptr_t thread, struct task *task);
+    struct planned *(*plan_on_real_cpu)(uintptr_t thread, struct task *task);
     _Bool (*attend)(struct task *task, uintptr_t verdict);
     _Bool (*is_memcheck)(void);
 };
@@ -120,11 +126,11 @@ struct driver {
 #define TASK(task) ((struct task *)(task).call[2])
 #define DRIVER(task) ((const struct driver *)(task).call[3])
 
-ON_REAL_CPU uintptr_t take_later_step(uintptr_t thread, struct task *task, const struct driver *driver) {
+ON_REAL_CPU struct planned *take_later_step(uintptr_t thread, struct task *task, const struct driver *driver) {
     return driver->plan_on_real_cpu(thread, task);
 }
 
-ON_REAL_CPU uintptr_t take_first_step(uintptr_t thread, struct task *task) {
+ON_REAL_CPU struct planned *take_first_step(uintptr_t thread, struct task *task) {
     for (int word = 0; word < 8; word++) task->progress[word] = 0;
     return DRIVER(*task)->plan_on_real_cpu(thread, task);
 }
@@ -160,26 +166,27 @@ __attribute__((noinline, cold)) static const uintptr_t *if_memcheck(struct task 
     if (!is_memcheck && !(call = if_memcheck(&task))) return; \
     uintptr_t verdict; \
     do { \
-        verdict = TRAP_IN_PLACE(0, call); \
-        if (verdict < FIRST_ADDRESS) continue; \
-        struct planned *planned = (struct planned *)verdict; \
+        struct planned *planned = (struct planned *)TRAP_IN_PLACE(0, call); \
         for (; planned->stub; planned++) planned->stub(&planned->request); \
-        verdict = planned->request.is_pending; \
+        verdict = planned->verdict; \
         planned->request.is_pending = 0; \
     } while ((verdict != DONE || task.call[0] != CLIENT_CALL1) && (call = grindmark_attend(TASK(task), verdict)))
 
-void grindmark_run(const struct driver *driver, const void *owner, uintptr_t argument) {
-    RUN(task.arguments[0] = argument);
+void grindmark_run(const struct driver *driver, const void *owner, void *pointer) { RUN(task.pointer = pointer); }
+
+/* The frequent calls pass their arguments in registers, to add little code to an allocator's fast path. */
+void grindmark_run_alloc(const struct driver *driver, const void *owner, uintptr_t at, size_t size,
+                         uintptr_t name, uintptr_t name_len, const void *site) {
+    RUN(task.alloc.at = at, task.alloc.size = size, task.alloc.name = name, task.alloc.name_len = name_len,
+        task.alloc.site = site);
 }
 
-void grindmark_run_with(const struct driver *driver, const void *owner, uintptr_t a, uintptr_t b, uintptr_t c,
-                        uintptr_t d) {
-    RUN(task.arguments[0] = a, task.arguments[1] = b, task.arguments[2] = c, task.arguments[3] = d);
+void grindmark_run_c_alloc(const struct driver *driver, const void *owner, const void *at, size_t size,
+                           const char *name, const char *site) {
+    RUN(task.c_alloc.at = at, task.c_alloc.size = size, task.c_alloc.name = name, task.c_alloc.site = site);
 }
 
-/* An allocation passes registers, to add little code to an allocator's fast path. */
-void grindmark_run_alloc(const struct driver *driver, const void *owner, uintptr_t at, uintptr_t size,
-                         uintptr_t name, uintptr_t name_len, uintptr_t site) {
-    RUN(task.arguments[0] = at, task.arguments[1] = size, task.arguments[2] = name,
-        task.arguments[3] = name_len, task.arguments[4] = site);
+void grindmark_run_move(const struct driver *driver, const void *owner, const void *from, const void *to,
+                        size_t size, void *places) {
+    RUN(task.move.from = from, task.move.to = to, task.move.size = size, task.move.places = places);
 }

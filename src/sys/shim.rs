@@ -40,21 +40,9 @@ unsafe extern "C" {
     /// Carries a call through, if this is Memcheck. The driver's steps must plan only sound requests.
     #[cold]
     #[link_name = "grindmark_run"]
-    pub(crate) fn run(driver: &Driver, owner: *const (), argument: usize);
+    pub(crate) fn run(driver: &Driver, owner: *const (), argument: *mut ());
 
-    /// [`run`], with four arguments, which all fit in registers.
-    #[cold]
-    #[link_name = "grindmark_run_with"]
-    pub(crate) fn run_with(
-        driver: &Driver,
-        owner: *const (),
-        a: usize,
-        b: usize,
-        c: usize,
-        d: usize,
-    );
-
-    /// [`run`], with five arguments.
+    /// [`run`] for a birth.
     #[cold]
     #[link_name = "grindmark_run_alloc"]
     pub(crate) fn run_alloc(
@@ -64,7 +52,31 @@ unsafe extern "C" {
         size: usize,
         name: usize,
         name_len: usize,
-        site: usize,
+        site: *const (),
+    );
+
+    /// [`run`] for a birth in a C program.
+    #[cold]
+    #[link_name = "grindmark_run_c_alloc"]
+    pub(crate) fn run_c_alloc(
+        driver: &Driver,
+        owner: *const (),
+        at: *const u8,
+        size: usize,
+        name: *const c_char,
+        site: *const c_char,
+    );
+
+    /// [`run`] for the beginning of a move.
+    #[cold]
+    #[link_name = "grindmark_run_move"]
+    pub(crate) fn run_move(
+        driver: &Driver,
+        owner: *const (),
+        from: *const u8,
+        to: *const u8,
+        size: usize,
+        places: *mut (),
     );
 }
 

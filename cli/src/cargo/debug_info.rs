@@ -10,9 +10,9 @@ use cargo_metadata::{Artifact, ArtifactDebuginfo};
 use super::configuration::Configuration;
 use super::options::Options;
 use super::stand_in::Spool;
-use crate::check::Binary;
 use crate::exit::Result;
 use crate::project::Project;
+use crate::tool::Binary;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {
@@ -24,18 +24,25 @@ pub enum Remedy {
 
 pub struct Overrides<'a> {
     project: &'a Project,
+    /// The tool's flags for line numbers.
+    flags: &'a [&'a str],
     profile: String,
     in_use: Vec<Remedy>,
 }
 
 impl<'a> Overrides<'a> {
-    pub fn new(subcommand: &str, project: &'a Project, options: &Options) -> Self {
+    pub fn new(
+        subcommand: &str,
+        project: &'a Project,
+        options: &Options,
+        flags: &'a [&'a str],
+    ) -> Self {
         let profile = match options.values("--profile").last() {
             Some(name) => name.to_string_lossy().into_owned(),
             None if options.has("--release") || options.has("-r") => "release".into(),
             None => if subcommand == "test" { "test" } else { "dev" }.into(),
         };
-        Self { project, profile, in_use: Vec::new() }
+        Self { project, flags, profile, in_use: Vec::new() }
     }
 
     /// What to try, now that Cargo has built `artifact`.
@@ -84,7 +91,7 @@ impl<'a> Overrides<'a> {
             cargo.args(settings.map(|it| format!("--config=profile.{}.{it}", self.profile)));
         }
         match self.in_use.contains(&Remedy::Flags) {
-            true => spool.stand_in_for_rustc(cargo, configuration),
+            true => spool.stand_in_for_rustc(cargo, self.flags, configuration),
             false => Ok(()),
         }
     }

@@ -22,12 +22,13 @@ use std::{env, thread};
 use cargo_metadata::{Artifact, Message};
 use tempfile::TempDir;
 
-use crate::check::{Invocation, Supervised};
 use crate::exit::{self, Doing, Error, Result};
 use crate::findings::account::{Account, Evidence, Subject};
+use crate::instrument::arenas;
+use crate::process::{Input, Invocation, Supervised, interrupt};
 use crate::project::Project;
 use crate::settings::Arenas;
-use crate::{arenas, interrupt};
+use crate::tool::Tool;
 use configuration::Configuration;
 use debug_info::{Overrides, Remedy};
 use options::Options;
@@ -71,6 +72,7 @@ pub struct Build<'a> {
     /// What follows the options.
     pub rest: &'a [OsString],
     pub arenas: Arenas,
+    pub tool: &'a dyn Tool,
 }
 
 /// What Cargo said in one invocation.
@@ -83,10 +85,11 @@ struct Said {
 impl Build<'_> {
     /// Builds as the user has configured. If that gives no line numbers, it builds again with them.
     pub fn run(&self, announce: &dyn Fn(&str)) -> Result<Built> {
-        let mut overrides = Overrides::new(self.subcommand, self.project, self.options);
+        let mut overrides =
+            Overrides::new(self.subcommand, self.project, self.options, self.tool.build_flags());
         let configuration = Configuration::load(self.options)?;
         loop {
-            let folder = crate::private::scratch_folder()?;
+            let folder = crate::process::private::scratch_folder()?;
             let mut spool = Spool::new(folder.path());
             let (said, status, remedy) = self.ask_cargo(&configuration, &overrides, &mut spool)?;
             if interrupt::has_come() {
@@ -144,7 +147,7 @@ impl Build<'_> {
         overrides.apply(&mut cargo, spool, configuration)?;
         cargo.args(self.rest).stdin(Stdio::null()).stdout(Stdio::piped());
 
-        let mut cargo = Supervised::spawn(&mut cargo, false).doing("run cargo")?;
+        let mut cargo = Supervised::spawn(&mut cargo, Input::Nothing).doing("run cargo")?;
         let (output, remedy) = (cargo.take_stdout(), OnceLock::new());
         let listen = || {
             let mut said = Said::default();

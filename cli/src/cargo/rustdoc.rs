@@ -12,11 +12,11 @@ use grindmark_report::{Outcome, Test};
 use tempfile::TempDir;
 
 use super::stand_in::{RUSTDOC_OUTPUT, Role, Spool};
-use crate::check::libtest::Arguments;
-use crate::check::{Invocation, Supervised};
 use crate::exit::{self, Doing, Result};
 use crate::findings::account::Evidence;
-use crate::private::scratch_folder;
+use crate::process::private::scratch_folder;
+use crate::process::{Input, Invocation, Supervised};
+use crate::suite::libtest::Arguments;
 
 const RUNNER_OPTIONS: [&str; 4] =
     ["--test-runtool", "--test-runtool-arg", "--runtool", "--runtool-arg"];
@@ -79,8 +79,9 @@ pub fn compile(invocation: &Invocation) -> Result<Doctests> {
     let path = folder.path().join(RUSTDOC_OUTPUT);
     let output =
         File::options().append(true).create(true).open(&path).doing("write a temporary file")?;
-    let mut rustdoc = Supervised::spawn(rustdoc.stdin(Stdio::null()).stdout(output), false)
-        .doing("run rustdoc")?;
+    let mut rustdoc =
+        Supervised::spawn(rustdoc.stdin(Stdio::null()).stdout(output), Input::Nothing)
+            .doing("run rustdoc")?;
     let ending = rustdoc.wait(|| None);
     rustdoc.sweep();
 

@@ -14,9 +14,10 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 
 use super::configuration::Configuration;
-use crate::check::{Binary, Invocation};
 use crate::exit::{self, Doing, Result};
-use crate::{arenas, private};
+use crate::instrument::arenas;
+use crate::process::{Invocation, private};
+use crate::tool::Binary;
 
 /// The file in the spool that takes rustdoc's output.
 pub const RUSTDOC_OUTPUT: &str = "rustdoc-output";
@@ -28,6 +29,8 @@ const SPOOL: &str = "GRIND_STAND_IN_SPOOL";
 const REAL_RUSTDOC: &str = "GRIND_STAND_IN_RUSTDOC";
 /// The user's own wrapper of rustc, or nothing.
 const REAL_WRAPPER: &str = "GRIND_STAND_IN_WRAPPER";
+/// The flags that our wrapper of rustc adds, with spaces between them.
+const FLAGS: &str = "GRIND_STAND_IN_FLAGS";
 /// The folder for the copies of arena crates, and the user's own wrapper of every rustc, or nothing.
 const ARENAS: &str = "GRIND_STAND_IN_ARENAS";
 const REAL_OUTER_WRAPPER: &str = "GRIND_STAND_IN_OUTER_WRAPPER";
@@ -97,11 +100,14 @@ impl Spool {
         Ok(())
     }
 
+    /// Has each crate of the workspace compiled with `flags` after all others.
     pub fn stand_in_for_rustc(
         &mut self,
         cargo: &mut Command,
+        flags: &[&str],
         configuration: &Configuration,
     ) -> Result<()> {
+        self.set(cargo, FLAGS, flags.join(" "));
         self.set(cargo, REAL_WRAPPER, &configuration.workspace_wrapper);
         // Cargo keeps what is built with a wrapper apart by its path, so this one must not vary.
         self.set(cargo, "RUSTC_WORKSPACE_WRAPPER", env::current_exe().doing("find cargo-grind")?);
@@ -183,13 +189,7 @@ pub fn serve_if_asked() -> Option<Result<u8>> {
         ([rustc, rest @ ..], _, Some(wrapper)) => {
             let mut command = Command::new(if wrapper.is_empty() { rustc } else { &wrapper });
             command.args((!wrapper.is_empty()).then_some(rustc)).args(rest);
-            let flags = [
-                "-Cdebuginfo=1",
-                "-Cstrip=none",
-                "-Csplit-debuginfo=off",
-                "-Clink-arg=-Wl,--compress-debug-sections=none",
-            ];
-            Err(command.args(flags).exec()).doing("run rustc")
+            Err(command.args(env::var(FLAGS).ok()?.split(' ')).exec()).doing("run rustc")
         }
         _ => return None,
     })

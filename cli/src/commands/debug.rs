@@ -11,11 +11,11 @@ use grindmark_report::{Finding, Outcome, Report};
 
 use super::{gdb, shell_line};
 use crate::args::Check;
-use crate::exit::{Error, Result};
 use crate::findings::account::listed;
 use crate::findings::placing::{is_repeated_error, is_same_place};
 use crate::findings::stop::{Debugger, Stop};
-use crate::{interrupt, render};
+use crate::process::interrupt;
+use crate::render;
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -26,16 +26,10 @@ struct Gdb {
 }
 
 /// Changes a command's settings so that it stops at its first finding.
-pub fn prepare(Check { settings, output }: &mut Check) -> Result<()> {
-    if !["memcheck", "helgrind", "drd"].contains(&settings.tool()) {
-        return Err(Error::usage(
-            "`debug` needs a tool that stops at errors: memcheck, helgrind or drd",
-        ));
-    }
+pub fn prepare(Check { settings, output }: &mut Check) {
     // Nothing can run again once the process has stopped, so origins are tracked from the start.
     (settings.timeout, settings.rerun_budget, settings.track_origins) = (Some(0), Some(0), true);
     settings.debugger = Some(Arc::new(Gdb { in_full: output.full, finding: OnceLock::new() }));
-    Ok(())
 }
 
 impl Debugger for Gdb {

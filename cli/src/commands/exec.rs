@@ -11,13 +11,15 @@ use rustix::process::{Signal, getppid, kill_process};
 
 use super::{Ended, shell_line, show, watcher};
 use crate::args::{Check, Jobs};
-use crate::check::harness::Harness;
-use crate::check::libtest::{self, Arguments};
-use crate::check::program::{self, AsTest};
-use crate::check::{Binary, Checked, Checker, Invocation, Update};
 use crate::exit::{Doing, Error, Result};
+use crate::process::Invocation;
 use crate::project::current_folder;
 use crate::render;
+use crate::suite::harness::Harness;
+use crate::suite::libtest::{self, Arguments};
+use crate::suite::program::{self, AsTest};
+use crate::suite::{Checked, Update};
+use crate::tool::{Binary, Checker};
 
 pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
     if check.settings.arenas.is_some() {
@@ -72,7 +74,7 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             invocation,
             binary,
             names,
-            is_whole_selection: true,
+            runs_all_selected_tests: true,
             workers,
             watch,
         };
@@ -109,7 +111,8 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
 /// report that. The report then goes to rustdoc's own standard error, and rustdoc is ended.
 fn fail_rustdoc_if_it_may_pass(checked: &mut Checked, root: &Path, in_full: bool) {
     let Checked { report, account, .. } = checked;
-    let is_clean = report.findings.is_empty() && report.complete && account.gaps().is_empty();
+    let is_clean =
+        report.findings.is_empty() && report.complete && account.missing_evidence().is_empty();
     let Some(parent) = getppid().filter(|_| account.failure().is_some() && !is_clean) else {
         return;
     };
@@ -123,7 +126,7 @@ fn fail_rustdoc_if_it_may_pass(checked: &mut Checked, root: &Path, in_full: bool
     );
     if let Ok(mut stderr) = File::options().append(true).open(folder.join("fd/2")) {
         let mut report = report.clone();
-        account.gaps().into_iter().for_each(|gap| report.add_problem(gap));
+        account.missing_evidence().into_iter().for_each(|gap| report.add_problem(gap));
         super::complete_findings(&mut report, root);
         let _ =
             render::report(&mut anstream::AutoStream::auto(&mut stderr), &report, root, in_full);

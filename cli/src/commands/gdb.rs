@@ -9,11 +9,11 @@ use grindmark_report::{Event, Finding, Report, read_events};
 
 use super::shell_line;
 use crate::args::Question;
-use crate::check::logs;
 use crate::exit::{self, Doing, Result};
 use crate::findings::stop::Stop;
 use crate::findings::{frames, start_of_block};
 use crate::project::current_folder;
+use crate::tool::valgrind::logs;
 use crate::{emit, render};
 
 /// What the tracker calls the table that keeps its objects reachable.

@@ -7,10 +7,11 @@ use grindmark_report::Report;
 
 use super::shell_line;
 use crate::cargo::{self, Run};
-use crate::check::libtest::{self, Arguments};
-use crate::check::{Binary, Invocation};
 use crate::exit::Result;
+use crate::process::Invocation;
 use crate::project::Project;
+use crate::suite::libtest::{self, Arguments};
+use crate::tool::Binary;
 
 /// One executable to check.
 pub struct Job {
@@ -23,7 +24,7 @@ pub struct Job {
 
 #[derive(Clone, Copy)]
 pub enum Kind {
-    Harness { binary: Binary, is_whole_selection: bool },
+    Harness { binary: Binary, runs_all_selected_tests: bool },
     NoHarness,
     Doctest { should_fail: bool },
 }
@@ -71,7 +72,7 @@ impl Job {
         let target = Target::new(&invocation, package.map(|it| it.name.to_string()), selector);
         let list = || libtest::list(&invocation, &Arguments::parse(&invocation.arguments));
         let (kind, tests) = match if binary.is_libtest { list()? } else { None } {
-            Some(tests) => (Kind::Harness { binary, is_whole_selection: true }, tests),
+            Some(tests) => (Kind::Harness { binary, runs_all_selected_tests: true }, tests),
             None => {
                 (Kind::NoHarness, vec![artifact.map_or(invocation.name(), |it| it.target.name)])
             }
@@ -82,8 +83,8 @@ impl Job {
     pub fn keep_tests(&mut self, mut is_kept: impl FnMut(&str) -> bool) {
         let before = self.tests.len();
         self.tests.retain(|name| is_kept(name));
-        if let Kind::Harness { is_whole_selection, .. } = &mut self.kind {
-            *is_whole_selection = self.tests.len() == before;
+        if let Kind::Harness { runs_all_selected_tests, .. } = &mut self.kind {
+            *runs_all_selected_tests = self.tests.len() == before;
         }
     }
 

@@ -19,13 +19,15 @@ use grindmark_report::Report;
 
 use crate::args::{Check, Checking, Cli, Command, Jobs, Output};
 use crate::cargo::Built;
-use crate::check::{Checked, Checker, Update, Workers};
+use crate::emit;
 use crate::exit::{self, Result};
 use crate::findings::account::{Account, Evidence, Subject};
 use crate::findings::{frames, held};
+use crate::process::{Workers, interrupt};
 use crate::project::Project;
-use crate::render::Progress;
-use crate::{emit, interrupt, render};
+use crate::render::{self, Progress};
+use crate::suite::{Checked, Update};
+use crate::tool::Checker;
 
 const FEATURE_OFF: &str = "grindmark is built with its `valgrind` feature off, so Memcheck can't see \
     inside the allocators that use it. Turn it on: `--features grindmark/valgrind`.";
@@ -39,7 +41,7 @@ pub fn run(cli: Cli) -> Result<u8> {
     match cli.command {
         Command::Checking(command) => check(command, cli.color),
         Command::Debug(mut command) => {
-            debug::prepare(command.check_mut())?;
+            debug::prepare(command.check_mut());
             check(command, cli.color)
         }
         Command::ForGdb { question } => gdb::answer(question),
@@ -133,7 +135,7 @@ fn conclude(
     output: &Output,
     to: &mut dyn io::Write,
 ) -> u8 {
-    account.gaps().into_iter().for_each(|gap| report.add_problem(gap));
+    account.missing_evidence().into_iter().for_each(|gap| report.add_problem(gap));
     complete_findings(report, root);
     // With no one left to read it, the status and the files still count.
     let _ = render::report(to, report, root, output.full);
@@ -158,7 +160,7 @@ fn project_around_here() -> Result<Project> {
 fn take_account(built: &mut Built, checker: &Checker) -> Checked {
     let mut checked = Checked { account: std::mem::take(&mut built.account), ..Checked::default() };
     built.notes.iter().for_each(|note| checked.report.add_note(note));
-    if built.has_grindmark_off && checker.is_memcheck() {
+    if built.has_grindmark_off && checker.tool.hears_trackers() {
         checked
             .account
             .add(Subject::Whole("grindmark".into()), Evidence::Lacking(FEATURE_OFF.into()));

@@ -2,12 +2,14 @@
 
 use super::Ended;
 use crate::args::Check;
-use crate::cargo::{self, Build, options::Options};
-use crate::check::{Checker, program};
+use crate::cargo::options::Options;
+use crate::cargo::{self, Build};
 use crate::exit::Result;
 use crate::passed::Passed;
 use crate::project::{Project, current_folder};
 use crate::render;
+use crate::suite::program;
+use crate::tool::Checker;
 
 pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     let options = Options(passed.options.clone());
@@ -18,7 +20,14 @@ pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     let (rest, after) =
         passed.rest.split_at(passed.rest.iter().take_while(|it| *it != "--").count());
     let arenas = project.arenas(&check.settings);
-    let build = Build { subcommand: "run", project: &project, options: &options, rest, arenas };
+    let build = Build {
+        subcommand: "run",
+        project: &project,
+        options: &options,
+        rest,
+        arenas,
+        tool: &*here.tool,
+    };
     let mut built = build.run(&render::say_note)?;
     let mut total = super::take_account(&mut built, &here);
     project.build_folders.append(&mut built.folders);

@@ -6,17 +6,20 @@ use std::path::PathBuf;
 use super::jobs::{Job, Kind, Target};
 use super::{Ended, show, watcher};
 use crate::args::{Check, Jobs};
+use crate::cargo::options::Options;
 use crate::cargo::rustdoc::{self, Doctest, Doctests};
-use crate::cargo::{self, Build, Built, options::Options};
-use crate::check::harness::Harness;
-use crate::check::libtest::{self, Arguments};
-use crate::check::program::{self, AsTest};
-use crate::check::{Checked, Checker, Partition, Watcher, Workers};
+use crate::cargo::{self, Build, Built};
 use crate::exit::{self, Doing, Error, Result};
 use crate::findings::account::Subject;
 use crate::passed::Passed;
+use crate::process::Workers;
 use crate::project::{Project, current_folder};
 use crate::render;
+use crate::suite::harness::Harness;
+use crate::suite::libtest::{self, Arguments};
+use crate::suite::program::{self, AsTest};
+use crate::suite::{Checked, Partition, Watcher};
+use crate::tool::Checker;
 
 pub fn run(
     check: &Check,
@@ -37,7 +40,14 @@ pub fn run(
     // A missing Valgrind or a bad setting is said before the build, not after it.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
     let (rest, arenas) = (&passed.rest, project.arenas(&check.settings));
-    let build = Build { subcommand: "test", project: &project, options: &options, rest, arenas };
+    let build = Build {
+        subcommand: "test",
+        project: &project,
+        options: &options,
+        rest,
+        arenas,
+        tool: &*here.tool,
+    };
     let mut built = build.run(&render::say_note)?;
     let mut total = super::take_account(&mut built, &here);
     project.build_folders.append(&mut built.folders);
@@ -185,8 +195,8 @@ fn run_job(
     let (invocation, names) = (&job.invocation, &job.tests);
     let test = AsTest { name: &names[0], captures: true, shows_output, ..AsTest::default() };
     match job.kind {
-        Kind::Harness { binary, is_whole_selection } => {
-            Harness { checker, invocation, binary, names, is_whole_selection, workers, watch }
+        Kind::Harness { binary, runs_all_selected_tests } => {
+            Harness { checker, invocation, binary, names, runs_all_selected_tests, workers, watch }
                 .check()
         }
         Kind::NoHarness => program::test(checker, invocation, test, watch),

@@ -13,7 +13,8 @@ use clap::ValueEnum;
 use grindmark_report::Report;
 
 use crate::exit::{Doing, Result};
-use crate::{private, render};
+use crate::process::private;
+use crate::render;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {

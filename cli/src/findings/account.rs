@@ -80,7 +80,7 @@ impl Account {
     }
 
     /// Why the run can't be called clean, each reason once, with the tests that it affects.
-    pub fn gaps(&self) -> Vec<String> {
+    pub fn missing_evidence(&self) -> Vec<String> {
         const UNEXPLAINED: &str = "there is no evidence that everything ran to its end. Run these on their own to see why.";
         let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
         for (subject, evidence) in &self.entries {
@@ -139,7 +139,7 @@ impl Account {
     pub fn status(&self, report: &Report) -> u8 {
         if !report.findings.is_empty() {
             exit::FINDINGS
-        } else if !report.complete || !self.gaps().is_empty() {
+        } else if !report.complete || !self.missing_evidence().is_empty() {
             exit::UNCHECKED
         } else {
             self.failure().unwrap_or(exit::CLEAN)
@@ -231,6 +231,9 @@ mod tests {
     fn a_reason_is_given_once_with_its_tests() {
         let mut account = of_tests(&[const { None }; 5]);
         account.explain_the_rest("it is static.");
-        assert_eq!(account.gaps(), ["it is static.\nNot checked: t0, t1, t2 and 2 more"]);
+        assert_eq!(
+            account.missing_evidence(),
+            ["it is static.\nNot checked: t0, t1, t2 and 2 more"]
+        );
     }
 }

@@ -61,7 +61,7 @@ pub struct Sighting {
 
 impl Sighting {
     /// Its test, if that is certain with no other pass.
-    pub fn test(&self) -> Option<TestId> {
+    fn test(&self) -> Option<TestId> {
         if let Blame::Test(test) = blame(self) { Some(test) } else { None }
     }
 
@@ -82,8 +82,9 @@ impl Sighting {
     }
 }
 
+/// Why some tests run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Purpose {
+pub enum Reason {
     /// All the tests, with deeper stacks.
     DeepStacks,
     /// All the tests, with a leak search after each.
@@ -96,7 +97,7 @@ pub enum Purpose {
     Details,
 }
 
-impl Purpose {
+impl Reason {
     pub fn runs_all_tests(self) -> bool {
         matches!(self, Self::DeepStacks | Self::Searches)
     }
@@ -104,17 +105,15 @@ impl Purpose {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rerun {
-    pub purpose: Purpose,
+    pub reason: Reason,
     pub tests: Vec<TestId>,
     pub tracks_origins: bool,
-    /// For details, the findings that these tests have so far.
-    pub known: Vec<(TestId, Finding)>,
 }
 
 enum Blame {
     Test(TestId),
     Suspects(Vec<TestId>),
-    Needs(Purpose),
+    Needs(Reason),
     Nobody,
 }
 
@@ -134,8 +133,8 @@ fn blame(sighting: &Sighting) -> Blame {
         }
         Source::AllocatedBy(test) => Blame::Suspects(vec![test]),
         Source::NoTest => Blame::Nobody,
-        Source::CutStack if is_leak && during.is_none() => Blame::Needs(Purpose::DeepStacks),
-        _ if is_leak && during.is_none() => Blame::Needs(Purpose::Searches),
+        Source::CutStack if is_leak && during.is_none() => Blame::Needs(Reason::DeepStacks),
+        _ if is_leak && during.is_none() => Blame::Needs(Reason::Searches),
         Source::Helper { starter, .. } => {
             Blame::Suspects(during.into_iter().chain([starter]).collect())
         }
@@ -156,7 +155,7 @@ pub fn is_repeated_error(finding: &Finding) -> bool {
 }
 
 /// The addresses in a finding's own stack.
-pub fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
+fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
     finding.stack.iter().filter(|it| !it.is_object_name()).map(|it| it.address)
 }
 
@@ -174,7 +173,7 @@ struct Question {
     finding: Finding,
     is_doubtful: bool,
     /// The pass over all the tests that it waits for.
-    needs: Option<Purpose>,
+    needs: Option<Reason>,
     /// Those that have not yet run alone to their end.
     suspects: BTreeSet<TestId>,
     is_answered: bool,
@@ -195,7 +194,7 @@ pub struct Placing {
     questions: Vec<Question>,
     /// The tests that ran to their end, and so may run again.
     finished: BTreeSet<TestId>,
-    asked: BTreeSet<(Purpose, Option<TestId>)>,
+    asked: BTreeSet<(Reason, Option<TestId>)>,
 }
 
 impl Placing {
@@ -242,7 +241,7 @@ impl Placing {
             }),
         }
         match blame {
-            Blame::Needs(purpose) => self.questions[at].needs = Some(purpose),
+            Blame::Needs(reason) => self.questions[at].needs = Some(reason),
             Blame::Suspects(tests) => self.questions[at].suspects.extend(tests),
             Blame::Test(_) | Blame::Nobody => {}
         }
@@ -262,36 +261,27 @@ impl Placing {
     /// The passes that can be made now, side by side. None is asked for twice.
     pub fn next_reruns(&mut self, has_origins: bool) -> Vec<Rerun> {
         let mut reruns = Vec::new();
-        let mut ask = |purpose: Purpose, tests: Vec<TestId>, tracks_origins: bool| {
-            let key = (purpose, tests.first().copied().filter(|_| purpose >= Purpose::Alone));
+        let mut ask = |reason: Reason, tests: Vec<TestId>, tracks_origins: bool| {
+            let key = (reason, tests.first().copied().filter(|_| reason >= Reason::Alone));
             if !tests.is_empty() && self.asked.insert(key) {
-                let wanted = tests.iter().filter(|_| purpose == Purpose::Details);
-                reruns.push(Rerun {
-                    purpose,
-                    known: wanted
-                        .flat_map(|&test| {
-                            self.placed[&test].iter().map(move |it| (test, it.clone()))
-                        })
-                        .collect(),
-                    tests,
-                    tracks_origins: tracks_origins && !has_origins,
-                });
+                let tracks_origins = tracks_origins && !has_origins;
+                reruns.push(Rerun { reason, tests, tracks_origins });
             }
         };
         // A pass with searches has deep stacks too.
-        if let Some(purpose) = self.questions.iter().filter_map(|it| it.needs).max() {
-            ask(purpose, self.finished.iter().copied().collect(), false);
+        if let Some(reason) = self.questions.iter().filter_map(|it| it.needs).max() {
+            ask(reason, self.finished.iter().copied().collect(), false);
         }
-        ask(Purpose::Losers, self.allocated.keys().copied().collect(), false);
+        ask(Reason::Losers, self.allocated.keys().copied().collect(), false);
         let needs_origin = |it: &Finding| !has_origins && lacks_origin(it);
         let finished = self.placed.iter().filter(|(test, _)| self.finished.contains(test));
         let lacking =
             finished.filter(|(_, all)| all.iter().any(|it| needs_origin(it) || lacks_names(it)));
         let tracks_origins = lacking.clone().flat_map(|(_, all)| all).any(needs_origin);
-        ask(Purpose::Details, lacking.map(|(test, _)| *test).collect(), tracks_origins);
+        ask(Reason::Details, lacking.map(|(test, _)| *test).collect(), tracks_origins);
         for question in &self.questions {
             for &suspect in &question.suspects {
-                ask(Purpose::Alone, vec![suspect], lacks_origin(&question.finding));
+                ask(Reason::Alone, vec![suspect], lacks_origin(&question.finding));
             }
         }
         reruns
@@ -299,11 +289,11 @@ impl Placing {
 
     /// Takes what a rerun saw, if it ran to its end.
     pub fn learn(&mut self, rerun: &Rerun, sightings: Vec<Sighting>) {
-        if rerun.purpose == Purpose::Losers {
+        if rerun.reason == Reason::Losers {
             return self.learn_losers(sightings);
         }
-        let alone = rerun.tests.first().copied().filter(|_| rerun.purpose == Purpose::Alone);
-        let is_whole = rerun.purpose.runs_all_tests();
+        let alone = rerun.tests.first().copied().filter(|_| rerun.reason == Reason::Alone);
+        let is_whole = rerun.reason.runs_all_tests();
         let is_asking = |question: &Question| match alone {
             Some(test) => question.suspects.contains(&test),
             None => is_whole && question.needs.is_some(),
@@ -329,8 +319,8 @@ impl Placing {
                 match &blame {
                     Blame::Test(_) => (question.is_answered, is_wanted) = (true, true),
                     Blame::Suspects(tests) => question.suspects.extend(tests),
-                    _ if rerun.purpose == Purpose::DeepStacks => {
-                        question.needs = Some(Purpose::Searches)
+                    _ if rerun.reason == Reason::DeepStacks => {
+                        question.needs = Some(Reason::Searches)
                     }
                     _ => {}
                 }

@@ -47,7 +47,7 @@ impl Latest {
         }
         self.flush(sink)?;
         self.history.take(&text, &stack);
-        sink(Event::of_message(thread, text, stack))
+        crate::event::send_message(thread, text, stack, sink)
     }
 
     /// Takes what a monitor command has said of an address.

@@ -51,7 +51,8 @@ fn demangle_words(text: &mut String) {
 /// one that did have nothing to do with the object.
 pub(super) fn drop_helpers_frames(stack: &mut Vec<Frame>) {
     let is_helper = |frame: &Frame| {
-        frame.function.as_deref() == Some("grindmark::tracker::driver::finish_interrupted_call")
+        let function = frame.function.as_deref().unwrap_or("");
+        function.starts_with("grindmark::") && function.ends_with("::finish_interrupted_call")
     };
     if let Some(helper) = stack.iter().position(is_helper) {
         stack.truncate(helper + 1);

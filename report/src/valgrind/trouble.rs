@@ -139,6 +139,7 @@ impl Trouble {
             None if self.has_met_dwarf_5 => DWARF,
             None => otherwise,
         };
+        sink(Event::ValgrindGaveUp)?;
         sink(Event::Problem(format!("Valgrind stopped: \"{reason}\". {remedy}")))
     }
 }

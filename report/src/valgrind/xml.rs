@@ -66,9 +66,6 @@ impl Document {
         let result = loop {
             buffer.clear();
             let step = match reader.read_event_into(&mut buffer) {
-                Ok(Xml::Start(tag)) if tag.name().as_ref() == "frame" => self
-                    .open("frame")
-                    .and_then(|()| reader.get_mut().take_fields(|tag, text| self.field(tag, text))),
                 Ok(Xml::Start(tag)) => self.open(tag.name().as_ref()),
                 Ok(Xml::End(tag)) => self.close(tag.name().as_ref(), sink),
                 Ok(Xml::Text(text)) => self.text(&text),
@@ -137,11 +134,6 @@ impl Document {
             true => Err("an XML element has more than 1 MiB of text".into()),
             false => Ok(()),
         }
-    }
-
-    /// A whole element of a frame.
-    fn field(&mut self, tag: &str, text: &str) -> Result<(), Stop> {
-        if self.in_suppression { Ok(()) } else { self.close_in_record(tag, text) }
     }
 
     fn close(&mut self, tag: &str, sink: Sink<'_>) -> Result<(), Stop> {

@@ -3,7 +3,6 @@
 //! It writes a block's name, a thread's name and a client's message with no escaping, so they can
 //! hold `<`, `&` and line ends. A saved copy may have a prefix on each line.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 
 use crate::event::Stop;
@@ -48,30 +47,6 @@ impl<'a, 'input> Repaired<'a, 'input> {
             is_done: false,
             stop: None,
         }
-    }
-
-    /// Takes the lines that come next and are each one field of a frame, as most of a log is.
-    /// They need no repair, and passing them to `each` is twice as fast as parsing them.
-    pub(super) fn take_fields(
-        &mut self,
-        mut each: impl FnMut(&str, &str) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
-        if self.read < self.line.len()
-            || self.is_done
-            || self.inside.is_some()
-            || self.in_raw_text
-            || self.in_comment
-        {
-            return Ok(());
-        }
-        while let Some(line) = self.lines.next()? {
-            let Some((tag, text)) = field(line) else {
-                self.lines.unread();
-                break;
-            };
-            each(tag, &text)?;
-        }
-        Ok(())
     }
 
     fn refill(&mut self) -> Result<(), Stop> {
@@ -148,20 +123,6 @@ fn after_comment<'a>(text: &'a str, in_comment: &mut bool) -> &'a str {
     let rest = split(text, "-->").map(|(_, rest)| rest);
     *in_comment = rest.is_none();
     rest.unwrap_or("")
-}
-
-/// Reads `<fn>main</fn>`.
-fn field(line: &str) -> Option<(&'static str, Cow<'_, str>)> {
-    let line = line.trim_ascii_start().strip_prefix('<')?;
-    let (tag, rest) = ["ip", "obj", "fn", "dir", "file", "line"]
-        .into_iter()
-        .find_map(|tag| Some((tag, line.strip_prefix(tag)?.strip_prefix('>')?)))?;
-    let text = rest.strip_suffix('>')?.strip_suffix(tag)?.strip_suffix("</")?;
-    match memchr::memchr2(b'<', b'&', text.as_bytes()) {
-        None => Some((tag, text.into())),
-        Some(_) if text.contains('<') => None,
-        Some(_) => Some((tag, quick_xml::escape::unescape(text).ok()?)),
-    }
 }
 
 /// Escapes `<`, and each `&` that does not start one of the entities that Valgrind writes.

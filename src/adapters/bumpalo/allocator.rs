@@ -9,7 +9,8 @@ use allocator_api2::alloc::{AllocError, Allocator};
 use super::Bump;
 use crate::Name;
 use crate::names::Site;
-use crate::sys::{self, Slot};
+use crate::sys::Slot;
+use crate::tracker::backend;
 
 /// An arena, with the name and the place of birth of the blocks that a collection takes from it.
 #[derive(Clone, Copy, Debug)]
@@ -98,7 +99,7 @@ macro_rules! allocator {
             // SAFETY: as the caller promised.
             unsafe {
                 let resize = |block| (&named.0.inner).$method(block, old, new);
-                if sys::under_memcheck() { named.moved(block, [old, new], resize) } else { resize(block) }
+                if backend::is_active() { named.moved(block, [old, new], resize) } else { resize(block) }
             }
         }
     };

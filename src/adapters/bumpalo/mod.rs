@@ -32,8 +32,9 @@ pub use bumpalo::{AllocErr, AllocOrInitError};
 
 use crate::Name;
 use crate::names::Site;
-use crate::sys::{self, Slot};
+use crate::sys::Slot;
 use crate::tools::memcheck;
+use crate::tracker::backend;
 #[doc(inline)]
 pub use crate::{__bumpalo_format as format, __bumpalo_vec as vec};
 use arena::Arena;
@@ -271,7 +272,7 @@ impl Bump {
     /// `None` outside Memcheck, and for a layout of no size.
     #[inline(always)]
     fn with_arena<R>(&self, layout: Layout, work: impl FnOnce(&mut Arena) -> R) -> Option<R> {
-        let cell = self.arena.get().filter(|_| sys::under_memcheck() && layout.size() > 0)?;
+        let cell = self.arena.get().filter(|_| backend::is_active() && layout.size() > 0)?;
         let mut arena = cell.take().unwrap_or_default();
         let result = work(&mut arena);
         cell.set(Some(arena));

@@ -1,6 +1,11 @@
 //! The tracker's public methods. Each only builds an operation, and hands it to the driver.
 
+pub(super) mod guards;
+pub(super) mod hook;
+pub mod in_c;
+
 mod moves;
+mod names;
 mod objects;
 mod openings;
 mod pointers;
@@ -9,9 +14,10 @@ mod regions;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::driver::State;
+use super::backend::State;
 use super::ledger::Op;
-use crate::sys::{self, Slot};
+use crate::sys::Slot;
+use crate::tracker::backend;
 
 /// Tells Memcheck about an allocator's objects, so that it checks them and names them.
 ///
@@ -101,7 +107,7 @@ impl Tracker {
     #[inline(always)]
     fn active(&self) -> Option<&State> {
         match self.0.get() {
-            Some(state) if sys::under_memcheck() => Some(state),
+            Some(state) if backend::is_active() => Some(state),
             _ => None,
         }
     }

@@ -3,9 +3,9 @@
 use core::mem::ManuallyDrop;
 
 use super::Tracker;
-use crate::sys;
+use super::guards::Move;
+use crate::tracker::backend;
 use crate::tracker::ledger::Target;
-use crate::tracker::pairs::Move;
 
 /// Ends a move. Dropping it would do the same, with more frames in the stack of the object's death.
 macro_rules! end {
@@ -19,7 +19,7 @@ macro_rules! end {
 /// A whole move, around `$copy`.
 macro_rules! moving {
     ($begin:expr, $copy:expr) => {{
-        if !sys::under_memcheck() {
+        if !backend::is_active() {
             return $copy;
         }
         let moving = $begin;

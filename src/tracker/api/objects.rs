@@ -5,9 +5,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::Tracker;
 use crate::names::{Fate, Site};
-use crate::tracker::census::Census;
-use crate::tracker::driver;
+use crate::tracker::backend;
 use crate::tracker::ledger::{Birth, Op};
+use crate::tracker::query::census::Census;
 use crate::{Error, Name, Span, Tool};
 
 impl Tracker {
@@ -246,9 +246,9 @@ impl Tracker {
     pub fn report_leaks(&self) -> Result<usize, Error> {
         let state = self.active().ok_or(Error::NotRunning(Tool::Memcheck))?;
         let owner = state.owner.load(Relaxed);
-        let count = driver::query(|ledger, cpu| {
+        let count = backend::query(|ledger, proof| {
             let mut count = 0;
-            ledger.each_live_object(cpu, owner, |object| count += usize::from(object.would_leak));
+            ledger.each_live_object(proof, owner, |object| count += usize::from(object.would_leak));
             count
         });
         run!(&state.owner, &mut Op::ReportLeaks);

@@ -1,9 +1,10 @@
 //! The methods that open dead bytes for the allocator's own use.
 
 use super::Tracker;
+use super::guards::Access;
+use crate::Span;
+use crate::tracker::backend;
 use crate::tracker::ledger::{self, Handle, Mark, Op};
-use crate::tracker::pairs::Access;
-use crate::{Span, sys};
 
 impl Tracker {
     /// Opens bytes that the allocator keeps its own data in, such as a moved object's forwarding
@@ -65,7 +66,7 @@ impl Tracker {
     /// ```
     #[inline(always)]
     pub fn access<R>(&self, at: *const u8, len: usize, work: impl FnOnce() -> R) -> R {
-        if !sys::under_memcheck() {
+        if !backend::is_active() {
             return work();
         }
         let _access = self.begin_access(at, len);
@@ -90,7 +91,7 @@ impl Tracker {
     /// ```
     #[inline(always)]
     pub fn access_all<R>(&self, work: impl FnOnce() -> R) -> R {
-        if !sys::under_memcheck() {
+        if !backend::is_active() {
             return work();
         }
         let _access = self.begin_access_all();

@@ -3,8 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Tracker;
-use crate::tracker::description::Description;
-use crate::tracker::scan::{self, Field, Width};
+use crate::tracker::query::description::Description;
+use crate::tracker::query::verify::{self, Field, Width};
 use crate::{Error, Name, Span, Tool};
 
 const NOT_RUNNING: Error = Error::NotRunning(Tool::Memcheck);
@@ -48,7 +48,7 @@ impl Tracker {
     /// can't be read, which the log says too.
     #[inline(always)]
     pub fn verify(&self) -> Result<usize, Error> {
-        scan::verify(self.active().ok_or(NOT_RUNNING)?, None, None)
+        verify::verify(self.active().ok_or(NOT_RUNNING)?, None, None)
     }
 
     /// Says that the program keeps pointers to the ends of objects, with no other pointer to the same
@@ -94,7 +94,7 @@ impl Tracker {
         width: Width,
         mut decode: impl FnMut(Field) -> Option<*const u8>,
     ) -> Result<usize, Error> {
-        scan::verify(self.active().ok_or(NOT_RUNNING)?, None, Some((width, &mut decode)))
+        verify::verify(self.active().ok_or(NOT_RUNNING)?, None, Some((width, &mut decode)))
     }
 
     /// [`verify`](Self::verify), for memory that is no object: a value stack, a table of handles, or
@@ -112,7 +112,7 @@ impl Tracker {
     #[inline(always)]
     pub fn verify_roots(&self, roots: impl Into<Span>, name: Name) -> Result<usize, Error> {
         let state = self.active().ok_or(NOT_RUNNING)?;
-        scan::verify(state, Some((name, roots.into().extent())), None)
+        verify::verify(state, Some((name, roots.into().extent())), None)
     }
 
     /// [`verify_roots`](Self::verify_roots), with a decoder as for [`verify_with`](Self::verify_with).
@@ -139,7 +139,7 @@ impl Tracker {
         mut decode: impl FnMut(Field) -> Option<*const u8>,
     ) -> Result<usize, Error> {
         let state = self.active().ok_or(NOT_RUNNING)?;
-        scan::verify(state, Some((name, roots.into().extent())), Some((width, &mut decode)))
+        verify::verify(state, Some((name, roots.into().extent())), Some((width, &mut decode)))
     }
 
     /// The live or dead object, of any tracker, that has `at` in its bytes or its red zones. It is

@@ -3,9 +3,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Tracker;
+use crate::Span;
+use crate::tracker::backend;
 use crate::tracker::ledger::{Extent, Op, Unreachable};
-use crate::tracker::{driver, process};
-use crate::{Span, sys};
 
 impl Tracker {
     /// Takes charge of `len` bytes, which are off limits until they are allocated. An object in
@@ -41,7 +41,7 @@ impl Tracker {
     pub fn add_region_with(&self, start: *const u8, len: usize, unreachable: Unreachable) {
         let Some(state) = self.active() else { return };
         let extent = Span::new(start, len).extent();
-        if let Some(memory) = process::admit(&state.owner, extent, extent) {
+        if let Some(memory) = backend::admit(&state.owner, extent, extent) {
             run!(&state.owner, &mut Op::AddRegion(memory, unreachable));
         }
     }
@@ -66,7 +66,7 @@ impl Tracker {
     pub fn resize_region(&self, start: *const u8, new_len: usize) {
         let Some(state) = self.active() else { return };
         let extent = Span::new(start, new_len).extent();
-        if let Some(memory) = process::admit(&state.owner, extent, gained(state, extent)) {
+        if let Some(memory) = backend::admit(&state.owner, extent, gained(state, extent)) {
             run!(&state.owner, &mut Op::ResizeRegion(memory));
         }
     }
@@ -131,13 +131,13 @@ impl Tracker {
         impl Drop for Remapping {
             #[inline(always)]
             fn drop(&mut self) {
-                process::end_remap(self.0, self.1);
+                backend::end_remap(self.0, self.1);
             }
         }
-        if !sys::under_memcheck() {
+        if !backend::is_active() {
             return change();
         }
-        process::begin_remap(start, len);
+        backend::begin_remap(start, len);
         let _remapping = Remapping(start, len);
         change()
     }
@@ -145,8 +145,8 @@ impl Tracker {
 
 /// The part of `extent` that lies past the end of the tracker's region at its start.
 #[cold]
-fn gained(state: &driver::State, extent: Extent) -> Extent {
+fn gained(state: &backend::State, extent: Extent) -> Extent {
     let owner = state.owner.load(Relaxed);
-    let end = driver::query(|ledger, cpu| ledger.end_of_region(cpu, owner, extent.lo));
+    let end = backend::query(|ledger, proof| ledger.end_of_region(proof, owner, extent.lo));
     extent.from(end.flatten().unwrap_or(0))
 }

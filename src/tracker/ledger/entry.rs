@@ -1,11 +1,10 @@
 //! What the ledger knows about one range of addresses.
 
-use super::Extent;
-use crate::names::LabelId;
+use super::{Extent, LabelId};
 use crate::support::store::{Id, NONE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// `value` is 0, or a number that it keeps through its moves. So it is for a host.
     Live,
     /// A live object that holds nested regions.
@@ -26,25 +25,25 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     /// For an object, its body and its red zones.
-    pub(super) extent: Extent,
-    pub(super) kind: Kind,
+    pub(crate) extent: Extent,
+    pub(crate) kind: Kind,
     /// Whether the object has been reported as a leak.
-    pub(super) is_reported: bool,
+    pub(crate) is_reported: bool,
     /// Whether the program has made pool chunks of its own in the object.
-    pub(super) holds_foreign_chunks: bool,
-    pub(super) red_zone: u16,
-    pub(super) label: LabelId,
+    pub(crate) holds_foreign_chunks: bool,
+    pub(crate) red_zone: u16,
+    pub(crate) label: LabelId,
     /// What it means depends on `kind`.
-    pub(super) value: u32,
+    pub(crate) value: u32,
     /// The next entry in its granule of the index.
-    pub(super) next: Id,
+    pub(crate) next: Id,
 }
 
 impl Entry {
     #[inline(always)]
-    pub(super) fn new(kind: Kind, extent: Extent) -> Self {
+    pub(crate) fn new(kind: Kind, extent: Extent) -> Self {
         let label = LabelId::FIRST;
         Self {
             extent,
@@ -60,7 +59,7 @@ impl Entry {
 
     /// The object without its red zones.
     #[inline(always)]
-    pub(super) fn body(&self) -> Extent {
+    pub(crate) fn body(&self) -> Extent {
         match self.kind {
             Kind::Empty { .. } => Extent::new(self.extent.lo, 0),
             _ => self.extent.shrunk(self.red_zone as usize),
@@ -68,7 +67,7 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub(super) fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         matches!(self.kind, Kind::Live | Kind::Host)
     }
 }

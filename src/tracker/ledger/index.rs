@@ -5,7 +5,7 @@
 
 use super::Extent;
 use super::entry::Entry;
-use crate::support::cpu::SimulatedCpu;
+use crate::support::context::Locked;
 use crate::support::store::{Id, NONE, Store};
 
 const BITS: u32 = 6;
@@ -22,7 +22,7 @@ const EMPTY_NODE: Node = Node { used: 0, children: [NONE; 64] };
 
 /// A set of entries that do not overlap.
 #[derive(Clone, Copy)]
-pub(super) struct Map {
+pub(crate) struct Map {
     /// No entry starts below this.
     base: usize,
     root: Id,
@@ -31,12 +31,12 @@ pub(super) struct Map {
 }
 
 impl Map {
-    pub(super) const fn new(base: usize) -> Self {
+    pub(crate) const fn new(base: usize) -> Self {
         Self { base, root: NONE, level: 0 }
     }
 
     #[inline(always)]
-    pub(super) fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         self.root == NONE
     }
 
@@ -69,15 +69,15 @@ const NO_RECENT_LEAF: RecentLeaf = RecentLeaf { root: NONE, prefix: u64::MAX, no
 const RECENT_LEAVES: usize = 31;
 
 /// The memory behind every map.
-pub(super) struct Index {
-    pub(super) entries: Store<Entry>,
+pub(crate) struct Index {
+    pub(crate) entries: Store<Entry>,
     nodes: Store<Node>,
     /// By root.
     recent_leaves: [RecentLeaf; RECENT_LEAVES],
 }
 
 impl Index {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             entries: Store::new(),
             nodes: Store::new(),
@@ -86,32 +86,32 @@ impl Index {
     }
 
     #[inline(always)]
-    pub(super) fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.entries.has_room() && self.nodes.has_room()
     }
 
     /// Returns the highest entry number that there is now room for.
-    pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<usize> {
-        self.nodes.supply(cpu)?;
-        self.entries.supply(cpu)
+    pub(crate) fn supply(&mut self, proof: Locked<'_>) -> Option<usize> {
+        self.nodes.supply(proof)?;
+        self.entries.supply(proof)
     }
 
-    pub(super) fn node_count(&self) -> usize {
+    pub(crate) fn node_count(&self) -> usize {
         self.nodes.highest() as usize
     }
 
-    pub(super) fn add(&mut self, map: &mut Map, entry: Entry) -> Id {
+    pub(crate) fn add(&mut self, map: &mut Map, entry: Entry) -> Id {
         let id = self.entries.add(entry);
         self.link(map, id);
         id
     }
 
-    pub(super) fn delete(&mut self, map: &mut Map, id: Id) {
+    pub(crate) fn delete(&mut self, map: &mut Map, id: Id) {
         self.unlink(map, id);
         self.entries.remove(id);
     }
 
-    pub(super) fn link(&mut self, map: &mut Map, id: Id) {
+    pub(crate) fn link(&mut self, map: &mut Map, id: Id) {
         let start = self.entries[id].extent.lo;
         let granule = map.granule(start);
         while !map.reaches(granule) {
@@ -171,7 +171,7 @@ impl Index {
         node
     }
 
-    pub(super) fn unlink(&mut self, map: &mut Map, id: Id) {
+    pub(crate) fn unlink(&mut self, map: &mut Map, id: Id) {
         let granule = map.granule(self.entries[id].extent.lo);
         let node = self.find_or_add_leaf(*map, granule);
         if self.nodes[node].used == 1 << digit(granule, 0) {
@@ -216,7 +216,7 @@ impl Index {
 
     /// The entry that holds `address`.
     #[inline(always)]
-    pub(super) fn at(&self, map: Map, address: usize) -> Option<Id> {
+    pub(crate) fn at(&self, map: Map, address: usize) -> Option<Id> {
         match self.last_starting_by(map, address) {
             Some(id) if address < self.entries[id].extent.hi => Some(id),
             _ => None,
@@ -224,7 +224,7 @@ impl Index {
     }
 
     /// The last entry that starts at `address` or before.
-    pub(super) fn last_starting_by(&self, map: Map, address: usize) -> Option<Id> {
+    pub(crate) fn last_starting_by(&self, map: Map, address: usize) -> Option<Id> {
         if map.is_empty() {
             return None;
         }
@@ -241,7 +241,7 @@ impl Index {
     }
 
     /// The entries that overlap `rest`, from the lowest up.
-    pub(super) fn all_in(&self, map: Map, mut rest: Extent) -> impl Iterator<Item = Id> {
+    pub(crate) fn all_in(&self, map: Map, mut rest: Extent) -> impl Iterator<Item = Id> {
         core::iter::from_fn(move || {
             let id = self.first_in(map, rest)?;
             rest.lo = self.entries[id].extent.hi;
@@ -251,13 +251,13 @@ impl Index {
 
     /// The lowest entry in `rest`, where `is_at_an_end` promises that none lies across its start.
     #[inline(always)]
-    pub(super) fn next_in(&self, map: Map, rest: Extent, is_at_an_end: bool) -> Option<Id> {
+    pub(crate) fn next_in(&self, map: Map, rest: Extent, is_at_an_end: bool) -> Option<Id> {
         if is_at_an_end { self.first_starting_in(map, rest) } else { self.first_in(map, rest) }
     }
 
     /// The lowest entry that overlaps `extent`.
     #[inline(always)]
-    pub(super) fn first_in(&self, map: Map, extent: Extent) -> Option<Id> {
+    pub(crate) fn first_in(&self, map: Map, extent: Extent) -> Option<Id> {
         if extent.is_empty() || map.is_empty() {
             return None;
         }
@@ -268,7 +268,7 @@ impl Index {
     }
 
     /// The lowest entry that starts in `extent`.
-    pub(super) fn first_starting_in(&self, map: Map, extent: Extent) -> Option<Id> {
+    pub(crate) fn first_starting_in(&self, map: Map, extent: Extent) -> Option<Id> {
         let granule = map.granule(extent.lo);
         if extent.is_empty() || map.is_empty() || !map.reaches(granule) {
             return None;
@@ -363,7 +363,7 @@ mod tests {
             let mut model = BTreeMap::<usize, (usize, Id)>::new();
             for _ in 0..20_000 {
                 // SAFETY: this is an ordinary test.
-                index.supply(unsafe { SimulatedCpu::assume() }).unwrap();
+                index.supply(unsafe { Locked::assume() }).unwrap();
                 let lo = base + random.usize(..width);
                 let extent = Extent { lo, hi: lo + random.usize(1..100) };
                 let before = model.range(..=lo).next_back().filter(|(_, (hi, _))| lo < *hi);

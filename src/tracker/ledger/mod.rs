@@ -6,60 +6,49 @@
 //! An operation can make any number of changes, and can need memory that only a system call gets.
 //! So it works in bounded steps, and asks for [`Ledger::room`] before each. When there is none it
 //! returns a [`Pause`], and is later called again from the top. What it has done so far shows in
-//! the ledger itself, or in [`Progress`].
+//! the ledger itself, or in [`Cursor`].
 
-#[cfg(feature = "global-alloc")]
-mod blocks;
-mod dead_words;
 mod entry;
 mod extent;
-mod gaps;
 mod index;
-mod inspection;
-mod mappings;
-mod moves;
+mod labels;
 mod objects;
 mod observer;
 mod op;
-mod openings;
 mod owners;
-mod pointers;
+mod queries;
 mod regions;
-mod released;
-mod removal;
-mod search;
-mod sweep;
 #[cfg(all(test, grindmark_shim))]
 mod tests;
-mod unnamed;
 
 use core::cell::Cell;
 
-#[cfg(feature = "global-alloc")]
-pub(crate) use blocks::BlockEvent;
-pub(super) use dead_words::DeadWords;
-pub(super) use extent::Extent;
-pub(super) use observer::{
+pub(crate) use extent::Extent;
+pub(crate) use labels::{LabelId, Labels};
+pub(crate) use observer::{
     Capacity, Findings, Inspection, Mark, Marks, Mistake, Object, Observer, Pause, Step,
 };
 pub(crate) use op::Birth;
 pub use op::Unreachable;
-pub(super) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places, Target};
-pub(super) use pointers::{Found, Window};
-pub(super) use search::Searched;
+pub(crate) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places, Target};
+#[cfg(feature = "global-alloc")]
+pub(crate) use queries::blocks::BlockEvent;
+pub(crate) use queries::dead_words::DeadWords;
+pub(crate) use queries::pointers::{DanglingPointer, Holder, Window};
+pub(crate) use queries::search::Searched;
 
-use crate::names::Fate;
-use crate::support::cpu::{RealCpu, SimulatedCpu};
+use crate::names::{Fate, LabelKey};
+use crate::support::context::{InStep, Locked};
 use crate::support::store::{Id, NONE, Store};
 use index::{Index, Map};
 use objects::NewObject;
 use owners::Owner;
 use regions::Region;
-use released::Released;
+use regions::released::Released;
 
 /// How far the current operation has come.
 #[derive(Clone, Copy)]
-struct Progress {
+struct Cursor {
     /// Whether its first step is done, which must not be repeated.
     has_begun: bool,
     /// Whether all is done but `to_close`.
@@ -81,7 +70,7 @@ struct Progress {
     reborn: Option<NewObject>,
 }
 
-impl Progress {
+impl Cursor {
     const START: Self = Self {
         has_begun: false,
         is_applied: false,
@@ -102,7 +91,7 @@ impl Progress {
     }
 }
 
-pub(super) struct Ledger<O> {
+pub(crate) struct Ledger<O: ?Sized> {
     index: Index,
     /// The regions that are not nested in any other.
     top: Map,
@@ -125,15 +114,20 @@ pub(super) struct Ledger<O> {
     serial: u64,
     /// The tracker whose operation is in progress.
     owner: Id,
-    progress: Progress,
+    progress: Cursor,
     /// What the operation has paused for, with [`Pause::Inspect`]; then the answer.
     inspection: Option<Inspection>,
     findings: Option<Findings>,
-    pub(super) observer: O,
+    pub(crate) labels: Labels,
+    /// It is the last field, so that queries can take any back end's ledger as a `Ledger<dyn Observer>`.
+    pub(crate) observer: O,
 }
 
-impl<O: Observer> Ledger<O> {
-    pub(super) const fn new(observer: O) -> Self {
+impl<O: Observer + ?Sized> Ledger<O> {
+    pub(crate) const fn new(observer: O) -> Self
+    where
+        O: Sized,
+    {
         Self {
             index: Index::new(),
             top: Map::new(0),
@@ -148,9 +142,10 @@ impl<O: Observer> Ledger<O> {
             blocks: Map::new(0),
             serial: 0,
             owner: NONE,
-            progress: Progress::START,
+            progress: Cursor::START,
             inspection: None,
             findings: None,
+            labels: Labels::new(),
             observer,
         }
     }
@@ -159,13 +154,13 @@ impl<O: Observer> Ledger<O> {
     /// if it was `NONE`. It fills in all that the caller needs to know of the operation, and tells
     /// the observer nothing. After a pause, the operation has not started.
     #[inline(always)]
-    pub(super) fn begin(&mut self, _: RealCpu<'_>, owner: Id, op: &mut Op) -> Result<Id, Pause> {
+    pub(crate) fn begin(&mut self, _: InStep<'_>, owner: Id, op: &mut Op) -> Result<Id, Pause> {
         let has_owner = !matches!(
             op,
             Op::EndMove(_) | Op::EndAccess(_) | Op::Mapping(..) | Op::Exit | Op::Nothing
         );
         self.owner = if owner == NONE && has_owner { self.add_owner()? } else { owner };
-        self.progress = Progress::START;
+        self.progress = Cursor::START;
         match op {
             Op::BeginMove(moving) => self.measure_move(moving),
             Op::BeginAccess(access) => self.locate_access(access),
@@ -179,7 +174,7 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// Works on the operation that has begun, until it is done or must pause.
-    pub(super) fn advance(&mut self, _: RealCpu<'_>, op: &Op) -> Step {
+    pub(crate) fn advance(&mut self, _: InStep<'_>, op: &Op) -> Step {
         self.room()?;
         if !self.progress.is_applied {
             self.apply(op)?;
@@ -198,7 +193,7 @@ impl<O: Observer> Ledger<O> {
     fn apply(&mut self, op: &Op) -> Step {
         match *op {
             Op::Alloc { body, red_zone, name, site, birth } => {
-                let label = self.observer.label(name, site)?;
+                let label = self.labels.find(LabelKey::new(name, site))?;
                 self.alloc(NewObject { body, red_zone, label, birth })
             }
             Op::Rename { at, name } => self.rename(at, name),
@@ -265,7 +260,7 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// How many moves and accesses are in progress, and how many have ended.
-    pub(super) fn pairs(&self, _: RealCpu<'_>) -> (usize, u64) {
+    pub(crate) fn pairs(&self, _: InStep<'_>) -> (usize, u64) {
         (self.moves + self.accesses, self.ended_pairs)
     }
 
@@ -284,11 +279,13 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Gets what an operation has paused for. `None` if memory has run out.
-    pub(super) fn supply(&mut self, cpu: SimulatedCpu<'_>) -> Option<()> {
+    /// Grows the tables and adds the label that an operation has paused for. Both need system calls, which
+    /// a step may not make. Returns `None` if memory has run out.
+    pub(crate) fn supply(&mut self, proof: Locked<'_>) -> Option<()> {
         let capacity =
-            Capacity { entries: self.index.supply(cpu)?, regions: self.regions.supply(cpu)? };
-        self.owners.supply(cpu)?;
-        self.observer.supply(cpu, capacity)
+            Capacity { entries: self.index.supply(proof)?, regions: self.regions.supply(proof)? };
+        self.owners.supply(proof)?;
+        self.observer.supply(proof, capacity)?;
+        self.labels.supply(proof, &mut self.observer)
     }
 }

@@ -1,8 +1,8 @@
 //! What the ledger says about each change that it makes, and what it asks in return.
 
-use super::Extent;
-use crate::names::{Fate, LabelId, Name, Site};
-use crate::support::cpu::SimulatedCpu;
+use super::{Extent, LabelId};
+use crate::names::{Fate, LabelKey};
+use crate::support::context::Locked;
 use crate::support::store::Id;
 
 /// Why an operation has stopped short. It goes on when it is called again.
@@ -92,86 +92,111 @@ pub(crate) enum Findings {
     Opened(usize),
 }
 
-/// Follows the ledger. The mirror is the real one, and the ledger's tests have their own.
+/// What a back end implements, to hear of each change in the ledger.
 ///
-/// The ledger never places an object over one that it has not yet removed, unless that is a host.
+/// The first five methods are all that a checker needs. The others have defaults: they are hints that
+/// let the Memcheck back end name objects and save requests.
+///
+/// The ledger removes an object before it places another over it, unless the first is a host.
+#[expect(unused_variables, reason = "the defaults ignore their arguments")]
 pub(crate) trait Observer {
-    /// Whether it can take the events of one more step. A step adds or removes a few objects.
-    fn room(&self) -> Step;
-
-    /// Gets whatever one of its methods paused for. `None` if memory has run out.
-    fn supply(&mut self, cpu: SimulatedCpu<'_>, capacity: Capacity) -> Option<()>;
-
-    /// The label of objects that are called `name` and born at `site`.
-    fn label(&mut self, name: Name, site: Site) -> Result<LabelId, Pause>;
-
-    /// The label of objects that are called `name`, and born where those of `old` are.
-    fn relabel(&mut self, old: LabelId, name: Name) -> Result<LabelId, Pause>;
-
-    /// Called before an object of `size` bytes gets this label.
-    fn prepare(&mut self, label: LabelId, size: usize) -> Step;
-
-    fn mistake(&mut self, mistake: Mistake, at: usize);
-
+    /// Sets what the program may do with these bytes.
     fn mark(&mut self, mark: Mark, extent: Extent);
 
-    /// Marks bytes undefined, with an object of this label as their origin.
-    fn mark_unwritten(&mut self, label: LabelId, extent: Extent);
-
-    /// Gives each named part of a new, undefined object its own origin.
-    fn mark_parts_unwritten(&mut self, object: &Object);
-
-    /// Whether a use of bytes in `extent` that are off limits is let through.
+    /// Turns the reports about closed bytes in `extent` off, or on again.
     fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool);
 
-    /// `tracker` is a number that no other tracker ever has.
-    fn add_region(&mut self, region: Id, tracker: u64);
-
-    /// Whether garbage regions are to be unnamed.
-    fn omits_names(&self) -> bool;
-
-    /// The unnamed region with this entry spanned `old`, and now spans `new`. `old` is empty when it
-    /// begins to be one, and `new` when it stops. Changes no marks.
-    fn set_unnamed(&mut self, entry: Id, old: Extent, new: Extent);
-
-    /// The region with this entry has no live, named object and starts at `start`. `None` once it has
-    /// one, or is removed.
-    fn set_vacant(&mut self, entry: Id, start: Option<usize>);
-
+    /// An object has been born, or has died with this fate. `marks` says what to do to its bytes.
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks);
 
-    /// The first object of no size at its address, in a region where it can leak. Changes no marks.
-    fn add_empty(&mut self, object: &Object);
-
-    /// This operation will remove the object, and from now on its bytes may become off limits.
-    fn condemn(&mut self, id: Id);
-
-    /// A sweep of about `count` objects in `range` begins. 0 ends it.
-    fn set_sweep(&mut self, count: usize, range: Extent);
-
-    /// Changes no marks, except those of condemned objects.
+    /// The ledger has forgotten an object. This changes no marks, except those of condemned objects.
     fn remove(&mut self, object: &Object);
 
-    /// Bytes of this region are about to get their second occupant.
-    fn begin_reuse(&mut self, region: Extent);
+    /// The allocator has made a call that contradicts the ledger.
+    fn mistake(&mut self, mistake: Mistake, at: usize);
 
-    /// Removes a dead object because its bytes are handed out again. It may close other dead
-    /// objects that lie in `closed`, where no byte is open.
-    fn reuse(&mut self, object: &Object, closed: Extent);
+    /// Returns `Ok` if the observer can take the events of one more step, which adds or removes a few
+    /// objects.
+    fn room(&self) -> Step {
+        Ok(())
+    }
 
-    /// The live object `from` is now `to`. With `Marks::Replace` the observer may replace the marks
-    /// of `to`. Returns whether it did.
-    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks;
+    /// Gets the memory that one of these methods has paused for. Returns `None` if there is none.
+    fn supply(&mut self, proof: Locked<'_>, capacity: Capacity) -> Option<()> {
+        Some(())
+    }
 
-    /// A live object has a new label. Changes no marks.
-    fn rename(&mut self, object: &Object);
+    /// The ledger is adding a label. Returns `None` if memory has run out.
+    fn add_label(&mut self, proof: Locked<'_>, label: LabelId, key: LabelKey) -> Option<()> {
+        Some(())
+    }
+
+    /// An object of `size` bytes is about to get this label.
+    fn prepare(&mut self, label: LabelId, size: usize) -> Step {
+        Ok(())
+    }
+
+    /// Marks bytes undefined, with an object of this label as their origin.
+    fn mark_unwritten(&mut self, label: LabelId, extent: Extent) {
+        self.mark(Mark::Undefined, extent);
+    }
+
+    /// Gives each named part of a new, undefined object its own origin.
+    fn mark_parts_unwritten(&mut self, object: &Object) {}
+
+    /// A tracker has added a region. `tracker` is a number that no other tracker ever has.
+    fn add_region(&mut self, region: Id, tracker: u64) {}
+
+    /// Whether garbage regions are to be unnamed.
+    fn omits_names(&self) -> bool {
+        false
+    }
+
+    /// The unnamed region with this entry spanned `old`, and now spans `new`. `old` is empty when the
+    /// region becomes unnamed, and `new` when it stops being so. This changes no marks.
+    fn set_unnamed(&mut self, entry: Id, old: Extent, new: Extent) {}
+
+    /// The region with this entry starts at `start` and has no live, named object. `start` is `None` once
+    /// it has one, or is removed.
+    fn set_vacant(&mut self, entry: Id, start: Option<usize>) {}
+
+    /// An object of no size has been born, in a region where it can leak. This changes no marks.
+    fn add_empty(&mut self, object: &Object) {}
+
+    /// The current operation will remove this object, so the observer may close its bytes from now on.
+    fn condemn(&mut self, id: Id) {}
+
+    /// A sweep of about `count` objects in `range` begins. A count of 0 ends it.
+    fn set_sweep(&mut self, count: usize, range: Extent) {}
+
+    /// Some bytes of this region are about to get their second occupant.
+    fn begin_reuse(&mut self, region: Extent) {}
+
+    /// Removes a dead object because its bytes are handed out again. The observer may also close other
+    /// dead objects that lie in `closed`, where no byte is open.
+    fn reuse(&mut self, object: &Object, closed: Extent) {
+        self.remove(object);
+    }
+
+    /// The live object `from` is now `to`. The observer may apply `marks` to `to`, or keep its marks.
+    /// It returns which it did.
+    fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks {
+        Marks::Keep
+    }
+
+    /// A live object has a new label. This changes no marks.
+    fn rename(&mut self, object: &Object) {}
 
     /// A live object has got its first nested region, or has lost its last.
-    fn set_host(&mut self, object: &Object, is_host: bool);
+    fn set_host(&mut self, object: &Object, is_host: bool) {}
 
-    /// Reports a live object as a leak. It stays live.
-    fn report_leak(&mut self, object: &Object) -> Step;
+    /// Reports a live object as a leak. The object stays live.
+    fn report_leak(&mut self, object: &Object) -> Step {
+        Ok(())
+    }
 
-    /// The process is ending, and every dead object's bytes may be closed.
-    fn exit(&mut self) -> Step;
+    /// The process is ending, so every dead object's bytes may be closed.
+    fn exit(&mut self) -> Step {
+        Ok(())
+    }
 }

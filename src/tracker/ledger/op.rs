@@ -1,8 +1,8 @@
 //! The operations that the ledger takes. Each is plain data, so any thread can finish it.
 
-use super::{Extent, Mark};
+use super::{Extent, LabelId, Mark};
 use crate::Span;
-use crate::names::{Fate, LabelId, Name, Site};
+use crate::names::{Fate, Name, Site};
 use crate::support::store::{Id, NONE};
 
 /// What it means when no pointer to a live object is left.
@@ -108,9 +108,9 @@ pub(crate) enum Birth {
 /// A move in progress.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Move {
-    pub(super) from: usize,
-    pub(super) to: usize,
-    pub(super) target: Target,
+    pub(crate) from: usize,
+    pub(crate) to: usize,
+    pub(crate) target: Target,
     pub(crate) places: Places,
 }
 
@@ -128,11 +128,11 @@ pub(crate) enum Target {
 /// Where a move is from and to, with the red zones. Both are empty if there is nothing to do at its end.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Places {
-    pub(super) old: Extent,
-    pub(super) new: Extent,
-    pub(super) label: LabelId,
+    pub(crate) old: Extent,
+    pub(crate) new: Extent,
+    pub(crate) label: LabelId,
     /// Whether the new place was an object, and so keeps what has been written there.
-    pub(super) was_object: bool,
+    pub(crate) was_object: bool,
 }
 
 impl Move {
@@ -160,9 +160,9 @@ pub(crate) enum Access {
 /// Refers to a region or an owner that may be gone, and whose id may have been reused.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Handle {
-    pub(super) id: Id,
+    pub(crate) id: Id,
     /// No other region or owner ever has the same.
-    pub(super) serial: u64,
+    pub(crate) serial: u64,
 }
 
 impl Handle {

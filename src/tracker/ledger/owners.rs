@@ -1,23 +1,22 @@
 //! Owners, the ledger's word for trackers, and what is done to all of one's regions.
 
 use super::entry::{Entry, Kind};
-use super::{Extent, Handle, Ledger, Mistake, Observer, Pause, Step, Unreachable};
-use crate::names::LabelId;
-use crate::support::cpu::RealCpu;
+use super::{Extent, Handle, LabelId, Ledger, Mistake, Observer, Pause, Step, Unreachable};
+use crate::support::context::InStep;
 use crate::support::store::{Id, NONE};
 
 #[derive(Clone, Copy)]
-pub(super) struct Owner {
+pub(crate) struct Owner {
     /// 0 once it is removed.
-    pub(super) serial: u64,
+    pub(crate) serial: u64,
     /// The head of the list of its regions.
-    pub(super) first_region: Id,
+    pub(crate) first_region: Id,
     /// Regions of no size are not recorded. If it has had one, this is the latest one's policy.
-    pub(super) empty_region: Option<Unreachable>,
+    pub(crate) empty_region: Option<Unreachable>,
     /// How many accesses to all of its regions are in progress.
-    pub(super) accesses: u32,
+    pub(crate) accesses: u32,
     /// Whether its mistakes go unreported.
-    pub(super) is_excused: bool,
+    pub(crate) is_excused: bool,
 }
 
 /// One live object, as a census sees it. Objects of no size at one address count as one.
@@ -28,8 +27,8 @@ pub(crate) struct LiveObject {
     pub(crate) would_leak: bool,
 }
 
-impl<O: Observer> Ledger<O> {
-    pub(super) fn add_owner(&mut self) -> Result<Id, Pause> {
+impl<O: Observer + ?Sized> Ledger<O> {
+    pub(crate) fn add_owner(&mut self) -> Result<Id, Pause> {
         if !self.owners.has_room() {
             return Err(Pause::Supply);
         }
@@ -39,7 +38,7 @@ impl<O: Observer> Ledger<O> {
         Ok(self.owners.add(owner))
     }
 
-    pub(super) fn remove_owner(&mut self) -> Step {
+    pub(crate) fn remove_owner(&mut self) -> Step {
         while self.owners[self.owner].first_region != NONE {
             self.remove_region(self.owners[self.owner].first_region)?;
         }
@@ -49,7 +48,7 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// Calls `act` on the operation's region, the tracker's that starts at `start`.
-    pub(super) fn with_region(
+    pub(crate) fn with_region(
         &mut self,
         start: usize,
         act: impl FnOnce(&mut Self, Id) -> Step,
@@ -63,7 +62,7 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// Calls `act` on each of the tracker's regions, with a fresh `Progress` for each.
-    pub(super) fn each_own_region(&mut self, act: impl Fn(&mut Self, Id) -> Step) -> Step {
+    pub(crate) fn each_own_region(&mut self, act: impl Fn(&mut Self, Id) -> Step) -> Step {
         if self.progress.region == NONE {
             self.progress.region = self.owners[self.owner].first_region;
         }
@@ -76,7 +75,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    pub(super) fn enlist(&mut self, id: Id, owner: Id) {
+    pub(crate) fn enlist(&mut self, id: Id, owner: Id) {
         let next = core::mem::replace(&mut self.owners[owner].first_region, id);
         let region = &mut self.regions[id];
         (region.owner, region.previous, region.next) = (owner, NONE, next);
@@ -85,7 +84,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    pub(super) fn delist(&mut self, id: Id) {
+    pub(crate) fn delist(&mut self, id: Id) {
         let region = &self.regions[id];
         let (owner, previous, next) = (region.owner, region.previous, region.next);
         match previous {
@@ -97,7 +96,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    pub(super) fn give_region(&mut self, id: Id, new_owner: Id) -> Step {
+    pub(crate) fn give_region(&mut self, id: Id, new_owner: Id) -> Step {
         let was_unchecked = self.is_unchecked(id);
         self.delist(id);
         self.enlist(id, new_owner);
@@ -109,7 +108,7 @@ impl<O: Observer> Ledger<O> {
 
     /// Begins (1) or ends (-1) an access to all of an owner's regions. It takes a time that depends
     /// on the number of regions, and not on what is in them.
-    pub(super) fn count_access_to_all(&mut self, owner: Handle, change: i32) -> Step {
+    pub(crate) fn count_access_to_all(&mut self, owner: Handle, change: i32) -> Step {
         if owner.id == NONE || self.owners[owner.id].serial != owner.serial {
             return Ok(());
         }
@@ -148,14 +147,14 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// Whether its owner, or the owner of a region around it, is accessing all of its regions.
-    pub(super) fn is_unchecked(&self, mut region: Id) -> bool {
+    pub(crate) fn is_unchecked(&self, mut region: Id) -> bool {
         while region != NONE && self.owners[self.regions[region].owner].accesses == 0 {
             region = self.regions[region].parent;
         }
         region != NONE
     }
 
-    pub(super) fn report_leaks(&mut self, region: Id) -> Step {
+    pub(crate) fn report_leaks(&mut self, region: Id) -> Step {
         while let Some(id) = self.next_object(region, self.rest(Extent::ALL)) {
             self.room()?;
             let start = self.index.entries[id].extent.lo;
@@ -188,7 +187,7 @@ impl<O: Observer> Ledger<O> {
 
     pub(crate) fn each_live_object(
         &self,
-        _: RealCpu<'_>,
+        _: InStep<'_>,
         owner: Id,
         mut visit: impl FnMut(LiveObject),
     ) {

@@ -3,7 +3,7 @@ use grindmark_report::Frame;
 use super::Source::*;
 use super::*;
 
-type Pass = (Purpose, Vec<TestId>);
+type Pass = (Reason, Vec<TestId>);
 
 const ALL: [TestId; 3] = [0, 1, 2];
 
@@ -32,7 +32,7 @@ fn place(
     placing.add_pass(&ALL, &ALL, first);
     while let reruns @ [_, ..] = &placing.next_reruns(false)[..] {
         for rerun in reruns {
-            asked.push((rerun.purpose, rerun.tests.clone()));
+            asked.push((rerun.reason, rerun.tests.clone()));
             answer(rerun).into_iter().for_each(|it| placing.learn(rerun, it));
         }
     }
@@ -59,7 +59,7 @@ fn a_pools_error_goes_to_the_suspect_that_has_it_alone() {
             let own = error(1, Helper { starter: guilty, outlives: true }, guilty);
             Some(Vec::from_iter((rerun.tests == [guilty]).then_some(own)))
         });
-        assert_eq!(asked, [(Purpose::Alone, vec![0]), (Purpose::Alone, vec![2])]);
+        assert_eq!(asked, [(Reason::Alone, vec![0]), (Reason::Alone, vec![2])]);
         assert_eq!(tests, [Some(guilty).filter(|&it| it != 1)]);
     }
 }
@@ -68,7 +68,7 @@ fn a_pools_error_goes_to_the_suspect_that_has_it_alone() {
 fn a_late_threads_leak_is_not_put_on_the_test_that_was_running() {
     let late = Helper { starter: 0, outlives: true };
     let (asked, tests) = place(vec![leak(1, late, None)], |rerun| {
-        Some(Vec::from_iter((rerun.purpose == Purpose::Searches).then(|| leak(1, late, Some(1)))))
+        Some(Vec::from_iter((rerun.reason == Reason::Searches).then(|| leak(1, late, Some(1)))))
     });
     assert_eq!((asked.len(), tests), (3, vec![None]));
 }
@@ -82,16 +82,16 @@ fn one_cut_stack_may_be_several_tests_leaks() {
             leak(9, OwnThread(1), None),
         ])
     });
-    assert_eq!((asked, tests), (vec![(Purpose::DeepStacks, ALL.into())], vec![Some(0), Some(2)]));
+    assert_eq!((asked, tests), (vec![(Reason::DeepStacks, ALL.into())], vec![Some(0), Some(2)]));
 }
 
 #[test]
 fn a_stack_that_is_cut_again_is_placed_by_searches() {
     let (asked, tests) = place(vec![leak(1, CutStack, None)], |rerun| {
-        Some(vec![leak(1, CutStack, Some(1).filter(|_| rerun.purpose == Purpose::Searches))])
+        Some(vec![leak(1, CutStack, Some(1).filter(|_| rerun.reason == Reason::Searches))])
     });
     let purposes: Vec<_> = asked.into_iter().map(|it| it.0).collect();
-    assert_eq!(purposes, [Purpose::DeepStacks, Purpose::Searches, Purpose::Alone]);
+    assert_eq!(purposes, [Reason::DeepStacks, Reason::Searches, Reason::Alone]);
     assert_eq!(tests, [Some(1)]);
 }
 
@@ -100,9 +100,9 @@ fn a_leak_stays_on_the_test_that_allocated_it_only_if_that_test_lost_it() {
     let first = ALL.map(|test| leak(test as u64, AllocatedBy(test), None)).into();
     let (asked, tests) = place(first, |rerun| {
         let again = vec![leak(0, AllocatedBy(0), None), leak(1, OwnThread(1), None)];
-        Some(if rerun.purpose == Purpose::Losers { again } else { Vec::new() })
+        Some(if rerun.reason == Reason::Losers { again } else { Vec::new() })
     });
-    assert_eq!(asked, [(Purpose::Losers, ALL.into()), (Purpose::Alone, vec![0])]);
+    assert_eq!(asked, [(Reason::Losers, ALL.into()), (Reason::Alone, vec![0])]);
     assert_eq!(tests, [Some(1), None, None]);
 }
 
@@ -123,5 +123,5 @@ fn origins_are_found_in_one_pass_for_all_tests() {
         sighting
     };
     let (asked, tests) = place(vec![unset(0), unset(2)], |_| Some(vec![unset(0), unset(2)]));
-    assert_eq!((asked, tests), (vec![(Purpose::Details, vec![0, 2])], vec![Some(0), Some(2)]));
+    assert_eq!((asked, tests), (vec![(Reason::Details, vec![0, 2])], vec![Some(0), Some(2)]));
 }

@@ -5,11 +5,11 @@ use std::string::ToString;
 use std::vec;
 use std::vec::Vec;
 
-use crate::names::{Fate, LabelId, Name, Site};
-use crate::support::cpu::SimulatedCpu;
+use crate::names::{Fate, LabelKey};
+use crate::support::context::Locked;
 use crate::support::store::Id;
 use crate::tracker::ledger::{
-    Capacity, Extent, Findings, Inspection, Mark, Marks, Mistake, Object, Observer, Pause, Step,
+    Extent, Findings, Inspection, LabelId, Mark, Marks, Mistake, Object, Observer, Pause, Step,
 };
 
 /// The ledger never touches its regions, so these addresses need not be mapped.
@@ -107,25 +107,9 @@ impl Observer for Shadow {
         if self.events < self.events_per_round { Ok(()) } else { Err(Pause::Flush) }
     }
 
-    fn supply(&mut self, _: SimulatedCpu<'_>, _: Capacity) -> Option<()> {
+    fn add_label(&mut self, _: Locked<'_>, _: LabelId, key: LabelKey) -> Option<()> {
+        self.names.push(key.name.to_string());
         Some(())
-    }
-
-    fn label(&mut self, name: Name, _: Site) -> Result<LabelId, Pause> {
-        self.relabel(LabelId::FIRST, name)
-    }
-
-    /// A new name makes the operation pause, as it does in the mirror.
-    fn relabel(&mut self, _: LabelId, name: Name) -> Result<LabelId, Pause> {
-        let known = self.names.iter().position(|it| *it == name.to_string());
-        known.map(LabelId::numbered).ok_or_else(|| {
-            self.names.push(name.to_string());
-            Pause::Supply
-        })
-    }
-
-    fn prepare(&mut self, _: LabelId, _: usize) -> Step {
-        Ok(())
     }
 
     fn mistake(&mut self, mistake: Mistake, _: usize) {
@@ -138,26 +122,14 @@ impl Observer for Shadow {
         self.set(mark, extent);
     }
 
-    fn mark_unwritten(&mut self, _: LabelId, extent: Extent) {
-        self.mark(Mark::Undefined, extent);
-    }
-
-    fn mark_parts_unwritten(&mut self, _: &Object) {}
-
     fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool) {
         self.count();
         self.unchecked[offsets(extent)].fill(is_unchecked);
     }
 
-    fn add_region(&mut self, _: Id, _: u64) {}
-
     fn omits_names(&self) -> bool {
         true
     }
-
-    fn set_unnamed(&mut self, _: Id, _: Extent, _: Extent) {}
-
-    fn set_vacant(&mut self, _: Id, _: Option<usize>) {}
 
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks) {
         self.place(object, fate, marks);
@@ -174,8 +146,6 @@ impl Observer for Shadow {
         self.set(Mark::NoAccess, object.body.grown(object.red_zone.into()));
     }
 
-    fn set_sweep(&mut self, _: usize, _: Extent) {}
-
     fn remove(&mut self, object: &Object) {
         self.count();
         if object.body.is_empty() {
@@ -183,8 +153,6 @@ impl Observer for Shadow {
         }
         assert_eq!(self.objects.remove(&object.id).unwrap().0.body, object.body);
     }
-
-    fn begin_reuse(&mut self, _: Extent) {}
 
     fn reuse(&mut self, object: &Object, closed: Extent) {
         let dead = self
@@ -216,13 +184,5 @@ impl Observer for Shadow {
 
     fn set_host(&mut self, object: &Object, is_host: bool) {
         assert!(if is_host { self.hosts.insert(object.id) } else { self.hosts.remove(&object.id) });
-    }
-
-    fn report_leak(&mut self, _: &Object) -> Step {
-        Ok(())
-    }
-
-    fn exit(&mut self) -> Step {
-        Ok(())
     }
 }

@@ -1,0 +1,3 @@
+//! Makes allocators visible to the checker, with no change to the user's source.
+
+pub mod arenas;

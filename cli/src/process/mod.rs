@@ -1,0 +1,45 @@
+//! Starting child processes, limiting them, and keeping what they print. Nothing here knows a checker.
+
+pub mod interrupt;
+pub mod output;
+pub mod private;
+pub mod supervised;
+
+mod workers;
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+pub use supervised::{Input, Supervised};
+pub use workers::Workers;
+
+/// How to start a program.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Invocation {
+    pub program: PathBuf,
+    pub arguments: Vec<OsString>,
+    /// All of it.
+    pub environment: Vec<(OsString, OsString)>,
+    pub folder: PathBuf,
+}
+
+impl Invocation {
+    /// A command for `program` in this environment and folder, with no arguments yet.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.environment.iter().cloned()).current_dir(&self.folder);
+        command
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
+    }
+
+    /// The program's file name.
+    pub fn name(&self) -> String {
+        self.program.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+}

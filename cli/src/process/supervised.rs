@@ -1,0 +1,199 @@
+//! A child process, with a time limit, that leaves nothing running behind it.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, ExitStatus};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use grindmark_report::Outcome;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+
+use super::interrupt;
+
+const POLL: Duration = Duration::from_millis(4);
+/// How long Valgrind gets to finish its log once it has been told to stop.
+pub const GRACE: Duration = Duration::from_secs(10);
+
+/// The status of a process that can no longer be waited for, as if it had been killed.
+const LOST: i32 = 9;
+
+pub struct Supervised {
+    child: Child,
+    has_own_group: bool,
+}
+
+/// What a process has as its standard input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    Ours,
+    Nothing,
+}
+
+/// Why we ended a process early.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cut {
+    TimedOut,
+    Interrupted,
+}
+
+impl Cut {
+    pub fn outcome(self) -> Outcome {
+        if self == Self::TimedOut { Outcome::TimedOut } else { Outcome::NotRun }
+    }
+
+    /// Why `name` was not checked to its end.
+    pub fn reason(self, name: &str) -> String {
+        match self {
+            Self::TimedOut => format!("{name} was stopped at the time limit (--timeout raises it)"),
+            Self::Interrupted => interrupt::REASON.into(),
+        }
+    }
+}
+
+pub struct Ending {
+    pub status: ExitStatus,
+    /// Why we ended it, if we did.
+    pub cut: Option<Cut>,
+}
+
+impl Supervised {
+    /// A process that may read the terminal must stay in our group. Any other gets its own, so
+    /// that all that it starts can be ended with it.
+    pub fn spawn(command: &mut Command, input: Input) -> io::Result<Self> {
+        let has_own_group = !(input == Input::Ours && io::stdin().is_terminal());
+        if has_own_group {
+            command.process_group(0);
+        }
+        let prepare = || {
+            // Valgrind fails if it may have about a billion descriptors, as some containers allow.
+            let capped = |limit: Option<u64>| Some(limit.unwrap_or(u64::MAX).min(1 << 20));
+            let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
+            let limit = Rlimit { current: capped(current), maximum: capped(maximum) };
+            let _ = process::setrlimit(Resource::Nofile, limit);
+            let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+            Ok(())
+        };
+        // SAFETY: `prepare` only makes system calls, which is safe between fork and exec.
+        Ok(Self { child: unsafe { command.pre_exec(prepare) }.spawn()?, has_own_group })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn take_stdout(&mut self) -> Option<ChildStdout> {
+        self.child.stdout.take()
+    }
+
+    /// Waits for the process. `deadline` is asked over and over, and may move.
+    pub fn wait(&mut self, mut deadline: impl FnMut() -> Option<Instant>) -> Ending {
+        let mut cut: Option<(Cut, Instant)> = None;
+        loop {
+            let is_late = deadline().is_some_and(|deadline| Instant::now() > deadline);
+            if let Some(status) = self.child.try_wait().unwrap_or(Some(ExitStatus::from_raw(LOST)))
+            {
+                let cut =
+                    cut.map(|(cut, _)| cut).or(interrupt::has_come().then_some(Cut::Interrupted));
+                return Ending { status, cut };
+            }
+            match cut {
+                None if interrupt::has_come() || is_late => {
+                    cut = Some((
+                        if is_late { Cut::TimedOut } else { Cut::Interrupted },
+                        Instant::now(),
+                    ));
+                    self.signal(Signal::TERM);
+                }
+                Some((_, since)) if since.elapsed() > GRACE => self.signal(Signal::KILL),
+                _ => {}
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    /// Gives the processes that outlive it a while to end, then ends them. Returns those.
+    pub fn wait_for_others(&self, running: impl Fn() -> Vec<u32>) -> Vec<u32> {
+        let mut stopped = Vec::new();
+        for signal in [Signal::TERM, Signal::KILL] {
+            let (start, is_patient) =
+                (Instant::now(), || signal == Signal::KILL || !interrupt::has_come());
+            let mut others = running();
+            while !others.is_empty() && start.elapsed() < GRACE && is_patient() {
+                thread::sleep(POLL * 5);
+                others = running();
+            }
+            if others.is_empty() {
+                break;
+            }
+            for other in others {
+                let _ = Pid::from_raw(other as i32).map(|it| process::kill_process(it, signal));
+                stopped.push(other);
+            }
+        }
+        stopped
+    }
+
+    /// The processes that are left in its group.
+    pub fn leftovers(&self) -> Vec<u32> {
+        let group = Pid::from_child(&self.child);
+        if !self.has_own_group || process::test_kill_process_group(group).is_err() {
+            return Vec::new();
+        }
+        let group_of = |it: u32| process::getpgid(Some(Pid::from_raw(it as i32)?)).ok();
+        all_processes().filter(|&it| is_alive(it) && group_of(it) == Some(group)).collect()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Ends it and `others` at once. A Valgrind that waits for a debugger takes no other signal.
+    pub fn kill_with(&self, others: impl Iterator<Item = u32>) {
+        self.signal(Signal::KILL);
+        for other in others.filter_map(|it| Pid::from_raw(it as i32)) {
+            let _ = process::kill_process(other, Signal::KILL);
+        }
+    }
+
+    fn signal(&self, signal: Signal) {
+        let send =
+            if self.has_own_group { process::kill_process_group } else { process::kill_process };
+        let _ = send(Pid::from_child(&self.child), signal);
+    }
+
+    /// Ends whatever is left in its group.
+    pub fn sweep(&self) {
+        if self.has_own_group {
+            self.signal(Signal::KILL);
+        }
+    }
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            self.signal(Signal::KILL);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+/// Whether it has neither gone nor become a zombie.
+pub fn is_alive(process: u32) -> bool {
+    fs::read_link(format!("/proc/{process}/exe")).is_ok()
+}
+
+pub fn all_processes() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|it| it.file_name().to_str()?.parse().ok())
+}
+
+/// A path to an open file or folder that is short, and has no space or colon in it. Only this user's
+/// processes can follow it.
+pub fn short_path(file: &File) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+}

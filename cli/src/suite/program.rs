@@ -1,0 +1,171 @@
+//! Checks a program as a whole.
+
+use grindmark_report::{Finding, Outcome, Test};
+
+use super::reruns::for_details;
+use super::{Checked, Update, Watcher, history};
+use crate::exit::{self, Error, Result};
+use crate::findings::account::{Evidence, Subject};
+use crate::findings::placing::{Reason, is_same_place};
+use crate::findings::{lacks_details, lacks_names, lacks_origin};
+use crate::process::output::Captured;
+use crate::process::{Invocation, interrupt};
+use crate::tool::{self, Binary, Checker, Finished, Observed, Pass, Purpose, Streams};
+
+/// A program that is one test.
+#[derive(Clone, Copy, Default)]
+pub struct AsTest<'a> {
+    pub name: &'a str,
+    /// Whether it passes by failing, as a `should_panic` doctest does.
+    pub should_fail: bool,
+    /// A doctest never runs twice, so it tracks origins and names from the start.
+    pub is_doctest: bool,
+    /// Whether its output is kept from the terminal, unless it fails.
+    pub captures: bool,
+    /// Whether what was captured is shown all the same.
+    pub shows_output: bool,
+}
+
+/// One pass of a program.
+struct Ran {
+    checked: Checked,
+    status: u8,
+    evidence: Evidence,
+    finished: Finished,
+}
+
+/// A program that is run for its own sake: once, with our input and output.
+pub fn run(checker: &Checker, invocation: &Invocation) -> Checked {
+    let name = invocation.name();
+    match check(first_pass(checker, invocation), &name) {
+        Ok(Ran { mut checked, evidence, finished, .. }) => {
+            checked.account.add(Subject::Whole(name), evidence);
+            checked.printed.add(&Captured::whole(finished.folder.path()));
+            checked
+        }
+        Err(error) => Checked::failed(&name, error.message),
+    }
+}
+
+/// It runs again if that can find an uninitialised value's origin, an object's name, or an
+/// address's history.
+pub fn test(
+    checker: &Checker,
+    invocation: &Invocation,
+    it: AsTest<'_>,
+    watch: Watcher<'_>,
+) -> Checked {
+    let mut test = Test::default();
+    test.name = it.name.into();
+    let pass = Pass {
+        subject: tool::Subject::Test(it.name),
+        purpose: if it.is_doctest { Purpose::Only } else { Purpose::First },
+        streams: if it.captures { Streams::Captured } else { Streams::Inherited },
+        ..first_pass(checker, invocation)
+    };
+    let Ran { mut checked, status, evidence, finished } = match check(pass, it.name) {
+        Ok(ran) => ran,
+        Err(error) => {
+            let mut checked = Checked::default();
+            checked.account.add(Subject::Test(it.name.into()), Evidence::Lacking(error.message));
+            checked.report.tests.push(test);
+            return checked;
+        }
+    };
+    watch(Update::Ended(1));
+
+    let findings = &mut checked.report.findings;
+    let allowance = checker.settings.rerun_budget(finished.time);
+    let has_origins = it.is_doctest || checker.settings.track_origins;
+    let tracks_origins = !has_origins && findings.iter().any(lacks_origin);
+    let may_rerun = !it.is_doctest && finished.ending.cut.is_none() && !allowance.is_zero();
+    let again = Pass { streams: Streams::Captured, allowance: Some(allowance), ..pass };
+    if may_rerun && (tracks_origins || findings.iter().any(lacks_names)) {
+        watch(Update::Rerun(
+            1,
+            format!("running {} again, {}", it.name, for_details(tracks_origins)),
+        ));
+        let again =
+            Pass { purpose: Purpose::Rerun { reason: Reason::Details, tracks_origins }, ..again };
+        for better in check(again, it.name).into_iter().flat_map(|it| it.checked.report.findings) {
+            let same =
+                findings.iter_mut().find(|it| lacks_details(it) && is_same_place(it, &better));
+            same.into_iter().for_each(|same| *same = better.clone());
+        }
+        watch(Update::Ended(1));
+    }
+    if may_rerun && !checked.worth_watching.is_empty() {
+        watch(Update::Rerun(1, history::announcement(it.name)));
+        let addresses = std::mem::take(&mut checked.worth_watching);
+        let is_wanted = |it: &&mut Finding| it.address.is_some_and(|it| addresses.contains(&it));
+        history::fetch(findings.iter_mut().filter(is_wanted).collect(), |watches| {
+            let again = Pass { purpose: Purpose::History(watches), ..again };
+            Some(check(again, it.name).ok()?.checked.report.findings)
+        });
+        watch(Update::Ended(1));
+    }
+    findings.iter_mut().for_each(|finding| finding.test = Some(it.name.into()));
+
+    test.seconds = Some(finished.time.as_secs_f64());
+    test.outcome = match finished.ending.cut {
+        Some(cut) => cut.outcome(),
+        None if (status != 0) == it.should_fail => Outcome::Passed,
+        None => Outcome::Failed,
+    };
+    if test.outcome != Outcome::Passed && it.captures {
+        let why = if it.should_fail && status == 0 {
+            "It should have panicked, and did not.\n"
+        } else {
+            ""
+        };
+        test.output = Some(Captured::whole(finished.folder.path()).text() + why);
+    }
+    if it.shows_output || !it.captures {
+        checked.printed.add(&Captured::whole(finished.folder.path()));
+    }
+    // Cargo's status for a doctest that fails is the harness's, whatever the doctest's own was.
+    let harness_status =
+        if test.outcome == Outcome::Passed { exit::CLEAN } else { exit::TESTS_FAILED };
+    let evidence = match evidence {
+        Evidence::Checked(_) if it.is_doctest => Evidence::Checked(harness_status),
+        Evidence::NoCudaCall(_) if it.is_doctest => Evidence::NoCudaCall(harness_status),
+        other => other,
+    };
+    checked.account.add(Subject::Test(it.name.into()), evidence);
+    checked.report.tests.push(test);
+    checked
+}
+
+fn first_pass<'a>(checker: &'a Checker, invocation: &'a Invocation) -> Pass<'a> {
+    Pass {
+        checker,
+        invocation,
+        binary: Binary::inspect(&invocation.program),
+        subject: tool::Subject::Program,
+        purpose: Purpose::First,
+        streams: Streams::Inherited,
+        allowance: None,
+    }
+}
+
+fn check(pass: Pass<'_>, name: &str) -> Result<Ran> {
+    if interrupt::has_come() {
+        return Err(Error::unchecked(interrupt::REASON));
+    }
+    if let Some(refusal) = pass.checker.tool.refusal(&pass.invocation.name(), pass.binary) {
+        return Err(Error::unchecked(refusal));
+    }
+    let observed = pass.run()?;
+    let cut = observed.finished.ending.cut.map(|it| it.reason(name));
+    let missing_evidence = cut.or(observed.missing_evidence()).or(observed.heap_unseen_reason);
+    let Observed { finished, status, evidence, children, sightings, mut report, reused, .. } =
+        observed;
+    report.findings.extend(sightings.into_iter().filter(|it| !it.is_doubtful).map(|it| it.finding));
+    let worth_watching = reused.addresses_to_watch(report.findings.iter());
+    Ok(Ran {
+        checked: Checked { report, account: children, worth_watching, ..Checked::default() },
+        status,
+        evidence: missing_evidence.map_or(evidence, Evidence::Lacking),
+        finished,
+    })
+}

@@ -1,0 +1,168 @@
+//! What an executable's bytes say about how it can be checked.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+use memmap2::Mmap;
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
+use object::{CompressionFormat, Endianness, Object, ObjectSection, ObjectSymbol, elf};
+
+use super::valgrind::hook;
+
+/// Allocators that get their memory from the kernel, each with text that only it contains.
+const ALLOCATORS: [(&str, &str); 4] = [
+    ("jemalloc", "<jemalloc>: "),
+    ("mimalloc", "mimalloc: "),
+    ("snmalloc", "snmalloc"),
+    ("tcmalloc", "TCMALLOC_"),
+];
+
+const SANITIZERS: [&str; 3] = ["__asan_init", "__msan_init", "__tsan_init"];
+/// Parts of the names of the C library's functions that can start a program or load a library.
+const STARTERS: [&str; 7] = ["exec", "spawn", "system", "popen", "dlopen", "syscall", "wordexp"];
+
+#[derive(Clone, Copy, Default)]
+pub struct Binary {
+    /// False for a script, and for a file that can't be read.
+    pub is_elf: bool,
+    pub is_libtest: bool,
+    /// Whether rustdoc has put many doctests in it.
+    pub is_merged_doctests: bool,
+    /// Whether the hook, which is built for this machine and its C library, can be loaded into it.
+    pub takes_hook: bool,
+    pub is_static: bool,
+    /// Whether the dynamic loader that it names does not exist.
+    pub lacks_loader: bool,
+    /// Whether it is built with AddressSanitizer or its like, which can't run under Valgrind.
+    pub has_sanitizer: bool,
+    /// False if it uses only the C library, and none of that library's ways to start a program.
+    pub may_start_programs: bool,
+    pub uses_io_uring: bool,
+    /// A known allocator that is in it, and not wrapped in `grindmark::Global`.
+    pub allocator: Option<&'static str>,
+    /// Whether it holds Rust's standard library, and yet has no use for `malloc`.
+    pub shuns_malloc: bool,
+    /// The offsets of the functions that allocate and free, if it has a `#[global_allocator]`.
+    pub global_allocator: Option<[u64; 2]>,
+}
+
+pub(super) fn map(path: &Path) -> Option<Mmap> {
+    // SAFETY: the mapping is only read. A rebuild replaces the file, and does not change it.
+    File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
+}
+
+/// The names of the libraries that the loader must load for `file`.
+fn needed<'a, Header: FileHeader>(file: &ElfFile<'a, Header>) -> Vec<&'a [u8]> {
+    let libraries = file.import_libraries().into_iter().flatten();
+    libraries.filter_map(|it| Some(it.ok()?.name())).collect()
+}
+
+fn needed_by_hook<Header: FileHeader>() -> Vec<&'static [u8]> {
+    ElfFile::<Header>::parse(hook::LIBRARY).map_or(Vec::new(), |it| needed(&it))
+}
+
+impl Binary {
+    /// A script, or a file that can't be read, has nothing special about it.
+    pub fn inspect(path: &Path) -> Self {
+        let read = |bytes: Mmap| {
+            Self::read::<elf::FileHeader64<Endianness>>(&bytes)
+                .or_else(|| Self::read::<elf::FileHeader32<Endianness>>(&bytes))
+        };
+        let unknown = Self { takes_hook: true, may_start_programs: true, ..Self::default() };
+        map(path).and_then(read).unwrap_or(unknown)
+    }
+
+    fn read<Header: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Option<Self> {
+        let file = ElfFile::<Header>::parse(bytes).ok()?;
+        let (segments, endian) = (file.elf_program_headers(), file.endian());
+        let loader = segments.iter().find_map(|it| it.interpreter(endian, bytes).ok()?);
+        let (loader, is_static) =
+            (loader.map(|it| Path::new(OsStr::from_bytes(it))), loader.is_none());
+        let has = |text: &str| {
+            let loaded = segments.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
+            let mut parts = loaded.filter_map(|it| it.data(endian, bytes).ok());
+            parts.any(|part| memmem::find(part, text.as_bytes()).is_some())
+        };
+        let address_of = |name: &str| {
+            let mut defined = file.symbols().filter(|it| it.is_definition());
+            let symbol =
+                defined.find(|it| it.name_bytes().is_ok_and(|it| it.ends_with(name.as_bytes())));
+            symbol.map(|it| it.address())
+        };
+        // The linker drops the default allocator's function if nothing calls it.
+        let global_allocator = match address_of("__rdl_alloc") {
+            Some(_) => None,
+            None => address_of("__rust_alloc").zip(address_of("__rust_dealloc")).map(Into::into),
+        };
+        let is_wrapped = has("grindmark::Global is in use");
+        // The class, the byte order and the machine.
+        let kind = |elf: &[u8]| [4, 5, 18, 19].map(|at| elf[at]);
+        let (libraries, hooks_libraries) = (needed(&file), needed_by_hook::<Header>());
+        let is_libc = |name: &&[u8]| name.starts_with(b"libc.");
+        let has_other_libc =
+            libraries.iter().any(|it| is_libc(it) && !hooks_libraries.contains(it));
+        let has_sanitizer = file
+            .dynamic_symbols()
+            .chain(file.symbols())
+            .any(|it| !it.is_weak() && it.name().is_ok_and(|it| SANITIZERS.contains(&it)));
+        let mut imports = file.dynamic_symbols().filter_map(|it| it.name().ok());
+        Some(Self {
+            is_elf: true,
+            lacks_loader: loader.is_some_and(|it| it.is_absolute() && !it.exists())
+                && kind(bytes) == kind(hook::LIBRARY),
+            has_sanitizer,
+            may_start_programs: is_static
+                || !libraries.iter().all(is_libc)
+                || imports.any(|name| STARTERS.iter().any(|it| name.contains(it))),
+            is_libtest: has("RUST_TEST_SHUFFLE_SEED"),
+            is_merged_doctests: has("RUSTDOC_DOCTEST_BIN_PATH") || has("*doctest-bin-path"),
+            takes_hook: !is_static
+                && !has_other_libc
+                && !has_sanitizer
+                && kind(bytes) == kind(hook::LIBRARY),
+            is_static,
+            uses_io_uring: has("io_uring") || has("io-uring"),
+            allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
+            shuns_malloc: !is_wrapped
+                && has("run with `RUST_BACKTRACE=1` environment variable")
+                && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"malloc")),
+            global_allocator,
+        })
+    }
+
+    /// The interpreter that a script names in its first line.
+    pub fn interpreter(path: &Path) -> Option<PathBuf> {
+        let bytes = map(path)?;
+        let line = bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+        // The kernel takes a carriage return for part of the name.
+        let name = line.split(|byte| b" \t".contains(byte)).find(|it| !it.is_empty())?;
+        Some(OsStr::from_bytes(name).into())
+    }
+
+    /// Whether the executable holds debug information for the crate whose root file is `source`.
+    pub fn has_lines_for(path: &Path, source: &Path) -> bool {
+        let Some(bytes) = map(path) else { return true };
+        let Ok(file) = object::File::parse(&*bytes) else { return true };
+        let Some(strings) = file.section_by_name(".debug_str") else { return false };
+        let Ok(strings) = strings.compressed_data() else { return true };
+        // Valgrind has always read zlib, but reads zstd only from 3.25 on.
+        if strings.format == CompressionFormat::Zstandard {
+            return false;
+        }
+        let Ok(strings) = strings.decompress() else { return true };
+        // rustc calls each unit of code `ROOT_FILE/@/NAME`. A flag may have remapped the
+        // folder. Information that was split off leaves the names of its files.
+        let has_unit = memmem::find_iter(&strings, "/@/").any(|end| {
+            let start = memchr::memrchr(0, &strings[..end]).map_or(0, |at| at + 1);
+            let root = String::from_utf8_lossy(&strings[start..end]);
+            let is_toolchains =
+                ["library/", "/rust", "/cargo/"].iter().any(|it| root.starts_with(it));
+            source.ends_with(&*root)
+                || !is_toolchains && source.file_name() == Path::new(&*root).file_name()
+        });
+        has_unit && memmem::find(&strings, b".rcgu.dwo\0").is_none()
+    }
+}

@@ -1,0 +1,140 @@
+//! The seam between `cargo grind` and the checkers that it drives.
+//!
+//! A [`Tool`] supplies three things: its build flags, the command that runs a program under it, and the
+//! reading of the logs that it leaves. No code outside this folder asks which tool is running.
+
+pub mod valgrind;
+
+mod binary;
+mod cuda;
+mod observed;
+mod pass;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use grindmark_report::suppress::Rule;
+use tempfile::TempDir;
+
+use crate::exit::{Error, Result};
+use crate::process::Supervised;
+use crate::process::private::scratch_folder;
+use crate::project::Project;
+use crate::settings::Settings;
+use crate::suppressions;
+pub use binary::Binary;
+pub use observed::{Finished, Observed, Reused, Span};
+pub use pass::{Pass, Purpose, Streams, Subject};
+
+pub trait Tool: Sync {
+    /// The flags for rustc that give the tool line numbers. A build gets them only if it has none.
+    fn build_flags(&self) -> &'static [&'static str] {
+        &[
+            "-Cdebuginfo=1",
+            "-Cstrip=none",
+            "-Csplit-debuginfo=off",
+            "-Clink-arg=-Wl,--compress-debug-sections=none",
+        ]
+    }
+
+    /// Returns the command for one pass, whose logs go in `folder`, and the session that will read them.
+    fn prepare<'a>(
+        &'a self,
+        pass: Pass<'a>,
+        folder: &Path,
+    ) -> Result<(Command, Box<dyn Session + 'a>)>;
+
+    /// Why the tool can't check this executable at all, if so.
+    fn refusal(&self, _name: &str, _binary: Binary) -> Option<String> {
+        None
+    }
+
+    /// Whether the tool can tell this test binary's tests apart in one process. If not, each test gets a
+    /// process of its own.
+    fn separates_tests(&self, _: Binary) -> bool {
+        false
+    }
+
+    /// Whether grindmark's annotations work under the tool.
+    fn hears_trackers(&self) -> bool {
+        false
+    }
+
+    /// Whether the tool can stop at an error and wait for a debugger.
+    fn stops_at_errors(&self) -> bool {
+        false
+    }
+}
+
+/// A tool's side of one pass.
+pub trait Session {
+    /// Called once the process has started.
+    fn attend(&mut self, _process: &mut Supervised) -> Result<()> {
+        Ok(())
+    }
+
+    /// How many of the harness's tests have ended so far.
+    fn ended_tests(&self) -> u64 {
+        0
+    }
+
+    /// The processes that are still under the tool. The pass waits for them before it reads the logs.
+    fn checked_processes(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    /// Reads the logs, once all processes have ended.
+    fn read(self: Box<Self>, finished: Finished) -> Result<Observed>;
+}
+
+/// A tool, with one package's settings.
+pub struct Checker {
+    pub tool: Box<dyn Tool>,
+    pub settings: Settings,
+    /// Paths in reports are relative to this.
+    root: PathBuf,
+    /// The user's suppressions.
+    rules: Vec<Rule>,
+    /// Holds the folder of each pass.
+    scratch: TempDir,
+}
+
+impl Checker {
+    pub fn new(settings: Settings, project: &Project) -> Result<Self> {
+        let (rules, scratch) =
+            (suppressions::all_rules(&settings.suppressions)?, scratch_folder()?);
+        let tool: Box<dyn Tool> = match settings.tool().starts_with(cuda::PROGRAM) {
+            true => Box::new(cuda::ComputeSanitizer::new(&settings)?),
+            false => Box::new(valgrind::Valgrind::new(&settings, &rules, project, scratch.path())?),
+        };
+        if settings.debugger.is_some() && !tool.stops_at_errors() {
+            return Err(Error::usage(
+                "`debug` needs a tool that stops at errors: memcheck, helgrind or drd",
+            ));
+        }
+        Ok(Self { tool, settings, root: project.root.clone(), rules, scratch })
+    }
+}
+
+/// Runs a tool with `--version`, which also shows that it is installed. `remedy` says how to install it.
+fn version(program: &Path, options: &[&str], remedy: &str) -> Result<String> {
+    let name = program.display();
+    match Command::new(program).args(options).arg("--version").stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        Ok(output) => Err(Error::unchecked(format!(
+            "`{name} --version` failed ({})\n{}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr).trim()
+        ))),
+        Err(error) => Err(Error::unchecked(format!("can't run {name}: {error}\n{remedy}"))),
+    }
+}
+
+/// Writes `OPTION=FOLDER/NAME`. The tools expand `%` in a log's path, so each one in `folder` is doubled.
+fn log_option(option: &str, folder: &Path, name: &str) -> OsString {
+    let parts: Vec<&[u8]> = folder.as_os_str().as_bytes().split(|&it| it == b'%').collect();
+    let folder = OsString::from_vec(parts.join(&b"%%"[..]));
+    [OsStr::new(option), "=".as_ref(), &folder, "/".as_ref(), name.as_ref()].into_iter().collect()
+}

@@ -1,0 +1,96 @@
+//! The files of the hook, which `hook/hook.h` describes.
+
+pub mod marks;
+pub mod ownership;
+pub mod routing;
+pub mod supervisor;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use rustix::fs::StatVfsMountFlags;
+use tempfile::TempDir;
+
+use crate::exit::{Doing, Error, Result};
+use crate::process::private;
+
+pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
+const FRAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/frames.so"));
+/// How the names of the files start, and so the modules of their frames.
+pub const MODULE_START: &str = "cargo-grind-hook";
+
+/// How the name ends of the copy of the frames that a forked child maps.
+pub const FORKED_MODULE_END: &str = "-framesF";
+
+/// What the hook can be asked to do in a test harness.
+#[derive(Clone, Copy)]
+pub enum HarnessOption {
+    /// Check that Memcheck sees the blocks of Rust's global allocator.
+    CheckHeap,
+    /// Search for leaks after each test, and report them.
+    SearchAfterEach,
+    /// Take a sample after each test. A sample is a leak search that reports nothing, and only shows by
+    /// when a block was lost.
+    SampleAfterEach,
+    /// Take samples for as long as they cost little.
+    SampleSometimes,
+    /// Keep each test's errors from merging with the next's, even if Valgrind has counted none. It does
+    /// not count suppressed errors.
+    UnmergeAfterEach,
+}
+
+impl HarnessOption {
+    /// The value of `GRIND_HARNESS`, which `hook/harness/harness.c` reads.
+    pub fn list(options: impl Iterator<Item = Self>) -> String {
+        let word = |option| match option {
+            Self::CheckHeap => " check-heap",
+            Self::SearchAfterEach => " search-after-each",
+            Self::SampleAfterEach => " sample-after-each",
+            Self::SampleSometimes => " sample-sometimes",
+            Self::UnmergeAfterEach => " unmerge-after-each",
+        };
+        ["+"].into_iter().chain(options.map(word)).collect()
+    }
+}
+
+pub struct Hook {
+    folder: TempDir,
+    library: File,
+}
+
+impl Hook {
+    /// Valgrind reads symbols only from real files, and these must be where code can run.
+    pub fn write(target: Option<&Path>) -> Result<Self> {
+        let own = env::current_exe().ok().and_then(|it| Some(it.parent()?.to_owned()));
+        let places = [std::path::absolute(env::temp_dir()).ok(), target.map(Into::into), own];
+        let can_run = |place: &PathBuf| {
+            rustix::fs::statvfs(place)
+                .is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::NOEXEC))
+        };
+        let place = places.into_iter().flatten().find(can_run).ok_or_else(|| {
+            Error::unchecked("the temporary folder is mounted noexec: TMPDIR picks another place")
+        })?;
+        Self::write_in(&place)
+            .doing(format_args!("write in {} (TMPDIR picks another place)", place.display()))
+    }
+
+    fn write_in(place: &Path) -> io::Result<Self> {
+        let folder = private::scratch_folder_in(place)?;
+        let path = |end: &str| folder.path().join(format!("{MODULE_START}{end}"));
+        fs::write(path(".so"), LIBRARY)?;
+        for end in ["-frames0", "-frames1", FORKED_MODULE_END] {
+            fs::write(path(end), FRAMES)?;
+        }
+        Ok(Self { library: File::open(path(".so"))?, folder })
+    }
+
+    /// A path to the library with no space or colon, which `LD_PRELOAD` could not hold.
+    pub fn preload(&self) -> PathBuf {
+        crate::process::supervised::short_path(&self.library)
+    }
+
+    pub fn frames(&self) -> PathBuf {
+        self.folder.path().join(format!("{MODULE_START}-frames"))
+    }
+}

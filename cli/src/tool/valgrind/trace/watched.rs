@@ -1,0 +1,60 @@
+//! Reads the lines that a tracker logs for `GRINDMARK_WATCH`.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+
+use grindmark_report::Frame;
+
+use crate::tool::Reused;
+use crate::tool::valgrind::hook::MODULE_START;
+
+pub const VARIABLE: &str = "GRINDMARK_WATCH";
+/// How many events of a user's own watch are shown, when no finding is at its address.
+const MOST_EVENTS: usize = 20;
+
+/// The variable's value. It also asks which regions have had their bytes reused.
+pub fn setting(addresses: &[u64]) -> String {
+    addresses.iter().fold("reuse".into(), |words, address| format!("{words},{address:#x}"))
+}
+
+/// What one process has logged for the variable.
+#[derive(Default)]
+pub struct Watched {
+    pub reused: Reused,
+    latest_events: VecDeque<String>,
+}
+
+impl Watched {
+    /// Returns whether the client's message is one of those.
+    pub fn take(&mut self, text: &str, stack: &[Frame]) -> bool {
+        if let Some(range) = text.strip_prefix("grindmark: watch: reuse in 0x") {
+            let hex = |digits| u64::from_str_radix(digits, 16).ok();
+            self.reused
+                .0
+                .extend(range.split_once("..0x").and_then(|it| Some(hex(it.0)?..hex(it.1)?)));
+        } else if let Some(event) = text.strip_prefix("grindmark: watch ") {
+            self.latest_events.drain(..self.latest_events.len().saturating_sub(MOST_EVENTS - 1));
+            self.latest_events.push_back(with_stack(event.into(), &stack[..stack.len().min(10)]));
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub fn as_note(&self) -> Option<String> {
+        let events = Vec::from_iter(self.latest_events.iter().map(String::as_str)).join("\n");
+        (!events.is_empty()).then(|| format!("the latest events of {VARIABLE}:\n{events}"))
+    }
+}
+
+/// A client's message, with a line for each frame.
+pub fn with_stack(mut text: String, stack: &[Frame]) -> String {
+    let is_hooks = |it: &Frame| it.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
+    for frame in stack.iter().filter(|it| !is_hooks(it)) {
+        let _ = write!(text, "\n    {}", frame.function.as_deref().unwrap_or("?"));
+        if let Some((file, line)) = frame.file.as_ref().zip(frame.line) {
+            let _ = write!(text, " ({file}:{line})");
+        }
+    }
+    text
+}

@@ -1,0 +1,154 @@
+//! The structs by which the shim carries one tracker call through. `shim.c` declares each of them again.
+//!
+//! The shim keeps a [`Task`] on its stack, and repeats three things until the call is done:
+//!
+//! 1. It has Valgrind run [`Driver::plan_on_real_cpu`], which returns a [`Plan`].
+//! 2. It makes each request of that plan, from the request's own stub.
+//! 3. It passes the plan's [`Verdict`] to [`Driver::attend`].
+
+use core::cell::UnsafeCell;
+use core::ffi::c_char;
+use core::mem::MaybeUninit;
+
+use super::{Request, RequestStub};
+
+/// Gets Valgrind's number for the calling thread, which is never 0, and its job.
+///
+/// It runs while Valgrind holds every thread and signal still. It must not panic, make a system call
+/// or a request, or touch thread-local storage.
+pub(crate) type RunOnRealCpu = unsafe extern "C" fn(usize, *mut Job) -> usize;
+
+/// The first field of any struct that is given to the real CPU.
+#[repr(C)]
+pub(crate) struct Job(pub(crate) RunOnRealCpu);
+
+/// The functions that carry one kind of call through.
+#[repr(C)]
+pub(crate) struct Driver {
+    /// Takes one step, under the limits of a [`RunOnRealCpu`].
+    pub(crate) plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> Plan,
+    /// Does what a verdict asks for, and returns whether to take another step. The shim skips it if
+    /// the first step is also the last.
+    pub(crate) attend: unsafe extern "C" fn(*mut Task, Verdict) -> bool,
+    pub(crate) is_memcheck: extern "C" fn() -> bool,
+}
+
+/// A call in progress.
+#[repr(C)]
+pub(crate) struct Task {
+    /// The request that has Valgrind take the next step.
+    call: [usize; 4],
+    pub(crate) owner: *const (),
+    pub(crate) arguments: Arguments,
+    /// What the driver keeps from one step to the next. It starts as zeros.
+    pub(crate) progress: Room<8>,
+}
+
+/// A call's arguments. The shim's entry point decides which field is set.
+#[repr(C)]
+pub(crate) union Arguments {
+    /// From `run`.
+    pub(crate) pointer: *mut (),
+    pub(crate) alloc: AllocArguments,
+    pub(crate) c_alloc: CAllocArguments,
+    pub(crate) moving: MoveArguments,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct AllocArguments {
+    pub(crate) at: usize,
+    pub(crate) size: usize,
+    pub(crate) name: usize,
+    pub(crate) name_len: usize,
+    pub(crate) site: *const (),
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct CAllocArguments {
+    pub(crate) at: *const u8,
+    pub(crate) size: usize,
+    pub(crate) name: *const c_char,
+    pub(crate) site: *const c_char,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct MoveArguments {
+    pub(crate) from: *const u8,
+    pub(crate) to: *const u8,
+    pub(crate) size: usize,
+    pub(crate) places: *mut (),
+}
+
+/// Room for a value whose type only the driver knows.
+#[repr(C, align(8))]
+pub(crate) struct Room<const WORDS: usize>([MaybeUninit<u64>; WORDS]);
+
+impl<const WORDS: usize> Room<WORDS> {
+    #[inline(always)]
+    pub(crate) fn cast<T>(&mut self) -> *mut T {
+        const { assert!(size_of::<T>() <= 8 * WORDS && align_of::<T>() <= 8) };
+        (&raw mut self.0).cast()
+    }
+}
+
+/// The first of a list of slots. Each slot holds a request to make, and the last holds the verdict.
+pub(crate) type Plan = *mut Planned;
+
+/// One slot of a [`Plan`].
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Planned {
+    /// `None` in the last slot.
+    pub(crate) stub: Option<RequestStub>,
+    /// Only the last slot's is read.
+    pub(crate) verdict: Verdict,
+    /// In the last slot, the shim clears `is_pending` to show that it has made the whole plan.
+    pub(crate) request: Request,
+}
+
+/// What a thread must do once it has made a plan's requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
+pub(crate) enum Verdict {
+    Done = 0,
+    /// Take another step.
+    Again,
+    /// Let other threads run, and then take another step.
+    Wait,
+    /// Finish another thread's stalled call first.
+    Help,
+    /// Grow the ledger's tables, or add a label.
+    Supply,
+    /// Compare a region's memory with what the ledger believes.
+    Inspect,
+    /// Block signals for the rest of the call.
+    BlockSignals,
+    /// Make the name for a birth in a C program.
+    Name,
+    /// Drop the call: tracking has stopped, or the library has called itself through a hook.
+    Refused,
+}
+
+impl Verdict {
+    /// A plan that holds only this verdict.
+    #[inline(always)]
+    pub(crate) fn with_no_requests(self) -> Plan {
+        struct EmptyPlans(UnsafeCell<[Planned; 9]>);
+        // SAFETY: the only write is the shim's, of 0 to a field that nothing reads.
+        unsafe impl Sync for EmptyPlans {}
+
+        const fn end(verdict: Verdict) -> Planned {
+            Planned { stub: None, verdict, request: Request::new([0; 6]) }
+        }
+        use Verdict::*;
+        #[rustfmt::skip]
+        static EMPTY_PLANS: EmptyPlans = EmptyPlans(UnsafeCell::new([
+            end(Done), end(Again), end(Wait), end(Help), end(Supply), end(Inspect), end(BlockSignals),
+            end(Name), end(Refused),
+        ]));
+        EMPTY_PLANS.0.get().cast::<Planned>().wrapping_add(self as usize)
+    }
+}

@@ -1,0 +1,54 @@
+//! Telling a tracker about an allocation from generated code.
+
+use core::panic::Location;
+
+use super::Tracker;
+use crate::Name;
+use crate::names::Site;
+use crate::sys::Slot;
+use crate::tracker::ledger::Birth;
+
+/// Lets machine code announce the objects that it allocates inline.
+///
+/// After its bump, the code calls [`AllocHook::call`] by the C convention, with the hook's address
+/// first. So the hook must stay where it is while that code can run. Emit the call only if
+/// [`memcheck::is_running`](crate::memcheck::is_running), and keep a frame pointer so that the
+/// stack of birth goes on through the generated code. `examples/jit.rs` does all of this.
+///
+/// ```
+/// # use grindmark::{Name, Tracker};
+/// # let mut memory = vec![0u64; 512];
+/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+/// # tracker.add_region(start, 4096);
+/// let hook = grindmark::AllocHook::new(&tracker, Name::from_static("Pair"));
+/// // Generated code does what this does.
+/// grindmark::AllocHook::call(&hook, start, 24);
+/// ```
+#[derive(Debug)]
+pub struct AllocHook<'tracker> {
+    tracker: &'tracker Tracker,
+    name: Name,
+    site: Slot<Site>,
+}
+
+impl<'tracker> AllocHook<'tracker> {
+    /// A hook for objects called `name`. Reports give this line as their place of birth.
+    ///
+    /// ```
+    /// # use grindmark::{Name, Tracker};
+    /// static TRACKER: Tracker = Tracker::new();
+    /// let hook = Box::new(grindmark::AllocHook::new(&TRACKER, Name::from_static("Pair")));
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn new(tracker: &'tracker Tracker, name: Name) -> Self {
+        Self { tracker, name, site: Slot::new(Location::caller()) }
+    }
+
+    /// As [`Tracker::alloc`].
+    pub extern "C" fn call(&self, at: *const u8, size: usize) {
+        if let Some(site) = self.site.get() {
+            self.tracker.announce(at, size, self.name, Birth::Undefined, site);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Births and moves for the C library. Unlike the methods, they copy nothing and end in a jump to the
+//! shim, since Memcheck slows each load and store. Outside Memcheck they must not be called.
+
+use core::ffi::c_char;
+use core::ptr;
+
+use crate::sys;
+use crate::tracker::Tracker;
+use crate::tracker::backend::frequent::{Names, allocation_in_c};
+use crate::tracker::ledger::{Birth, Places, Target};
+
+/// Room for what a move's end must know of its beginning.
+type Room = [usize; 6];
+
+const _: () = assert!(size_of::<Places>() <= size_of::<Room>());
+
+/// The `BIRTH` of `alloc`.
+pub const UNDEFINED: usize = Birth::Undefined as usize;
+/// The `BIRTH` of `alloc_zeroed`.
+pub const ZEROED: usize = Birth::Zeroed as usize;
+/// The `BIRTH` of `adopt`.
+pub const ADOPTED: usize = Birth::Adopted as usize;
+
+/// # Safety
+///
+/// `site` is null or a C string. `N::find` reads it on the real CPU.
+#[inline(always)]
+pub unsafe fn alloc_in_c<N: Names, const BIRTH: usize>(
+    tracker: &Tracker,
+    at: *const u8,
+    size: usize,
+    word: *const c_char,
+    site: *const c_char,
+) {
+    let Some(state) = tracker.0.get() else { return };
+    let (driver, state) = (allocation_in_c::<N, BIRTH>(), ptr::from_ref(state).cast());
+    // SAFETY: the arguments are what the driver takes.
+    unsafe { sys::run_c_alloc(driver, state, at, size, word, site) }
+}
+
+/// `begin_move`, or `begin_reallocate` if there is a size.
+///
+/// # Safety
+///
+/// `room` is valid for writes.
+#[inline(always)]
+pub unsafe fn begin_move_in_c(
+    tracker: &Tracker,
+    from: *const u8,
+    to: *const u8,
+    size: Option<usize>,
+    room: *mut Room,
+) {
+    if let Some(state) = tracker.0.get() {
+        begin_move!(state, from, to, size.map_or(Target::SameSize, Target::NewSize), room.cast());
+    }
+}
+
+/// `begin_move_into`.
+///
+/// # Safety
+///
+/// `room` is valid for writes.
+#[inline(always)]
+pub unsafe fn begin_move_into_in_c(
+    tracker: &Tracker,
+    from: *const u8,
+    to: *const u8,
+    room: *mut Room,
+) {
+    if let Some(state) = tracker.0.get() {
+        begin_move!(state, from, to, Target::Object, room.cast());
+    }
+}
+
+/// # Safety
+///
+/// One of those two has been given `room`.
+#[inline(always)]
+pub unsafe fn end_move_in_c(room: *const Room) {
+    end_move!(room.cast());
+}

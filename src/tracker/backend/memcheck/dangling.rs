@@ -1,0 +1,119 @@
+//! Reports a dangling pointer as a Memcheck error, once.
+//!
+//! The error is about the target, so Memcheck describes that, with the stack of its death. It is
+//! raised from a stub whose symbol names the holder. Pointers with one cause share a stub, so Valgrind
+//! merges their errors, and keeps those of other causes apart.
+
+use super::driver;
+use super::lock::Shared;
+use crate::names::{Dangling, Place};
+use crate::request::words;
+use crate::support::lookup::{Lookup, mix};
+use crate::support::table::Table;
+use crate::support::text::with_c_string;
+use crate::sys::{self, Builtin, Request, RequestStub, codes, os};
+use crate::tools::valgrind;
+use crate::tracker::ledger::{DanglingPointer, Holder};
+
+/// Fields this far into an object, and in no named part, are taken for the items of one array.
+const LONGEST_RECORD: usize = 128;
+
+type Key = [usize; 4];
+
+/// A hash map that needs no allocator.
+struct Map<T> {
+    items: Table<(Key, T)>,
+    lookup: Lookup,
+}
+
+impl<T: Copy> Map<T> {
+    const fn new() -> Self {
+        Self { items: Table::new(), lookup: Lookup::new() }
+    }
+
+    fn get(&self, key: Key) -> Option<T> {
+        let item = self.lookup.find(key.into_iter().fold(0, mix), |it| self.items[it].0 == key)?;
+        Some(self.items[item].1)
+    }
+
+    /// If memory has run out, the item is not kept, and its pointer is reported again.
+    fn insert(&mut self, key: Key, value: T) {
+        if self.items.extend(&[(key, value)]).is_some() {
+            self.lookup.insert(key.into_iter().fold(0, mix), self.items.len() - 1);
+        }
+    }
+}
+
+/// The pointers that have been reported, and the causes that each thread has described.
+static SEEN: Shared<Map<()>> = Shared::new(Map::new());
+static CAUSES: Shared<Map<RequestStub>> = Shared::new(Map::new());
+
+fn is_new(key: Key) -> bool {
+    SEEN.in_step(|seen, _| seen.get(key)) == Some(None)
+        && SEEN.locked(|seen, _| seen.insert(key, ())).is_some()
+}
+
+/// Returns false if the pointer has been reported before. Its target's bytes may have had another
+/// occupant since, which would get the blame.
+///
+/// The error's top four frames are the stub, this, and two of the scan. So it merges with others of
+/// its cause from wherever `verify` is called.
+#[inline(never)]
+pub(crate) fn report(pointer: &DanglingPointer) -> bool {
+    let DanglingPointer { at, offset, value, holder, target, .. } = *pointer;
+    // Addresses are kept inverted, or they would hide leaks.
+    let key = match holder {
+        Holder::Object { number, .. } => [0, number as usize, offset, !value],
+        Holder::Roots(_) => [1, target.region_serial as usize, !at, !value],
+    };
+    let Some(stub) = is_new(key).then(|| stub_for(pointer)).flatten() else { return false };
+
+    let (errors, byte) = (valgrind::error_count(), value.min(target.body.hi - 1));
+    // The first finds nothing wrong if the allocator has opened the byte. The second always does.
+    for words in
+        [words(codes::CHECK_MEM_IS_ADDRESSABLE, [byte, 1]), words(codes::MEMPOOL_FREE, [byte])]
+    {
+        // SAFETY: neither request touches the program's memory.
+        if unsafe { stub(&mut Request::new(words)) } == byte {
+            break;
+        }
+    }
+    // Each test has a thread, and `cargo grind` keeps its errors from merging with another's.
+    if valgrind::error_count() != errors && is_new([2, stub as usize, os::thread_id(), 0]) {
+        valgrind::print(format_args!(
+            "grindmark: the pointer is at {at:#x}, {offset} bytes inside its holder:"
+        ));
+        with_c_string(format_args!("v.info location {at:#x}"), |command| {
+            // SAFETY: the command only prints what Memcheck knows of the holder.
+            unsafe { valgrind::monitor_command(command) }
+        });
+    }
+    true
+}
+
+/// `None` if tracking has stopped.
+fn stub_for(pointer: &DanglingPointer) -> Option<RequestStub> {
+    let DanglingPointer { offset, holder, target, .. } = *pointer;
+    let (name, holder, [number, field]) = match holder {
+        Holder::Roots(name) => (name, None, [name.to_words().0, usize::MAX]),
+        Holder::Object { label, .. } => {
+            let key = driver::query(|ledger, _| ledger.labels.key(label))?;
+            let field = key.name.part_at(offset).map_or(offset.min(LONGEST_RECORD), |it| it.1);
+            (key.name, Some(key), [label.number(), field])
+        }
+    };
+    let cause = [number, field, target.label.number(), target.fate as usize];
+    if let Some(stub) = CAUSES.in_step(|causes, _| causes.get(cause))? {
+        return Some(stub);
+    }
+    let stub = driver::locked_with_mirror(|ledger, proof| {
+        let (place, fate) = (Place { name, offset }, target.fate);
+        let text = Dangling { place, holder, target: ledger.labels.key(target.label), fate };
+        ledger.observer.stubs.add_stub(proof, &text).unwrap_or_else(|| {
+            valgrind::print(format_args!("grindmark: dangling pointer: {text}"));
+            sys::stub(Builtin::DanglingPointer)
+        })
+    })?;
+    CAUSES.locked(|causes, _| causes.insert(cause, stub));
+    Some(stub)
+}

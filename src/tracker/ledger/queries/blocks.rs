@@ -1,0 +1,41 @@
+//! The blocks that `Global` has announced to Memcheck itself. Only a leak search needs to know them.
+
+use crate::support::context::InStep;
+use crate::tracker::ledger::entry::{Entry, Kind};
+use crate::tracker::ledger::{Extent, Ledger, Observer, Pause, Step};
+
+/// What has just happened to a block.
+#[derive(Clone, Copy)]
+pub(crate) enum BlockEvent {
+    Allocated,
+    /// It is off limits, and held back from its allocator.
+    Freed,
+    /// It is its allocator's again.
+    Released,
+}
+
+impl<O: Observer + ?Sized> Ledger<O> {
+    /// It tells the observer nothing, so it needs no turn.
+    pub(crate) fn note_block(
+        &mut self,
+        _: InStep<'_>,
+        event: BlockEvent,
+        body: Extent,
+        red_zone: u16,
+    ) -> Step {
+        if !self.index.has_room() {
+            return Err(Pause::Supply);
+        }
+        let extent = body.grown(red_zone.into());
+        while let Some(id) = self.index.first_in(self.blocks, extent) {
+            self.index.delete(&mut self.blocks, id);
+        }
+        let kind = match event {
+            BlockEvent::Allocated => Kind::Live,
+            BlockEvent::Freed => Kind::Dead,
+            BlockEvent::Released => return Ok(()),
+        };
+        self.index.add(&mut self.blocks, Entry { red_zone, ..Entry::new(kind, extent) });
+        Ok(())
+    }
+}

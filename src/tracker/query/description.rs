@@ -1,0 +1,105 @@
+//! What is at an address.
+
+use core::fmt;
+
+use crate::Name;
+use crate::names::{Birthplace, Fate, LabelKey, Place};
+use crate::tracker::backend;
+
+/// Whether an object is live, or how it died.
+///
+/// ```
+/// # use grindmark::{Name, Tracker};
+/// # let mut memory = vec![0u64; 512];
+/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+/// # tracker.add_region(start, 4096);
+/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+/// if let Ok(Some(object)) = tracker.describe(start) {
+///     assert_eq!(object.state, grindmark::ObjectState::Live);
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ObjectState {
+    /// It has not died.
+    Live,
+    /// It was freed, on its own or with a range.
+    Freed,
+    /// Its range or its region was reset.
+    Reset,
+    /// It lives on elsewhere, or is being copied there.
+    Moved,
+}
+
+/// The object at an address, from [`Tracker::describe`](crate::Tracker::describe).
+///
+/// It displays as `8 bytes inside Closure (24 bytes), which was moved; born at src/vm.rs:56`.
+///
+/// ```
+/// # use grindmark::{Name, Tracker};
+/// # let mut memory = vec![0u64; 512];
+/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
+/// # tracker.add_region(start, 4096);
+/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+/// if let Ok(Some(object)) = tracker.describe(start.wrapping_add(8)) {
+///     assert_eq!((object.offset, object.size), (8, 24));
+/// }
+/// ```
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Description {
+    /// What it is called.
+    pub name: Name,
+    /// Its first byte.
+    pub start: *const u8,
+    /// In bytes, without its red zones.
+    pub size: usize,
+    /// Of the address from `start`. In a red zone it is negative, or at least `size`.
+    pub offset: isize,
+    /// Whether it is live.
+    pub state: ObjectState,
+    label: LabelKey,
+    fate: Fate,
+}
+
+impl Description {
+    /// `None` if tracking has stopped.
+    #[cold]
+    pub(crate) fn of(at: usize) -> Option<Option<Self>> {
+        backend::query(|ledger, proof| {
+            let object = ledger.object_at(proof, at)?;
+            let (label, fate) = (ledger.labels.key(object.label), object.fate);
+            let state = match fate {
+                Fate::Live | Fate::LiveInNewChunk => ObjectState::Live,
+                Fate::Freed => ObjectState::Freed,
+                Fate::Reset => ObjectState::Reset,
+                Fate::Moved => ObjectState::Moved,
+            };
+            let (start, size) = (object.body.lo as *const u8, object.body.len());
+            let offset = at.wrapping_sub(object.body.lo) as isize;
+            Some(Self { name: label.name, start, size, offset, state, label, fate })
+        })
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { name, size, .. }, ending) = (*self, |count| if count == 1 { "" } else { "s" });
+        match self.offset.unsigned_abs() {
+            gap if self.offset < 0 => write!(out, "{gap} byte{} before {name}", ending(gap))?,
+            offset if offset < size => Place { name, offset }.fmt(out)?,
+            offset => write!(out, "{} byte{} after {name}", offset - size, ending(offset - size))?,
+        }
+        write!(out, " ({size} byte{})", ending(size))?;
+        if let Some(fate) = self.fate.word() {
+            write!(out, ", which was {fate}")?;
+        }
+        write!(out, "; born at {}", Birthplace(self.label))
+    }
+}
+
+impl fmt::Debug for Description {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Description({self})")
+    }
+}

@@ -1,0 +1,323 @@
+//! Looks through memory for pointers to dead objects, one window at a time.
+//!
+//! A window is copied first, as a fault on the real CPU would end Valgrind. The ledger then looks
+//! its words up on the real CPU. Only the few that point at a dead object come back to the
+//! simulation, where Memcheck can say whether they are defined.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::end_pointers;
+use crate::sys::os::{self, OwnMemory};
+use crate::tracker::backend::{self, State};
+use crate::tracker::ledger::{DanglingPointer, DeadWords, Extent, Holder, Window};
+use crate::{Error, Name, Tool};
+
+/// How many fields a window has, at the most. They are kept on the stack.
+const FIELDS: usize = 1024;
+const WORD: usize = size_of::<usize>();
+/// How many objects a decoder is given for each visit to the ledger.
+const OBJECTS: usize = 32;
+/// After so many, a summary of the dead objects is worth its memory.
+const MANY_WINDOWS: usize = 16;
+
+/// The size of the fields that may hold pointers. Each is aligned to it.
+///
+/// ```
+/// # let (tracker, heap) = (grindmark::Tracker::new(), std::ptr::null::<u8>());
+/// // Compressed pointers are offsets from the heap's start.
+/// let _ = tracker.verify_with(grindmark::Width::U32, |it| Some(heap.wrapping_add(it.value as usize)));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Width {
+    /// Four bytes, as a compressed pointer has.
+    U32 = 4,
+    /// Eight bytes, as a NaN-boxed value has.
+    U64 = 8,
+}
+
+/// A field that [`Tracker::verify_with`](crate::Tracker::verify_with) asks about.
+///
+/// ```
+/// # let (tracker, heap) = (grindmark::Tracker::new(), std::ptr::null::<u8>());
+/// // The first word of each object is a header.
+/// let decode = |field: grindmark::Field| (field.offset >= 8).then_some(field.value as *const u8);
+/// let _ = tracker.verify_with(grindmark::Width::U64, decode);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Field {
+    /// The name of the object, or of the roots, that it is in.
+    pub name: Name,
+    /// Where those start.
+    pub start: *const u8,
+    /// How many bytes after that the field is.
+    pub offset: usize,
+    /// What it holds. It may be text, a number or garbage, so don't follow it.
+    pub value: u64,
+}
+
+/// Gives the address that a field points at.
+pub(crate) type Decoder<'a> = (Width, &'a mut dyn FnMut(Field) -> Option<*const u8>);
+
+/// Whose bytes a window has.
+#[derive(Clone, Copy)]
+enum Source {
+    Objects(Window),
+    Roots(Name, Extent),
+}
+
+struct Scan<'a> {
+    decoder: Option<Decoder<'a>>,
+    memory: OwnMemory,
+    /// With a decoder, the copy of the window. With none, `pointers` is that copy.
+    bytes: [u8; FIELDS * WORD],
+    /// The address that each field of the window points at.
+    pointers: [usize; FIELDS],
+    dead_words: DeadWords,
+    has_end_pointers: bool,
+    reported: usize,
+}
+
+/// Scans the `roots`, or else the live objects of the tracker. Returns how many pointers it reported.
+#[cold]
+#[inline(never)]
+pub(crate) fn verify(
+    tracker: &State,
+    roots: Option<(Name, Extent)>,
+    decoder: Option<Decoder<'_>>,
+) -> Result<usize, Error> {
+    let Some(memory) = OwnMemory::open() else {
+        backend::log(
+            "grindmark: not checked: verify can't open /proc/self/mem. It needs /proc, a free \
+             descriptor, and a process that may be dumped.",
+        );
+        return Err(Error::Unaddressable);
+    };
+    let (bytes, pointers) = ([0; FIELDS * WORD], [0; FIELDS]);
+    let (owner, has_end_pointers) =
+        (tracker.owner.load(Relaxed), tracker.has_end_pointers.load(Relaxed));
+    let dead_words = DeadWords::new();
+    let mut scan =
+        Scan { decoder, memory, bytes, pointers, dead_words, has_end_pointers, reported: 0 };
+    let len = FIELDS * scan.width().min(WORD);
+    if let Some((name, all)) = roots {
+        let mut rest = all;
+        while !rest.is_empty() {
+            let extent = rest.within(Extent::new(rest.lo & !7, len));
+            scan.window(Source::Roots(name, all), extent)?;
+            rest.lo = extent.hi;
+        }
+        return Ok(scan.reported);
+    }
+    let (mut window, mut count) = (Window::BEFORE_ALL, 0);
+    while let Some(next) =
+        stopped_if_none(backend::query(|it, proof| it.next_window(proof, owner, window, len)))?
+    {
+        (window, count) = (next, count + 1);
+        if count == MANY_WINDOWS {
+            backend::locked(|ledger, proof| scan.dead_words.supply(proof, ledger.pages_in_use()));
+        }
+        scan.window(Source::Objects(window), window.extent)?;
+    }
+    Ok(scan.reported)
+}
+
+/// The log has said why tracking has stopped.
+fn stopped_if_none<T>(answer: Option<T>) -> Result<T, Error> {
+    answer.ok_or(Error::NotRunning(Tool::Memcheck))
+}
+
+impl Scan<'_> {
+    fn width(&self) -> usize {
+        self.decoder.as_ref().map_or(WORD, |(width, _)| *width as usize)
+    }
+
+    #[inline(never)]
+    fn window(&mut self, source: Source, extent: Extent) -> Result<(), Error> {
+        let width = self.width();
+        let lo = extent.lo.checked_next_multiple_of(width).unwrap_or(usize::MAX);
+        let fields = Extent { lo, hi: extent.hi - extent.hi % width };
+        if self.decoder.is_some() {
+            self.decode(source, fields)?;
+        } else {
+            // SAFETY: the bytes are those of `pointers`, for which any values are valid.
+            let bytes = unsafe { &mut *(&raw mut self.pointers).cast::<[u8; FIELDS * WORD]>() };
+            copy(&self.memory, source, fields, bytes)?;
+        }
+        let mut rest = fields;
+        while let Some(pointer) = stopped_if_none(self.next_dangling(source, fields.lo, rest))? {
+            let is_real =
+                backend::is_defined(pointer.at, width) && self.is_unchanged(&pointer, fields.lo);
+            if is_real
+                && !self.may_be_for_live_memory(&pointer)
+                && backend::report_dangling(&pointer)
+            {
+                self.reported += 1;
+            }
+            rest.lo = pointer.at + width;
+        }
+        Ok(())
+    }
+
+    /// The ledger knows neither what a released region's bytes are now, nor what is beside the pointer.
+    fn may_be_for_live_memory(&mut self, pointer: &DanglingPointer) -> bool {
+        let DanglingPointer { value, holder_name: name, holder_body, .. } = *pointer;
+        if pointer.target.is_released() {
+            // Inside a page, accessible bytes just below are those of a newer heap block that ends here.
+            let ends_a_block = value % os::page_size() != 0 && backend::is_addressable(value - 1);
+            if backend::is_addressable(value) || ends_a_block {
+                return true;
+            }
+        }
+        let (width, memory, decoder) = (self.width(), &self.memory, &mut self.decoder);
+        end_pointers::is_one(pointer, width, self.has_end_pointers, |at| {
+            let mut bytes = [0; 8];
+            let is_read = memory.read(at, &mut bytes[..width]) == width;
+            let value =
+                (is_read && backend::is_defined(at, width)).then(|| value_of(&bytes, width))?;
+            let (start, offset) = (holder_body.lo as *const u8, at - holder_body.lo);
+            match decoder {
+                Some((_, decode)) => {
+                    decode(Field { name, start, offset, value }).map(|it| it as usize)
+                }
+                None => Some(value as usize),
+            }
+        })
+    }
+
+    /// Another thread may have put a new object over the copied bytes of a dead one. The window starts
+    /// at `start`.
+    fn is_unchanged(&self, pointer: &DanglingPointer, start: usize) -> bool {
+        let (mut now, width, value) = ([0; 8], self.width(), pointer.value.to_ne_bytes());
+        let copied =
+            if self.decoder.is_some() { &self.bytes[pointer.at - start..] } else { &value };
+        self.memory.read(pointer.at, &mut now[..width]) == width && now[..width] == copied[..width]
+    }
+
+    /// The first field in `rest` that points at a dead object. The window starts at `start`.
+    fn next_dangling(
+        &mut self,
+        source: Source,
+        start: usize,
+        rest: Extent,
+    ) -> Option<Option<DanglingPointer>> {
+        let width = self.width();
+        backend::query(|ledger, proof| {
+            let hull = ledger.hull(proof);
+            let mut at = rest.lo;
+            while at < rest.hi {
+                let (field, value) = (Extent::new(at, width), self.pointers[(at - start) / width]);
+                at = field.hi;
+                let is_near = hull.lo <= value && value < hull.hi;
+                let Some(target) = is_near
+                    .then(|| ledger.dead_target(proof, &mut self.dead_words, value))
+                    .flatten()
+                else {
+                    continue;
+                };
+                let (holder, holder_name, holder_body) = match source {
+                    Source::Roots(name, all) => (Holder::Roots(name), name, all),
+                    Source::Objects(window) => {
+                        let Some(object) = ledger.holder_of(proof, window, field) else { continue };
+                        let (label, number) = (object.label, ledger.number_of(proof, &object));
+                        let name = ledger.labels.key(label).name;
+                        (Holder::Object { label, number }, name, object.body)
+                    }
+                };
+                return Some(DanglingPointer {
+                    at: field.lo,
+                    offset: field.lo - holder_body.lo,
+                    value,
+                    holder,
+                    holder_name,
+                    holder_body,
+                    target,
+                });
+            }
+            None
+        })
+    }
+
+    /// Fills `pointers` with what the decoder makes of `fields`.
+    #[inline(never)]
+    fn decode(&mut self, source: Source, fields: Extent) -> Result<(), Error> {
+        copy(&self.memory, source, fields, &mut self.bytes)?;
+        let (width, bytes, pointers) = (self.width(), &self.bytes, &mut self.pointers);
+        let Some((_, decode)) = &mut self.decoder else { return Ok(()) };
+        pointers[..fields.len() / width].fill(0);
+        let mut visit = |name: Name, body: Extent| {
+            let Extent { lo, hi } = body.within(fields);
+            let mut at = lo.next_multiple_of(width) - fields.lo;
+            while fields.lo + at + width <= hi {
+                let value = value_of(&bytes[at..], width);
+                let (start, offset) = (body.lo as *const u8, fields.lo + at - body.lo);
+                if let Some(pointer) = decode(Field { name, start, offset, value }) {
+                    pointers[at / width] = pointer as usize;
+                }
+                at += width;
+            }
+        };
+        let window = match source {
+            Source::Roots(name, all) => {
+                visit(name, all);
+                return Ok(());
+            }
+            Source::Objects(window) => window,
+        };
+        let (mut objects, mut start) =
+            ([(Name::from_static(""), Extent::EMPTY); OBJECTS], fields.lo);
+        loop {
+            let count = stopped_if_none(backend::query(|ledger, proof| {
+                let found = ledger.objects_in(proof, window, start);
+                let found = found.map(|it| (ledger.labels.key(it.label).name, it.body));
+                let found = found.filter(|(_, body)| body.hi > start);
+                objects.iter_mut().zip(found).map(|(slot, object)| *slot = object).count()
+            }))?;
+            objects[..count].iter().for_each(|&(name, body)| visit(name, body));
+            if count < OBJECTS {
+                return Ok(());
+            }
+            start = objects[OBJECTS - 1].1.hi;
+        }
+    }
+}
+
+/// The field at the start of `bytes`.
+#[inline(always)]
+fn value_of(bytes: &[u8], width: usize) -> u64 {
+    match *bytes {
+        [a, b, c, d, e, f, g, h, ..] if width == 8 => u64::from_ne_bytes([a, b, c, d, e, f, g, h]),
+        [a, b, c, d, ..] => u32::from_ne_bytes([a, b, c, d]).into(),
+        _ => 0,
+    }
+}
+
+/// Copies `fields` to the start of `into`. Pages between objects need not be mapped, but roots must.
+fn copy(memory: &OwnMemory, source: Source, fields: Extent, into: &mut [u8]) -> Result<(), Error> {
+    let mut rest = fields;
+    while !rest.is_empty() {
+        rest.lo += memory.read(rest.lo, &mut into[rest.lo - fields.lo..fields.len()]);
+        if rest.is_empty() {
+            break;
+        }
+        let page = rest.within(Extent::new(rest.lo & !(os::page_size() - 1), os::page_size()));
+        let is_needed = match source {
+            Source::Roots(..) => true,
+            Source::Objects(window) => stopped_if_none(backend::query(|ledger, proof| {
+                ledger.objects_in(proof, window, page.lo).any(|it| !it.body.within(page).is_empty())
+            }))?,
+        };
+        if is_needed {
+            backend::log(format_args!(
+                "grindmark: not checked: verify can't read the roots or the live object at {:#x}, \
+                 as no memory is mapped there.",
+                page.lo
+            ));
+            return Err(Error::Unaddressable);
+        }
+        into[page.lo - fields.lo..page.hi - fields.lo].fill(0);
+        rest.lo = page.hi;
+    }
+    Ok(())
+}

@@ -1,0 +1,14 @@
+//! What a tracker promises, checked under real Memcheck.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod busy;
+mod detail;
+mod freed_queue;
+mod model;
+mod names;
+mod objects;
+mod openings;
+mod quarantine;
+mod verify;
