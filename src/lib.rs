@@ -28,6 +28,26 @@ extern crate alloc;
 #[cfg(any(test, feature = "std"))]
 extern crate std;
 
+/// The hidden lines that many examples start with.
+macro_rules! example_setup {
+    (region) => {
+        "# use grindmark::{Name, Tracker};
+# let mut memory = vec![0u64; 512];
+# let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
+# tracker.add_region(start, 4096);"
+    };
+    (pair) => {
+        concat!(
+            example_setup!(region),
+            "\n# tracker.alloc_zeroed(start, 24, Name::from_static(\"Pair\"));"
+        )
+    };
+    (text) => {
+        "# let bump = grindmark::bumpalo::Bump::new();
+# let mut text = grindmark::bumpalo::collections::String::from_str_in(\"pair\", &bump);"
+    };
+}
+
 pub mod assert;
 #[doc(hidden)]
 pub mod ffi;

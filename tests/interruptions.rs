@@ -132,7 +132,21 @@ fn a_signal_handlers_calls_count_even_when_it_interrupts_another() {
     log.expect::<1>()[0].has(&[": OfTheHandler (freed; "]);
 }
 
-/// A new name takes long enough that signals often arrive while its stubs are being made.
+fn signal_this_thread_after(delay: Duration) {
+    // SAFETY: zeros are valid for these structs, and each call gets pointers to locals.
+    unsafe {
+        let (mut event, mut time, mut timer): (libc::sigevent, libc::itimerspec, _) =
+            std::mem::zeroed();
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGUSR1);
+        event.sigev_notify_thread_id = libc::gettid();
+        time.it_value.tv_nsec = delay.subsec_nanos() as _;
+        assert_eq!(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer), 0);
+        libc::timer_settime(timer, 0, &time, std::ptr::null_mut());
+    }
+}
+
+/// A call with a new name blocks signals while it makes the stubs. A signal that comes then is handled
+/// before the call has finished.
 #[test]
 fn a_report_drops_the_frames_of_a_handler_that_finished_another_call() {
     static START: AtomicUsize = AtomicUsize::new(0);
@@ -144,19 +158,19 @@ fn a_report_drops_the_frames_of_a_handler_that_finished_another_call() {
         TRACKER.add_region(start, REGION);
         START.store(start as usize, SeqCst);
         handle(libc::SIGUSR1, interrupt);
-        let sender = pester(libc::SIGUSR1);
-        for line in 1..=300 {
+        for line in 1..=100 {
             let name = Name::from_static("Cell").born_at("script", line);
+            signal_this_thread_after(Duration::from_micros(10 * u64::from(line)));
             TRACKER.alloc(start.wrapping_add(16 * line as usize), 16, name);
+            nap();
         }
-        IS_DONE.store(true, SeqCst);
-        sender.join().unwrap();
         TRACKER.report_leaks().unwrap();
     });
     let is_helper = |function: &str| function.ends_with("::finish_interrupted_call");
     let finished_by_handler =
         log.records().iter().filter(|it| it.0.contains("::finish_interrupted_call")).count();
-    let findings = grindmark_report::read(log.text.as_bytes(), &[]).findings;
+    let with_prefixes: String = log.text.lines().map(|line| format!("==1== {line}\n")).collect();
+    let findings = grindmark_report::read(with_prefixes.as_bytes(), &[]).findings;
     let last_functions = findings.iter().filter_map(|it| it.stack.last()?.function.as_deref());
     assert!(finished_by_handler > 0, "{}", log.text);
     assert_eq!(last_functions.filter(|it| is_helper(it)).count(), finished_by_handler);

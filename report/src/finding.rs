@@ -10,8 +10,7 @@ use crate::Frame;
 /// One error, leak or crash.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// assert_eq!(report.findings[0].kind, "invalid-read");
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,8 +68,7 @@ pub struct Finding {
 /// A further line of a record, and the stack under it.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// # let mut finding = report.findings[0].clone();
 /// for related in &finding.related {
 ///     println!("{}, with {} frames", related.message, related.stack.len());
@@ -89,8 +87,7 @@ pub struct Related {
 /// What is known of the block or object that a finding is about.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// # let mut finding = report.findings[0].clone();
 /// let how_it_died = finding.block.and_then(|block| block.fate);
 /// ```
@@ -113,8 +110,7 @@ pub struct Block {
 /// The live object, or the roots, that a dangling pointer is stored in.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// # let mut finding = report.findings[0].clone();
 /// if let Some(holder) = &finding.holder {
 ///     println!("stored {} bytes inside {}", holder.offset, holder.object);
@@ -148,8 +144,7 @@ impl Holder {
 /// One thing that happened to one occupant of a watched address.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// # let mut finding = report.findings[0].clone();
 /// let births = finding.history.iter().filter(|it| it.event == "born").count();
 /// ```
@@ -170,8 +165,7 @@ pub struct Occurrence {
 /// Memory that was not freed.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// let lost: u64 = report.findings.iter().filter_map(|it| it.leak).map(|it| it.bytes).sum();
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -253,8 +247,7 @@ impl Finding {
     /// stable between releases.
     ///
     /// ```
-    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    #[doc = example_report!()]
     /// # let mut finding = report.findings[0].clone();
     /// assert_eq!(finding.identity(), report.findings[0].identity());
     /// ```
@@ -285,8 +278,7 @@ impl Finding {
     /// Every stack's frames, to change them.
     ///
     /// ```
-    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    #[doc = example_report!()]
     /// # let mut finding = report.findings[0].clone();
     /// finding.frames_mut().for_each(|frame| frame.module_path = None);
     /// ```

@@ -8,8 +8,7 @@ pub(crate) const NAMES_MODULE: &str = "grindmark-names";
 /// One frame of a stack. Each part is `None` where the log does not give it.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// # let mut finding = report.findings[0].clone();
 /// let top = &finding.stack[0];
 /// assert_eq!((top.file.as_deref(), top.line), (Some("main.c"), Some(5)));
@@ -41,8 +40,7 @@ impl Frame {
     /// Whether this frame is no code, but carries the name of an object that grindmark tracks.
     ///
     /// ```
-    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    #[doc = example_report!()]
     /// # let mut finding = report.findings[0].clone();
     /// let code = finding.stack.iter().filter(|frame| !frame.is_object_name());
     /// ```

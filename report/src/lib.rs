@@ -24,6 +24,14 @@
 //! Reading stops with a problem at a line or XML text over 1 MiB, XML nested over 32 deep, a
 //! record with over 10,000 frames and notes, or over 100,000 processes or distinct findings.
 
+/// The hidden lines that many examples start with.
+macro_rules! example_report {
+    () => {
+        r#"# let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
+# let mut report = grindmark_report::read(log.as_bytes(), &[]);"#
+    };
+}
+
 pub mod suppress;
 
 mod collect;

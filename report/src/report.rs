@@ -9,8 +9,7 @@ use crate::Finding;
 /// Everything that a run found. Its `serde` form is the JSON report.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// let is_clean = report.complete && report.findings.is_empty();
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,8 +50,7 @@ impl Report {
     /// Records why the report is not complete, once.
     ///
     /// ```
-    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    #[doc = example_report!()]
     /// report.add_problem("the second log is missing");
     /// assert!(!report.complete);
     /// ```
@@ -64,8 +62,7 @@ impl Report {
     /// Adds a note, once.
     ///
     /// ```
-    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    #[doc = example_report!()]
     /// report.add_note("run on the nightly machine");
     /// ```
     pub fn add_note(&mut self, note: impl Into<String>) {
@@ -75,8 +72,7 @@ impl Report {
     /// Adds all of `other` to this. Findings are not merged.
     ///
     /// ```
-    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    #[doc = example_report!()]
     /// report.append(grindmark_report::read(log.as_bytes(), &[]));
     /// ```
     pub fn append(&mut self, other: Self) {
@@ -131,8 +127,7 @@ impl Default for Report {
 /// One test.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// let names: Vec<&str> = report.tests.iter().map(|test| test.name.as_str()).collect();
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -155,8 +150,7 @@ pub struct Test {
 /// A test's own result.
 ///
 /// ```
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// let failed = report.tests.iter().filter(|it| it.outcome == grindmark_report::Outcome::Failed);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

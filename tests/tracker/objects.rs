@@ -405,7 +405,7 @@ fn a_renamed_object_keeps_its_bytes_and_its_line_of_birth() {
     let [undefined, dead, mistake] = log.expect();
     undefined.has(&["Conditional jump"]);
     let birth = testkit::line_of("tests/tracker/objects.rs", concat!("// the ", "birth"));
-    dead.has(&[&format!(": Birch (freed; born at tests/{birth})")]);
+    dead.has(&[&format!(": Birch (freed; born at tests/tracker/{birth})")]);
     mistake.has(&["no_live_object_starts_here"]);
     log.descriptions::<1>()[0].has(&["block of size 64 ", ": Birch (born at"]);
 }

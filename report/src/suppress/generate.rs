@@ -12,8 +12,7 @@ use crate::{Finding, Frame};
 ///
 /// ```
 /// # use grindmark_report::suppress;
-/// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-/// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+#[doc = example_report!()]
 /// let rules = suppress::generate(&report.findings, |frame| frame.file.is_some());
 /// let file: String = rules.iter().map(ToString::to_string).collect();
 /// ```

@@ -13,8 +13,7 @@ impl Rule {
     ///
     /// ```
     /// # use grindmark_report::suppress;
-    /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
-    /// # let mut report = grindmark_report::read(log.as_bytes(), &[]);
+    #[doc = example_report!()]
     /// # let mut finding = report.findings[0].clone();
     /// let rules = suppress::parse("{\n known\n Memcheck:Addr4\n fun:main\n}").unwrap();
     /// assert!(rules[0].matches(&finding));

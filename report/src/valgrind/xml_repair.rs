@@ -97,10 +97,6 @@ impl<'a, 'input> Repaired<'a, 'input> {
             let (piece, after) = rest.split_at(end);
             self.line.push_str(piece);
             rest = after;
-            // Each tag that matters here ends so.
-            if !piece.ends_with("t>") && !piece.ends_with("me>") {
-                continue;
-            }
             if piece.ends_with("valgrindoutput>") {
                 let is_closing = piece.ends_with("</valgrindoutput>");
                 self.documents =

@@ -12,11 +12,7 @@ use crate::tracker::ledger::{self, Op};
 /// It ends at [`Tracker::end_move`](crate::Tracker::end_move), or when it is dropped.
 ///
 /// ```
-/// # use grindmark::{Name, Tracker};
-/// # let mut memory = vec![0u64; 512];
-/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-/// # tracker.add_region(start, 4096);
-/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+#[doc = example_setup!(pair)]
 /// let to = start.wrapping_add(64);
 /// let moving = tracker.begin_move(start, to);
 /// unsafe { start.copy_to(to, 24) };
@@ -34,9 +30,7 @@ pub struct Move(
 /// They close at [`Tracker::end_access`](crate::Tracker::end_access), or when this is dropped.
 ///
 /// ```
-/// # let mut memory = vec![0u64; 512];
-/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-/// # tracker.add_region(start, 4096);
+#[doc = example_setup!(region)]
 /// let access = tracker.begin_access(start, 8);
 /// unsafe { start.write(0xdd) };
 /// drop(access);

@@ -16,10 +16,7 @@ use crate::tracker::ledger::Birth;
 /// stack of birth goes on through the generated code. `examples/jit.rs` does all of this.
 ///
 /// ```
-/// # use grindmark::{Name, Tracker};
-/// # let mut memory = vec![0u64; 512];
-/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-/// # tracker.add_region(start, 4096);
+#[doc = example_setup!(region)]
 /// let hook = grindmark::AllocHook::new(&tracker, Name::from_static("Pair"));
 /// // Generated code does what this does.
 /// grindmark::AllocHook::call(&hook, start, 24);

@@ -37,11 +37,7 @@ impl Tracker {
     /// or in another tracker with the same red zone, which then owns the object.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let to = start.wrapping_add(2048);
     /// tracker.relocate(start, to, || unsafe { start.copy_to(to, 24) });
     /// ```
@@ -55,11 +51,7 @@ impl Tracker {
     /// undefined, so fill them after the call, not in `copy`.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let to = start.wrapping_add(2048);
     /// tracker.reallocate(start, to, 64, || unsafe { start.copy_to(to, 24) });
     /// ```
@@ -80,11 +72,7 @@ impl Tracker {
     /// stay defined.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let to = start.wrapping_add(2048);
     /// tracker.alloc(to, 24, Name::from_static("Object")); // in the ordinary allocator
     /// tracker.relocate_into(start, to, || unsafe { start.copy_to(to, 24) });
@@ -97,11 +85,7 @@ impl Tracker {
     /// Grows or shrinks an object where it stands. New bytes are undefined.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// tracker.resize(start, 32); // it still fits its cell
     /// ```
     #[inline(always)]
@@ -140,11 +124,7 @@ impl Tracker {
     /// The first half of [`reallocate`](Self::reallocate). [`end_move`](Self::end_move) is the other.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let to = start.wrapping_add(2048);
     /// let moving = tracker.begin_reallocate(start, to, 64);
     /// unsafe { start.copy_to(to, 24) };
@@ -158,11 +138,7 @@ impl Tracker {
     /// The first half of [`relocate_into`](Self::relocate_into). [`end_move`](Self::end_move) is the other.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// # let to = start.wrapping_add(2048);
     /// # tracker.alloc(to, 24, Name::from_static("Object"));
     /// let moving = tracker.begin_move_into(start, to);
@@ -179,11 +155,7 @@ impl Tracker {
     /// [`begin_move`](Self::begin_move) for an example.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let to = start.wrapping_add(64);
     /// let moving = tracker.begin_move(start, to);
     /// unsafe { start.copy_to(to, 24) };

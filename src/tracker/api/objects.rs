@@ -18,10 +18,7 @@ impl Tracker {
     /// [`Name::born_at`].
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.alloc(start, 24, Name::from_static("Pair"));
     /// unsafe { start.write_bytes(0, 24) };
     /// ```
@@ -35,10 +32,7 @@ impl Tracker {
     /// A new object whose bytes are defined: zeroed, or loaded from an image.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
     /// assert_eq!(unsafe { start.read() }, 0);
     /// ```
@@ -52,10 +46,7 @@ impl Tracker {
     /// Those that were written stay defined, and the rest undefined.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.reserve(start, 1024);
     /// unsafe { start.write_bytes(7, 16) };
     /// tracker.adopt(start, 24, Name::from_static("Pair")); // its last 8 bytes are undefined
@@ -86,10 +77,7 @@ impl Tracker {
     /// Bytes that are still undefined keep the old name as their origin.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.alloc_zeroed(start, 24, Name::from_static("Object"));
     /// tracker.rename(start, Name::from_static("Closure"));
     /// ```
@@ -101,11 +89,7 @@ impl Tracker {
     /// The object at `at` is freed.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// tracker.free(start); // a use of it is now inside "Pair (freed; born at …)"
     /// ```
     #[doc(alias = "VALGRIND_MEMPOOL_FREE")]
@@ -117,11 +101,7 @@ impl Tracker {
     /// Every object in the range is freed, as by a sweep. The range lies in one region.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// tracker.free_range(start, 1024); // nothing in these bytes was marked
     /// ```
     #[inline(always)]
@@ -132,11 +112,7 @@ impl Tracker {
     /// Every object in the range dies by a reset, as when a bump pointer is rewound.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let (mark, top) = (start, start.wrapping_add(24));
     /// tracker.reset_range(mark, top as usize - mark as usize);
     /// ```
@@ -150,11 +126,7 @@ impl Tracker {
     /// described as they were.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// tracker.reset_region(start); // a from-space, after a collection
     /// ```
     #[inline(always)]
@@ -165,11 +137,7 @@ impl Tracker {
     /// Every object dies, in every region.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// tracker.reset(); // a use of the object is now inside "Pair (reset; born at …)"
     /// ```
     #[inline(always)]
@@ -181,10 +149,7 @@ impl Tracker {
     /// further call. The objects stay dead until a new region overlaps theirs, or the tracker is dropped.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.retire();
     /// drop(memory); // no mistake, though the region was not removed
     /// ```
@@ -201,11 +166,7 @@ impl Tracker {
     /// Counts the live objects of each name. Objects of no size are left out.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// if let Ok(census) = tracker.census() {
     ///     assert_eq!(census.get("Pair").blocks, 1);
     /// }

@@ -15,11 +15,7 @@ impl Tracker {
     /// A stale pointer can read open bytes unseen, so [`access`](Self::access) finds more bugs.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let to = start.wrapping_add(2048);
     /// tracker.expose(start, 8);
     /// tracker.relocate(start, to, || unsafe { start.copy_to(to, 24) });
@@ -34,10 +30,7 @@ impl Tracker {
     /// until they are allocated or their range is reset. [`adopt`](Self::adopt) has an example.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.reserve(start, 1024); // a thread's own allocation buffer
     /// unsafe { start.write_bytes(7, 24) };
     /// tracker.adopt(start, 24, Name::from_static("Pair"));
@@ -55,11 +48,7 @@ impl Tracker {
     /// more objects the bytes hold: for a whole heap, use [`access_all`](Self::access_all).
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// # let (cell, head) = (start, std::ptr::null_mut());
     /// tracker.free(cell);
     /// tracker.access(cell, 8, || unsafe { cell.cast::<*mut u8>().write(head) });
@@ -81,10 +70,7 @@ impl Tracker {
     /// regions go unreported meanwhile. All other memory is still checked.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// # let first_fit = |_size: usize| { unsafe { start.read_volatile() }; start };
     /// let at = tracker.access_all(|| first_fit(24));
     /// tracker.alloc(at, 24, Name::from_static("Pair"));
@@ -102,10 +88,7 @@ impl Tracker {
     /// borrow. Accesses may overlap, and may end in any order and on any thread.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// let access = tracker.begin_access(start, 1024);
     /// unsafe { start.write_bytes(0xdd, 1024) };
     /// tracker.end_access(access);
@@ -119,10 +102,7 @@ impl Tracker {
     /// The first half of [`access_all`](Self::access_all).
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// let access = tracker.begin_access_all();
     /// unsafe { start.cast::<usize>().write(4096) }; // the first hole's size
     /// tracker.end_access(access);
@@ -136,9 +116,7 @@ impl Tracker {
     /// [`begin_access`](Self::begin_access) for an example.
     ///
     /// ```
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// let access = tracker.begin_access(start, 8);
     /// unsafe { start.write(0xdd) };
     /// tracker.end_access(access);

@@ -34,10 +34,7 @@ impl Tracker {
     /// it, and Memcheck shows those with one cause as one error.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.reset_region(start); // the end of a collection
     /// assert_eq!(tracker.verify().unwrap_or(0), 0);
     /// ```
@@ -147,9 +144,7 @@ impl Tracker {
     ///
     /// ```
     /// # use grindmark::{Name, ObjectState, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
     /// if let Ok(Some(object)) = tracker.describe(start) {
     ///     assert!(object.state == ObjectState::Live, "pushed a pointer {object}");

@@ -79,10 +79,7 @@ impl Tracker {
     /// whose top frame is `grindmark_error_region_was_freed_before_it_was_removed`.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// tracker.remove_region(start);
     /// drop(memory);
     /// ```
@@ -94,11 +91,7 @@ impl Tracker {
     /// Passes the region that starts at `start` to another tracker, with all that is in it.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// let heir = Tracker::new();
     /// tracker.give_region(start, &heir);
     /// heir.free(start);
@@ -117,10 +110,7 @@ impl Tracker {
     /// go through libc by itself. This is for the others, such as those of the `rustix` crate.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
-    /// # tracker.add_region(start, 4096);
+    #[doc = example_setup!(region)]
     /// # unsafe fn raw_mprotect(_: *mut u8, _: usize) -> i32 { 0 }
     /// let status = tracker.remap(start, 4096, || unsafe { raw_mprotect(start, 4096) });
     /// ```

@@ -56,11 +56,7 @@ impl Labels {
     }
 
     /// Adds the label that an operation has paused for, if any. Returns `None` if memory has run out.
-    pub(super) fn supply(
-        &mut self,
-        proof: Locked<'_>,
-        observer: &mut (impl Observer + ?Sized),
-    ) -> Option<()> {
+    pub(super) fn supply(&mut self, proof: Locked<'_>, observer: &mut impl Observer) -> Option<()> {
         let Some(key) = self.wanted.take().filter(|key| self.get(key).is_none()) else {
             return Some(());
         };

@@ -91,7 +91,7 @@ impl Cursor {
     }
 }
 
-pub(crate) struct Ledger<O: ?Sized> {
+pub(crate) struct Ledger<O> {
     index: Index,
     /// The regions that are not nested in any other.
     top: Map,
@@ -119,15 +119,11 @@ pub(crate) struct Ledger<O: ?Sized> {
     inspection: Option<Inspection>,
     findings: Option<Findings>,
     pub(crate) labels: Labels,
-    /// It is the last field, so that queries can take any back end's ledger as a `Ledger<dyn Observer>`.
     pub(crate) observer: O,
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
-    pub(crate) const fn new(observer: O) -> Self
-    where
-        O: Sized,
-    {
+impl<O: Observer> Ledger<O> {
+    pub(crate) const fn new(observer: O) -> Self {
         Self {
             index: Index::new(),
             top: Map::new(0),

@@ -27,7 +27,7 @@ pub(crate) struct LiveObject {
     pub(crate) would_leak: bool,
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     pub(crate) fn add_owner(&mut self) -> Result<Id, Pause> {
         if !self.owners.has_room() {
             return Err(Pause::Supply);

@@ -68,11 +68,7 @@ impl Census {
     /// Each name that has live objects, in order, with how many and their total size.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// if let Ok(census) = tracker.census() {
     ///     assert_eq!(census.iter().map(|(_, amount)| amount.bytes).sum::<usize>(), 24);
     /// }
@@ -84,11 +80,7 @@ impl Census {
     /// The live objects of one name.
     ///
     /// ```
-    /// # use grindmark::{Name, Tracker};
-    /// # let mut memory = vec![0u64; 512];
-    /// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-    /// # tracker.add_region(start, 4096);
-    /// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+    #[doc = example_setup!(pair)]
     /// if let Ok(census) = tracker.census() {
     ///     assert_eq!((census.get("Pair").blocks, census.get("Closure").blocks), (1, 0));
     /// }
@@ -108,11 +100,7 @@ impl fmt::Debug for Census {
 /// The names and amounts of a [`Census`], in order. `C` is the census or a reference to it.
 ///
 /// ```
-/// # use grindmark::{Name, Tracker};
-/// # let mut memory = vec![0u64; 512];
-/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-/// # tracker.add_region(start, 4096);
-/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+#[doc = example_setup!(pair)]
 /// let largest = tracker.census().into_iter().flatten().max_by_key(|(_, amount)| amount.bytes);
 /// ```
 #[derive(Clone, Debug)]

@@ -9,11 +9,7 @@ use crate::tracker::backend;
 /// Whether an object is live, or how it died.
 ///
 /// ```
-/// # use grindmark::{Name, Tracker};
-/// # let mut memory = vec![0u64; 512];
-/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-/// # tracker.add_region(start, 4096);
-/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+#[doc = example_setup!(pair)]
 /// if let Ok(Some(object)) = tracker.describe(start) {
 ///     assert_eq!(object.state, grindmark::ObjectState::Live);
 /// }
@@ -36,11 +32,7 @@ pub enum ObjectState {
 /// It displays as `8 bytes inside Closure (24 bytes), which was moved; born at src/vm.rs:56`.
 ///
 /// ```
-/// # use grindmark::{Name, Tracker};
-/// # let mut memory = vec![0u64; 512];
-/// # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), grindmark::Tracker::new());
-/// # tracker.add_region(start, 4096);
-/// # tracker.alloc_zeroed(start, 24, Name::from_static("Pair"));
+#[doc = example_setup!(pair)]
 /// if let Ok(Some(object)) = tracker.describe(start.wrapping_add(8)) {
 ///     assert_eq!((object.offset, object.size), (8, 24));
 /// }

@@ -96,9 +96,7 @@ impl<'bump> String<'bump> {
     /// The arena that it is in.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// let beside_it = text.bump().alloc(7);
     /// ```
     #[must_use]
@@ -109,9 +107,7 @@ impl<'bump> String<'bump> {
     /// The text.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// assert_eq!(text.as_str(), "pair");
     /// ```
     #[must_use]
@@ -123,9 +119,7 @@ impl<'bump> String<'bump> {
     /// The text, to change it in place.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.as_mut_str().make_ascii_uppercase();
     /// assert_eq!(text.as_str(), "PAIR");
     /// ```
@@ -138,9 +132,7 @@ impl<'bump> String<'bump> {
     /// The text, for as long as the arena lasts.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// assert_eq!(text.into_bump_str(), "pair");
     /// ```
     #[must_use]
@@ -152,9 +144,7 @@ impl<'bump> String<'bump> {
     /// The bytes.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// assert_eq!(text.into_bytes()[0], b'p');
     /// ```
     #[must_use]
@@ -165,9 +155,7 @@ impl<'bump> String<'bump> {
     /// How many bytes it has room for.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// assert!(text.capacity() >= text.len());
     /// ```
     #[must_use]
@@ -178,9 +166,7 @@ impl<'bump> String<'bump> {
     /// Makes room for `more` bytes.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.reserve(60);
     /// assert!(text.capacity() >= 64);
     /// ```
@@ -191,9 +177,7 @@ impl<'bump> String<'bump> {
     /// Makes room for exactly `more` bytes.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.reserve_exact(60);
     /// assert!(text.capacity() >= 64);
     /// ```
@@ -204,9 +188,7 @@ impl<'bump> String<'bump> {
     /// Gives up the room that it does not use.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.shrink_to_fit();
     /// assert_eq!(text.capacity(), text.len());
     /// ```
@@ -217,9 +199,7 @@ impl<'bump> String<'bump> {
     /// Adds a character.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.push('s');
     /// assert_eq!(text.as_str(), "pairs");
     /// ```
@@ -230,9 +210,7 @@ impl<'bump> String<'bump> {
     /// Adds text.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.push_str("ed");
     /// assert_eq!(text.as_str(), "paired");
     /// ```
@@ -243,9 +221,7 @@ impl<'bump> String<'bump> {
     /// Inserts a character at a byte offset. Panics if that is inside another, or past the end.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.insert(0, 'a');
     /// assert_eq!(text.as_str(), "apair");
     /// ```
@@ -256,9 +232,7 @@ impl<'bump> String<'bump> {
     /// [`insert`](Self::insert), for text.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.insert_str(0, "re");
     /// assert_eq!(text.as_str(), "repair");
     /// ```
@@ -271,9 +245,7 @@ impl<'bump> String<'bump> {
     /// Removes the last character.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// assert_eq!(text.pop(), Some('r'));
     /// ```
     pub fn pop(&mut self) -> Option<char> {
@@ -285,9 +257,7 @@ impl<'bump> String<'bump> {
     /// Removes the character at a byte offset. Panics if none starts there.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// assert_eq!(text.remove(0), 'p');
     /// ```
     pub fn remove(&mut self, at: usize) -> char {
@@ -300,9 +270,7 @@ impl<'bump> String<'bump> {
     /// Keeps the characters that `is_kept` picks.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.retain(|it| it != 'i');
     /// assert_eq!(text.as_str(), "par");
     /// ```
@@ -331,9 +299,7 @@ impl<'bump> String<'bump> {
     /// if the range cuts a character, or is out of bounds.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.drain(..1);
     /// assert_eq!(text.as_str(), "air");
     /// ```
@@ -345,9 +311,7 @@ impl<'bump> String<'bump> {
     /// Puts `text` in the place of a range of bytes. Panics as [`drain`](Self::drain) does.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.replace_range(..1, "ch");
     /// assert_eq!(text.as_str(), "chair");
     /// ```
@@ -359,9 +323,7 @@ impl<'bump> String<'bump> {
     /// Moves the text from a byte offset on into a new string. Panics if that cuts a character.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// assert_eq!(text.split_off(1).as_str(), "air");
     /// ```
     #[must_use]
@@ -379,9 +341,7 @@ impl<'bump> String<'bump> {
     /// Keeps the first `len` bytes. Panics if that cuts a character.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.truncate(2);
     /// assert_eq!(text.as_str(), "pa");
     /// ```
@@ -393,9 +353,7 @@ impl<'bump> String<'bump> {
     /// Empties it.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
-    /// # let mut text = String::from_str_in("pair", &bump);
+    #[doc = example_setup!(text)]
     /// text.clear();
     /// assert_eq!(text.as_str(), "");
     /// ```
@@ -498,9 +456,7 @@ impl fmt::Display for String<'_> {
 /// The characters that [`String::drain`] removes.
 ///
 /// ```
-/// # use grindmark::bumpalo::collections::String;
-/// # let mut bump = grindmark::bumpalo::Bump::new();
-/// # let mut text = String::from_str_in("pair", &bump);
+#[doc = example_setup!(text)]
 /// assert_eq!(text.drain(1..).next(), Some('a'));
 /// ```
 #[derive(Debug)]

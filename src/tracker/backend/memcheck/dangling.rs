@@ -106,7 +106,7 @@ fn stub_for(pointer: &DanglingPointer) -> Option<RequestStub> {
     if let Some(stub) = CAUSES.in_step(|causes, _| causes.get(cause))? {
         return Some(stub);
     }
-    let stub = driver::locked_with_mirror(|ledger, proof| {
+    let stub = driver::locked(|ledger, proof| {
         let (place, fate) = (Place { name, offset }, target.fate);
         let text = Dangling { place, holder, target: ledger.labels.key(target.label), fate };
         ledger.observer.stubs.add_stub(proof, &text).unwrap_or_else(|| {

@@ -21,7 +21,7 @@ use crate::Tool;
 use crate::request::tell;
 use crate::support::context::{InStep, Locked};
 use crate::sys::{self, Driver, Plan, Task, Verdict, codes, os};
-use crate::tracker::ledger::{Findings, Ledger, Observer, Op};
+use crate::tracker::ledger::{Findings, Ledger, Op};
 
 pub(super) static TURNS: Shared<Turns> = Shared::new(Turns::new());
 
@@ -41,9 +41,7 @@ pub(super) const fn driver(
 }
 
 /// Reads the ledger, in one step. `None` if tracking has stopped.
-pub(crate) fn query<R>(
-    mut read: impl FnMut(&mut Ledger<dyn Observer>, InStep<'_>) -> R,
-) -> Option<R> {
+pub(crate) fn query<R>(mut read: impl FnMut(&mut Ledger<Mirror>, InStep<'_>) -> R) -> Option<R> {
     TURNS.in_step(|turns, proof| read(&mut turns.ledger, proof))
 }
 
@@ -152,15 +150,7 @@ fn finish_interrupted_call(waiter: &Caller) {
 }
 
 /// Runs `work`, which may make system calls, under the lock. Returns `None` if tracking has stopped.
-pub(crate) fn locked<R>(
-    work: impl FnOnce(&mut Ledger<dyn Observer>, Locked<'_>) -> R,
-) -> Option<R> {
-    locked_with_mirror(|ledger, proof| work(ledger, proof))
-}
-
-pub(super) fn locked_with_mirror<R>(
-    work: impl FnOnce(&mut Ledger<Mirror>, Locked<'_>) -> R,
-) -> Option<R> {
+pub(crate) fn locked<R>(work: impl FnOnce(&mut Ledger<Mirror>, Locked<'_>) -> R) -> Option<R> {
     TURNS.locked(|turns, proof| {
         let result = work(&mut turns.ledger, proof);
         // The addresses in it would hide leaks, but the leak search skips undefined words.
@@ -171,7 +161,7 @@ pub(super) fn locked_with_mirror<R>(
 }
 
 pub(super) fn supply() {
-    let supplied = locked_with_mirror(Ledger::supply);
+    let supplied = locked(Ledger::supply);
     if supplied == Some(None) {
         lock::stop(
             c"grindmark: out of memory. Tracking has stopped, so reports about tracked memory are \

@@ -5,7 +5,7 @@ use crate::support::store::{Id, NONE};
 use crate::tracker::ledger::entry::Kind;
 use crate::tracker::ledger::{Access, Extent, Handle, Ledger, Mark, Observer, Step};
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// Opens `extent` until it is allocated or reset.
     pub(crate) fn expose(&mut self, extent: Extent, mark: Mark) -> Step {
         let Some(region) = self.region_to_open(extent) else { return Ok(()) };

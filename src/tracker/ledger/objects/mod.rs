@@ -23,7 +23,7 @@ pub(crate) struct NewObject {
     pub(crate) birth: Birth,
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     pub(crate) fn alloc(&mut self, object: NewObject) -> Step {
         let NewObject { body, red_zone, label, birth } = object;
         if body.len == 0 {

@@ -15,7 +15,7 @@ use crate::tracker::ledger::{
     Birth, Extent, Ledger, Marks, Move, Observer, Pause, Places, Step, Target,
 };
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// Fills in the two places. The move may still be refused, so `end_move` checks them again.
     pub(crate) fn measure_move(&mut self, moving: &mut Move) {
         let found = self.find_live(moving.from).filter(|_| self.find_empty(moving.from).is_none());

@@ -63,7 +63,7 @@ impl Reasons {
     }
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// Whether any byte of `extent` is in an opening.
     #[inline(always)]
     pub(crate) fn is_open(&self, region: Id, extent: Extent) -> bool {

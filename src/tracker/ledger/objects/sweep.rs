@@ -6,7 +6,7 @@ use crate::tracker::ledger::entry::Kind;
 use crate::tracker::ledger::index::Map;
 use crate::tracker::ledger::{Extent, Ledger, Mark, Mistake, Observer, Step};
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     pub(crate) fn sweep_range(&mut self, range: Extent, fate: Fate) -> Step {
         if range.is_empty() {
             return Ok(());

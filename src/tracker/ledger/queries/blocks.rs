@@ -14,7 +14,7 @@ pub(crate) enum BlockEvent {
     Released,
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// It tells the observer nothing, so it needs no turn.
     pub(crate) fn note_block(
         &mut self,

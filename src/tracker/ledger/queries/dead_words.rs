@@ -42,7 +42,7 @@ impl DeadWords {
     }
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// At least as many as have an object starting in them.
     pub(crate) fn pages_in_use(&self) -> usize {
         self.index.node_count()

@@ -63,7 +63,7 @@ impl Window {
     pub(crate) const BEFORE_ALL: Self = Self { region: Handle::NONE, extent: Extent::EMPTY };
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     fn found(&self, region_serial: u64, id: Id) -> Found {
         let entry = &self.index.entries[id];
         let fate = match entry.kind {

@@ -20,7 +20,7 @@ pub(crate) struct Searched {
     pub(crate) is_in_roots: bool,
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     pub(crate) fn each_searched(&self, _: InStep<'_>, visit: &mut dyn FnMut(Searched)) {
         for id in (NONE + 1..=self.regions.highest()).filter(|&id| self.regions[id].serial != 0) {
             let region = &self.regions[id];

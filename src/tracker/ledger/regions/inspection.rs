@@ -15,7 +15,7 @@ const LONGEST_INTERVAL: u64 = 4096;
 /// System calls open whole pages, so one byte of each is enough.
 const PAGE: usize = 4096;
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// What the operation has paused for, with [`Pause::Inspect`].
     pub(crate) fn inspection(&self, _: InStep<'_>) -> Option<Inspection> {
         self.inspection

@@ -8,7 +8,7 @@ use core::iter::successors;
 use crate::support::store::{Id, NONE};
 use crate::tracker::ledger::{Extent, Ledger, Mapping, Mark, Observer, Step};
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     pub(crate) fn follow_mapping(&mut self, extent: Extent, mapping: Mapping) -> Step {
         if mapping == Mapping::Shared {
             return self.give_up_on(extent);

@@ -75,7 +75,7 @@ pub(crate) struct Health {
     pub(crate) is_reused: bool,
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// The innermost region that holds `at`, of `owner` if one is given.
     #[inline(always)]
     pub(crate) fn region_at(&self, owner: Option<Id>, at: usize) -> Option<Id> {

@@ -33,7 +33,7 @@ fn forget(index: &mut Index, map: &mut Map, range: Extent) {
     }
 }
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// Called before the objects in `part` are released. They all go in one generation.
     pub(crate) fn begin_release(&mut self, part: Extent) {
         let Released { generations, count } = &mut self.released;

@@ -6,7 +6,7 @@ use crate::tracker::ledger::index::Map;
 use crate::tracker::ledger::objects::openings::Reasons;
 use crate::tracker::ledger::{Extent, Ledger, Mark, Mistake, Observer, Step};
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// Removes the nested regions that overlap `extent`. If this succeeds, there is room for one
     /// more step.
     #[inline(always)]

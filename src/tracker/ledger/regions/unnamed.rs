@@ -6,7 +6,7 @@
 use crate::support::store::Id;
 use crate::tracker::ledger::{Backing, Extent, Ledger, Observer, Step, Unreachable};
 
-impl<O: Observer + ?Sized> Ledger<O> {
+impl<O: Observer> Ledger<O> {
     /// Makes a new region an unnamed one, if it can be and the observer wants that.
     pub(crate) fn omit_names_if_allowed(&mut self, id: Id) {
         let region = &mut self.regions[id];

@@ -61,7 +61,7 @@ pub(super) struct ChunkPlace {
     pub(super) is_parked: bool,
 }
 
-pub(super) struct Mirror {
+pub(crate) struct Mirror {
     /// By the object's id.
     chunks: Table<Chunk, true>,
     /// By id: an address for the leak search to find, or 0. The search can't see the other tables.

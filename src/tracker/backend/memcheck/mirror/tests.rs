@@ -76,6 +76,6 @@ fn a_sweep_removes_whole_pools_and_not_single_chunks() {
     (0..1000).for_each(|number| _ = bench.run(alloc(16 * number, 16)));
     let requests = bench.run(Op::Reset);
     let count = |code| requests.iter().filter(|it| it[0] == code).count();
-    assert_eq!((count(codes::MEMPOOL_ALLOC), count(codes::MEMPOOL_FREE)), (1001, 0));
+    assert_eq!((count(codes::MEMPOOL_ALLOC), count(codes::MEMPOOL_FREE)), (1000, 0));
     assert!(count(codes::DESTROY_MEMPOOL) > 0);
 }

@@ -4,6 +4,7 @@ use core::panic::Location;
 use std::vec::Vec;
 
 use super::*;
+use crate::names::Site;
 use crate::support::context::Locked;
 use crate::support::store::NONE;
 use crate::sys::{Words, codes};
@@ -26,8 +27,10 @@ pub(crate) struct Bench {
 }
 
 pub(crate) fn alloc(offset: usize, size: usize) -> Op {
-    let (body, name) = (Span::new((REGION + offset) as *const u8, size), Name::from_static("Cell"));
-    Op::Alloc { body, red_zone: 0, name, site: Location::caller(), birth: Birth::Undefined }
+    static SITE: Site = Location::caller();
+    static NAME: Name = Name::from_static("Cell");
+    let body = Span::new((REGION + offset) as *const u8, size);
+    Op::Alloc { body, red_zone: 0, name: NAME, site: SITE, birth: Birth::Undefined }
 }
 
 fn call(thread: usize, op: Op) -> Call {
@@ -55,8 +58,6 @@ impl Bench {
             (Self { turns: Turns::new(), owner: NONE }, Extent::new(REGION, len));
         let memory = Memory { extent, was_undefined: false, backing: Backing::Other(extent) };
         bench.run(Op::AddRegion(memory, Unreachable::Garbage));
-        // The first object adds the label and the pool, so that a later birth takes one step.
-        bench.run(alloc(len - 16, 16));
         bench
     }
 
@@ -100,9 +101,12 @@ fn births(requests: &[Words]) -> Vec<usize> {
 #[test]
 fn a_thread_waits_until_anothers_requests_have_been_made() {
     let mut bench = Bench::with_region(4096);
-    let (plan, mut second) = (bench.step(&mut call(1, alloc(0, 16))), call(2, alloc(16, 16)));
+    let (mut first, mut second) = (call(1, alloc(0, 16)), call(2, alloc(16, 16)));
+    let (plan, mut requests) = (bench.step(&mut first), Vec::new());
     assert_eq!(bench.verdict(&mut second), Verdict::Wait);
-    assert_eq!(make(plan, &mut Vec::new()), Verdict::Done);
+    make(plan, &mut requests);
+    requests.extend(bench.finish(&mut first));
+    assert_eq!(births(&requests), [REGION]);
     assert_eq!(births(&bench.finish(&mut second)), [REGION + 16]);
 }
 
