@@ -31,7 +31,7 @@ extern crate std;
 /// The hidden lines that many examples start with.
 macro_rules! example_setup {
     (region) => {
-        "# use grindmark::{Name, Tracker};
+        "# use grindmark::*;
 # let mut memory = vec![0u64; 512];
 # let (start, tracker) = (memory.as_mut_ptr().cast::<u8>(), Tracker::new());
 # tracker.add_region(start, 4096);"

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use grindmark::memcheck::{self, LeakReport};
 use grindmark::{Name, Tracker, Unreachable};
+use grindmark_report::Finding;
 use testkit::{Log, Run, fill, heap, read};
 
 static TRACKER: Tracker = Tracker::new();
@@ -171,9 +172,11 @@ fn a_report_drops_the_frames_of_a_handler_that_finished_another_call() {
         log.records().iter().filter(|it| it.0.contains("::finish_interrupted_call")).count();
     let with_prefixes: String = log.text.lines().map(|line| format!("==1== {line}\n")).collect();
     let findings = grindmark_report::read(with_prefixes.as_bytes(), &[]).findings;
-    let last_functions = findings.iter().filter_map(|it| it.stack.last()?.function.as_deref());
+    let ends_at_helper =
+        |it: &&Finding| it.stack.last().unwrap().function.as_deref().is_some_and(is_helper);
     assert!(finished_by_handler > 0, "{}", log.text);
-    assert_eq!(last_functions.filter(|it| is_helper(it)).count(), finished_by_handler);
+    let blocks = findings.iter().filter(ends_at_helper).map(|it| it.count);
+    assert_eq!(blocks.sum::<u64>(), finished_by_handler as u64);
 }
 
 /// `setcontext` leaves a handler as `siglongjmp` does, and Rust can call it soundly.

@@ -1,31 +1,5 @@
 //! Finding words, and numbers as the tools write them.
 
-/// As `str::split_once`, which takes longer to set up its search than a line takes to scan.
-#[inline]
-pub(crate) fn split<'a>(text: &'a str, words: &str) -> Option<(&'a str, &'a str)> {
-    let (offset, byte) = landmark(words);
-    memchr::memchr_iter(byte, text.as_bytes()).find_map(|at| split_at(text, at, offset, words))
-}
-
-/// The same, for `str::rsplit_once`.
-#[inline]
-pub(crate) fn split_last<'a>(text: &'a str, words: &str) -> Option<(&'a str, &'a str)> {
-    let (offset, byte) = landmark(words);
-    memchr::memrchr_iter(byte, text.as_bytes()).find_map(|at| split_at(text, at, offset, words))
-}
-
-/// The first byte of `words` that is not a space, and where it is.
-#[inline]
-fn landmark(words: &str) -> (usize, u8) {
-    words.bytes().enumerate().find(|&(_, byte)| byte != b' ').unwrap_or((0, b' '))
-}
-
-#[inline]
-fn split_at<'a>(text: &'a str, at: usize, back: usize, words: &str) -> Option<(&'a str, &'a str)> {
-    let (before, rest) = text.split_at_checked(at.checked_sub(back)?)?;
-    Some((before, rest.strip_prefix(words)?))
-}
-
 /// The number at the start of `text`, which may have commas: `4,247`.
 pub(crate) fn number(text: &str) -> Option<u64> {
     let text = text.trim_start();
@@ -39,7 +13,7 @@ pub(crate) fn number(text: &str) -> Option<u64> {
 
 /// The number after the first `marker`.
 pub(crate) fn number_after(text: &str, marker: &str) -> Option<u64> {
-    number(split(text, marker)?.1)
+    number(text.split_once(marker)?.1)
 }
 
 /// The `0x…` at the start of `text`.

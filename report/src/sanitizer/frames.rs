@@ -1,7 +1,7 @@
 //! Host and device frames, in each form that NVIDIA's tools have had.
 
 use crate::Frame;
-use crate::scan::{hex, split, split_last};
+use crate::scan::hex;
 
 /// What follows `Host Frame:`.
 ///
@@ -15,13 +15,14 @@ use crate::scan::{hex, split, split_last};
 pub(super) fn host(text: &str, is_old_tool: bool) -> Frame {
     let mut frame = Frame::default();
     let (mut name, after) =
-        text.split_at(split_last(text, "[0x").map_or(text.len(), |it| it.0.len()));
+        text.split_at(text.rsplit_once("[0x").map_or(text.len(), |it| it.0.len()));
     frame.address = after.strip_prefix('[').and_then(hex);
     name = name.trim();
-    if let Some((_, module)) = split(after, "] in ") {
+    if let Some((_, module)) = after.split_once("] in ") {
         frame.set_module(module.trim());
     }
-    let with_symbol = name.strip_suffix(')').and_then(|it| split(split_last(it, " + 0x")?.0, " ("));
+    let with_symbol =
+        name.strip_suffix(')').and_then(|it| it.rsplit_once(" + 0x")?.0.split_once(" ("));
     let is_path = name.starts_with(['/', '.']) || name.get(1..3) == Some(":\\");
     if let Some((module, function)) = with_symbol {
         frame.set_module(module);
@@ -49,13 +50,13 @@ pub(super) fn host(text: &str, is_old_tool: bool) -> Frame {
 pub(super) fn device(text: &str) -> Frame {
     let mut frame = Frame::default();
     let mut text = text.trim();
-    if let Some(rest) = text.strip_suffix(']').and_then(|it| split_last(it, " [")) {
+    if let Some(rest) = text.strip_suffix(']').and_then(|it| it.rsplit_once(" [")) {
         (text, frame.address) = (rest.0, hex(rest.1));
     }
     if let Some(address) = hex(text) {
-        (text, frame.address) = (split(text, " in ").map_or("", |it| it.1), Some(address));
+        (text, frame.address) = (text.split_once(" in ").map_or("", |it| it.1), Some(address));
     }
-    if let Some((both, offset)) = text.strip_suffix(')').and_then(|it| split_last(it, " : ")) {
+    if let Some((both, offset)) = text.strip_suffix(')').and_then(|it| it.rsplit_once(" : ")) {
         // The name is there twice, and may have brackets of its own.
         let mut halves = both.match_indices(" (").map(|(at, _)| (&both[..at], &both[at + 2..]));
         let first = halves.clone().next();
@@ -82,5 +83,5 @@ fn after_place<'a>(text: &'a str, frame: &mut Frame) -> Option<&'a str> {
 
 /// Takes ` in file:12` from the end, and returns the rest.
 fn before_place<'a>(text: &'a str, frame: &mut Frame) -> &'a str {
-    split(text, " in ").filter(|(_, place)| frame.set_place(place)).map_or(text, |it| it.0)
+    text.split_once(" in ").filter(|(_, place)| frame.set_place(place)).map_or(text, |it| it.0)
 }

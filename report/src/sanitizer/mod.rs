@@ -4,7 +4,7 @@ mod frames;
 mod lines;
 
 use crate::event::{Sink, Stop, grow};
-use crate::scan::{first_hex, number_after, split};
+use crate::scan::{first_hex, number_after};
 use crate::{Event, Finding};
 use lines::{Line, classify};
 
@@ -40,7 +40,7 @@ impl Text {
     /// Returns whether the line is the tool's.
     pub(crate) fn take(&mut self, line: &str, sink: Sink<'_>) -> Result<bool, Stop> {
         // A test runner's rules of `=` are longer, or have nothing but more of them after.
-        let rest = split(line, PREFIX).map(|it| it.1.trim_start_matches('='));
+        let rest = line.split_once(PREFIX).map(|it| it.1.trim_start_matches('='));
         let Some(rest) = rest.filter(|it| !it.trim_end().ends_with("===")) else {
             // Whoever pasted the log may have left out the first prefix.
             if self.open.is_none() && line.contains("of size") {
@@ -100,7 +100,7 @@ impl Text {
         let mut finding = Finding::new(kind, headline);
         if kind == "device-race" {
             // The headline holds one side of the race.
-            if let Some((message, place)) = split(headline, " access at ") {
+            if let Some((message, place)) = headline.split_once(" access at ") {
                 finding.message = format!("{message} access");
                 finding.stack.push(frames::device(place));
             }
@@ -108,7 +108,8 @@ impl Text {
             // The program's output may have torn the rest.
             finding.message = headline.trim_end_matches('.').into();
         }
-        finding.object = split(headline, " called ")
+        finding.object = headline
+            .split_once(" called ")
             .map(|(_, name)| name.split(" of size ").next().unwrap_or(name).into());
         self.run.get_or_insert_default().shown += 1;
         self.open = Some(Open { finding, lines: 0, is_warning });
@@ -126,8 +127,8 @@ impl Text {
         let Some(Open { finding, lines, .. }) = &mut self.open else { return Ok(()) };
         grow(lines)?;
         let access = || {
-            let by_thread = split(line, ") at ").filter(|it| it.0.contains(" Thread ("));
-            by_thread.or(split(line, " access at ").filter(|it| it.0.starts_with("and ")))
+            let by_thread = line.split_once(") at ").filter(|it| it.0.contains(" Thread ("));
+            by_thread.or(line.split_once(" access at ").filter(|it| it.0.starts_with("and ")))
         };
 
         if let Some(frame) = line.strip_prefix("Host Frame:") {

@@ -7,7 +7,6 @@ use std::io::{self, BufRead, Read};
 
 use crate::event::Stop;
 use crate::lines::{LONGEST_LINE, Lines};
-use crate::scan::split;
 
 /// The elements that can hold such text, as their opening and closing tags.
 const FREE_TEXT: [(&str, &str); 4] = [
@@ -58,7 +57,8 @@ impl<'a, 'input> Repaired<'a, 'input> {
         };
         // A generated suppression's raw text repeats what the elements before it say.
         if self.inside.is_none()
-            && (self.in_raw_text || split(rest, "![CDATA[").is_some_and(|it| it.0.ends_with('<')))
+            && (self.in_raw_text
+                || rest.split_once("![CDATA[").is_some_and(|it| it.0.ends_with('<')))
         {
             self.in_raw_text = !rest.contains("]]>");
             return Ok(());
@@ -116,7 +116,7 @@ impl<'a, 'input> Repaired<'a, 'input> {
 
 /// What follows the comment that `text` starts inside. Valgrind writes none, but people who edit a log do.
 fn after_comment<'a>(text: &'a str, in_comment: &mut bool) -> &'a str {
-    let rest = split(text, "-->").map(|(_, rest)| rest);
+    let rest = text.split_once("-->").map(|(_, rest)| rest);
     *in_comment = rest.is_none();
     rest.unwrap_or("")
 }

@@ -96,10 +96,6 @@ impl Index {
         self.entries.supply(proof)
     }
 
-    pub(crate) fn node_count(&self) -> usize {
-        self.nodes.highest() as usize
-    }
-
     pub(crate) fn add(&mut self, map: &mut Map, entry: Entry) -> Id {
         let id = self.entries.add(entry);
         self.link(map, id);

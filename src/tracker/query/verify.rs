@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::end_pointers;
 use crate::sys::os::{self, OwnMemory};
 use crate::tracker::backend::{self, State};
-use crate::tracker::ledger::{DanglingPointer, DeadWords, Extent, Holder, Window};
+use crate::tracker::ledger::{DanglingPointer, Extent, Holder, Window};
 use crate::{Error, Name, Tool};
 
 /// How many fields a window has, at the most. They are kept on the stack.
@@ -17,8 +17,6 @@ const FIELDS: usize = 1024;
 const WORD: usize = size_of::<usize>();
 /// How many objects a decoder is given for each visit to the ledger.
 const OBJECTS: usize = 32;
-/// After so many, a summary of the dead objects is worth its memory.
-const MANY_WINDOWS: usize = 16;
 
 /// The size of the fields that may hold pointers. Each is aligned to it.
 ///
@@ -74,7 +72,6 @@ struct Scan<'a> {
     bytes: [u8; FIELDS * WORD],
     /// The address that each field of the window points at.
     pointers: [usize; FIELDS],
-    dead_words: DeadWords,
     has_end_pointers: bool,
     reported: usize,
 }
@@ -97,9 +94,7 @@ pub(crate) fn verify(
     let (bytes, pointers) = ([0; FIELDS * WORD], [0; FIELDS]);
     let (owner, has_end_pointers) =
         (tracker.owner.load(Relaxed), tracker.has_end_pointers.load(Relaxed));
-    let dead_words = DeadWords::new();
-    let mut scan =
-        Scan { decoder, memory, bytes, pointers, dead_words, has_end_pointers, reported: 0 };
+    let mut scan = Scan { decoder, memory, bytes, pointers, has_end_pointers, reported: 0 };
     let len = FIELDS * scan.width().min(WORD);
     if let Some((name, all)) = roots {
         let mut rest = all;
@@ -110,14 +105,11 @@ pub(crate) fn verify(
         }
         return Ok(scan.reported);
     }
-    let (mut window, mut count) = (Window::BEFORE_ALL, 0);
+    let mut window = Window::BEFORE_ALL;
     while let Some(next) =
         stopped_if_none(backend::query(|it, proof| it.next_window(proof, owner, window, len)))?
     {
-        (window, count) = (next, count + 1);
-        if count == MANY_WINDOWS {
-            backend::locked(|ledger, proof| scan.dead_words.supply(proof, ledger.pages_in_use()));
-        }
+        window = next;
         scan.window(Source::Objects(window), window.extent)?;
     }
     Ok(scan.reported)
@@ -210,9 +202,7 @@ impl Scan<'_> {
                 let (field, value) = (Extent::new(at, width), self.pointers[(at - start) / width]);
                 at = field.hi;
                 let is_near = hull.lo <= value && value < hull.hi;
-                let Some(target) = is_near
-                    .then(|| ledger.dead_target(proof, &mut self.dead_words, value))
-                    .flatten()
+                let Some(target) = is_near.then(|| ledger.dead_target(proof, value)).flatten()
                 else {
                     continue;
                 };

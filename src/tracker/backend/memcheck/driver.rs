@@ -150,7 +150,7 @@ fn finish_interrupted_call(waiter: &Caller) {
 }
 
 /// Runs `work`, which may make system calls, under the lock. Returns `None` if tracking has stopped.
-pub(crate) fn locked<R>(work: impl FnOnce(&mut Ledger<Mirror>, Locked<'_>) -> R) -> Option<R> {
+pub(super) fn locked<R>(work: impl FnOnce(&mut Ledger<Mirror>, Locked<'_>) -> R) -> Option<R> {
     TURNS.locked(|turns, proof| {
         let result = work(&mut turns.ledger, proof);
         // The addresses in it would hide leaks, but the leak search skips undefined words.
