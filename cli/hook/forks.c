@@ -1,15 +1,15 @@
-/* Follows forks under Valgrind, and says which test each child process appeared in. */
+/* Logs each fork under Valgrind, and logs which test was running when each child process appeared. */
 #include "hook.h"
 
 #include <dirent.h>
 #include <signal.h>
 
-/* glibc has had this since 2.32. Without it, any process is taken to have threads. */
+/* glibc 2.32 and later define this flag. If it is absent, we assume that the process has several threads. */
 extern char __libc_single_threaded __attribute__((weak));
 extern void __libc_freeres(void);
 
-/* A number that the parent's mark and the child's have in common. It is made from the thread's id and
- * the time. The id alone would not do, as it stays the same from fork to fork and across an exec. */
+/* The key that pairs the parent's "forking" mark with the child's "forked" mark. It combines the time and the
+ * thread id, because the id alone stays the same from fork to fork and across an exec. */
 static __thread unsigned long long fork_key __attribute__((tls_model("initial-exec")));
 static __thread int had_threads __attribute__((tls_model("initial-exec")));
 /* The process that this program started in. */
@@ -25,11 +25,11 @@ static void say_forking(void) {
     say("forking %llu", fork_key);
 }
 
-/* The stacks of the latest threads. They are written atomically, so that Helgrind and DRD see no race. */
+/* The stacks of the most recently started threads. Writes are atomic, so that Helgrind and DRD see no race. */
 enum { MOST_STACKS = 256 };
 static struct { uintptr_t inverted_start; size_t size; } stacks[MOST_STACKS];
 
-/* A new thread calls this itself, as its creator can't know that it is still alive. */
+/* Each new thread records its own stack. Its creator can't, because the thread may already have exited. */
 void remember_own_stack(void) {
     static unsigned count;
     pthread_attr_t attributes;
@@ -38,13 +38,13 @@ void remember_own_stack(void) {
     void *start;
     size_t size;
     pthread_attr_getstack(&attributes, &start, &size);
-    /* A stack from malloc must still be found if it leaks. */
+    /* Invert the address, so that this table does not keep a leaked, malloc'd stack reachable. */
     __atomic_exchange_n(&stacks[at].inverted_start, ~(uintptr_t)start, __ATOMIC_SEQ_CST);
     __atomic_exchange_n(&stacks[at].size, size, __ATOMIC_SEQ_CST);
     pthread_attr_destroy(&attributes);
 }
 
-/* `code` is IGNORE_RANGE or CHECK_RANGE. A leak search does not look in an ignored range. */
+/* Hides other threads' stacks from leak searches (`code` is IGNORE_RANGE) or unhides them (CHECK_RANGE). */
 static void set_other_stacks(uintptr_t code) {
     for (unsigned at = 0; at < MOST_STACKS && stacks[at].size; at++) {
         uintptr_t start = ~stacks[at].inverted_start;
@@ -52,10 +52,10 @@ static void set_other_stacks(uintptr_t code) {
     }
 }
 
-/* The parent's other threads do not exist in the child, so what their registers pointed at seems lost.
- * So does what their stacks point at, once a new thread reuses one.
- * A harness's frames tell the blocks from before the fork. Any other process searches once now, and
- * what that finds is no leak of its own. */
+/* Runs in a forked child. The parent's other threads do not exist here, so blocks that only their registers
+ * pointed to seem lost. So do blocks that only their stacks point to, once a new thread reuses such a stack. In
+ * a test harness, the frames image shows which blocks were allocated before the fork. Any other process runs a
+ * leak search now, and the log reader does not count what that search finds as the child's leaks. */
 static void say_forked(void) {
     int has_frames = map_forked_frames();
     say("forked %llu %u %u %d", fork_key, count_errors(), leaks_counted, has_frames);
@@ -65,29 +65,30 @@ static void say_forked(void) {
     set_other_stacks(CHECK_RANGE);
 }
 
-/* The child of posix_spawn or vfork does not call these, and can only go on to exec or exit. */
+/* posix_spawn and vfork do not run these handlers, but their children can only exec or exit. */
 void start_forks(void) {
     first_process = getpid();
     pthread_atfork(say_forking, NULL, say_forked);
 }
 
-/* Each "forking" mark promises a child's log, unless it is taken back. */
+/* The log reader expects a child's log for each "forking" mark, so a failed fork must cancel its mark. */
 INTERPOSED pid_t fork(void) {
     pid_t child = find_fork()();
     if (child < 0) say("fork-failed %llu", fork_key);
     return child;
 }
 
-/* Valgrind calls this before its last leak search. In a forked child it would unmap the stacks of the
- * parent's other threads, and all that they point at would then seem lost. It would also write out the
- * child's copy of what the parent has buffered, which _exit must not do. Trackers prepare for that
- * search in libc's function, so they are told in another way. */
+/* Valgrind calls this before its last leak search. A forked child must skip libc's version, which would unmap
+ * the stacks of the parent's other threads and so make all that they point to seem lost. It would also flush
+ * the child's copy of the parent's stdio buffers, which _exit must not do. Trackers prepare for the search by
+ * wrapping libc's version, so when we skip it we notify them directly. */
 INTERPOSED void __libc_freeres(void) {
     if ((!first_process || getpid() == first_process) && find___libc_freeres()) find___libc_freeres()();
     else prepare_for_last_search();
 }
 
-/* Names each process that has a new XML log, and moves that aside so that it is named once. */
+/* Writes a "child" mark for each child that has an XML log in `folder`. Then moves that log to seen/, so that
+ * the child is not reported again after the next test. */
 void name_children(int folder) {
     char entries[4096] __attribute__((aligned(8))), seen[NAME_MAX + 8];
     for (long length; (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {

@@ -9,8 +9,8 @@ static int is_addressable(const char *start, size_t length) {
     return request(GET_VBITS, (uintptr_t)start, (uintptr_t)bits, length) != UNADDRESSABLE;
 }
 
-/* `text` is in the buffer of Rust's standard output, which is from the global allocator. If
- * Memcheck sees that allocator, a red zone comes soon before it. */
+/* `text` points into Rust's stdout buffer, which comes from the global allocator. If Memcheck sees that
+ * allocator's blocks, the 128 bytes before `text` include an inaccessible red zone. If not, we log "blind". */
 void check_heap_by_buffer(const char *text) {
     if (is_addressable(text - 128, 128)) say("blind");
 }
@@ -21,7 +21,7 @@ static int take_first_base(struct dl_phdr_info *module, size_t size, void *base)
     return 1;
 }
 
-/* Allocates and frees a few blocks, and ends the process before any of the program has run. */
+/* Allocates and frees a few blocks, logs whether Memcheck saw the frees, and exits before `main` runs. */
 void probe_allocator(const char *offsets) {
     uintptr_t base;
     dl_iterate_phdr(take_first_base, &base);

@@ -1,26 +1,27 @@
-/* The hook is preloaded into each program that `cargo grind` runs, and into all that they start.
+/* The hook is a library that `cargo grind` preloads into each program that it runs, and into their descendants.
  *
- * Under Valgrind it writes marks in Valgrind's log, so that one process can give a verdict for each
- * of its tests. `src/tool/valgrind/hook/marks.rs` lists the marks and reads them.
+ * Under Valgrind, the hook writes marks (short messages) in Valgrind's log, so that tests which share a process
+ * each get their own verdict. `src/tool/valgrind/hook/marks.rs` lists the marks and parses them.
  *
- * In every process, under Valgrind or not, it asks cargo-grind how to start each new program, and
- * puts Valgrind in front of those that the project built. `src/tool/valgrind/hook/supervisor.rs` answers.
+ * In every process, under Valgrind or not, the hook asks cargo-grind's supervisor how to start each new
+ * program, and runs the project's programs under Valgrind. The supervisor is
+ * `src/tool/valgrind/hook/supervisor.rs`.
  *
  * | Variable         | Holds |
  * |------------------|-------|
  * | GRIND_SUPERVISOR | the folder of the supervisor's socket |
  * | GRIND_TEST       | the number of the test that was running when the harness started this process
  * |                  | or its ancestor |
- * | GRIND_ADDED      | set if the parent had left our variables out, so that the hook hides them again.
- * |                  | Its value is the parent's own assignment to LD_PRELOAD, if it made one |
- * | GRIND_LAUNCH     | set from our start of Valgrind until the hook starts under it. Its value is the
- * |                  | program's argv[0], or empty to keep Valgrind's |
- * | GRIND_HIDDEN     | with GRIND_LAUNCH: an assignment that the program is to see, and Valgrind is not |
+ * | GRIND_ADDED      | set if the parent left our variables out of the child's environment, so the child's hook
+ * |                  | must hide them. The value is the parent's own "LD_PRELOAD=..." entry, or empty |
+ * | GRIND_LAUNCH     | set from when we start Valgrind until the hook starts under it. The value is the
+ * |                  | argv[0] to give the program, or empty to keep the argv[0] that Valgrind passes |
+ * | GRIND_HIDDEN     | with GRIND_LAUNCH: a "NAME=value" entry for the program, hidden from Valgrind |
  * | GRIND_LOGS       | with GRIND_LAUNCH: the folder of this pass's logs, if the tool writes XML |
  * | GRIND_HARNESS    | set only for libtest: "+" and then a list of options, such as "check-heap".
  * |                  | `src/tool/valgrind/hook/mod.rs` describes them |
- * | GRIND_FRAMES     | the path of the frames image, less the last character: "0", "1" or "F" |
- * | GRIND_PROBE      | the offsets of Rust's allocator, to try it out in place of running the program |
+ * | GRIND_FRAMES     | the path of the frames image (harness/frames.c), without the final "0", "1" or "F" |
+ * | GRIND_PROBE      | the offsets of __rust_alloc and __rust_dealloc, to test them instead of running main |
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -37,10 +38,10 @@
 
 #include "grindmark_trap.h"
 
-/* A function that takes the place of libc's. Everything else is hidden. */
+/* Exports a function that overrides the libc function of the same name. All other symbols are hidden. */
 #define INTERPOSED __attribute__((visibility("default")))
-/* Defines `find_NAME()`, which gives the function that NAME takes the place of. It is looked up at
- * the start, as that is not safe after a fork. Another library's constructor may ask even sooner. */
+/* Defines `find_NAME()`, which returns the real function that our NAME overrides. We look it up at start-up,
+ * since dlsym is unsafe after a fork, or on first use if another library's constructor is earlier. */
 #define REAL(name) \
     static __typeof__(name) *find_##name(void) { \
         static __typeof__(name) *found; \
@@ -71,7 +72,7 @@ static inline int ends_with(const char *text, size_t length, const char *suffix)
     return length >= strlen(suffix) && !memcmp(text + length - strlen(suffix), suffix, strlen(suffix));
 }
 
-/* Writes `number` at the end of `digits`, and returns its start. printf is not safe after a fork. */
+/* Formats `number` at the end of `digits` and returns the text. printf is not safe after a fork. */
 enum { DECIMAL_DIGITS = 24 };
 static inline char *decimal(char digits[DECIMAL_DIGITS], unsigned long number) {
     char *first = digits + DECIMAL_DIGITS - 1;
@@ -81,27 +82,27 @@ static inline char *decimal(char digits[DECIMAL_DIGITS], unsigned long number) {
     return first;
 }
 
-/* attach.c. Another library's constructor may start a program before the hook's own has run, so each
- * function that starts one calls `attach` first. It returns whether this process has a supervisor. */
+/* attach.c. `attach` returns whether this process has a supervisor. Every function that starts a program calls
+ * it first, because another library's constructor may start a program before the hook's constructor has run. */
 int attach(void);
 /* The value of GRIND_LAUNCH, if this process runs under a Valgrind that we started. */
 extern char *launched_as;
 
 /* supervisor.c */
 enum route {
-    /* Run it natively, with no hook. */
+    /* Run the program natively, without the hook. */
     LEAVE,
-    /* Run it natively, with the hook. */
+    /* Run the program natively, with the hook preloaded. */
     WATCH,
-    /* Run it under Valgrind. */
+    /* Run the program under Valgrind. */
     CHECK,
-    /* Fail with ENOENT, as its interpreter is missing. */
+    /* Fail with ENOENT, because the program's script interpreter or dynamic loader does not exist. */
     MISSING,
 };
 struct answer {
     enum route route;
-    /* For CHECK: the supervisor's number for this launch, the variables that Valgrind needs, and the
-     * command up to the program's path. Each list ends with NULL. */
+    /* Only for CHECK: the supervisor's number for this start of Valgrind, the environment variables to add, and
+     * Valgrind's command line up to and including the program's path. Both lists end with NULL. */
     const char *launch;
     char **variables, **command;
 };
@@ -125,7 +126,7 @@ typedef int environment_taker(char **variables, void *context);
 int with_environment(const struct answer *answer, char *const variables[], const char *name,
                      environment_taker *take, void *context);
 
-/* exec.c. A `starter` makes the real call. It returns an error number, or 0 and the new process. */
+/* exec.c. `starter` makes the real exec or spawn call. It returns an errno value, or 0 and sets `*process`. */
 struct start {
     /* "exec" or "spawn". */
     const char *verb;
@@ -144,13 +145,13 @@ char *path_of_descriptor(char path[DESCRIPTOR_PATH], int descriptor);
 /* spawn.c */
 void report_failed_spawn(void);
 
-/* log.c. `logs` is empty unless the process is under our Valgrind, and that writes XML. */
+/* log.c. `logs` is the logs' folder. It is empty unless we run under our own Valgrind, with XML output. */
 extern char logs[PATH_MAX];
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 unsigned long long nanoseconds(void);
 unsigned long milliseconds(void);
 
-/* leaks.c. `leaks_counted` is how many of Valgrind's errors the hook's own leak searches made. */
+/* leaks.c. Valgrind counts leak records as errors. `leaks_counted` is how many our searches added. */
 enum shown_leaks { ALL_LEAKS, ADDED_LEAKS };
 extern unsigned leaks_counted;
 void search_for_leaks(const char *mark, enum shown_leaks shown);
@@ -178,7 +179,7 @@ void start_forks(void);
 void remember_own_stack(void);
 void name_children(int folder);
 
-/* overflow.c. It is shown each write to standard error. */
+/* overflow.c. Our `write` calls this with everything that is written to standard error. */
 void notice_overflow(const char *text, size_t length);
 
 /* heap.c */

@@ -5,8 +5,8 @@
 
 unsigned leaks_counted;
 
-/* An mprotect of no bytes with this flag reaches a program's trackers, if it has any. They then prepare
- * for a leak search (`src/sys/mappings.c` in the library). */
+/* A zero-length mprotect with this flag tells the program's trackers, if it has any, to prepare for a leak
+ * search. The grindmark library intercepts the call in `src/sys/mappings.c`. */
 enum { TELL_TRACKERS = 0x40000000 };
 
 struct search {
@@ -27,7 +27,7 @@ static void tell_trackers(struct search *search) {
     errno = saved_errno;
 }
 
-/* Valgrind writes the search's records between `mark` and "searched". */
+/* Runs a leak search. In the log, its leak records appear between the marks `mark` and "searched". */
 void search_for_leaks(const char *mark, enum shown_leaks shown) {
     struct search search = {run_search, shown, 0};
     say("%s", mark);

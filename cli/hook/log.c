@@ -6,7 +6,7 @@
 
 char logs[PATH_MAX];
 
-/* A mark starts with the random name of the logs' folder, so no message can be taken for one. */
+/* Each mark starts with the log folder's random name, so a program's own message can't be taken for a mark. */
 void say(const char *format, ...) {
     if (!*logs) return;
     const char *folder = strrchr(logs, '/') + 1;
@@ -18,8 +18,8 @@ void say(const char *format, ...) {
     va_end(arguments);
 }
 
-/* This asks the kernel, as a test may have replaced libc's clock. The kernel writes two longs, and on
- * a 32-bit machine libc's timespec may be wider. */
+/* Makes the system call directly, because a test may have replaced libc's clock_gettime. The kernel writes two
+ * longs, so we can't use libc's timespec, which may be wider on a 32-bit machine. */
 unsigned long long nanoseconds(void) {
     struct { long seconds, nanoseconds; } time = {0};
     syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);

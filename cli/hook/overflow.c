@@ -1,8 +1,8 @@
-/* Lets Valgrind say that a thread's stack overflowed.
+/* Makes a stack overflow recognisable in Valgrind's report.
  *
- * Rust's handler runs on an alternate stack, says so on standard error, and aborts. The abort is
- * known for an overflow by the handler's frame. But Valgrind unwinds a stack that it was not told
- * of only if that happens to lie below the thread's own (VG_(stack_limits) in m_stacks.c). */
+ * Rust's SIGSEGV handler runs on an alternate stack, prints a message and aborts. We recognise the overflow by
+ * that handler's frame in the abort's stack trace. But Valgrind unwinds an unregistered stack only if it lies
+ * below the thread's own (VG_(stack_limits) in m_stacks.c), so we register it when we see the message. */
 #include "hook.h"
 
 #include <signal.h>

@@ -1,11 +1,11 @@
-/* The hook's start and end in each process. */
+/* The hook's initialisation and shutdown in each process. */
 #include "hook.h"
 
-/* Whether the hook's constructor has run in a process that our Valgrind does not check. */
+/* Whether to report loaded libraries. The constructor sets this in a process that is not under our Valgrind. */
 static int watches_libraries;
 
-/* Valgrind passes the program's path as argv[0], whatever the parent gave. The name goes at the end of
- * that text if it fits, as programs that set their title expect the arguments to lie side by side. */
+/* Sets argv[0] to `name`, as the parent chose; Valgrind always passes the program's path. If `name` fits, it
+ * overwrites the end of the old string, because programs that set their title expect contiguous arguments. */
 static void restore_name(char **words, char *name) {
     size_t room = strlen(words[0]), length = strlen(name);
     words[0] = length <= room ? strcpy(words[0] + room - length, name) : name;
@@ -30,26 +30,26 @@ __attribute__((constructor)) static void start_hook(int count, char **words) {
         char *harness = getenv("GRIND_HARNESS");
         if (harness && *harness == '+') {
             start_harness(harness);
-            *harness = '-'; /* A child is no harness, even if it is a copy of this program. */
+            *harness = '-'; /* Children must not act as harnesses, even if they run this same program. */
         }
     }
     errno = saved_errno;
 }
 
-/* The start-up code that the linker puts in each library calls this function if anything defines it.
- * So the hook learns of each library that is loaded, without taking the place of dlopen, whose search
- * path depends on who calls it. */
+/* The start-up code that the linker puts in each shared library calls this function, if it is defined. That
+ * tells the hook of each library that is loaded. Overriding dlopen instead would change its behaviour, because
+ * its search path depends on which library calls it. */
 INTERPOSED void __gmon_start__(void) {
     if (watches_libraries) report_libraries(__builtin_return_address(0));
 }
 
-/* A library that was linked without that code is noticed here. */
+/* Reports libraries once more at exit, to catch any that were linked without the call to __gmon_start__. */
 __attribute__((destructor)) static void end_hook(void) {
     if (watches_libraries) report_libraries(NULL);
 }
 
-/* Valgrind runs this in place of libc's _exit, because of its name (pub_tool_redir.h). Unlike a
- * preloaded _exit, it also gets the calls that libc makes itself. */
+/* This encoded name makes Valgrind run the function in place of libc's _exit (pub_tool_redir.h). Unlike an
+ * _exit that is overridden by preloading, it also receives libc's internal calls. */
 INTERPOSED void _vgr00000ZU_libcZdsoZa__exit(int status) {
     report_failed_spawn();
     notice_exit();

@@ -1,4 +1,4 @@
-/* Connects this process to the run that it is part of. */
+/* Connects this process to the supervisor of its `cargo grind` run. */
 #include "../hook.h"
 
 char *launched_as;
@@ -10,7 +10,7 @@ int attach(void) {
 
     const char *folder = value_in(environ, "GRIND_SUPERVISOR"), *log_folder = value_in(environ, "GRIND_LOGS");
     launched_as = (char *)value_in(environ, "GRIND_LAUNCH");
-    /* Valgrind's launcher, and any script around it, must start the tool untouched. */
+    /* Stay inactive in Valgrind's launcher or a script that wraps it, so that they start the tool unchanged. */
     if (!folder || (launched_as && !request(RUNNING_ON_VALGRIND, 0, 0, 0))) return 0;
     if (launched_as && log_folder && *log_folder == '/' && strlen(log_folder) < sizeof logs) strcpy(logs, log_folder);
     find_supervisor(folder);

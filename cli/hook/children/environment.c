@@ -1,14 +1,14 @@
-/* Passes the hook on to each new program, even if its parent gives it another environment.
+/* Passes the hook on to each new program, even if the parent gives that program a custom environment.
  *
- * A parent that leaves our variables out may check that its child has none. So they are added for the
- * child's start only, and the hook in the child hides them again. */
+ * A parent that leaves our variables out may check that its child does not have them. So we add them only to
+ * start the child, and the hook in the child removes them again. */
 #include "../hook.h"
 
 #include <sys/mman.h>
 
 char hook_path[256], supervisor[256];
 char test_variable[sizeof "GRIND_TEST=" + TEST_DIGITS] = "GRIND_TEST=0000000000";
-/* The digits of GRIND_TEST in this process's environment, which children inherit. */
+/* Points to the value of GRIND_TEST in this process's environment. We update it in place for children. */
 static char *inherited_digits;
 
 static int is_named(const char *variable, const char *name) {
@@ -16,7 +16,7 @@ static int is_named(const char *variable, const char *name) {
     return !*name && *variable == '=';
 }
 
-/* Shells define a getenv of their own, which does not work until they have started. */
+/* Replaces getenv, because shells define their own getenv, which does not work until they have started. */
 const char *value_in(char *const variables[], const char *name) {
     for (; variables && *variables; variables++)
         if (is_named(*variables, name)) return strchr(*variables, '=') + 1;
@@ -38,7 +38,7 @@ static int loads_hook(const char *variable) {
     return is_named(variable, "GRIND_SUPERVISOR") || is_named(variable, "GRIND_TEST") || is_named(variable, "LD_PRELOAD");
 }
 
-/* Where the hook's path is in a value of LD_PRELOAD. */
+/* Returns where the hook's path starts in `preload`, a value of LD_PRELOAD, or NULL if it is not there. */
 static const char *find_hook(const char *preload) {
     for (const char *at = preload; at && (at = strstr(at, hook_path)); at++)
         if (strchr(": ", at[strlen(hook_path)])) return at;
@@ -49,8 +49,8 @@ int has_hook(char *const variables[]) {
     return value_in(variables, "GRIND_SUPERVISOR") && find_hook(value_in(variables, "LD_PRELOAD"));
 }
 
-/* The process gets a new list. The old one must keep its length, as some runtimes look for the
- * kernel's auxiliary vector at its end. */
+/* Reads GRIND_TEST, and hides the variables that were added only to start this program. `environ` gets a new
+ * array: the original must keep its length, because some runtimes find the auxiliary vector at its end. */
 void take_over_environment(void) {
     char *digits = (char *)value_in(environ, "GRIND_TEST"), *added = (char *)value_in(environ, "GRIND_ADDED");
     if (digits && strlen(digits) == TEST_DIGITS) strcpy(strchr(test_variable, '=') + 1, inherited_digits = digits);
@@ -61,7 +61,7 @@ void take_over_environment(void) {
     if (kept == MAP_FAILED) return;
     for (char **variable = environ; *variable; variable++) {
         if (is_named(*variable, "GRIND_HIDDEN")) *next++ = strchr(*variable, '=') + 1;
-        /* Go reads the old list, and must not pass these on. So they get another name there. */
+        /* Go reads the original array, and must not pass these variables on, so rename them there. */
         if (is_for_launch(*variable)) **variable = '_';
         else if (!added || !loads_hook(*variable)) *next++ = *variable;
     }
@@ -89,12 +89,12 @@ static int without_hook(char *const variables[], char **list, environment_taker 
     return take(list, context);
 }
 
-/* Calls `take` with `variables`, changed as the answer's route needs. `name` is the program's argv[0]. */
+/* Calls `take` with `variables`, with our own added or removed to suit `answer->route`. `name` is argv[0]. */
 int with_environment(const struct answer *answer, char *const variables[], const char *name,
                      environment_taker *take, void *context) {
     enum { OURS = 6 };
     char *list[count_words(variables) + count_words(answer->variables) + OURS], **next = list;
-    /* The supervisor gives Valgrind no variables for a program that the hook can't be loaded into. */
+    /* For CHECK, an empty `answer->variables` means that the hook can't be loaded into the program. */
     int takes_hook = answer->route == WATCH || (answer->route == CHECK && *answer->variables);
     if (!takes_hook) return without_hook(variables, list, take, context);
 
@@ -114,7 +114,7 @@ int with_environment(const struct answer *answer, char *const variables[], const
         *next++ = joined(new_preload, "LD_PRELOAD=", preload ? preload : "");
         if (!find_hook(preload)) strcat(strcat(new_preload, ":"), hook_path);
     }
-    /* Valgrind does not start if it can't write in TMPDIR. */
+    /* Valgrind fails to start if TMPDIR is not writable, so pass such a TMPDIR only to the program. */
     const char *temporary = value_in(variables, "TMPDIR");
     int hides_temporary = answer->route == CHECK && temporary && access(temporary, W_OK | X_OK);
     char hidden[32 + (hides_temporary ? strlen(temporary) : 0)];

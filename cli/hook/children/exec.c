@@ -1,4 +1,4 @@
-/* Starts each program by the route that the supervisor picks, and takes the place of libc's exec calls. */
+/* Overrides libc's exec functions, and starts each program in the way that the supervisor chooses. */
 #include "../hook.h"
 
 #include <stdarg.h>
@@ -32,7 +32,7 @@ static int follow_answer(const struct answer *answer, void *context) {
         memcpy(command, answer->command, ours * sizeof *command);
         for (size_t at = 1; at < theirs; at++) command[ours++] = words[at];
         command[ours] = NULL;
-        /* Valgrind opens the program after the exec, so a file with no name must stay open. */
+        /* Valgrind opens the program after the exec, so clear close-on-exec if the path names a descriptor. */
         if (!strncmp(attempt.start.path, OWN_DESCRIPTORS, strlen(OWN_DESCRIPTORS)))
             fcntl(atoi(attempt.start.path + strlen(OWN_DESCRIPTORS)), F_SETFD, 0);
         attempt.start.path = command[0], attempt.start.words = command;
@@ -47,12 +47,12 @@ __attribute__((constructor)) static void notice_cargo(void) {
     may_run_build_scripts = !strcmp(program_invocation_short_name, "cargo") && !value_in(environ, BUILD_SCRIPTS_VARIABLE);
 }
 
-/* A build script is part of a build, as a compiler is. Cargo sets that variable for nothing else. */
+/* Build scripts, like compilers, are not checked. Cargo sets BUILD_SCRIPTS_VARIABLE only when it runs one. */
 static int is_build_script(const struct start *start) {
     return may_run_build_scripts && value_in(start->variables, BUILD_SCRIPTS_VARIABLE);
 }
 
-/* The bytes that the kernel needs for `words`, or more than it allows if one of them is too long. */
+/* Returns the bytes that `words` count towards ARG_MAX, or a huge size if any one word is too long. */
 static size_t size_in_kernel(char *const words[]) {
     size_t total = 0, longest = 32 * (size_t)getpagesize();
     for (; words && *words; words++) {
@@ -62,23 +62,23 @@ static size_t size_in_kernel(char *const words[]) {
     return total;
 }
 
-/* `resolved` is the program's real path, or NULL if it has none that can be run. Returns an error number. */
+/* `resolved` is the program's real path, or NULL if the file can't be executed. Returns 0 or an errno value. */
 int start_program(const struct start *given, const char *resolved) {
     long process;
     struct start copy = *given, *start = &copy;
     if (resolved && request(RUNNING_ON_VALGRIND, 0, 0, 0)) {
-        /* Valgrind can't undo an exec that the kernel refuses. */
+        /* Valgrind can't recover from an exec that the kernel refuses, so check the size limit ourselves. */
         if (size_in_kernel(start->words) + size_in_kernel(start->variables) > (size_t)sysconf(_SC_ARG_MAX)) return E2BIG;
-        /* The kernel would take this for Valgrind's own executable. */
+        /* The kernel would resolve /proc/.../exe to Valgrind's executable, and not to the program. */
         if (!strncmp(start->path, "/proc/", 6) && ends_with(start->path, strlen(start->path), "/exe")) start->path = resolved;
     }
-    /* A cargo-grind that runs inside this one has set GRIND_LAUNCH, and checks that program itself. */
+    /* If GRIND_LAUNCH is already set, a nested cargo-grind is starting the program and will check it. */
     if (!resolved || !attach() || value_in(start->variables, "GRIND_LAUNCH")) return start->starter(start, &process);
     if (is_build_script(start)) return follow_answer(&(struct answer){.route = LEAVE}, start);
     return ask_about_program(start, resolved, follow_answer, start);
 }
 
-/* Under Valgrind, a log ends without a word at an exec, as it does when its process is killed. */
+/* Logs an "exec" mark first. An exec cuts Valgrind's log short, which would otherwise look like a kill. */
 static int replace_process(const struct start *start, long *process) {
     (void)process;
     say("exec %u", count_errors());
@@ -92,14 +92,14 @@ static int restart_if_checked(const struct answer *answer, void *start) {
     return answer->route == CHECK ? follow_answer(answer, start) : 0;
 }
 
-/* This catches a project program that was started in a way that the hook does not see: by the kernel
- * as a script's interpreter, by a static program, or by a raw system call. */
+/* Re-executes this process under Valgrind if it is a project program that was started natively, in a way that
+ * the hook can't intercept: as a script's interpreter, by a static program, or by a raw system call. */
 void restart_if_project_program(char **words) {
     ask_about_self(words, restart_if_checked, &(struct start){"exec", "", words, environ, replace_process, NULL});
 }
 
-/* The real path of the file at `path`, or NULL with errno set if it can't be run. A file with no name,
- * such as one from memfd_create, keeps its path in /proc. */
+/* Returns the real path of `path`, or NULL with errno set if the file can't be executed. For a file that has no
+ * name, such as a memfd_create file, it returns the given /proc path. */
 const char *real_program(const char *path, char resolved[PATH_MAX]) {
     if (access(path, X_OK)) return NULL;
     return realpath(path, resolved) ? resolved : strcpy(resolved, path);
@@ -135,7 +135,7 @@ int search_path(const char *file, int (*try_path)(const char *path, void *contex
     }
 }
 
-/* A file that the kernel can't run is taken for a shell script. */
+/* If the kernel does not recognise the file's format, runs the file with /bin/sh, as execvp must. */
 static int exec_path_or_script(const char *path, void *context) {
     const struct start *start = context;
     int error = exec_path(path, start->words, start->variables);
@@ -173,7 +173,7 @@ WITH_LISTED_WORDS(execl, execv(file, words))
 WITH_LISTED_WORDS(execlp, execvp(file, words))
 WITH_LISTED_WORDS(execle, execve(file, words, va_arg(rest, char **)))
 
-/* Writes the path by which /proc gives what `descriptor` is open on. */
+/* Writes "/proc/self/fd/N" for `descriptor` into `path`, and returns `path`. */
 char *path_of_descriptor(char path[DESCRIPTOR_PATH], int descriptor) {
     char digits[DECIMAL_DIGITS];
     return strcat(strcpy(path, OWN_DESCRIPTORS), decimal(digits, descriptor));

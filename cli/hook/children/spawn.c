@@ -1,4 +1,4 @@
-/* Takes the place of libc's calls that start a program in a new process. */
+/* Overrides the libc functions that start a program in a new process. */
 #include "../hook.h"
 
 #include <spawn.h>
@@ -16,12 +16,12 @@ struct spawn {
     char *const *words, *const *variables;
 };
 
-/* The child of posix_spawn gives its parent the reason for a failure through the memory that they
- * share. Valgrind gives the child a copy of that memory, so the parent would see a success. This
- * points at a page that they really share. */
+/* The child of posix_spawn normally reports a failed exec through memory that it shares with its parent. Under
+ * Valgrind the child gets a copy of that memory, so the parent would see success. During a spawn, this points
+ * to a MAP_SHARED page through which the child can report the error. */
 static __thread int *spawn_error __attribute__((tls_model("initial-exec")));
 
-/* Called from _exit, which that child only reaches if it has failed. */
+/* Called from _exit. The child of posix_spawn reaches _exit only if it has failed to exec. */
 void report_failed_spawn(void) {
     if (!spawn_error) return;
     *spawn_error = errno ? errno : ECHILD;
@@ -47,14 +47,14 @@ static int spawn_process(const struct start *start, long *process) {
     return error;
 }
 
-/* Puts `path` in `into`, from the folder that is already there if it is relative. */
+/* Appends a relative `path` to the folder in `into`. An absolute `path` replaces the contents of `into`. */
 static void go_to(char into[PATH_MAX], const char *path) {
     if (*path == '/') *into = 0;
     if (strlen(into) + strlen(path) + 2 <= PATH_MAX) strcat(strcat(into, *into ? "/" : ""), path);
 }
 
-/* Finds the file that the child will run, which is relative to the folder that its file actions leave
- * it in. libc has no call that reads those, so this has their layout from glibc's spawn_int.h. */
+/* Returns the real path of the file that the child will run, allowing for any chdir in its file actions. libc
+ * has no function that reads file actions, so the struct below copies their layout from glibc's spawn_int.h. */
 static const char *resolve(const char *path, const posix_spawn_file_actions_t *actions, char resolved[PATH_MAX]) {
     *resolved = 0;
 #ifdef __GLIBC__
@@ -88,7 +88,7 @@ INTERPOSED int posix_spawn(pid_t *process, const char *path, const posix_spawn_f
     return spawn_at(path, &(struct spawn){process, actions, attributes, words, variables}, resolve(path, actions, resolved));
 }
 
-/* No process is made for a place on PATH that has no such file. */
+/* Checks that `path` is executable first, so that a PATH search does not spawn a process for each folder. */
 static int spawn_if_present(const char *path, void *context) {
     char resolved[PATH_MAX];
     struct spawn *spawn = context;
@@ -101,15 +101,16 @@ INTERPOSED int posix_spawnp(pid_t *process, const char *file, const posix_spawn_
     return search_path(file, spawn_if_present, &(struct spawn){process, actions, attributes, words, variables});
 }
 
-/* The shell always starts natively. If it is to be checked, its own hook restarts it. */
+/* Returns whether the shell should get the hook. system and popen always start the shell natively, so this
+ * cancels any launch of Valgrind. If the shell must be checked, its own hook restarts it. */
 static int wants_hook(const struct answer *answer, void *unused) {
     (void)unused;
     if (answer->launch) report_launch(answer->launch, 0);
     return answer->route != LEAVE;
 }
 
-/* system and popen give their shell this process's own environment. If the hook is not in that, the
- * shell is told to start a second one that has it. Returns that command, from malloc, or NULL. */
+/* system and popen give their shell this process's environment, which may lack the hook. If it does, returns a
+ * malloc'd command that runs `command` in a second shell with the hook. Otherwise returns NULL. */
 static char *command_with_hook(const char *command) {
     char shell[PATH_MAX], *text = NULL;
     size_t length;

@@ -1,17 +1,17 @@
-/* Asks cargo-grind how to start a program, and tells it what this process has loaded.
+/* Asks cargo-grind's supervisor how to start a program, and tells it which libraries this process has loaded.
  *
- * Each request has a connection of its own, and is a list of words that each end in NUL. The reply is
- * its length and then such a list. `src/tool/valgrind/hook/supervisor.rs` describes both.
+ * Each request uses a new connection, and is a list of NUL-terminated words. The reply is a 32-bit length
+ * followed by such a list. `src/tool/valgrind/hook/supervisor.rs` describes the words.
  *
- * This runs between fork and exec, and in the child of vfork. So it takes memory only from the stack. */
+ * This code runs between fork and exec, and in the child of vfork, so it allocates only on the stack. */
 #include "../hook.h"
 
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* A process that has changed its user or its root folder can't reach the socket. It can still write in
- * this file, which it mapped at its start. Each entry is a letter, a path and a NUL. */
+/* A shared file, mapped at start-up, for reports from a process that can't reach the socket, as after setuid or
+ * chroot. Each entry is 'P' (program started) or 'L' (library loaded), then a path and a NUL. */
 static struct {
     uint32_t used;
     char entries[16380];
@@ -32,7 +32,7 @@ void find_supervisor(const char *folder) {
     close(file);
 }
 
-/* If the file is full, `used` shows that, as it is then larger than the file. */
+/* An entry that does not fit is dropped. `used` still grows, so the supervisor can see the overflow. */
 static void note_unreported(char kind, const char *path) {
     if (!unreported) return;
     size_t length = strlen(path) + 2, at = __atomic_fetch_add(&unreported->used, length, __ATOMIC_SEQ_CST);
@@ -73,7 +73,7 @@ static int receive(int connection, void *into, size_t length) {
     return 1;
 }
 
-/* An empty word ends a list. */
+/* Splits `reply` into `words`. Each empty word becomes the NULL that ends a list. */
 static struct answer read_answer(char *reply, size_t length, char **words) {
     size_t count = 0;
     for (char *word = reply; word < reply + length; word += strlen(word) + 1) words[count++] = *word ? word : NULL;
@@ -119,13 +119,13 @@ int ask_about_self(char *const words[], answer_taker *take, void *context) {
     return ask((const char *[]){"running", running_test(), NULL}, words, take, context);
 }
 
-/* `process` is 0 if the launch failed. */
+/* Tells the supervisor the process id of a Valgrind that was spawned. `process` is 0 if the launch failed. */
 void report_launch(const char *launch, long process) {
     char digits[DECIMAL_DIGITS];
     ask((const char *[]){"launched", launch, decimal(digits, process), NULL}, NULL, NULL, NULL);
 }
 
-/* The supervisor reads this process's mappings. `inside_newest` is an address in the new library. */
+/* Has the supervisor scan our mappings. If that fails, records the library that contains `inside_newest`. */
 void report_libraries(const void *inside_newest) {
     int saved_errno = errno;
     Dl_info library;

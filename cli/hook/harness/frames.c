@@ -1,12 +1,12 @@
-/* The frames image: code that stands at the bottom of each of a harness's threads, so that every
- * stack which Valgrind records says which test it belongs to.
+/* The frames image. Each thread of a test harness starts through these dummy functions, which are named after
+ * the hex digits of its test's number, so every stack trace that Valgrind records identifies its test:
  *
  *     the thread's own frames
  *     grind_digit_2          the test's number in hexadecimal, 0x2a
  *     grind_digit_a
- *     grind_own_thread       or grind_helper_thread. A stack that was cut lacks it
+ *     grind_own_thread       or grind_helper_thread. A truncated stack trace lacks this frame
  *
- * It is a file of its own, which image.c maps by hand, so it must need no relocation. */
+ * This is built as a separate file, which image.c maps without the loader, so it must need no relocations. */
 #include "thread_start.h"
 
 #define DIGITS(each) \
@@ -18,7 +18,7 @@ __attribute__((used)) static int writable = 1;
 
 static void *spell(const struct thread_start *start, unsigned rest);
 
-/* The empty instruction rules out a tail call, and keeps any two of these from being merged. */
+/* The empty asm statement prevents a tail call, and stops the compiler from merging identical functions. */
 #define FRAME(name, number) \
     __attribute__((noinline)) static void *name(const struct thread_start *start, unsigned rest) { \
         void *result = spell(start, rest); \

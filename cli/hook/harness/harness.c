@@ -1,10 +1,10 @@
-/* Follows libtest, which runs one test at a time.
+/* Detects when each test ends in libtest, Rust's test harness, which we make run one test at a time.
  *
- * Results are taken from what the harness's thread writes to its --logfile, which is /dev/null. No
- * test runs on that thread, while standard output has one buffer for all threads, and so proves nothing. */
+ * We intercept the results that the harness's thread writes to its --logfile, /dev/null. No test runs on that
+ * thread. Results on standard output can't be trusted, because all threads share its buffer. */
 #include "../hook.h"
 
-/* `src/suite/selection.rs` has the same number. */
+/* Keep this equal to BATCH in `src/suite/selection.rs`. */
 enum { MOST_SLOW_STEPS = 1000 };
 
 static long harness_thread;
@@ -12,7 +12,7 @@ static struct stat results_file;
 static int checks_heap, searches, samples, always_samples, always_unmerges;
 /* How many tests have ended, and how many errors Valgrind had counted by then. */
 static unsigned ended, errors;
-/* How many tests have been followed by a step that takes longer the more tests have run. */
+/* How many tests were followed by a remapping or a leak search. Both get slower as more tests run. */
 static unsigned slow_steps;
 
 REAL(write)
@@ -38,7 +38,7 @@ static int is_results_file(int descriptor) {
            file.st_ino == results_file.st_ino;
 }
 
-/* Samples may take 50 ms, and a twentieth of the time since the first. */
+/* Runs a leak search after a test, if one is due. Optional samples get 50 ms plus 5% of the elapsed time. */
 static void search_if_due(void) {
     static unsigned long first, spent;
     unsigned long now = milliseconds();
@@ -49,13 +49,13 @@ static void search_if_due(void) {
     spent += milliseconds() - now;
 }
 
-/* Tells the harness's own exit from a test's. The first means that the last test is over, whether or
+/* Logs when the harness's own thread, and not a test, calls _exit. The last test must then be over, whether or
  * not the harness wrote its result. */
 void notice_exit(void) {
     if (harness_thread && syscall(SYS_gettid) == harness_thread) say("harness-exit");
 }
 
-/* `result` is "ok NAME", "failed: WHY NAME" or the like. A long one loses its middle. */
+/* `result` is a log line such as "ok NAME" or "failed: WHY NAME". Only its first and last 2 KiB are kept. */
 static void end_test(const char *result, size_t length) {
     enum { HALF = 2048 };
     char hex[4 * HALF + 1], *next = hex;
@@ -74,14 +74,14 @@ static void end_test(const char *result, size_t length) {
     int unmerges = errors != before || always_unmerges;
     if (unmerges) unmerge_errors();
 
-    /* A byte for each test, for the progress bar and the time limit. */
+    /* Append one byte per test. cargo-grind polls the file's size for the progress bar and the time limit. */
     int progress = openat(folder, "progress", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     find_write()(progress, ".", 1);
     close(progress);
     close(folder);
 
-    /* Unmerging scans each stack that Valgrind has stored, and a search each block that has leaked.
-     * The rest of the tests get a fresh process, which keeps the cost of a whole suite linear. */
+    /* Unmerging scans every stored stack trace, and a search visits every leaked block. Exit after many such
+     * steps, so that the remaining tests get a fresh process and the cost of a whole suite stays linear. */
     slow_steps += unmerges || searches || always_samples;
     if (slow_steps == MOST_SLOW_STEPS) {
         say("handover");
@@ -91,8 +91,8 @@ static void end_test(const char *result, size_t length) {
     set_running_test(ended + 1);
 }
 
-/* Returns how much of a write to standard output is the tests', and not the harness's own words.
- * It also notices the banner, after which the tests begin. */
+/* Returns how many leading bytes of this write to stdout are the tests' output. The rest is the harness's own
+ * text, which is dropped. Also detects the "running N tests" banner, after which the first test begins. */
 static size_t part_to_keep(const char *text, size_t length) {
     switch (printing) {
     case BANNER:
@@ -108,7 +108,7 @@ static size_t part_to_keep(const char *text, size_t length) {
         return name - text;
     }
     case RESULT:
-        /* It follows whatever the test printed with no line end. */
+        /* "ok" or "FAILED" comes after any unfinished line that the test left in the stdout buffer. */
         printing = NAME;
         return ends_with(text, length, "ok") ? length - 2 : ends_with(text, length, "FAILED") ? length - 6 : 0;
     default:
@@ -128,7 +128,7 @@ INTERPOSED ssize_t write(int descriptor, const void *text, size_t length) {
         if (kept) find_write()(1, text, kept);
         return length;
     }
-    /* Each result is one write. Its time may follow, and then a line end does. */
+    /* libtest writes each result in one call, then perhaps the duration, and then a newline by itself. */
     if (descriptor > 2 && printing != BANNER && is_results_file(descriptor)) {
         if (!is_mid_result) end_test(text, length);
         is_mid_result = length > 1, printing = RESULT;

@@ -1,24 +1,24 @@
-/* Maps the frames image, and maps it again to keep one test's errors apart from the next's.
+/* Maps the frames image (frames.c), and remaps it to stop Valgrind from merging the errors of different tests.
  *
- * Valgrind merges an error into an earlier one if their four innermost frames are equal and their
- * stacks are of one epoch (VG_(eq_ExeContext) in m_execontext.c). A stored stack gets an epoch of
- * its own when a file that it runs through is replaced (discard_DebugInfos_which_overlap_with in
- * debuginfo.c). Two copies of the image take turns at one address, so a thread that outlives its
- * test can still return through it. */
+ * Valgrind merges an error into an earlier one if their four innermost frames are equal and their stack traces
+ * have the same debug-info epoch (VG_(eq_ExeContext) in m_execontext.c). Replacing a mapped file gives a
+ * separate epoch to each stored trace that passes through it (discard_DebugInfos_which_overlap_with in
+ * debuginfo.c). We alternate between two identical copies of the image at the same address, so a thread that
+ * outlives its test can still return through the image's functions. */
 #include "../hook.h"
 #include "thread_start.h"
 
 #include <link.h>
 #include <sys/mman.h>
 
-/* The path, whose last character picks the copy. */
+/* The image's path. Its last character selects the copy: '0', '1' or 'F'. */
 static char image_path[PATH_MAX];
 static struct {
     ElfW(Ehdr) file;
     char rest[1024];
 } head;
-/* NULL if the image could not be mapped. Tests then have no frames, and are told apart by running
- * them again. */
+/* The image's address, or NULL if mapping it failed. Stack traces then do not identify their tests, and
+ * cargo-grind reruns tests to find out which one caused a finding. */
 static char *base;
 
 #define EACH_SEGMENT(segment) \
@@ -36,8 +36,8 @@ static int map_copy(char copy) {
                                       MAP_PRIVATE | MAP_FIXED, file, segment->p_offset - skew) != MAP_FAILED;
     }
     close(file);
-    /* Newer Valgrinds read a file's symbols at their first use, and abort if by then another file
-     * has its place (check_CFSI_related_invariants in debuginfo.c). So they are used at once. */
+    /* Look up an address to make Valgrind read the symbols now. Newer versions read them on first use, and
+     * abort if the file has been replaced by then (check_CFSI_related_invariants in debuginfo.c). */
     char place[64];
     request(MAP_IP_TO_SRCLOC, (uintptr_t)base + head.file.e_entry, (uintptr_t)place, 0);
     return is_mapped;
@@ -68,6 +68,6 @@ void unmerge_errors(void) {
     if (!map_other_copy()) say("merging");
 }
 
-/* Gives a forked child's stacks a copy of their own, so that they can be told from its parent's.
- * A stack takes the name of the copy that replaces its own, hence the two steps. */
+/* Maps copy 'F' in a forked child, so its stack traces differ from those recorded before the fork. Valgrind
+ * shows an old trace with the name of the copy that replaced its own, so we first map the other normal copy. */
 int map_forked_frames(void) { return map_other_copy() && map_copy('F'); }

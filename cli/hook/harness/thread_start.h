@@ -2,8 +2,8 @@
 struct thread_start {
     void *(*body)(void *);
     void *argument;
-    /* The test that the thread belongs to, from 1, or 0 if it was started before any. */
+    /* The number of the thread's test, counted from 1, or 0 if the thread was started before any test. */
     unsigned test;
-    /* Whether the harness started it to run that test. */
+    /* True for the thread that the harness started to run the test, and false for a helper thread. */
     int is_own;
 };

@@ -1,7 +1,7 @@
-/* Gives each thread of a harness the number of its test, and counts those that are alive.
+/* Gives each thread in a test harness the number of its test, and counts the helper threads that are alive.
  *
- * A thread that the harness starts is a test's own. Any other is a helper, and has the number of
- * the thread that started it. */
+ * The thread that the harness starts for a test is that test's "own" thread. Every other thread is a "helper",
+ * and inherits the test number of the thread that started it. */
 #include "../hook.h"
 #include "thread_start.h"
 
@@ -10,11 +10,11 @@
 #define HELPERS_OF(test) helpers_by_test[(test) % 65536]
 
 static long harness_thread;
-/* Only the harness's thread uses it. */
+/* Only the harness's thread uses this variable, so it need not be atomic. */
 static unsigned running_test;
 static unsigned helpers, helpers_by_test[65536];
 static __thread unsigned own_test __attribute__((tls_model("initial-exec")));
-/* Its destructor runs however a helper ends. */
+/* This key's destructor counts a helper as ended, whether the thread returns, exits or is cancelled. */
 static pthread_key_t helper_key;
 
 REAL(pthread_create)
@@ -40,8 +40,8 @@ void set_running_test(unsigned test) {
 
 unsigned helpers_alive(void) { return ADD(helpers, 0); }
 
-/* Returns how many outlive the test. A scoped or detached thread may still be on its way out, so
- * they are given a moment, for as long as their number falls. */
+/* Returns how many of the test's helpers outlive it. A scoped or detached thread may still be exiting, so this
+ * waits about 5 ms, and longer while the count keeps falling. */
 unsigned wait_for_helpers_of(unsigned test) {
     unsigned alive = ADD(HELPERS_OF(test), 0);
     for (int patience = 5; alive && patience; patience--) {
@@ -70,7 +70,7 @@ static void *begin_thread(void *boxed) {
     return run_under_frames(&start);
 }
 
-/* The tail call keeps this function out of the thread's stacks. */
+/* Used when the process is not a harness. The tail call keeps this function out of stack traces. */
 static void *begin_plain_thread(void *boxed) {
     void *(*body)(void *) = ((struct thread_start *)boxed)->body, *argument = ((struct thread_start *)boxed)->argument;
     free(boxed);

@@ -1,4 +1,4 @@
-//! Ctrl-C and its like. They only set a flag, so that processes are ended and findings are kept.
+//! Catches SIGINT, SIGTERM and SIGHUP. The handlers only set a flag, so we can stop children and still report.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -12,7 +12,7 @@ static TERMINATION: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 pub fn catch() {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        // If this fails the signal keeps its default, which only loses the tidy ending.
+        // If this fails, the signal keeps its default action, and we only lose the orderly shutdown.
         let _ = signal_hook::flag::register(signal, Arc::clone(&FLAG));
     }
     for signal in [SIGTERM, SIGHUP] {
@@ -29,7 +29,7 @@ pub fn has_come() -> bool {
     FLAG.load(Ordering::Relaxed)
 }
 
-/// Whether a signal other than Ctrl-C's has come.
+/// Whether SIGTERM or SIGHUP has arrived. Ctrl-C does not count.
 pub fn is_termination() -> bool {
     TERMINATION.load(Ordering::Relaxed)
 }

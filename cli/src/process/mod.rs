@@ -1,4 +1,4 @@
-//! Starting child processes, limiting them, and keeping what they print. Nothing here knows a checker.
+//! Starts child processes, limits their time and number, and keeps their output. Nothing here is tool-specific.
 
 pub mod interrupt;
 pub mod output;
@@ -21,7 +21,7 @@ pub use workers::Workers;
 pub struct Invocation {
     pub program: PathBuf,
     pub arguments: Vec<OsString>,
-    /// All of it.
+    /// The complete environment. The program inherits no variables from us.
     pub environment: Vec<(OsString, OsString)>,
     pub folder: PathBuf,
 }

@@ -1,4 +1,4 @@
-//! What tests printed. It stays in files, as there may be gigabytes of it.
+//! The captured output of tests. It stays in files, because there may be gigabytes of it.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -11,7 +11,7 @@ use tempfile::SpooledTempFile;
 const MOST_KEPT: u64 = 128 << 10;
 pub const WHOLE: Range<u64> = 0..u64::MAX;
 
-/// Standard output, standard error and client messages, to be shown when their binary has finished.
+/// Buffers stdout, stderr and client messages, to be shown when their test binary has finished.
 pub struct Printed([SpooledTempFile; 3]);
 
 impl Default for Printed {
@@ -33,7 +33,7 @@ impl Printed {
         }
     }
 
-    /// Leaves it empty.
+    /// Returns readers for the three streams, and leaves `self` empty.
     pub fn take(&mut self) -> [impl Read + use<>; 3] {
         std::mem::take(self).0.map(|mut file| {
             let _ = file.rewind();
@@ -42,7 +42,7 @@ impl Printed {
     }
 }
 
-/// One test's parts of a pass's files, each with the stream that it is shown on.
+/// One test's output, as byte ranges of a pass's files. Each `usize` is an index into `Printed`'s streams.
 pub struct Captured(Vec<(usize, PathBuf, Range<u64>)>);
 
 impl Captured {
@@ -57,7 +57,7 @@ impl Captured {
         Self::new(folder, [WHOLE; 2], &[WHOLE])
     }
 
-    /// The end of each part, which is where a failure's message is.
+    /// Returns the output as text. Keeps only the end of a long part, since a failure's message comes last.
     pub fn text(&self) -> String {
         let mut bytes = Vec::new();
         for (_, path, range) in &self.0 {

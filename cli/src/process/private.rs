@@ -12,8 +12,8 @@ use tempfile::TempDir;
 use crate::exit::{Doing, Result};
 
 const OWNER_ONLY: u32 = 0o700;
-/// The access list `user::rwx,group::---,other::---`, as Linux stores it (`posix_acl_xattr.h`): a
-/// version, and then a tag, permissions and an unused id for each entry.
+/// The ACL `user::rwx,group::---,other::---` in Linux's format (`posix_acl_xattr.h`): a version number, and
+/// then a tag, permissions and an unused id for each entry.
 const OWNER_ONLY_ACL: [[u8; 4]; 7] =
     [[2, 0, 0, 0], [1, 0, 7, 0], [0; 4], [4, 0, 0, 0], [0; 4], [32, 0, 0, 0], [0; 4]];
 
@@ -28,14 +28,14 @@ pub fn scratch_folder_in(within: &Path) -> io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("cargo-grind-").permissions(Permissions::from_mode(OWNER_ONLY));
     let folder = builder.tempdir_in(within)?;
-    // Valgrind and rustdoc choose their own files' modes, and a default access list overrules them.
-    // Where the file system has no such lists, the folder's mode still keeps other users out.
+    // Valgrind and rustdoc choose the modes of the files that they create, but a default ACL restricts those
+    // modes. If the file system has no ACLs, the folder's own mode still keeps other users out.
     let (name, list) = ("system.posix_acl_default", OWNER_ONLY_ACL.as_flattened());
     let _ = rustix::fs::setxattr(folder.path(), name, list, XattrFlags::empty());
     Ok(folder)
 }
 
-/// Makes `folder`, and any that it is in, unless they exist.
+/// Creates `folder` and any missing parent folders, accessible only to their owner.
 pub fn create_folders(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(folder)
 }

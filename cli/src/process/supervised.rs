@@ -1,4 +1,4 @@
-//! A child process, with a time limit, that leaves nothing running behind it.
+//! Runs a child process with a time limit, and ends any processes that it leaves running.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(4);
 /// How long Valgrind gets to finish its log once it has been told to stop.
 pub const GRACE: Duration = Duration::from_secs(10);
 
-/// The status of a process that can no longer be waited for, as if it had been killed.
+/// The wait status that we report if waiting for a process fails. It reads as death by SIGKILL.
 const LOST: i32 = 9;
 
 pub struct Supervised {
@@ -45,7 +45,7 @@ impl Cut {
         if self == Self::TimedOut { Outcome::TimedOut } else { Outcome::NotRun }
     }
 
-    /// Why `name` was not checked to its end.
+    /// Returns the message that explains why `name` was not checked to its end.
     pub fn reason(self, name: &str) -> String {
         match self {
             Self::TimedOut => format!("{name} was stopped at the time limit (--timeout raises it)"),
@@ -56,20 +56,20 @@ impl Cut {
 
 pub struct Ending {
     pub status: ExitStatus,
-    /// Why we ended it, if we did.
+    /// Why we ended the process early, or `None` if it ended by itself.
     pub cut: Option<Cut>,
 }
 
 impl Supervised {
-    /// A process that may read the terminal must stay in our group. Any other gets its own, so
-    /// that all that it starts can be ended with it.
+    /// A process that may read the terminal must stay in our process group. Any other process gets a new group,
+    /// so that one signal can end it and all its descendants.
     pub fn spawn(command: &mut Command, input: Input) -> io::Result<Self> {
         let has_own_group = !(input == Input::Ours && io::stdin().is_terminal());
         if has_own_group {
             command.process_group(0);
         }
         let prepare = || {
-            // Valgrind fails if it may have about a billion descriptors, as some containers allow.
+            // Valgrind fails if the descriptor limit is about a billion, as it is in some containers.
             let capped = |limit: Option<u64>| Some(limit.unwrap_or(u64::MAX).min(1 << 20));
             let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
             let limit = Rlimit { current: capped(current), maximum: capped(maximum) };
@@ -89,7 +89,8 @@ impl Supervised {
         self.child.stdout.take()
     }
 
-    /// Waits for the process. `deadline` is asked over and over, and may move.
+    /// Waits for the process, and ends it at the deadline or on an interrupt. `deadline` is called repeatedly,
+    /// so the caller can extend the limit.
     pub fn wait(&mut self, mut deadline: impl FnMut() -> Option<Instant>) -> Ending {
         let mut cut: Option<(Cut, Instant)> = None;
         loop {
@@ -115,7 +116,7 @@ impl Supervised {
         }
     }
 
-    /// Gives the processes that outlive it a while to end, then ends them. Returns those.
+    /// Waits up to `GRACE` for the processes that `running` lists, then ends the rest and returns their ids.
     pub fn wait_for_others(&self, running: impl Fn() -> Vec<u32>) -> Vec<u32> {
         let mut stopped = Vec::new();
         for signal in [Signal::TERM, Signal::KILL] {
@@ -137,7 +138,7 @@ impl Supervised {
         stopped
     }
 
-    /// The processes that are left in its group.
+    /// Returns the live processes in the child's process group, or none if the child shares our group.
     pub fn leftovers(&self) -> Vec<u32> {
         let group = Pid::from_child(&self.child);
         if !self.has_own_group || process::test_kill_process_group(group).is_err() {
@@ -151,7 +152,7 @@ impl Supervised {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// Ends it and `others` at once. A Valgrind that waits for a debugger takes no other signal.
+    /// Sends SIGKILL to the child and `others`. A Valgrind that waits for a debugger ignores other signals.
     pub fn kill_with(&self, others: impl Iterator<Item = u32>) {
         self.signal(Signal::KILL);
         for other in others.filter_map(|it| Pid::from_raw(it as i32)) {
@@ -165,7 +166,7 @@ impl Supervised {
         let _ = send(Pid::from_child(&self.child), signal);
     }
 
-    /// Ends whatever is left in its group.
+    /// Kills every process that is left in the child's process group, if the child has its own group.
     pub fn sweep(&self) {
         if self.has_own_group {
             self.signal(Signal::KILL);
@@ -182,7 +183,7 @@ impl Drop for Supervised {
     }
 }
 
-/// Whether it has neither gone nor become a zombie.
+/// Whether `process` exists and is not a zombie.
 pub fn is_alive(process: u32) -> bool {
     fs::read_link(format!("/proc/{process}/exe")).is_ok()
 }
@@ -192,8 +193,8 @@ pub fn all_processes() -> impl Iterator<Item = u32> {
     entries.filter_map(|it| it.file_name().to_str()?.parse().ok())
 }
 
-/// A path to an open file or folder that is short, and has no space or colon in it. Only this user's
-/// processes can follow it.
+/// Returns a `/proc/PID/fd/N` path to an open file or folder. The path is short and has no space or colon. Only
+/// this user's processes can follow it.
 pub fn short_path(file: &File) -> PathBuf {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }

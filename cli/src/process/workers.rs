@@ -16,7 +16,7 @@ impl Workers {
         Self { count: count.get(), idle: Mutex::new(count.get()), has_changed: Condvar::new() }
     }
 
-    /// Starts on `items` in their order, and gives the results in that order.
+    /// Calls `work` on the items in parallel. Starts them in order, and returns the results in that order.
     pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
         let next = AtomicUsize::new(0);
         let take_turns = || {
@@ -40,7 +40,8 @@ impl Workers {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    /// [`Self::map`], from inside the work of another. The caller's worker joins in.
+    /// Like [`Self::map`], but for a caller that is already running as a worker. The caller gives up its slot
+    /// while it waits, so that the new items can use that slot.
     pub fn map_within<T: Sync, R: Send>(
         &self,
         items: &[T],

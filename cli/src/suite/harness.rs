@@ -21,20 +21,20 @@ pub struct Harness<'a> {
     pub binary: Binary,
     /// The tests to run, in the harness's order.
     pub names: &'a [String],
-    /// Whether those are all that the invocation's arguments select.
+    /// Whether `names` has every test that the invocation's arguments select.
     pub runs_all_selected_tests: bool,
     pub workers: &'a Workers,
     pub watch: Watcher<'a>,
 }
 
-/// Once the hook has ended a process after a batch of tests, the rest are selected batch by batch.
+/// State for a long suite. After the hook first hands over to a new process, tests are selected in batches.
 #[derive(Default)]
 pub(super) struct Batches {
-    /// Each test in the binary, whatever the user's filters. It is listed at that first handover.
+    /// Every test in the binary, ignoring the user's filters. `None` until the first handover.
     all_names: Option<Vec<String>>,
 }
 
-/// What one process has shown.
+/// The results of one process.
 pub(super) struct Batch {
     /// The tests that began, in the order of `observed.spans`.
     pub ran: Vec<TestId>,
@@ -47,7 +47,7 @@ impl Harness<'_> {
         invocation
             .environment
             .retain(|(name, _)| !name.to_string_lossy().starts_with("RUST_TEST_SHUFFLE"));
-        // The library's assertions look for this.
+        // grindmark's assertions read this variable to confirm that tests run one at a time.
         invocation.environment.push(("RUST_TEST_THREADS".into(), "1".into()));
         invocation
     }
@@ -72,7 +72,7 @@ impl Harness<'_> {
             streams: Streams::Captured,
             allowance,
         };
-        // A search for a history may take several passes, and counts as one test.
+        // Fetching a history may take several passes, but the progress bar counts it as only one test.
         let is_counted = !matches!(purpose, Purpose::History(_));
         let mut observed = pass.run_with_progress(&|ended| {
             (self.watch)(Update::Ended(if is_counted { ended } else { 0 }))
@@ -95,7 +95,7 @@ impl Harness<'_> {
         Ok(Batch { ran, observed })
     }
 
-    /// Returns `None` if the tests did not get to their end within `allowance`.
+    /// Runs the tests of `rerun` and returns their sightings, or `None` if they did not finish in `allowance`.
     pub(super) fn rerun(
         &self,
         arguments: &Arguments,
@@ -122,7 +122,7 @@ impl Harness<'_> {
         Some(sightings)
     }
 
-    /// The findings of one test, run alone with these addresses watched.
+    /// Runs `test` alone with `addresses` watched, and returns its findings.
     pub(super) fn watch_alone(
         &self,
         arguments: &Arguments,
@@ -135,7 +135,7 @@ impl Harness<'_> {
         Some(batch.observed.sightings.into_iter().map(|it| it.finding).collect())
     }
 
-    /// The filters for the next process, and those of `waiting` that they select.
+    /// Returns the filters for the next process, and the tests in `waiting` that those filters select.
     fn select(&self, waiting: &[TestId], batches: &Batches) -> (Selection<'_>, Vec<TestId>) {
         let names: Vec<&str> = waiting.iter().map(|&test| &*self.names[test]).collect();
         let selection = match &batches.all_names {

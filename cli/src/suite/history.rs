@@ -1,15 +1,15 @@
-//! The history of a finding's address, which a tracker logs if `GRINDMARK_WATCH` has that address.
+//! Fetches an address's history: the objects that occupied it, which a tracker logs for `GRINDMARK_WATCH`.
 //!
-//! A first pass asks only which regions have had their bytes reused. A test with a finding in one
-//! then runs again, with the address watched.
+//! The first pass asks only which regions have reused their bytes. If a test has a finding in such a region,
+//! the test runs again with the finding's address watched.
 
 use grindmark_report::Finding;
 
 use crate::findings::placing::is_same_place;
 
-/// A tracker watches at most this many.
+/// The most addresses that a tracker can watch.
 const MOST_ADDRESSES: usize = 16;
-/// How often one test may run again for its histories.
+/// The most times that one test is run again to fetch histories.
 const MOST_RUNS: usize = 6;
 
 pub fn announcement(test: &str) -> String {
@@ -19,9 +19,9 @@ pub fn announcement(test: &str) -> String {
 /// Gives a history to each of one test's findings whose address has had several occupants. `rerun`
 /// runs that test with some addresses watched.
 ///
-/// A test that runs alone may get other addresses than it had after other tests, and they also depend on
-/// how its start races with the harness's own allocations. So if a finding turns up at a new address, the
-/// test runs again with that watched too.
+/// A test may get different addresses when it runs alone than it got after other tests. Addresses also depend
+/// on a race between the test's start and the harness's own allocations. So if a finding appears at a new
+/// address, the test runs again with the new address watched too.
 pub fn fetch(mut findings: Vec<&mut Finding>, rerun: impl Fn(&[u64]) -> Option<Vec<Finding>>) {
     findings.truncate(MOST_ADDRESSES);
     let mut addresses: Vec<u64> = findings.iter().filter_map(|it| it.address).collect();
@@ -34,7 +34,7 @@ pub fn fetch(mut findings: Vec<&mut Finding>, rerun: impl Fn(&[u64]) -> Option<V
             addresses.extend(twin.address);
             let arrivals =
                 twin.history.iter().filter(|it| ["born", "moved in"].contains(&&*it.event));
-            // With no block, the latest occupant has gone too, and its history is all that there is.
+            // If the finding names no object, only the history shows what was there, so one occupant is enough.
             let least = if twin.object.is_some() { 2 } else { 1 };
             if arrivals.count() >= least {
                 finding.history.clone_from(&twin.history);

@@ -9,7 +9,7 @@ use super::selection::Selection;
 use crate::exit::{self, Doing, Error, Result};
 use crate::process::Invocation;
 
-/// What the hook and the reading of rustdoc's output depend on.
+/// The hook and our parser of rustdoc's output both depend on the output format that these options give.
 const ONE_AT_A_TIME: [&str; 3] = ["--test-threads=1", "--format=pretty", "--color=never"];
 const TAKE_VALUES: [&str; 7] =
     ["--test-threads", "--format", "--color", "--skip", "--logfile", "--shuffle-seed", "-Z"];
@@ -23,19 +23,19 @@ pub enum Results {
     ByStatus,
 }
 
-/// A harness's arguments, sorted by what they do.
+/// A test harness's arguments, grouped by what they do.
 #[derive(Default)]
 pub struct Arguments {
     /// The texts that a test's name must match.
     pub filters: Vec<OsString>,
     /// `--skip` and `--exact`.
     pub narrowing: Vec<OsString>,
-    /// Such as `--ignored`. Those about threads, order and printing are left out.
+    /// All other options, such as `--ignored`. Options about threads, test order and printing are left out.
     pub options: Vec<OsString>,
     pub logfile: Option<OsString>,
     pub shows_output: bool,
     pub shuffles: bool,
-    /// Whether it will print something and run nothing.
+    /// Whether `--list` or `--help` was given, so that the harness runs no tests.
     pub only_prints: bool,
 }
 
@@ -63,25 +63,25 @@ impl Arguments {
         parsed
     }
 
-    /// The words that select tests by name, if any do.
+    /// Returns the filters and `--skip` options as one string for messages, or `None` if there are none.
     pub fn selection(&self) -> Option<String> {
         let words = self.filters.iter().chain(&self.narrowing).filter(|it| *it != "--exact");
         let words: Vec<_> = words.map(|it| it.to_string_lossy()).collect();
         (!words.is_empty()).then(|| words.join(" "))
     }
 
-    /// To run the selected tests one at a time.
+    /// Returns the arguments that run the user's selected tests one at a time.
     pub fn in_turn(&self) -> Vec<OsString> {
         let ours = ONE_AT_A_TIME.map(Into::into);
         [&self.filters[..], &self.narrowing, &self.options, &ours].concat()
     }
 
-    /// To run the tests of `selection` one at a time, printing straight to the process's own output.
+    /// Returns the arguments that run the tests of `selection` one at a time, with `--nocapture`.
     pub fn for_checking(&self, selection: &Selection<'_>, results: Results) -> Vec<OsString> {
         let mut words = self.options.clone();
         words.extend(ONE_AT_A_TIME.into_iter().chain(["--nocapture"]).map(Into::into));
         if results == Results::Logged {
-            // The hook reads each result as it is written.
+            // The hook intercepts each write to this file, so the file itself need not be kept.
             words.extend(["--logfile".into(), "/dev/null".into()]);
         }
         match selection {
@@ -99,8 +99,8 @@ impl Arguments {
     }
 }
 
-/// The tests that `arguments` would run or ignore. Listing them runs none, so it needs no Valgrind.
-/// `None` if the answer is not the harness's: a program may hold libtest, and have a `main` of its own.
+/// Lists the tests that `arguments` select, including ignored ones. This runs no test, so it needs no Valgrind.
+/// Returns `None` if the output is not a libtest list: a program may link libtest but have its own `main`.
 pub fn list(invocation: &Invocation, arguments: &Arguments) -> Result<Option<Vec<String>>> {
     let (program, mut command) =
         (invocation.program.display(), invocation.command(&invocation.program));
@@ -136,8 +136,8 @@ pub fn list_ignored(invocation: &Invocation, arguments: &Arguments) -> Vec<Strin
     list(invocation, &Arguments::parse(&["--ignored".into()])).ok().flatten().unwrap_or_default()
 }
 
-/// Reads a line of the `--logfile`: `ok NAME`, `failed: WHY NAME` and the like. Returns the outcome
-/// and why, if it is about `test`.
+/// Parses a `--logfile` line such as `ok NAME` or `failed: WHY NAME`. Returns the outcome and the failure
+/// message, or `None` if the line is not a result for `test`.
 pub fn read_result<'a>(line: &'a str, test: &str) -> Option<(Outcome, &'a str)> {
     let result = line.strip_suffix(test)?.strip_suffix(' ')?;
     let why = result.split_once(": ").map_or("", |(_, why)| why);
@@ -148,7 +148,7 @@ pub fn read_result<'a>(line: &'a str, test: &str) -> Option<(Outcome, &'a str)> 
     }
 }
 
-/// The text of the user's own `--logfile`. We write it, as the tests may have run in several processes.
+/// Returns the text for the user's `--logfile`. We write that file, since tests may run in several processes.
 pub fn results_text(tests: &[Test]) -> String {
     let line = |test: &Test| match test.outcome {
         Outcome::Passed => format!("ok {}\n", test.name),

@@ -19,26 +19,26 @@ use crate::findings::account::{Account, Evidence, Subject};
 use crate::process::output::Printed;
 pub use partition::Partition;
 
-/// What came of checking some executables.
+/// The results of checking one or more executables.
 #[derive(Default)]
 pub struct Checked {
     pub report: Report,
     pub account: Account,
-    /// What their tests printed, if that is to be shown.
+    /// The tests' output, if it is to be shown.
     pub printed: Printed,
-    /// The addresses of findings that have no history, and may have had several occupants.
+    /// The addresses of findings that have no history yet, and that several objects may have occupied in turn.
     pub worth_watching: Vec<u64>,
 }
 
 impl Checked {
-    /// For something that could not be checked at all.
+    /// Returns the result for an executable that could not be checked at all.
     pub fn failed(name: &str, reason: impl Into<String>) -> Self {
         let mut checked = Self::default();
         checked.account.add(Subject::Whole(name.into()), Evidence::Lacking(reason.into()));
         checked
     }
 
-    /// Adds all of `other` but what it printed.
+    /// Merges `other` into `self`, except for `other.printed`.
     pub fn append(&mut self, other: Self) {
         self.report.append(other.report);
         self.account.append(other.account);
@@ -46,11 +46,11 @@ impl Checked {
     }
 }
 
-/// What a user who waits should be told.
+/// A progress update for the user.
 pub enum Update {
     /// This many more tests have ended.
     Ended(u64),
-    /// This many tests will run again, as the sentence says.
+    /// This many tests will run again. The text tells the user which tests, and why.
     Rerun(u64, String),
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 #[derive(Clone, Copy)]
 pub struct Partition {
     by_count: bool,
-    /// From 1.
+    /// Which of the `shares` this machine runs, counted from 1.
     share: u64,
     shares: u64,
 }
@@ -27,9 +27,9 @@ impl FromStr for Partition {
 }
 
 impl Partition {
-    /// Whether the test is in this share. `position` counts through all the run's tests.
+    /// Whether the test is in this share. `position` is the test's index among all the tests of the run.
     pub fn includes(self, name: &str, position: u64) -> bool {
-        // FNV-1a, since machines with different releases must agree.
+        // Use FNV-1a and not std's hasher, because machines with different releases must get the same hash.
         let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
             (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
         });

@@ -1,4 +1,4 @@
-//! Checks a program as a whole.
+//! Checks an executable as a single unit: an ordinary program, or a program that counts as one test.
 
 use grindmark_report::{Finding, Outcome, Test};
 
@@ -12,21 +12,21 @@ use crate::process::output::Captured;
 use crate::process::{Invocation, interrupt};
 use crate::tool::{self, Binary, Checker, Finished, Observed, Pass, Purpose, Streams};
 
-/// A program that is one test.
+/// How to run a program that counts as one test.
 #[derive(Clone, Copy, Default)]
 pub struct AsTest<'a> {
     pub name: &'a str,
-    /// Whether it passes by failing, as a `should_panic` doctest does.
+    /// Whether the test passes when the program fails, as a `should_panic` doctest does.
     pub should_fail: bool,
-    /// A doctest never runs twice, so it tracks origins and names from the start.
+    /// A doctest never runs twice, so its only pass tracks origins and object names.
     pub is_doctest: bool,
-    /// Whether its output is kept from the terminal, unless it fails.
+    /// Whether to capture the program's output, which is then shown only if the test fails.
     pub captures: bool,
-    /// Whether what was captured is shown all the same.
+    /// Whether to show the captured output even if the test passes.
     pub shows_output: bool,
 }
 
-/// One pass of a program.
+/// The results of one pass of a program.
 struct Ran {
     checked: Checked,
     status: u8,
@@ -34,7 +34,7 @@ struct Ran {
     finished: Finished,
 }
 
-/// A program that is run for its own sake: once, with our input and output.
+/// Checks a program that is not a test. It runs once, with our standard input and output.
 pub fn run(checker: &Checker, invocation: &Invocation) -> Checked {
     let name = invocation.name();
     match check(first_pass(checker, invocation), &name) {
@@ -47,8 +47,8 @@ pub fn run(checker: &Checker, invocation: &Invocation) -> Checked {
     }
 }
 
-/// It runs again if that can find an uninitialised value's origin, an object's name, or an
-/// address's history.
+/// Checks a program that counts as one test. Runs the program again if that can find an uninitialised value's
+/// origin, an object's name, or an address's history.
 pub fn test(
     checker: &Checker,
     invocation: &Invocation,
@@ -123,7 +123,7 @@ pub fn test(
     if it.shows_output || !it.captures {
         checked.printed.add(&Captured::whole(finished.folder.path()));
     }
-    // Cargo's status for a doctest that fails is the harness's, whatever the doctest's own was.
+    // For a failed doctest, `cargo test` exits with libtest's status and not with the doctest's own status.
     let harness_status =
         if test.outcome == Outcome::Passed { exit::CLEAN } else { exit::TESTS_FAILED };
     let evidence = match evidence {

@@ -1,4 +1,4 @@
-//! Runs tests again, within a budget, for what the first pass could not say of its findings.
+//! Runs tests again, within a time budget, to learn each finding's test, origin, object name or history.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,10 +10,10 @@ use crate::findings::account::listed;
 use crate::findings::placing::{Placing, Reason, Rerun, Sighting, TestId, is_same_place};
 use crate::process::{Workers, interrupt};
 
-/// How many findings of one binary get a history.
+/// The most findings in one binary for which we fetch a history.
 const MOST_HISTORIES: usize = 4;
 
-/// Why tests run again that have all their findings.
+/// Returns the reason to show the user when tests run again only to add details to their findings.
 pub fn for_details(tracks_origins: bool) -> &'static str {
     if tracks_origins {
         "for the origins of uninitialised values"
@@ -25,7 +25,7 @@ pub fn for_details(tracks_origins: bool) -> &'static str {
 pub struct Reruns<'a> {
     pub names: &'a [String],
     pub has_origins: bool,
-    /// For the time of all the passes together.
+    /// The time limit for all reruns together.
     pub budget: Duration,
     pub spent: Mutex<Duration>,
     pub workers: &'a Workers,
@@ -33,8 +33,8 @@ pub struct Reruns<'a> {
 }
 
 impl Reruns<'_> {
-    /// `pass` makes one rerun within the time that it is given, and gives `None` if that did not
-    /// get to its end. Returns a note if the budget ran out.
+    /// Performs the reruns that `placing` asks for. `pass` performs one rerun within the given time, and
+    /// returns `None` if the rerun did not finish. Returns a note for the user if the budget ran out.
     pub fn run(
         &self,
         placing: &mut Placing,
@@ -61,8 +61,8 @@ impl Reruns<'_> {
         })
     }
 
-    /// Gives the findings at `addresses` their histories, for a few places. `pass` runs one test
-    /// alone, with some addresses watched.
+    /// Fetches histories for the findings at `addresses`, for at most `MOST_HISTORIES` distinct code locations.
+    /// `pass` runs one test alone, with the given addresses watched.
     pub fn add_histories(
         &self,
         findings: &mut [(Option<TestId>, Finding)],
@@ -94,7 +94,7 @@ impl Reruns<'_> {
         *self.spent() < self.budget && !interrupt::has_come()
     }
 
-    /// Gives `pass` the time that is left, if there is any.
+    /// Calls `pass` with the remaining budget, and adds its time to `spent`. Returns `None` if no time is left.
     fn spend<T>(&self, pass: impl FnOnce(Duration) -> Option<T>) -> Option<T> {
         let (left, start) = (self.budget.saturating_sub(*self.spent()), Instant::now());
         let seen = self.has_time().then(|| pass(left));

@@ -1,15 +1,15 @@
 //! Picks the filters that make libtest run some of a binary's tests.
 //!
-//! libtest compares each filter with each test's name. Under Valgrind, naming 1,000 of 20,000 tests
+//! libtest compares each filter with each test's name. Under Valgrind, selecting 1,000 of 20,000 tests by name
 //! takes as long as running them. So a long suite that needs many processes is cut into batches of
-//! neighbours, which a few shared prefixes can select.
+//! alphabetically adjacent tests, which a few shared prefixes can select.
 
 use std::collections::HashSet;
 
-/// How many tests the hook lets one process run, if it must unmerge errors or search for leaks after
-/// each. `hook/harness/harness.c` has the same number.
+/// How many tests the hook lets one process run, if it must unmerge errors or search for leaks after each test.
+/// Keep this equal to `MOST_SLOW_STEPS` in `cli/hook/harness/harness.c`.
 pub const BATCH: usize = 1000;
-/// How many bytes of names one command line gets.
+/// The most bytes of test names to put on one command line.
 const MOST_NAME_BYTES: usize = 200_000;
 const MOST_PREFIXES: usize = 32;
 
@@ -18,12 +18,12 @@ pub enum Selection<'a> {
     /// The tests that the user's own arguments select.
     AsGiven,
     Names(Vec<&'a str>),
-    /// The tests whose names hold one of these texts.
+    /// The tests whose names contain one of these strings.
     Containing(Vec<&'a str>),
 }
 
 impl<'a> Selection<'a> {
-    /// As many of `names` as fit on a command line, and at least one.
+    /// Selects as many of `names` as fit on a command line, and always at least one.
     pub fn by_name(names: &[&'a str]) -> Self {
         let mut bytes = 0;
         let fits = |name: &&str| {
@@ -33,7 +33,7 @@ impl<'a> Selection<'a> {
         Self::Names(names.iter().copied().take_while(fits).collect())
     }
 
-    /// About a batch from the start of `waiting`, which is sorted. `all` has each test in the binary.
+    /// Selects about `BATCH` tests from the start of `waiting`, which is sorted. `all` lists every test.
     pub fn next_batch(waiting: &[&'a str], all: &[String]) -> Self {
         let wanted: HashSet<&str> = waiting.iter().copied().collect();
         let others = Vec::from_iter(all.iter().filter(|it| !wanted.contains(it.as_str())));
@@ -55,7 +55,7 @@ impl<'a> Selection<'a> {
         Self::Containing(prefixes)
     }
 
-    /// Whether it selects the test at `position` in the list that it was made from.
+    /// Whether the test `name` is selected. `position` is its index in the list that `self` was made from.
     pub fn includes(&self, position: usize, name: &str) -> bool {
         match self {
             Self::AsGiven => true,

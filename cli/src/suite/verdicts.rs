@@ -24,18 +24,18 @@ use crate::tool::{Observed, Purpose, Reused, Span};
 #[derive(Default)]
 struct FirstPasses {
     checked: Checked,
-    /// By test.
+    /// Each test's entry in `checked.account`, indexed by `TestId`.
     entries: Vec<EntryId>,
     placing: Placing,
     reused: Reused,
-    /// Why the tool can't see the heap, if so.
+    /// If the tool can't see the heap, the reason.
     heap_unseen_reason: Option<String>,
-    /// Whether the harness has run tests and written no results, so that its pass can't be read.
+    /// Whether the harness ran tests without logging their results. Each test then needs its own process.
     lacks_results: bool,
 }
 
 impl Harness<'_> {
-    /// Checks all of its tests. To be called from one of its `workers`.
+    /// Checks all the tests in `names`. Call this only from a job that is running on `self.workers`.
     pub fn check(&self) -> Checked {
         let mut checked = self.check_in_shares();
         if let Some(file) = Arguments::parse(&self.invocation.arguments).logfile {
@@ -53,7 +53,7 @@ impl Harness<'_> {
         if !self.checker.settings.split_tests || count < 2 {
             return self.check_in_turn();
         }
-        // Neighbours in the list tend to cost about the same, so they are dealt out in turn.
+        // Adjacent tests tend to cost about the same, so assign them to the shares round-robin.
         let share = |first: usize| self.names[first..].iter().step_by(count).cloned().collect();
         let shares: Vec<Vec<String>> = (0..count).map(share).collect();
         let check = |names: &Vec<String>| {
@@ -121,7 +121,7 @@ impl Harness<'_> {
         checked
     }
 
-    /// For when the tool can't tell this binary's tests apart in one process.
+    /// The fallback for when the tool can't tell this binary's tests apart in one process.
     fn run_each_in_a_process(&self, arguments: &Arguments) -> Checked {
         let mut total = Checked::default();
         let ignored = libtest::list_ignored(self.invocation, arguments);
@@ -169,7 +169,7 @@ impl Harness<'_> {
         Ok(())
     }
 
-    /// Returns the tests that need not run again, of which there is at least one.
+    /// Records a pass's results in `first`. Returns the tests that need not run again, or an error if none.
     fn take_pass(
         &self,
         arguments: &Arguments,
@@ -221,7 +221,7 @@ impl Harness<'_> {
             })));
         }
         if observed.spans.iter().all(|it| it.result.is_some()) {
-            // It may have failed on its way out, with every test passed.
+            // The binary gets its own entry, because it may fail while exiting even though every test passed.
             let cut = observed.finished.ending.cut.map(|it| it.reason(&name));
             let evidence =
                 cut.or(missing_evidence).map_or(Evidence::Checked(status), Evidence::Lacking);
@@ -263,17 +263,17 @@ impl Harness<'_> {
     }
 }
 
-/// What became of one test.
+/// The result of one test.
 struct Verdict {
     outcome: Outcome,
-    /// Why it failed. This is added to its output.
+    /// Why the test failed. This is appended to the test's output.
     message: String,
-    /// Whether it was checked to its end.
+    /// Whether the test was checked to its end.
     evidence: Evidence,
 }
 
-/// Whether an earlier test's thread may have ended the process while this test ran. The test then
-/// gets a process in which it is the first.
+/// Whether an earlier test's thread may have ended the process while this test ran. If so, this test runs again
+/// as the first test of a new process.
 fn is_cut_short_by_another(test: TestId, span: &Span, observed: &Observed) -> bool {
     let is_own_crash =
         |it: &Sighting| it.finding.signal.is_some() && it.source == Source::OwnThread(test);
@@ -283,7 +283,7 @@ fn is_cut_short_by_another(test: TestId, span: &Span, observed: &Observed) -> bo
         && !observed.sightings.iter().any(is_own_crash)
 }
 
-/// What was printed from the start of a test's thread to the start of the next's.
+/// Returns the output from the start of this test's thread to the start of the next test's thread.
 fn output_of(observed: &Observed, position: usize) -> Captured {
     let spans = &observed.spans;
     let printed = spans[position].printed_before.map_or([0..0, 0..0], |start| {

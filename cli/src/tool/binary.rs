@@ -1,4 +1,4 @@
-//! What an executable's bytes say about how it can be checked.
+//! Inspects an executable file to find out whether, and how, it can be checked.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,7 +12,7 @@ use object::{CompressionFormat, Endianness, Object, ObjectSection, ObjectSymbol,
 
 use super::valgrind::hook;
 
-/// Allocators that get their memory from the kernel, each with text that only it contains.
+/// Allocators that bypass `malloc`, each with a string whose presence in an executable identifies it.
 const ALLOCATORS: [(&str, &str); 4] = [
     ("jemalloc", "<jemalloc>: "),
     ("mimalloc", "mimalloc: "),
@@ -29,28 +29,28 @@ pub struct Binary {
     /// False for a script, and for a file that can't be read.
     pub is_elf: bool,
     pub is_libtest: bool,
-    /// Whether rustdoc has put many doctests in it.
+    /// Whether rustdoc has merged many doctests into this one executable.
     pub is_merged_doctests: bool,
-    /// Whether the hook, which is built for this machine and its C library, can be loaded into it.
+    /// Whether the hook can be preloaded. That needs a dynamic executable for the hook's CPU and C library.
     pub takes_hook: bool,
     pub is_static: bool,
-    /// Whether the dynamic loader that it names does not exist.
+    /// Whether the executable names a dynamic loader that does not exist.
     pub lacks_loader: bool,
-    /// Whether it is built with AddressSanitizer or its like, which can't run under Valgrind.
+    /// Whether the executable uses a sanitizer, such as AddressSanitizer, which can't run under Valgrind.
     pub has_sanitizer: bool,
-    /// False if it uses only the C library, and none of that library's ways to start a program.
+    /// False if the executable links dynamically to libc alone, and imports none of the `STARTERS`.
     pub may_start_programs: bool,
     pub uses_io_uring: bool,
-    /// A known allocator that is in it, and not wrapped in `grindmark::Global`.
+    /// The name of the allocator from `ALLOCATORS` that it contains, unless `grindmark::Global` is in use.
     pub allocator: Option<&'static str>,
-    /// Whether it holds Rust's standard library, and yet has no use for `malloc`.
+    /// Whether it contains Rust's std but does not import `malloc`, and does not use `grindmark::Global`.
     pub shuns_malloc: bool,
-    /// The offsets of the functions that allocate and free, if it has a `#[global_allocator]`.
+    /// The offsets of `__rust_alloc` and `__rust_dealloc`, if the executable has a `#[global_allocator]`.
     pub global_allocator: Option<[u64; 2]>,
 }
 
 pub(super) fn map(path: &Path) -> Option<Mmap> {
-    // SAFETY: the mapping is only read. A rebuild replaces the file, and does not change it.
+    // SAFETY: we only read the mapping. A rebuild replaces the file instead of modifying it in place.
     File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
 }
 
@@ -65,7 +65,7 @@ fn needed_by_hook<Header: FileHeader>() -> Vec<&'static [u8]> {
 }
 
 impl Binary {
-    /// A script, or a file that can't be read, has nothing special about it.
+    /// For a script or an unreadable file, assumes that the hook can be loaded and that programs may start.
     pub fn inspect(path: &Path) -> Self {
         let read = |bytes: Mmap| {
             Self::read::<elf::FileHeader64<Endianness>>(&bytes)
@@ -92,13 +92,13 @@ impl Binary {
                 defined.find(|it| it.name_bytes().is_ok_and(|it| it.ends_with(name.as_bytes())));
             symbol.map(|it| it.address())
         };
-        // The linker drops the default allocator's function if nothing calls it.
+        // `__rdl_alloc` is the default allocator. The linker drops it if a custom allocator replaces it.
         let global_allocator = match address_of("__rdl_alloc") {
             Some(_) => None,
             None => address_of("__rust_alloc").zip(address_of("__rust_dealloc")).map(Into::into),
         };
         let is_wrapped = has("grindmark::Global is in use");
-        // The class, the byte order and the machine.
+        // These bytes of the ELF header give the word size, the byte order and the architecture.
         let kind = |elf: &[u8]| [4, 5, 18, 19].map(|at| elf[at]);
         let (libraries, hooks_libraries) = (needed(&file), needed_by_hook::<Header>());
         let is_libc = |name: &&[u8]| name.starts_with(b"libc.");
@@ -137,7 +137,7 @@ impl Binary {
     pub fn interpreter(path: &Path) -> Option<PathBuf> {
         let bytes = map(path)?;
         let line = bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
-        // The kernel takes a carriage return for part of the name.
+        // The kernel treats a carriage return as part of the name, so split only at spaces and tabs.
         let name = line.split(|byte| b" \t".contains(byte)).find(|it| !it.is_empty())?;
         Some(OsStr::from_bytes(name).into())
     }
@@ -153,8 +153,8 @@ impl Binary {
             return false;
         }
         let Ok(strings) = strings.decompress() else { return true };
-        // rustc calls each unit of code `ROOT_FILE/@/NAME`. A flag may have remapped the
-        // folder. Information that was split off leaves the names of its files.
+        // rustc names each compilation unit `ROOT_FILE/@/NAME`. A flag may have remapped the folder, so a
+        // matching file name is enough. A `.dwo` name means that the debug information is in other files.
         let has_unit = memmem::find_iter(&strings, "/@/").any(|end| {
             let start = memchr::memrchr(0, &strings[..end]).map_or(0, |at| at + 1);
             let root = String::from_utf8_lossy(&strings[start..end]);

@@ -10,7 +10,7 @@ use crate::findings::account::Evidence;
 use crate::settings::Settings;
 
 pub const PROGRAM: &str = "compute-sanitizer";
-/// What it logs for a program that made no CUDA call.
+/// Part of the message that compute-sanitizer logs if the program made no CUDA call.
 const NO_CALL: &str = "terminated before first instrumented";
 
 pub struct ComputeSanitizer {
@@ -37,7 +37,7 @@ impl Tool for ComputeSanitizer {
     ) -> Result<(Command, Box<dyn Session + 'a>)> {
         let mut command = pass.invocation.command(PROGRAM);
         command.args(&self.arguments).arg(log_option("--log-file", folder, "log"));
-        // The sanitizer drops the status of a program that made no CUDA call, so a shell saves it.
+        // The sanitizer loses the exit status of a program that made no CUDA call, so a shell saves it.
         let script = r#""$@"; status=$?; echo $status >"$0"; exit $status"#;
         command.args(["/bin/sh", "-c", script]).arg(folder.join("status"));
         command.arg(&pass.invocation.program).args(&pass.invocation.arguments);

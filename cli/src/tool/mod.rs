@@ -1,7 +1,7 @@
-//! The seam between `cargo grind` and the checkers that it drives.
+//! The interface between `cargo grind` and the checkers that it drives.
 //!
-//! A [`Tool`] supplies three things: its build flags, the command that runs a program under it, and the
-//! reading of the logs that it leaves. No code outside this folder asks which tool is running.
+//! A [`Tool`] supplies its build flags, the command that runs a program under it, and a [`Session`] that reads
+//! its logs. No code outside this folder asks which tool is running.
 
 pub mod valgrind;
 
@@ -29,7 +29,7 @@ pub use observed::{Finished, Observed, Reused, Span};
 pub use pass::{Pass, Purpose, Streams, Subject};
 
 pub trait Tool: Sync {
-    /// The flags for rustc that give the tool line numbers. A build gets them only if it has none.
+    /// The rustc flags that give the tool line numbers. They are added only if a build lacks line numbers.
     fn build_flags(&self) -> &'static [&'static str] {
         &[
             "-Cdebuginfo=1",
@@ -46,13 +46,12 @@ pub trait Tool: Sync {
         folder: &Path,
     ) -> Result<(Command, Box<dyn Session + 'a>)>;
 
-    /// Why the tool can't check this executable at all, if so.
+    /// Returns the reason why the tool can't check this executable at all, or `None` if it can.
     fn refusal(&self, _name: &str, _binary: Binary) -> Option<String> {
         None
     }
 
-    /// Whether the tool can tell this test binary's tests apart in one process. If not, each test gets a
-    /// process of its own.
+    /// Whether the tool can tell this binary's tests apart in one process. If not, each gets its own process.
     fn separates_tests(&self, _: Binary) -> bool {
         false
     }
@@ -68,19 +67,19 @@ pub trait Tool: Sync {
     }
 }
 
-/// A tool's side of one pass.
+/// The state that a tool keeps during one pass.
 pub trait Session {
     /// Called once the process has started.
     fn attend(&mut self, _process: &mut Supervised) -> Result<()> {
         Ok(())
     }
 
-    /// How many of the harness's tests have ended so far.
+    /// Returns how many of the harness's tests have ended so far.
     fn ended_tests(&self) -> u64 {
         0
     }
 
-    /// The processes that are still under the tool. The pass waits for them before it reads the logs.
+    /// Returns the ids of processes still running under the tool. The pass waits for them before `read`.
     fn checked_processes(&self) -> Vec<u32> {
         Vec::new()
     }
@@ -118,7 +117,7 @@ impl Checker {
     }
 }
 
-/// Runs a tool with `--version`, which also shows that it is installed. `remedy` says how to install it.
+/// Returns the output of `program --version`. If it can't be run, the error includes the advice in `remedy`.
 fn version(program: &Path, options: &[&str], remedy: &str) -> Result<String> {
     let name = program.display();
     match Command::new(program).args(options).arg("--version").stdin(Stdio::null()).output() {
@@ -132,7 +131,7 @@ fn version(program: &Path, options: &[&str], remedy: &str) -> Result<String> {
     }
 }
 
-/// Writes `OPTION=FOLDER/NAME`. The tools expand `%` in a log's path, so each one in `folder` is doubled.
+/// Returns `OPTION=FOLDER/NAME`. The tools expand `%` in a log's path, so each `%` in `folder` is doubled.
 fn log_option(option: &str, folder: &Path, name: &str) -> OsString {
     let parts: Vec<&[u8]> = folder.as_os_str().as_bytes().split(|&it| it == b'%').collect();
     let folder = OsString::from_vec(parts.join(&b"%%"[..]));

@@ -1,4 +1,4 @@
-//! What a pass has shown, in a form that is the same for every tool.
+//! The results of a pass, in a form that is the same for every tool.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::process::supervised::Ending;
 
 /// A pass whose processes have all ended.
 pub struct Finished {
-    /// Holds its logs, and its output if that was captured.
+    /// Holds the pass's logs, and the program's output if it was captured.
     pub folder: TempDir,
     pub process: u32,
     pub ending: Ending,
@@ -29,27 +29,27 @@ pub struct Observed {
     pub status: u8,
     /// Whether the process was checked to its end.
     pub evidence: Evidence,
-    /// The same for each process that it started.
+    /// For each child process, whether it was checked to its end.
     pub children: Account,
-    /// Why the tool can't see the program's heap, if so. A pass with no finding then proves nothing.
+    /// If the tool can't see the program's heap, the reason. A pass with no findings then proves nothing.
     pub heap_unseen_reason: Option<String>,
-    /// The findings of all its processes, each with the test or thread that it came from.
+    /// The findings from all of the pass's processes, each with the test or thread that it came from.
     pub sightings: Vec<Sighting>,
     /// Notes, problems, the counts of suppressions, and findings that have no known source.
     pub report: Report,
     /// The signal that ended the process.
     pub signal: Option<String>,
     pub reused: Reused,
-    /// For a harness: the tests that ended, and then the one that the process ended in, if any.
+    /// For a test harness: each test that ended, and then any test that was running when the process ended.
     pub spans: Vec<Span>,
-    /// Whether the harness went on past a test and wrote no result for it.
+    /// Whether the harness finished a test without writing a result to its `--logfile`.
     pub lacks_results: bool,
-    /// Whether the tool ended the process early, so that the remaining tests get a fresh one.
+    /// Whether the tool deliberately ended the process early, so that the remaining tests run in a new one.
     pub is_handed_over: bool,
 }
 
 impl Observed {
-    /// A pass that was checked to its end and has shown nothing. A tool fills in the rest.
+    /// Starts as a pass that was checked to its end and found nothing. The tool then fills in its results.
     pub(super) fn new(finished: Finished) -> Self {
         let status = exit::of_process(finished.ending.status);
         Self {
@@ -68,7 +68,7 @@ impl Observed {
         }
     }
 
-    /// Why the process can't be said to have been checked to its end, if so.
+    /// Returns the reason why the process was not checked to its end, or `None` if it was.
     pub fn missing_evidence(&self) -> Option<String> {
         if let Evidence::Lacking(reason) = &self.evidence { Some(reason.clone()) } else { None }
     }
@@ -77,23 +77,23 @@ impl Observed {
 /// One test's part of a pass.
 #[derive(Default)]
 pub struct Span {
-    /// Its line in the harness's results. `None` if the process ended in it.
+    /// The test's line in the harness's `--logfile`. `None` if the process ended during the test.
     pub result: Option<String>,
     pub seconds: f64,
-    /// How much had been printed to each stream when its thread began.
+    /// How many bytes had been written to stdout and to stderr when the test's thread began.
     pub printed_before: Option<[u64; 2]>,
-    /// Its parts of the file of client messages.
+    /// The byte ranges of the pass's `messages` file that hold this test's client messages.
     pub messages: Vec<Range<u64>>,
-    /// Whether threads or children of earlier tests were alive in it.
+    /// Whether threads or child processes of earlier tests were still alive when this test began.
     pub other_threads_alive: bool,
-    /// Whether threads that it started were still alive at its end.
+    /// Whether threads that this test started were still alive when it ended.
     pub(super) is_outlived: bool,
     pub(super) thread: Option<u32>,
     pub(super) began_at: Option<u64>,
 }
 
 impl Span {
-    /// Whether it may be the test `name`. A result line ends with its test's name.
+    /// Whether this span can belong to the test `name`: its result line ends with `name`, or it has none.
     pub fn may_be_of(&self, name: &str) -> bool {
         self.result
             .as_ref()
@@ -101,7 +101,7 @@ impl Span {
     }
 }
 
-/// The regions in which an object has taken the place of a dead one.
+/// The address ranges of the regions in which a new object has reused a dead object's bytes.
 #[derive(Default)]
 pub struct Reused(pub(super) Vec<Range<u64>>);
 
@@ -110,8 +110,8 @@ impl Reused {
         self.0.extend(other.0);
     }
 
-    /// The findings' addresses that may have had another occupant. That does not matter for the
-    /// target of a dangling pointer, which `verify` has found while it was the latest.
+    /// Returns the findings' addresses that lie in a reused region, and so need a history. Skips the dead
+    /// targets of dangling pointers, because `verify` found those before their bytes were reused.
     pub fn addresses_to_watch<'a>(
         &self,
         findings: impl Iterator<Item = &'a Finding> + Clone,

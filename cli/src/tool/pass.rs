@@ -17,33 +17,33 @@ pub struct Pass<'a> {
     pub subject: Subject<'a>,
     pub purpose: Purpose<'a>,
     pub streams: Streams,
-    /// A time limit for the whole pass, besides the one that the settings give each test.
+    /// A time limit for the whole pass, in addition to the settings' limit for each test.
     pub allowance: Option<Duration>,
 }
 
 /// What the executable is.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
-    /// A program that the user runs for its own sake.
+    /// An ordinary program, which is not a test.
     Program,
-    /// A program that is one test, of this name.
+    /// A program that counts as a single test, with this name.
     Test(&'a str),
     /// A binary with Rust's test harness, which will run these tests in this order.
     Harness(&'a [&'a str]),
 }
 
-/// What the pass is to find out. Each tool picks its own options for it.
+/// What the pass should find out. Each tool chooses its own options to suit the purpose.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose<'a> {
-    /// The findings, at the lowest cost. Later passes can add details.
+    /// Get the findings as cheaply as possible. Later passes can add details.
     First,
-    /// The findings with all their details, as the program must not run twice.
+    /// Get the findings with all their details at once, because the program must not run twice.
     Only,
-    /// What the first pass could not say about its findings.
+    /// Get what the first pass could not tell about its findings, such as their tests or origins.
     Rerun { reason: Reason, tracks_origins: bool },
-    /// Each object that has been at these addresses.
+    /// List every object that has occupied these addresses.
     History(&'a [u64]),
-    /// Whether the tool sees the blocks of the program's allocator. The program's `main` does not run.
+    /// Test whether the tool sees the blocks of the program's allocator. The program's `main` does not run.
     AllocatorProbe,
 }
 
@@ -60,7 +60,7 @@ impl Pass<'_> {
         self.run_with_progress(&|_| ())
     }
 
-    /// Calls `on_tests_ended` with a count each time more of a harness's tests have ended.
+    /// Runs the pass. Whenever more tests have ended, calls `on_tests_ended` with the number of new ones.
     pub fn run_with_progress(self, on_tests_ended: &dyn Fn(u64)) -> Result<Observed> {
         let folder = private::scratch_folder_in(self.checker.scratch.path())
             .doing("make a temporary folder")?;
@@ -93,7 +93,7 @@ impl Pass<'_> {
                 .min()
         });
         let time = start.elapsed();
-        // A native process that a test has left in the background may still start a project program.
+        // Also wait for native processes left in the background, since they may yet start a project program.
         let waits_for_all = is_captured && ending.cut.is_none();
         let stopped = child.wait_for_others(|| {
             let native = if waits_for_all { child.leftovers() } else { Vec::new() };

@@ -7,8 +7,8 @@ use crate::tool::{Pass, Purpose, Streams, Subject, Tool};
 
 const REMEDY: &str = "Wrap it in `grindmark::Global`, or use the system's allocator in this build.";
 
-/// Why Memcheck misses errors in the heap of the pass's executable, if so. `hook_saw_heap` is what the
-/// hook has said about that in the pass's log.
+/// Returns the reason why Memcheck can't see the heap of the pass's executable, or `None` if it can.
+/// `hook_saw_heap` is the result of the hook's own check, if the pass's log has one.
 pub fn unseen_reason(
     valgrind: &Valgrind,
     pass: Pass<'_>,
@@ -22,7 +22,7 @@ pub fn unseen_reason(
     {
         _ if pass.purpose == Purpose::AllocatorProbe => hook_saw_heap != Some(true),
         (Some(_), _) => !probe(valgrind, pass),
-        // In a harness, the hook looks at a real block instead.
+        // A test harness needs no such guess, because there the hook checks a real block.
         (None, Some(it)) if !matches!(pass.subject, Subject::Harness(_)) => {
             return Some(format!(
                 "{name} has {it} in it, whose blocks Memcheck can't see. {REMEDY}"
@@ -34,8 +34,8 @@ pub fn unseen_reason(
         .then(|| format!("{name} has a global allocator whose blocks Memcheck can't see. {REMEDY}"))
 }
 
-/// Has the hook call the allocator, in a process of its own that never gets to `main`. Returns whether
-/// Memcheck saw the blocks.
+/// Returns whether Memcheck sees the global allocator's blocks. To find out, runs the executable in a separate
+/// process, in which the hook calls the allocator and exits before `main`.
 fn probe(valgrind: &Valgrind, pass: Pass<'_>) -> bool {
     let probed = || valgrind.probed.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(&is_seen) = probed().get(&pass.invocation.program) {

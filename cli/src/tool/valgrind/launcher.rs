@@ -1,4 +1,4 @@
-//! The command that starts the checker, for a pass's own program and for each of its children.
+//! Builds the Valgrind command line, both for a pass's main program and for each child program.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -11,20 +11,20 @@ pub struct Launcher {
     pub program: PathBuf,
     /// The options that all launches of the pass share.
     pub arguments: Vec<OsString>,
-    /// What Valgrind and the hook need in the environment, whatever a child's parent gives it.
+    /// Environment variables that Valgrind and the hook need, whatever environment a parent gives its child.
     pub variables: Vec<(OsString, OsString)>,
     pub logs: PathBuf,
     pub kind: Kind,
 }
 
 impl Launcher {
-    /// All that goes before the program's path. `logs::LogFile` reads the names of the logs.
+    /// Returns the options that go before the program's path. `logs::files` parses the log names chosen here.
     pub fn options(&self, launch: usize, binary: Binary) -> Vec<OsString> {
         let mut words = self.arguments.clone();
         let log = |option: &str, name: String| log_option(option, &self.logs, &name);
         match self.kind {
             Kind::Profiler => words.push(log("--log-file", format!("%p.{launch}.log"))),
-            // A forked child opens an XML log of its own only if it opens no text log of its own.
+            // No `%p` in the text log's name: a forked child that opens its own text log opens no XML log.
             Kind::Memcheck | Kind::ThreadChecker => words.extend([
                 log("--log-file", format!("0.{launch}.log")),
                 log("--xml-file", format!("%p.{launch}.%n.xml")),
@@ -32,8 +32,8 @@ impl Launcher {
             ]),
         }
         words.push("--error-exitcode=0".into());
-        // With no hook to pick among its children, Valgrind follows them all. A compiler would take
-        // minutes, and starts none of the project's programs.
+        // Without the hook to choose which children to check, Valgrind follows all of them. It skips rustc,
+        // which would take minutes and starts none of the project's programs.
         let follow_all = ["--trace-children=yes", "--trace-children-skip=*/rustc"];
         words.extend(follow_all.into_iter().filter(|_| !binary.takes_hook).map(Into::into));
         words

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `session` | one pass: its command, and its child processes |
+//! | `session` | builds the command for one pass, and keeps track of its child processes |
 //! | `launcher` | the part of the command that differs for each process |
 //! | `hook` | the library that is preloaded into each program, and the server that answers it |
 //! | `logs` | reads all of a pass's logs |
@@ -39,7 +39,7 @@ use hook::Hook;
 use hook::ownership::Ownership;
 use hook::routing::{self, Router};
 
-/// Without it Valgrind also takes options from `VALGRIND_OPTS` and `.valgrindrc` files.
+/// Without this option, Valgrind also reads options from `VALGRIND_OPTS` and `.valgrindrc` files.
 const ONLY_OUR_OPTIONS: &str = "--command-line-only=yes";
 
 /// Which kind of Valgrind's tools is running.
@@ -48,7 +48,7 @@ pub enum Kind {
     Memcheck,
     /// Helgrind or DRD. Like Memcheck, they report errors as XML.
     ThreadChecker,
-    /// Any other. Its text log is for the user to read.
+    /// Any other tool. We show its text log to the user, and do not parse it.
     Profiler,
 }
 
@@ -140,9 +140,9 @@ fn options(kind: Kind, settings: &Settings) -> Vec<String> {
     ];
     words.extend(common.map(Into::into));
     if kind != Kind::Profiler {
-        // Mangled names are what suppressions match, and we demangle Rust better.
+        // Ask for mangled names: suppressions match them, and we demangle Rust better than Valgrind does.
         words.extend(["--xml=yes", "--demangle=no", "--error-limit=no"].map(Into::into));
-        // Monitor commands write text, whose frames would otherwise have bare file names.
+        // Monitor commands write to the text log, whose frames would otherwise have file names without paths.
         words.push("--fullpath-after=".into());
     }
     if kind == Kind::Memcheck {
@@ -170,14 +170,14 @@ fn write_suppressions(program: &Path, rules: &[Rule], scratch: &Path) -> Result<
     Ok(file)
 }
 
-/// Whether a process is still under Valgrind. It may have gone on to a program that is not checked.
+/// Whether `process` is running a Valgrind tool, such as `memcheck-amd64-linux`. An exec can change that.
 fn is_under_valgrind(process: u32) -> bool {
     let program = fs::read_link(format!("/proc/{process}/exe"));
     program.is_ok_and(|it| it.to_string_lossy().ends_with("-linux"))
 }
 
-/// The full path, as a child may have another `PATH`. Debian's `valgrind` is a shell script around
-/// `valgrind.bin`. It is passed over, as the shell drops variables such as `CARGO_BIN_EXE_my-tool`.
+/// Returns Valgrind's full path, because a child may have a different `PATH`. On Debian, returns `valgrind.bin`
+/// and not its wrapper script, because the shell drops variables such as `CARGO_BIN_EXE_my-tool`.
 fn find_valgrind(given: PathBuf) -> PathBuf {
     let found = which::which(&given).unwrap_or(given);
     let real = found.with_file_name("valgrind.bin");

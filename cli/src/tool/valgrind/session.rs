@@ -49,7 +49,7 @@ impl<'a> ValgrindSession<'a> {
             .arg(&invocation.program)
             .args(&invocation.arguments);
         if valgrind.kind == Kind::Memcheck {
-            // libstdc++'s optional pool allocators then get each object from `operator new`.
+            // Make libstdc++'s optional pool allocators call `operator new` for each object.
             command.env("GLIBCXX_FORCE_NEW", "1");
             let addresses = if let Purpose::History(addresses) = purpose { addresses } else { &[] };
             if invocation.variable(watched::VARIABLE).is_none() {
@@ -78,7 +78,7 @@ impl Session for ValgrindSession<'_> {
         Ok(())
     }
 
-    /// The hook adds a byte to this file for each test.
+    /// The hook appends one byte to the `progress` file each time a test ends.
     fn ended_tests(&self) -> u64 {
         fs::metadata(self.folder.join("progress")).map_or(0, |file| file.len())
     }
@@ -112,8 +112,8 @@ fn launcher(valgrind: &Valgrind, pass: Pass<'_>, logs: &Path) -> Launcher {
     if valgrind.kind == Kind::Memcheck && (wants_origins || pass.checker.settings.track_origins) {
         arguments.push("--track-origins=yes".into());
     }
-    // The hook's frames are at the bottom of a stack. A suppressed error whose stack stops short of
-    // them would absorb the errors of later tests.
+    // The hook's frames are the outermost ones, so a truncated stack trace loses them. Valgrind would then
+    // merge later tests' errors into a suppressed error, and we could not tell which test allocated a leak.
     let needs_whole_stacks = matches!(pass.subject, Subject::Harness(_)) && has_deep_rules(pass)
         || matches!(pass.purpose, Purpose::Rerun { reason, .. } if reason.runs_all_tests());
     arguments.extend(needs_whole_stacks.then(|| "--num-callers=500".into()));
@@ -133,7 +133,7 @@ fn launcher(valgrind: &Valgrind, pass: Pass<'_>, logs: &Path) -> Launcher {
 }
 
 fn add_hook(command: &mut Command, valgrind: &Valgrind, pass: Pass<'_>) {
-    // Inside another run of cargo grind, that run's hook gives way to ours.
+    // If this run is nested in another `cargo grind`, remove the outer run's hook, whose path is in /proc.
     let is_nested = pass.invocation.variable("GRIND_SUPERVISOR").is_some();
     let others = pass.invocation.variable("LD_PRELOAD").into_iter().flat_map(env::split_paths);
     let others = others.filter(|it| !(is_nested && it.starts_with("/proc")));
@@ -157,10 +157,10 @@ fn add_hook(command: &mut Command, valgrind: &Valgrind, pass: Pass<'_>) {
     }
 }
 
-/// When the hook is to search for leaks between a harness's tests.
+/// Returns the option that tells the hook when to search for leaks between tests, or `None` for never.
 fn leak_searches(pass: Pass<'_>) -> Option<HarnessOption> {
     match pass.purpose {
-        // With no second run to say which test lost a block, the first must.
+        // Reruns are disabled, so the first pass itself must show which test lost each block.
         Purpose::First if pass.checker.settings.rerun_budget == Some(0) => {
             Some(HarnessOption::SampleAfterEach)
         }
@@ -173,8 +173,8 @@ fn leak_searches(pass: Pass<'_>) -> Option<HarnessOption> {
     }
 }
 
-/// The processes that write their logs in the folder called `logs`. Their options name that folder,
-/// so this also finds a forked child that has not opened its own log yet.
+/// Returns the processes whose `--log-file` option names the folder `logs`. Looking at command lines also finds
+/// a forked child that has not opened its own log yet.
 fn logging_in(logs: &str) -> Vec<u32> {
     let is_log_option = |word: &[u8]| {
         word.starts_with(b"--log-file=") && memmem::find(word, logs.as_bytes()).is_some()
@@ -186,7 +186,7 @@ fn logging_in(logs: &str) -> Vec<u32> {
     all_processes().filter(has_option).collect()
 }
 
-/// A note for each source of options that plain Valgrind would have read.
+/// Returns a note for each `VALGRIND_OPTS` or `.valgrindrc` that we ignore but plain Valgrind would read.
 fn options_set_aside(invocation: &Invocation) -> impl Iterator<Item = String> {
     let folders =
         invocation.variable("HOME").map(Path::new).into_iter().chain([&*invocation.folder]);

@@ -1,4 +1,4 @@
-//! Has Valgrind stop at each error, and gives the first that is a finding to the debugger.
+//! Makes Valgrind stop at each error, and opens the debugger at the first error that counts as a finding.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,7 @@ pub struct Stops {
 }
 
 impl Stops {
-    /// `None` unless the pass is for a debugger.
+    /// Returns `None` unless the user asked for a debugger. An allocator probe never gets a debugger.
     pub fn new(
         valgrind: &Valgrind,
         Pass { checker, subject, purpose, .. }: Pass<'_>,
@@ -43,7 +43,7 @@ impl Stops {
             Subject::Test(name) => std::slice::from_ref(name),
             Subject::Harness(names) => *names,
         };
-        // A vgdb of another version may not understand this Valgrind.
+        // Prefer the vgdb beside this Valgrind, because a vgdb of another version may be incompatible.
         let beside = which::which(&valgrind.program).map(|it| it.with_file_name("vgdb"));
         Some(Self {
             debugger,
@@ -58,8 +58,8 @@ impl Stops {
         ["--vgdb=yes".into(), "--vgdb-error=1".into(), prefix_option(logs)]
     }
 
-    /// Returns when the process has ended, and its children have too or have had a while to. If the
-    /// debugger was opened, that ends the whole run.
+    /// Handles each stop until the process has ended, and its children have ended or `GRACE` has passed. If a
+    /// stop opens the debugger, the whole run is interrupted once the debugger closes.
     pub fn attend(&self, child: &mut Supervised, logs: &Path) {
         let (mut seen, mut ended_at) = (HashMap::<u32, usize>::new(), None);
         let processes = || logs::files(logs).into_iter().map(|it| it.process);
@@ -83,7 +83,7 @@ impl Stops {
         }
     }
 
-    /// `None` if the stop is at no finding: an abort, or an error that a test expects or a rule suppresses.
+    /// Returns `None` if the process stopped for an abort, or for an expected or suppressed error.
     fn read_stop<'a>(&'a self, process: u32, main: u32, logs: &'a Path) -> Option<Stop<'a>> {
         let mut trace = read_trace(process, logs)?;
         let sighting = trace.sightings.drain(..).rfind(|it| {
@@ -123,7 +123,7 @@ impl Stops {
         vec![self.vgdb.to_string_lossy().into(), prefix_option(logs), format!("--pid={process}")]
     }
 
-    /// The process goes on once vgdb has sent it a command and left.
+    /// Resumes a stopped process. Valgrind continues once vgdb has sent any command and disconnected.
     fn resume(&self, process: u32, logs: &Path) {
         let words = self.connector(process, logs);
         let mut vgdb = Command::new(&words[0]);
@@ -136,7 +136,7 @@ fn prefix_option(logs: &Path) -> String {
     format!("--vgdb-prefix={}/vgdb", logs.display())
 }
 
-/// How often each process has stopped.
+/// Returns how many times each process has stopped, by process id.
 fn count_stops(logs: &Path) -> HashMap<u32, usize> {
     let mut counts = HashMap::new();
     for file in logs::files(logs).into_iter().filter(|it| !it.is_xml()) {
@@ -151,7 +151,7 @@ fn count_stops(logs: &Path) -> HashMap<u32, usize> {
     counts
 }
 
-/// What the process has logged so far, since it became the program that it is now.
+/// Reads the latest XML log of `process`, which covers the time since its last exec.
 fn read_trace(process: u32, logs: &Path) -> Option<Trace> {
     let file = logs::files(logs).into_iter().rfind(|it| it.process == process && it.is_xml())?;
     let mut messages = Messages { written: 0, file: io::sink() };

@@ -1,4 +1,4 @@
-//! What the hook leaves in a log: its marks, and its frames in each stack.
+//! Parses what the hook adds to a log: its messages ("marks"), and its dummy frames in stack traces.
 
 use grindmark_report::{Finding, Frame};
 
@@ -8,31 +8,31 @@ use super::{FORKED_MODULE_END, MODULE_START};
 pub enum Mark {
     /// The loader has finished, and the program's own code is about to run.
     Started,
-    /// A test's own thread has started, and says this itself.
+    /// A test's own thread has started. `printed` is the size of the stdout and stderr files at that time.
     Begin { milliseconds: u64, printed: [u64; 2] },
-    /// A test has ended. `errors` is Valgrind's count so far, `helpers` how many threads that tests
-    /// started are alive, and `outliving` how many of those are this test's.
+    /// A test has ended. `errors` is Valgrind's error count so far. `helpers` is the number of live threads
+    /// that any test started, and `outliving` is the number of those that this test started.
     End { milliseconds: u64, errors: u64, helpers: u64, outliving: u64, result: String },
     /// A process has appeared during the test that is about to end.
     Child { process: u32, is_alive: bool },
-    /// The hook's own leak search begins or ends.
+    /// One of the hook's leak searches begins (`Some`) or ends (`None`).
     Search(Option<Search>),
     /// Whether Memcheck sees the blocks of Rust's global allocator.
     HeapIsSeen(bool),
-    /// This process is about to fork. The child's mark has the same `key`.
+    /// This process is about to fork. The child's `Forked` mark has the same `key`.
     Forking { key: u64 },
-    /// That fork has failed, so it has no child.
+    /// The fork with this `key` failed, so there is no child.
     ForkFailed { key: u64 },
-    /// This process is a fork that goes on with the program's own code, and if it is a harness's,
-    /// with frames of its own. `leaks` of its `errors` are records of the hook's searches.
+    /// This process is a forked child. `errors` is the error count that it inherited, of which `leaks` came
+    /// from the hook's leak searches. `has_frames` is true if it has mapped its own copy of the frames image.
     Forked { key: u64, errors: u64, leaks: u64, has_frames: bool },
-    /// The process is about to become another program.
+    /// The process is about to exec. `errors` is Valgrind's error count so far.
     Exec { errors: u64 },
-    /// It is still the same program.
+    /// The exec failed, so the process is still running the same program.
     ExecFailed,
-    /// The harness's own thread is ending the process, so no test is.
+    /// The harness's own thread, and not a test, is exiting the process.
     HarnessExit,
-    /// The hook ends the process, so that the remaining tests get a fresh one.
+    /// The hook is ending the process, so that the remaining tests run in a new one.
     Handover,
     /// A mapping of this many GiB has failed.
     Refused(u64),
@@ -43,9 +43,9 @@ pub enum Mark {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Search {
     AfterEach,
-    /// It makes no finding, and shows by when a block was lost.
+    /// A search that produces no findings. It only shows which blocks were already lost at that point.
     Sample,
-    /// At the start of a forked child. What it finds is no leak of that child's.
+    /// A search at the start of a forked child. Blocks that are already lost do not count as the child's leaks.
     Inherited,
 }
 
@@ -95,18 +95,18 @@ fn from_hex(hex: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes?).into())
 }
 
-/// The thread that a stack is of. Tests are counted from 0, in the order that they ran.
+/// The thread on which a stack trace was recorded. Each number is a test's position in run order, from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Thread {
     Own(usize),
     Helper(usize),
     /// The main thread, or one that was started before any test.
     NoTest,
-    /// The stack does not go down far enough to say.
+    /// The stack trace ends before the frames that would identify the thread.
     Unknown,
 }
 
-/// Whether a finding's own stack was recorded in a harness's forked child, and not before the fork.
+/// Whether the finding's main stack trace was recorded in a forked child of a harness, after the fork.
 pub fn is_from_after_fork(finding: &Finding) -> bool {
     finding
         .stack
@@ -114,7 +114,7 @@ pub fn is_from_after_fork(finding: &Finding) -> bool {
         .any(|it| it.module.as_deref().is_some_and(|it| it.ends_with(FORKED_MODULE_END)))
 }
 
-/// Reads which thread a finding's own stack is of, and takes the hook's frames out of all its stacks.
+/// Returns the thread of the finding's main stack trace, and removes the hook's frames from all its traces.
 pub fn take_frames(finding: &mut Finding) -> Thread {
     let is_hooks =
         |frame: &Frame| frame.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));

@@ -1,4 +1,4 @@
-//! The files of the hook, which `hook/hook.h` describes.
+//! Writes the hook's library and its frames image to disk. `cli/hook/hook.h` describes the hook.
 
 pub mod marks;
 pub mod ownership;
@@ -17,10 +17,10 @@ use crate::process::private;
 
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const FRAMES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/frames.so"));
-/// How the names of the files start, and so the modules of their frames.
+/// The prefix of the hook's file names. A stack frame whose module starts with it belongs to the hook.
 pub const MODULE_START: &str = "cargo-grind-hook";
 
-/// How the name ends of the copy of the frames that a forked child maps.
+/// The suffix of the file name of the frames image that a forked child maps.
 pub const FORKED_MODULE_END: &str = "-framesF";
 
 /// What the hook can be asked to do in a test harness.
@@ -30,13 +30,13 @@ pub enum HarnessOption {
     CheckHeap,
     /// Search for leaks after each test, and report them.
     SearchAfterEach,
-    /// Take a sample after each test. A sample is a leak search that reports nothing, and only shows by
-    /// when a block was lost.
+    /// Take a sample after each test. A sample is a leak search whose results are not reported as findings. It
+    /// only shows which blocks were already lost at that point.
     SampleAfterEach,
-    /// Take samples for as long as they cost little.
+    /// Take a sample after a test only while samples have used a small share of the running time.
     SampleSometimes,
-    /// Keep each test's errors from merging with the next's, even if Valgrind has counted none. It does
-    /// not count suppressed errors.
+    /// Stop each test's errors from merging with the next test's, even if Valgrind's error count has not risen.
+    /// This is needed because the count leaves out suppressed errors.
     UnmergeAfterEach,
 }
 
@@ -60,7 +60,7 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// Valgrind reads symbols only from real files, and these must be where code can run.
+    /// Writes the files to a folder that is not mounted `noexec`. Valgrind reads symbols only from real files.
     pub fn write(target: Option<&Path>) -> Result<Self> {
         let own = env::current_exe().ok().and_then(|it| Some(it.parent()?.to_owned()));
         let places = [std::path::absolute(env::temp_dir()).ok(), target.map(Into::into), own];
@@ -85,7 +85,7 @@ impl Hook {
         Ok(Self { library: File::open(path(".so"))?, folder })
     }
 
-    /// A path to the library with no space or colon, which `LD_PRELOAD` could not hold.
+    /// Returns a path to the library that has no space or colon, since `LD_PRELOAD` treats both as separators.
     pub fn preload(&self) -> PathBuf {
         crate::process::supervised::short_path(&self.library)
     }

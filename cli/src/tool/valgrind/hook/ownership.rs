@@ -1,11 +1,11 @@
-//! Decides whether a program or a library is the project's, and so must be checked.
+//! Decides whether a program or library file belongs to the user's project, and so must be checked.
 //!
 //! The first row that applies gives the answer.
 //!
-//! | Evidence | The project's? |
+//! | Evidence about the file | Belongs to the project? |
 //! |---|---|
-//! | Cargo has reported that it builds in the file's folder | yes |
-//! | It is a copy of a file that Cargo built there | yes |
+//! | It is in a folder that Cargo builds in | yes |
+//! | It is a copy of a file that Cargo built in such a folder | yes |
 //! | Its debug information names a source file in the project | yes |
 //! | It is in the system's folders, or in a folder that a package manager has marked as its own | no |
 //! | It is in the project's folder or repository | yes |
@@ -49,14 +49,14 @@ pub enum Role {
     Library,
 }
 
-/// All paths here are absolute, and have no links in them.
+/// All paths in this struct are canonical: absolute, and free of symbolic links.
 pub struct Ownership {
     /// The project's folder and its repository.
     roots: Vec<PathBuf>,
     build_folders: Vec<PathBuf>,
-    /// The folders on `PATH` and their parents, as a tool keeps its helpers beside its `bin`.
+    /// The folders on `PATH` and their parents, because a tool keeps helper programs next to its `bin` folder.
     installations: Vec<PathBuf>,
-    /// When the project's folder was made. Nothing older was built from it.
+    /// When the project's folder was created. An older file can't have been built from the project.
     project_made: SystemTime,
     run_began: SystemTime,
 }
@@ -76,7 +76,7 @@ impl Ownership {
         let real = |path: &Path| path.canonicalize().ok();
         let (root, home) =
             (real(root).unwrap_or_default(), env::home_dir().and_then(|it| real(&it)));
-        // A folder that holds the user's home also holds their tools, so it is no project.
+        // A folder that contains the user's home also contains their tools, so it never counts as the project.
         let holds_home = |folder: &Path| {
             folder.parent().is_none() || home.as_ref().is_some_and(|it| it.starts_with(folder))
         };
@@ -102,7 +102,7 @@ impl Ownership {
     }
 
     fn decide(&self, path: &Path, role: Role, file: &Provenance) -> bool {
-        // A compiler loads a procedural macro. That is part of a build, and not of what is tested.
+        // Only the compiler loads a procedural macro, so it is part of the build and is not code under test.
         if file.is_proc_macro {
             return false;
         }
@@ -115,7 +115,7 @@ impl Ownership {
         if self.is_installed(path) {
             return false;
         }
-        // Sources that are not on this machine were elsewhere, unless a test has just deleted them.
+        // Missing sources suggest a build on another machine, unless a test built the file during this run.
         let earliest = if file.sources.is_empty() { self.project_made } else { self.run_began };
         is_within(path, &self.roots)
             || role == Role::Program && !is_within(path, &self.installations)
@@ -123,7 +123,7 @@ impl Ownership {
             || file.has_symbols && file.modified.is_some_and(|it| it >= earliest)
     }
 
-    /// `cargo install --path` and `maturin develop` copy a file from a profile's folder.
+    /// Whether `path` has the same bytes as a build output. `cargo install` and `maturin develop` make copies.
     fn is_copy_of_a_build(&self, path: &Path) -> bool {
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
         let size = |path: &Path| fs::metadata(path).ok().map(|it| it.len());
@@ -135,7 +135,7 @@ impl Ownership {
         })
     }
 
-    /// A folder that holds both the file and the project says nothing, as when both are in /usr/src.
+    /// Whether the system or a package manager owns `path`. A folder that contains the project does not count.
     fn is_installed(&self, path: &Path) -> bool {
         let is_system =
             SYSTEM_FOLDERS.iter().any(|it| path.starts_with(it)) && !is_within(path, &self.roots);
@@ -183,7 +183,7 @@ fn sources(file: &object::File<'_>) -> gimli::Result<Vec<PathBuf>> {
         let unit = dwarf.unit(header)?;
         let [folder, name] = [unit.comp_dir, unit.name]
             .map(|it| Path::new(OsStr::from_bytes(it.map_or(&[], |it| it.slice()))));
-        // rustc calls each unit `ROOT_FILE/@/NAME`.
+        // rustc names each compilation unit `ROOT_FILE/@/NAME`.
         let source: PathBuf = folder.join(name).iter().take_while(|it| *it != "@").collect();
         if source.is_absolute() {
             sources.push(source.canonicalize().unwrap_or(source));

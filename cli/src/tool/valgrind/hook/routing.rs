@@ -1,4 +1,4 @@
-//! Picks how each program that a checked process starts is run: under Valgrind, or natively.
+//! Decides whether each program that a checked process starts runs under Valgrind or natively.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -17,7 +17,7 @@ use crate::settings::{CHILD_OPTIONS, Settings};
 use crate::tool::Binary;
 use crate::tool::valgrind::Kind;
 
-/// How many scripts Linux lets stand between a command and the program that runs it.
+/// The longest chain of `#!` scripts that Linux follows to reach a real executable.
 const MOST_INTERPRETERS: usize = 4;
 
 /// The executable that a command runs. For a script, that is its interpreter.
@@ -27,21 +27,21 @@ pub struct Program {
     pub binary: Binary,
     pub is_script: bool,
     pub is_project_program: bool,
-    /// Whether the project built it, or the user has asked for it with `--check-program`.
+    /// Whether the project built the program, or the user named it with `--check-program`.
     pub must_be_checked: bool,
 }
 
 pub enum Route {
     Check(Program),
-    /// Natively, with the hook, which sees what it starts and loads.
+    /// Run natively, with the hook preloaded to report the programs it starts and the libraries it loads.
     Watch,
-    /// Natively, with no hook. If that leaves something unchecked, this says why and what to do.
+    /// Run natively, without the hook. If that leaves code unchecked, the text gives the reason and a remedy.
     Leave(Option<String>),
     /// The command fails, as its interpreter or its loader does not exist.
     Missing,
 }
 
-/// A file's path and the time of its last change. A test may build many programs at one path.
+/// A cache key: a file's path and its ctime. The path is not enough, as a test may rebuild a program in place.
 type Version = (PathBuf, i64, i64);
 
 pub struct Router {
@@ -91,7 +91,7 @@ impl Router {
         let mut program = self.program(resolved);
         program.must_be_checked |= self.is_asked_for(given);
         let (name, binary) = (file_name(&program.path), program.binary);
-        // Valgrind would end the parent over such a failure, as it can't undo an exec.
+        // Valgrind can't recover from a failed exec and would end the calling process, so fail before the exec.
         if binary.lacks_loader || program.is_script && is_missing(&program.path) {
             return Route::Missing;
         }
@@ -99,7 +99,7 @@ impl Router {
         if !binary.is_elf {
             Route::Watch
         } else if !program.must_be_checked {
-            // A static program ignores the hook, and passes it on.
+            // A static program ignores `LD_PRELOAD`, but its children still inherit the variable.
             let passes_hook_on = binary.takes_hook || binary.is_static;
             if passes_hook_on && !changes_user(&program.path) {
                 return Route::Watch;
@@ -146,7 +146,7 @@ impl Router {
     }
 }
 
-/// Why there is no point in running this executable under this kind of tool, if so.
+/// Returns the reason why this kind of tool can't check the executable, or `None` if it can.
 pub fn refusal(kind: Kind, name: &str, binary: Binary) -> Option<String> {
     match binary {
         _ if kind != Kind::Memcheck => None,
@@ -166,12 +166,12 @@ pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-/// A relative path is from the parent's folder, which is not known here.
+/// A relative path never counts as missing, because we do not know the calling process's working folder.
 fn is_missing(path: &Path) -> bool {
     path.is_absolute() && !path.exists()
 }
 
-/// The loader ignores `LD_PRELOAD` in such a program, and takes it out of the environment.
+/// Whether the program is setuid or setgid to someone else. The loader then ignores and unsets `LD_PRELOAD`.
 fn changes_user(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| {
         let mode = Mode::from(file.mode());

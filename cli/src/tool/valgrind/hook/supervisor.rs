@@ -1,14 +1,14 @@
-//! Answers the hook in each process of one pass, and keeps the record of what those processes started.
+//! Answers requests from the hook in each process of one pass, and records what those processes started.
 //!
 //! The hook connects to a socket in the pass's folder, and sends words that each end in NUL.
 //!
 //! | Request | Means |
 //! |---|---|
-//! | `exec TEST PATH REAL_PATH ARGV…` | The process is about to become another program |
-//! | `spawn TEST PATH REAL_PATH ARGV…` | It is about to start one in a new process |
+//! | `exec TEST PATH REAL_PATH ARGV…` | The process is about to exec this program |
+//! | `spawn TEST PATH REAL_PATH ARGV…` | The process is about to start this program in a new process |
 //! | `running TEST ARGV…` | The process has started natively, and has not reached `main` |
 //! | `loaded` | A native process has loaded a library |
-//! | `launched NUMBER PROCESS` | Valgrind was spawned as this process, or failed to start if that is 0 |
+//! | `launched NUMBER PROCESS` | Launch `NUMBER` of Valgrind has this process id, or failed if the id is 0 |
 //!
 //! The reply is `leave`, `watch`, `missing`, or `check NUMBER VARIABLE… "" COMMAND… ""`.
 
@@ -27,14 +27,14 @@ use rustix::net::{Shutdown, shutdown, sockopt};
 use super::routing::{Program, Route, Router, file_name};
 use crate::tool::valgrind::launcher::Launcher;
 
-/// The file that the hook writes in when it can't reach the socket, and its size.
+/// The name and size of the file that the hook writes its reports in when it can't reach the socket.
 const UNREPORTED: (&str, u64) = ("unreported", 16384);
 
-/// One start of Valgrind. Its number is its place in the list, and is in the names of its logs.
+/// One start of Valgrind. Its index in `Launches::all` is its number, which appears in the names of its logs.
 #[derive(Clone)]
 pub struct Launch {
     pub program: Program,
-    /// `None` if Valgrind could not be spawned, which its parent was told as any other failure.
+    /// `None` if Valgrind could not be spawned. The parent then saw an ordinary spawn failure.
     pub process: Option<u32>,
     /// The test that was running when the harness started this process or its ancestor. Tests are
     /// counted from 0, in the order that they ran.
@@ -43,9 +43,9 @@ pub struct Launch {
 
 #[derive(Default)]
 pub struct Launches {
-    /// The first is the pass's own program.
+    /// The first entry is the pass's main program.
     pub all: Vec<Launch>,
-    /// For each thing that ran unchecked: why, and what to do.
+    /// A message for each program or library that ran unchecked, with the reason and a remedy.
     pub unchecked: BTreeSet<String>,
 }
 
@@ -77,17 +77,17 @@ impl Supervisor {
         Ok(Self { state, listener, folder })
     }
 
-    /// Starts to answer, now that the pass's own process is known. Earlier requests have waited.
+    /// Starts answering requests. `process` is the pass's main process. Earlier requests wait in the backlog.
     pub fn serve(&self, process: u32) -> io::Result<()> {
         self.launches().all[0].process = Some(process);
         let (incoming, shared) = (self.listener.try_clone()?, Arc::clone(&self.state));
         thread::Builder::new().spawn(move || {
-            // A process may be stopped in the middle of its request, so each has a thread.
+            // A process may be suspended in the middle of a request, so each connection gets its own thread.
             for connection in incoming.incoming().map_while(Result::ok) {
                 let state = Arc::clone(&shared);
                 let _ = thread::Builder::new().spawn(move || state.serve(connection));
             }
-            // A hook that is refused takes note of that. One that is left waiting would hang.
+            // Refuse further connections. The hook records a refusal, but would hang waiting for a reply.
             let _ = shutdown(&incoming, Shutdown::Both);
         })?;
         Ok(())
@@ -109,7 +109,7 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        // That ends the listening thread.
+        // Shutting the socket down ends the listening thread.
         let _ = shutdown(&self.listener, Shutdown::Both);
     }
 }
@@ -178,8 +178,8 @@ impl State {
         }
     }
 
-    /// The user may name a tool that is not the project's, such as `python3`, and that may be a shim
-    /// that execs the real one. What takes the place of that tool is checked too.
+    /// The user may run an outside tool such as `python3`, which may be a shim that execs the real program. So
+    /// if the pass's main process is such a tool, the program that it execs is also run under Valgrind.
     fn follow_named_tool(&self, process: u32, route: Route, resolved: &Path) -> Route {
         let is_named_tool = || {
             let launches = self.launches();
@@ -200,7 +200,7 @@ impl State {
     fn command_for(&self, number: usize, program: &Program, given: &Path) -> Vec<OsString> {
         let mut reply = vec!["check".into(), number.to_string().into()];
         if program.binary.takes_hook {
-            // With no value, the hook gives it the argv[0] that the parent chose.
+            // The hook completes a bare `GRIND_LAUNCH` with the parent's argv[0]. A script keeps Valgrind's.
             reply.push(if program.is_script { "GRIND_LAUNCH=" } else { "GRIND_LAUNCH" }.into());
             let assignment = |(name, value): &(OsString, OsString)| {
                 [name, value].map(OsString::as_os_str).join("=".as_ref())
@@ -210,7 +210,7 @@ impl State {
         reply.push("".into());
         reply.push(self.launcher.program.clone().into());
         reply.extend(self.launcher.options(number, program.binary));
-        // A script sees its own path. Valgrind would look a bare name up on PATH.
+        // A script can see its path, so keep the given one. Add `./`, or Valgrind would search PATH for it.
         let script = if given.starts_with(".") { given.into() } else { Path::new(".").join(given) };
         reply.extend([
             if program.is_script { script } else { program.path.clone() }.into(),
@@ -219,7 +219,7 @@ impl State {
         reply
     }
 
-    /// `process` runs natively, so it must not run any of the project's code.
+    /// Records as unchecked each project library that `process`, which is not under our Valgrind, has mapped.
     fn look_for_libraries(&self, process: u32, program: &Path) {
         let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
         let code = maps.split(|&byte| byte == b'\n').filter_map(|line| {
@@ -242,7 +242,7 @@ impl State {
         }
     }
 
-    /// `unreported` has the count of bytes used, and then entries of a letter, a path and a NUL.
+    /// Makes messages from the `UNREPORTED` file: a `u32` of bytes used, then entries of `P` or `L`, path, NUL.
     fn unchecked_in(&self, unreported: &[u8]) -> Vec<String> {
         const CAUSE: &str = "by a process that cargo grind can't follow, as it has changed its user, its \
             root folder or its namespaces, or has no descriptor to spare. Run it without that change, or \
@@ -269,7 +269,7 @@ fn word(word: &str) -> Option<Vec<OsString>> {
     Some(vec![word.into()])
 }
 
-/// A path that `process` gave, as this process can use it.
+/// Rewrites a `/proc/self` path from `process` as `/proc/PID`, so that it names the same file for us.
 fn from_process(process: u32, path: &OsStr) -> PathBuf {
     match Path::new(path).strip_prefix("/proc/self") {
         Ok(rest) => Path::new("/proc").join(process.to_string()).join(rest),

@@ -1,4 +1,4 @@
-//! The evidence for each process that a program started.
+//! Decides, for each child process, whether it was checked to its end.
 
 use std::collections::HashSet;
 
@@ -16,12 +16,12 @@ pub struct Child<'a> {
     pub file: &'a LogFile,
     pub trace: &'a Trace,
     pub program: &'a Program,
-    /// Whether no other program followed it in its process.
+    /// Whether this is the last log of its process, so no other checked program followed by exec.
     pub is_last: bool,
 }
 
 impl Child<'_> {
-    /// `stopped` has the children that outlived the pass's own process.
+    /// `stopped` lists the children that we had to stop because they outlived the pass's main process.
     pub fn evidence(
         &self,
         valgrind: &Valgrind,
@@ -36,7 +36,7 @@ impl Child<'_> {
         let name = invocation.name();
         let heap_unseen_reason = (file.is_of_new_program && program.must_be_checked)
             .then(|| heap::unseen_reason(valgrind, child, None));
-        // The child of `posix_spawn` writes no mark, and does nothing but exec.
+        // Whether the process called exec. A child with no `Forked` mark is from `posix_spawn`, so it did.
         let has_left =
             !is_last || trace.ends_in_exec || !file.is_of_new_program && !trace.is_forked;
         let has_hook = launches.all.get(file.launch).is_some_and(|it| it.program.binary.takes_hook);
@@ -70,7 +70,7 @@ fn never_started(name: &str) -> String {
     )
 }
 
-/// Adds an entry for each child that has no log. `whole` has the forks of all the pass's logs.
+/// Adds a `Lacking` entry for each child with no log. `whole.forks` must be the sum over all the pass's logs.
 pub fn account_for_unlogged(
     account: &mut Account,
     launches: &Launches,

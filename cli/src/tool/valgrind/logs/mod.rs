@@ -1,7 +1,7 @@
-//! The files that a pass leaves: an XML log for each program of each process, and text logs.
+//! The log files of a pass: text logs, and an XML log for each program that each process ran.
 //!
-//! An XML log is called `PROCESS.LAUNCH.N.xml`. `LAUNCH` numbers our starts of Valgrind, and a forked
-//! child has its parent's. `N` is Valgrind's `%n`, which is 2 in a forked child and else 1.
+//! An XML log is named `PROCESS.LAUNCH.N.xml`. `LAUNCH` numbers our starts of Valgrind, and a forked child
+//! keeps its parent's number. `N` is Valgrind's `%n`, which is 2 in a forked child and otherwise 1.
 
 pub(super) mod reading;
 
@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 
 use grindmark_report::{Event, read_events};
 
-/// Where the hook moves the logs of the children that it has named.
+/// The subfolder to which the hook moves a child's log once it has written a `Child` mark for that child.
 pub const SEEN: &str = "seen";
 
-/// They sort by process, and then in the order that they were written.
+/// The field order matters: log files sort by process, and then in the order that they were written.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogFile {
     pub process: u32,
@@ -58,7 +58,7 @@ pub fn token(folder: &Path) -> &str {
     folder.file_name().and_then(|it| it.to_str()).unwrap_or_default()
 }
 
-/// A line of text, less the `==123== ` that it may start with.
+/// Returns `line` without Valgrind's `==PID== ` prefix, if it has one.
 pub fn without_prefix(line: &str) -> &str {
     line.strip_prefix("==").and_then(|it| it.split_once("== ")).map_or(line, |(_, rest)| rest)
 }

@@ -1,4 +1,4 @@
-//! The output of monitor commands. Valgrind writes it in the text log, also beside an XML one.
+//! Reads the output of monitor commands. Valgrind writes it only to the text log, even when XML is on.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -9,7 +9,7 @@ use super::{LogFile, without_prefix};
 use crate::tool::valgrind::hook::marks;
 
 const MOST_LINES: usize = 2000;
-/// How Valgrind's own remarks start. Each goes on in the indented lines after it.
+/// The prefixes of Valgrind's own remarks, which we skip together with the indented lines that follow them.
 const REMARKS: [&str; 15] = [
     "Handling new value",
     "Warning",
@@ -27,10 +27,10 @@ const REMARKS: [&str; 15] = [
     "Continuing ...",
     "Thread ",
 ];
-/// How the lines start after which the log is about Valgrind's own trouble.
+/// The prefixes of lines that report a failure of Valgrind itself. We skip the rest of the log after one.
 const TROUBLES: [&str; 4] = ["valgrind:", "Valgrind:", "vex ", "Memcheck:"];
 
-/// Gives each dangling pointer what Memcheck has said of its holder.
+/// Adds to each dangling-pointer finding Memcheck's description of the object that holds the pointer.
 pub fn describe_holders<'a>(
     findings: impl Iterator<Item = &'a mut Finding>,
     mut descriptions: Vec<Finding>,
@@ -44,7 +44,8 @@ pub fn describe_holders<'a>(
         if let Some(at) = descriptions.iter().position(is_of_holder) {
             let mut description = descriptions.remove(at);
             marks::take_frames(&mut description);
-            // Text gives no module for a frame with a line, so libc's would look like the program's.
+            // Cut off libc's outermost frames. The text log gives no module for a frame that has a line number,
+            // so they would look like the program's own code.
             for Related { stack, .. } in &mut description.related {
                 let is_libcs = |it: &Frame| it.function.as_deref() == Some("start_thread");
                 stack.truncate(stack.iter().position(is_libcs).unwrap_or(stack.len()));
@@ -54,7 +55,7 @@ pub fn describe_holders<'a>(
     }
 }
 
-/// A note with what the program's own commands have printed. The tracker has asked about `holders`.
+/// Returns a note with the output of the program's monitor commands, minus the tracker's queries of `holders`.
 pub fn output(files: &[LogFile], holders: &[u64]) -> Option<String> {
     let mut ours: Vec<String> = holders.iter().map(|it| format!(" Address {it:#x} is")).collect();
     let mut kept = Vec::new();

@@ -1,4 +1,4 @@
-//! Reads all the logs of one pass: the process's own, and those of its children.
+//! Reads all the logs of one pass, from the main process and from its children.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -95,12 +95,12 @@ fn read_profile(pass: Pass<'_>, launches: &Launches, finished: Finished) -> Resu
 /// What the logs have shown so far.
 struct Reading {
     finished: Finished,
-    /// The process's own, with its children's sightings, notes and problems added.
+    /// The main process's trace, with its children's sightings, notes and problems added.
     trace: Trace,
     children: Account,
-    /// Whether the process is a tool such as make or a shell, which went on to start checked programs.
+    /// Whether the main process is only a tool, such as make or a shell, that started the checked programs.
     only_starts_others: bool,
-    /// Whether the process had no hook and became another program, whose log has replaced its own.
+    /// Whether the main process ran without the hook and called exec, so the new program overwrote its log.
     is_log_replaced: bool,
 }
 
@@ -115,11 +115,11 @@ impl Reading {
         let folder = self.finished.folder.path();
         let file = File::create(folder.join("messages")).doing("write a temporary file")?;
         let mut messages = Messages { written: 0, file: BufWriter::new(file) };
-        // A wrapper script may have started Valgrind as its child.
+        // Our child may be a wrapper script that started Valgrind, so the main log may have another process id.
         let first = files.iter().filter(|it| it.launch == 0 && it.is_of_new_program);
         let main = first.min_by_key(|it| it.process != self.finished.process).map(|it| it.process);
         let last: HashMap<u32, &LogFile> = files.iter().map(|it| (it.process, it)).collect();
-        // A parent is read before its forks, even if the system's numbers have started again.
+        // Read each parent before its forked children, even if process ids have wrapped around.
         let mut order: Vec<&LogFile> = files.iter().collect();
         order.sort_by_key(|it| {
             (it.launch, Some(it.process) != main, !it.is_of_new_program, Some(it.process) < main)
@@ -179,7 +179,8 @@ impl Reading {
         messages.file.flush().doing("write a temporary file")
     }
 
-    /// Valgrind writes its own troubles only as text. Returns why it ended the process early, if it did.
+    /// Reads the text logs, the only place where Valgrind reports its own failures. Returns the reason if
+    /// Valgrind ended the process early.
     fn read_text(&mut self, files: &[LogFile], name: &str) -> Option<String> {
         let (mut has_overflowed, mut instruction, mut stops) = (false, None, Vec::new());
         let (mut descriptions, mut has_given_up) = (Vec::new(), false);
@@ -208,7 +209,7 @@ impl Reading {
         monitor::output(files, &self.trace.holders)
             .into_iter()
             .for_each(|it| self.trace.report.add_note(it));
-        // The XML says only that the process crashed.
+        // The XML log shows a stack overflow as a plain SIGSEGV. Only the text log gives the cause.
         for Sighting { finding, .. } in self.trace.sightings.iter_mut().filter(|_| has_overflowed) {
             if finding.signal.as_deref() == Some("SIGSEGV") && finding.kind != "null-pointer" {
                 (finding.kind, finding.message) =
@@ -216,7 +217,7 @@ impl Reading {
                 finding.related.clear();
             }
         }
-        // Bytes outside any function are the program's own wild jump, and stay a finding.
+        // An unknown instruction in a function is Valgrind's limit. Elsewhere it is a wild jump, and a finding.
         let is_valgrinds_failure = |Sighting { finding, .. }: &mut Sighting| {
             let is_in_code = finding.stack.first().is_some_and(|it| it.function.is_some());
             instruction.is_some() && is_in_code && finding.signal.as_deref() == Some("SIGILL")
@@ -246,7 +247,8 @@ impl Reading {
                 ));
             }
         }
-        // Valgrind saw the hook's frames, which break a rule that goes to the bottom of a thread.
+        // Match the suppressions again, now that the hook's frames are removed. Valgrind saw those frames, so
+        // it could not match a rule that reaches down to the start of a thread.
         self.trace.sightings.retain(|sighting| {
             let rule = checker.rules.iter().find(|rule| rule.matches(&sighting.finding));
             rule.inspect(|it| *report.suppressed.entry(it.name.clone()).or_default() += 1).is_none()
@@ -300,16 +302,16 @@ impl Reading {
 }
 
 impl Trace {
-    /// The process has become another program, whose log is `next`. A harness has its tests in its first
-    /// log, and they were never searched for leaks.
+    /// Takes over the ending of `next`, the log of the program that this process exec'd. If `self` has tests,
+    /// it counts as incomplete, because the exec skipped the final leak search for those tests.
     fn continue_with(&mut self, next: &Trace) {
         self.is_whole = next.is_whole && self.spans.is_empty();
         self.ends_in_exec = next.ends_in_exec || !self.spans.is_empty();
         (self.signal, self.defects) = (next.signal.clone(), next.defects.clone());
     }
 
-    /// Drops each finding that `may_drop` accepts, unless one of the project's libraries is in it.
-    /// Shells and interpreters leave memory behind at exit, and that is no fault of the project's.
+    /// Drops each finding that `may_drop` accepts, unless its stack traces pass through a project library.
+    /// Shells and interpreters leave memory allocated at exit, and the project is not to blame for that.
     fn drop_foreign_findings(&mut self, router: &Router, may_drop: fn(&Finding) -> bool) {
         let is_in_project = |frame: &Frame| {
             let module = frame.module_path.as_ref();
@@ -321,16 +323,16 @@ impl Trace {
         });
     }
 
-    /// Adds what another log has, as from `source`. `starter` is the test that its ancestor was started in.
+    /// Merges in another log, attributed to `source`. `starter` is the test that started it or its ancestor.
     fn add_other(&mut self, other: Trace, source: Source, starter: Option<usize>) {
         let sure = other.sightings.into_iter().filter(|it| !it.is_doubtful);
         self.sightings.extend(sure.map(|it| {
             let (source, during) = match (source, starter) {
-                // A shell that one test left in the background may start it during another.
+                // A shell that one test left in the background may start this child during a later test.
                 (Source::Child { during, .. }, Some(starter)) if starter != during => {
                     (Source::Helper { starter, outlives: true }, Some(during))
                 }
-                // Alone, the test has nothing earlier for its child's error to merge into.
+                // This source makes the test run again alone, where no earlier error can hide this one.
                 (Source::Child { during, .. }, _) if is_repeated_error(&it.finding) => {
                     (Source::Count { during, is_own: false }, None)
                 }

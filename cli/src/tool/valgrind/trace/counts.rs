@@ -1,47 +1,47 @@
 //! Finds the errors that Valgrind merged into an earlier record, by comparing its count of errors
 //! with the records, test by test.
 
-/// The errors from one test's end to the next's.
+/// The error counts for one test, from the end of the previous test to the end of this one.
 #[derive(Clone, Copy, Default)]
 pub struct Errors {
-    /// How many Valgrind counted. That is known only of a test that has ended.
+    /// How many errors Valgrind counted. `None` until the test has ended.
     counted: Option<u64>,
-    /// How many of those `causes_error` expected.
+    /// How many of the counted errors were expected by `causes_error`.
     pub expected: u64,
-    /// How many are records of a leak search.
+    /// How many of the counted errors are leak records.
     pub leaks: u64,
-    /// Whether Valgrind's counts for its records can't be told from those of other records.
+    /// Whether this test's record counts may be mixed up with other records' counts, and so are unreliable.
     pub is_inexact: bool,
 }
 
 #[derive(Default)]
 pub struct Counts {
     ended: Vec<Errors>,
-    /// Since the last test's end.
+    /// The counts since the last test ended.
     pub current: Errors,
     so_far: u64,
-    /// Valgrind's count when this process was forked.
+    /// Valgrind's error count when this process was forked.
     pub inherited: u64,
-    /// How many of those were leaks, which the final counts leave out.
+    /// How many of the `inherited` errors were leaks. Valgrind's final counts leave leaks out.
     pub inherited_leaks: u64,
-    /// Its final count for the records that this process inherited.
+    /// The sum of Valgrind's final counts for records that appear only in the parent's log.
     pub unshown: u64,
-    /// Its count when the process became another program, and so left no final counts.
+    /// Valgrind's error count when the process called exec. Such a log has no final counts.
     pub at_exec: Option<u64>,
 }
 
-/// An error's record. `position` is how many tests had ended before it.
+/// An error record that the log shows. `position` is how many tests had ended before it.
 pub struct Shown {
     pub position: usize,
     pub count: u64,
     pub is_expected: bool,
 }
 
-/// Errors of one test that no record of its own has.
+/// Errors that Valgrind counted during one test, but that none of that test's records account for.
 pub struct Hidden {
     pub position: usize,
     pub count: u64,
-    /// Whether the record that absorbed them may be an earlier test's.
+    /// Whether Valgrind may have merged these errors into a record from an earlier test.
     pub has_earlier_record: bool,
 }
 
@@ -55,7 +55,7 @@ impl Counts {
         self.ended.get(position)?.counted
     }
 
-    /// `are_final` says that the log has its end, and so that the records' counts are whole.
+    /// `are_final` is true if the log is complete, in which case each record's `count` is its final total.
     pub fn hidden(&self, records: &[Shown], are_final: bool) -> Vec<Hidden> {
         let absorbing =
             records.iter().filter(|it| it.count > 1 || !are_final).map(|it| it.position);
@@ -66,7 +66,7 @@ impl Counts {
         let mut shown = vec![0; self.ended.len() + 1];
         records.iter().filter(|it| !it.is_expected).for_each(|it| shown[it.position] += it.count);
 
-        // The errors after the last test's end are what is left of the last count.
+        // No mark counts the errors after the last test's end, so they are whatever remains of this total.
         let total = match self.at_exec {
             Some(count) => count.saturating_sub(tests().map(|it| it.leaks).sum()),
             None => {

@@ -1,4 +1,4 @@
-//! What one XML log says, test by test. Tests are counted from 0, in the order that they ran.
+//! The contents of one XML log, divided by test. Tests are counted from 0, in the order that they ran.
 
 pub mod watched;
 
@@ -17,7 +17,7 @@ use watched::Watched;
 #[derive(Default)]
 pub struct Trace {
     pub program: String,
-    /// The tests that ended, and then the one that the process ended in, if any.
+    /// Each test that ended, and then any test that was running when the process ended.
     pub spans: Vec<Span>,
     pub sightings: Vec<Sighting>,
     /// The notes, a tracker's problems, and the suppressions' counts.
@@ -25,46 +25,46 @@ pub struct Trace {
     /// What is wrong with the log itself.
     pub defects: Vec<String>,
     pub signal: Option<String>,
-    /// Whether the log has its end, which follows the last leak search.
+    /// Whether the log is complete. Valgrind writes the log's end after the last leak search.
     pub is_whole: bool,
-    /// Whether the hook has said that the loader had finished.
+    /// Whether the log has the `Started` mark, which shows that the dynamic loader finished.
     pub has_started: bool,
     pub is_forked: bool,
-    /// Whether the harness went on past a test, and wrote no result for it.
+    /// Whether the harness finished a test without writing a result to its `--logfile`.
     pub lacks_results: bool,
-    /// Whether the hook ended the process, for the remaining tests to get a fresh one.
+    /// Whether the hook ended the process early, so that the remaining tests run in a new one.
     pub is_handed_over: bool,
-    /// For each fork, by its key: 1 for the parent's mark, and -1 for the child's or for a failure.
+    /// A balance for each fork key: `Forking` adds 1, and `Forked` or `ForkFailed` subtracts 1.
     pub forks: HashMap<u64, i32>,
     pub ends_in_exec: bool,
     pub heap_is_seen: Option<bool>,
     pub may_merge: bool,
-    /// Where each child process's findings are from.
+    /// The `Source` to give to each child's findings, by process id.
     pub children: HashMap<u32, Source>,
     pub inheritance: Inheritance,
     pub watched: Watched,
-    /// The addresses of the dangling pointers that a tracker has had Memcheck describe.
+    /// The addresses where dangling pointers are stored. A tracker asked Memcheck to describe each address.
     pub holders: Vec<u64>,
 }
 
-/// What a forked child's log repeats of its parent's.
+/// What we need from a parent's log to recognise the leaks and counts that a forked child inherits.
 #[derive(Clone, Default)]
 pub struct Inheritance {
-    /// The most blocks that a search has found of each leak, by its identity.
+    /// For each leak, by `Finding::identity`: the largest number of blocks that any search has reported.
     leaked: HashMap<u64, u64>,
-    /// For each fork, by its key: how many records the program's own leak searches had made, if any.
+    /// For each fork key: how many leak records the program's own searches had produced before that fork.
     pub own_leaks_at: HashMap<u64, u64>,
 }
 
 impl Trace {
-    /// Whether the process ended in a way that may have lost its pointers. A signal from outside does
-    /// that no more than `exit` does.
+    /// Whether the process died of a fault or an abort, which can make live blocks seem lost. A signal from
+    /// outside, such as SIGTERM, does not count: it loses no more pointers than `exit` does.
     pub fn has_crashed(&self) -> bool {
         let crashes = ["SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS"];
         self.signal.as_deref().is_some_and(|it| crashes.contains(&it))
     }
 
-    /// Where a child's findings are from. One that the hook has not named came after the last end.
+    /// Returns the source of a child's findings. A child with no `Child` mark is attributed to the last span.
     pub fn source_of_child(&self, process: u32) -> Source {
         let last = self.spans.len().checked_sub(1).map(|during| {
             let span = &self.spans[during];

@@ -12,7 +12,7 @@ use crate::findings::placing::{Sighting, Source, repeated_error};
 use crate::tool::Span;
 use crate::tool::valgrind::hook::marks::{self, Mark, Search, Thread};
 
-/// A stack with no bottom is taken to be cut if it is longer than this, and else to end early.
+/// A trace that identifies no thread is `Source::CutStack` if longer than this, and else `Source::Unknown`.
 const LONG_STACK: usize = 24;
 const MAIN_THREAD: Option<u32> = Some(1);
 
@@ -21,20 +21,20 @@ struct Record {
     identity: u64,
     thread: Thread,
     thread_number: Option<u32>,
-    /// How many tests had ended before it.
+    /// How many tests had ended before this record was logged.
     position: usize,
     during: Option<usize>,
-    /// Whether it is no finding, as `causes_error` expects it.
+    /// Whether the error was expected, as inside `causes_error`, and so is not a finding.
     is_expected: bool,
     follows_crash: bool,
 }
 
 pub struct Reader<'a> {
     token: &'a str,
-    /// Takes the client messages, which are not kept in memory.
+    /// The file that client messages are written to, so that they need not be kept in memory.
     messages: &'a mut Messages<dyn Write + 'a>,
     trace: Trace,
-    /// The test that has not ended yet. It may not have begun.
+    /// The span of the running test, or of the next test if none is running.
     current: Span,
     counts: Counts,
     records: Vec<Record>,
@@ -42,18 +42,18 @@ pub struct Reader<'a> {
     /// The threads that are inside `causes_error`.
     expecting: Vec<Option<u32>>,
     searching: Option<Search>,
-    /// For each leak that a sample found, by identity: its blocks, and how many tests had ended when a
-    /// sample first saw so many.
+    /// For each leak that a sample found, by identity: the number of blocks, and how many tests had ended when
+    /// a sample first reported that number.
     sampled: HashMap<u64, (u64, usize)>,
     /// How many leak records the program's own searches have made.
     own_leaks: u64,
-    /// For a forked child: what the logs of the processes before it have shown.
+    /// For a forked child: the leaks and counts from the logs of its ancestors.
     parent: Option<&'a Inheritance>,
     has_forked_frames: bool,
     has_failed_to_exec: bool,
     new_children: Vec<(u32, bool)>,
     has_older_child: bool,
-    /// Whether the next problem is about the run, and is no defect of the log.
+    /// Whether the next `Event::Problem` explains why checking stopped, and so is not a defect in the log.
     has_given_up: bool,
 }
 
@@ -63,7 +63,7 @@ pub struct Messages<W: ?Sized> {
 }
 
 impl<'a> Reader<'a> {
-    /// A forked child starts with its parent's leaks, and its count of errors.
+    /// Pass `parent` for a forked child, which starts with its parent's leaks and error count.
     pub fn new(
         token: &'a str,
         messages: &'a mut Messages<dyn Write + 'a>,
@@ -121,7 +121,7 @@ impl<'a> Reader<'a> {
     }
 
     fn record(&mut self, mut finding: Finding, thread_number: Option<u32>) {
-        // The hook's frames are part of it, so each test's record has an identity of its own.
+        // Compute the identity before removing the hook's frames, so that it differs from test to test.
         let identity = finding.identity();
         let known = self.by_identity.get(&identity).copied();
         self.trace.holders.extend(finding.holder.as_ref().and_then(|it| it.address));
@@ -129,7 +129,7 @@ impl<'a> Reader<'a> {
         let thread = marks::take_frames(&mut finding);
         let position = self.trace.spans.len();
         let mut during = self.current.began_at.map(|_| position);
-        // With `--track-fds`, one with no stack is Valgrind's own log or our descriptor.
+        // With `--track-fds`, a descriptor with no stack trace is Valgrind's log or was inherited from us.
         let is_inherited_file = finding.kind == "fd-not-closed" && finding.stack.is_empty();
         let is_expected = is_inherited_file
             || finding.leak.is_none()
@@ -139,7 +139,7 @@ impl<'a> Reader<'a> {
         if let Some(leak) = &mut finding.leak {
             self.counts.current.leaks += 1;
             self.own_leaks += u64::from(self.searching.is_none());
-            // A block may be hidden only for a while, so such a search makes no finding.
+            // A block's pointer may be hidden only temporarily, so a sample does not produce a finding.
             if self.searching == Some(Search::Sample) {
                 self.sampled.insert(identity, (leak.blocks, position));
                 return;
@@ -153,9 +153,9 @@ impl<'a> Reader<'a> {
             // The child of vfork or posix_spawn has no heap of its own.
             let is_spawned =
                 self.has_failed_to_exec && !self.trace.has_started && !self.trace.is_forked;
-            // What only the parent's other threads pointed at seems lost in a forked child.
+            // In a forked child, blocks that only the parent's other threads pointed to seem lost.
             let is_inherited = is_spawned || is_parents && thread != Thread::Unknown;
-            // The hook's own searches show only the records that have grown.
+            // Skip a leak that has not grown. The hook's searches need no check, as they show only growth.
             if is_inherited || leak.blocks <= *before && !is_searching {
                 return;
             }
@@ -166,8 +166,8 @@ impl<'a> Reader<'a> {
                 return;
             }
         } else if is_inherited_file || known.is_some() {
-            // A thread that outlives its test can make the same error in a later one. The final
-            // counts of both records then go to the first.
+            // A thread that outlives its test can repeat an error in a later test. The final counts of both
+            // records are then added to the first record, so this test's count can't be compared.
             self.counts.current.is_inexact = true;
         }
         self.by_identity.entry(identity).or_insert(self.records.len());
@@ -274,7 +274,7 @@ impl<'a> Reader<'a> {
         let (mut trace, mut sightings) = (self.trace, Vec::new());
         for mut record in self.records.into_iter().filter(|it| !it.is_expected) {
             let source = trace.source_of(&record);
-            // What a crash leaves behind is no leak, unless it is of a test that had ended.
+            // A crash can make live blocks seem lost, so trust such a leak only if its test had already ended.
             let is_after_crash = record.follows_crash && record.finding.leak.is_some();
             let is_doubtful = match source {
                 _ if !is_after_crash => false,
@@ -289,7 +289,7 @@ impl<'a> Reader<'a> {
                     Source::OwnThread(test) | Source::Helper { starter: test, outlives: false },
                     Some(leak),
                 ) => {
-                    // The test lost the block if no other ran before a search found it lost.
+                    // Blame the allocating test only if a search found the block lost before the next test ran.
                     let sampled =
                         self.sampled.get(&record.identity).filter(|it| it.0 >= leak.blocks);
                     let lost_by = sampled.map(|it| it.1).or(record.during.map(|it| it + 1));
@@ -298,12 +298,12 @@ impl<'a> Reader<'a> {
                 }
                 _ => source,
             };
-            // A record that has absorbed later tests' errors has their count too.
+            // Later tests' errors may have merged into this record, so cap its count at this test's total.
             let most = self
                 .counts
                 .of_test(record.position)
                 .filter(|_| !matches!(record.thread, Thread::Helper(_)));
-            // An access that faults is made again when a handler has declined it.
+            // Count a crash once. The faulting access runs again if a signal handler returns without fixing it.
             let most = if record.finding.signal.is_some() { Some(1) } else { most };
             record.finding.count = record.finding.count.min(most.unwrap_or(u64::MAX)).max(1);
             sightings.push(Sighting {
@@ -339,7 +339,7 @@ impl<'a> Reader<'a> {
 impl Trace {
     fn source_of(&self, record: &Record) -> Source {
         let running = self.spans.get(record.position).filter(|_| record.finding.leak.is_none());
-        // A benchmark has no thread of its own.
+        // A benchmark gets no thread of its own, and runs on the main thread.
         let is_running_thread = running.is_some_and(|span| match span.thread {
             Some(_) => span.thread == record.thread_number && record.during.is_some(),
             None => record.thread_number == MAIN_THREAD,

@@ -4,13 +4,13 @@ fn mark(text: &str, thread: u32) -> String {
     format!("<clientmsg>\n<tid>{thread}</tid>\n<text>{text}\n  </text>\n</clientmsg>\n")
 }
 
-/// A test that passes, on thread 2, after which Valgrind has counted `errors`.
+/// Wraps `body` in the marks of a passing test on thread 2. `errors` is Valgrind's total when the test ends.
 fn test(body: &str, errors: u64, helpers: u64) -> String {
     let end = format!("T end 9 {errors} {helpers} {helpers} 6f6b2074");
     [&mark("T begin 1 0 0", 2), body, &mark(&end, 1)].concat()
 }
 
-/// A record whose stack has one frame of the program's, and then `hooks`.
+/// An error record whose stack trace has one program frame, followed by the hook frames named in `hooks`.
 fn record(unique: u32, what: &str, thread: u32, hooks: &[&str]) -> String {
     let frame = |name: &&str| {
         format!("<frame><obj>/t/cargo-grind-hook-frames0</obj><fn>{name}</fn></frame>")
@@ -37,7 +37,7 @@ fn read(parts: &[String], counts: &[(u32, u64)]) -> Vec<(Source, u64)> {
     let mut reader = Reader::new("T", &mut messages, None);
     grindmark_report::read_events(log.as_bytes(), |event| reader.take(event));
     let trace = reader.finish();
-    // A forked child's log counts records that only its parent's shows.
+    // A forked child's log may have a defect: it counts records that appear only in its parent's log.
     assert!(trace.is_whole && (trace.defects.is_empty() || trace.is_forked), "{:?}", trace.defects);
     assert!(trace.sightings.iter().all(|it| it.finding.stack.len() <= 1));
     trace.sightings.iter().map(|it| (it.source, it.finding.count)).collect()

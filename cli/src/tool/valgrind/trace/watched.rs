@@ -9,15 +9,15 @@ use crate::tool::Reused;
 use crate::tool::valgrind::hook::MODULE_START;
 
 pub const VARIABLE: &str = "GRINDMARK_WATCH";
-/// How many events of a user's own watch are shown, when no finding is at its address.
+/// How many events to show when the user sets `GRINDMARK_WATCH` and no finding is at a watched address.
 const MOST_EVENTS: usize = 20;
 
-/// The variable's value. It also asks which regions have had their bytes reused.
+/// Returns a `GRINDMARK_WATCH` value that watches `addresses`, and asks which regions have reused bytes.
 pub fn setting(addresses: &[u64]) -> String {
     addresses.iter().fold("reuse".into(), |words, address| format!("{words},{address:#x}"))
 }
 
-/// What one process has logged for the variable.
+/// The `GRINDMARK_WATCH` output of one process.
 #[derive(Default)]
 pub struct Watched {
     pub reused: Reused,
@@ -25,7 +25,7 @@ pub struct Watched {
 }
 
 impl Watched {
-    /// Returns whether the client's message is one of those.
+    /// Records the client message `text` if it is `GRINDMARK_WATCH` output, and returns whether it was.
     pub fn take(&mut self, text: &str, stack: &[Frame]) -> bool {
         if let Some(range) = text.strip_prefix("grindmark: watch: reuse in 0x") {
             let hex = |digits| u64::from_str_radix(digits, 16).ok();
@@ -47,7 +47,7 @@ impl Watched {
     }
 }
 
-/// A client's message, with a line for each frame.
+/// Appends a line to `text` for each frame of `stack`, except the hook's frames.
 pub fn with_stack(mut text: String, stack: &[Frame]) -> String {
     let is_hooks = |it: &Frame| it.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
     for frame in stack.iter().filter(|it| !is_hooks(it)) {
