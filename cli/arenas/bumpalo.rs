@@ -1,4 +1,4 @@
-//! The calls that need bumpalo's chunk footers. `cli/src/arenas/bumpalo.rs` puts them in its source.
+//! The hooks that need bumpalo's `ChunkFooter`. `cli/src/instrument/arenas/bumpalo.rs` inserts calls to them.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
@@ -8,14 +8,14 @@ use super::objects::Finally;
 use super::tracker::table;
 use super::{ChunkFooter, IS_PADDED};
 
-/// The fields of a `Bump` that point at a footer. The first is for the current chunk.
+/// The fields of a `Bump` that point at a footer. The first one points at the current chunk's footer.
 type Footers<'a> = &'a [&'a Cell<NonNull<ChunkFooter>>];
 
 super::std::thread_local! {
     static IS_COUNTING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// `None` for the footer that all empty arenas share, which is its own data.
+/// Dereferences `footer`. Returns `None` for the sentinel that empty arenas share, whose `data` is itself.
 fn real<'a>(footer: NonNull<ChunkFooter>) -> Option<&'a ChunkFooter> {
     // SAFETY: an arena's footers are valid.
     Some(unsafe { footer.as_ref() }).filter(|it| {
@@ -23,17 +23,17 @@ fn real<'a>(footer: NonNull<ChunkFooter>) -> Option<&'a ChunkFooter> {
     })
 }
 
-/// Follows bumpalo's own reset, which has released all chunks but one. With padding that is exchanged
-/// for a new one, so that its objects stay dead.
+/// Runs after bumpalo's own `reset`, which releases all chunks but one, and marks that chunk's objects dead. In
+/// padded mode the chunk is replaced by a new one, so that the dead objects' memory is not reused.
 pub fn after_reset(footers: Footers<'_>) {
     let Some(old) = real(footers[0].get()).filter(|_| table().is_some()) else { return };
     let (data, layout) = (old.data.as_ptr(), old.layout);
-    // SAFETY: the layout is a chunk's.
+    // SAFETY: `layout` is the layout of an existing chunk, so it has room for a footer.
     let fresh =
         IS_PADDED.then(|| NonNull::new(unsafe { new_chunk::<ChunkFooter>(layout) })).flatten();
     let Some(fresh) = fresh else { return reset_chunk::<ChunkFooter>(data, layout) };
-    // SAFETY: each address is at the same place in the new chunk as it was in the old, which is not used
-    // again.
+    // SAFETY: both chunks have the same layout, so an offset in the old chunk is valid in the new one. The old
+    // chunk is not used after its release.
     unsafe {
         let moved = |at: NonNull<u8>| fresh.add(at.as_ptr() as usize - data as usize);
         let footer = moved(footers[0].get().cast()).cast::<ChunkFooter>();
@@ -47,8 +47,8 @@ pub fn after_reset(footers: Footers<'_>) {
     }
 }
 
-/// For a function that may take its own allocation back by moving the bump pointer, and may then still
-/// read it. What it has taken back is freed when this is dropped.
+/// A guard for bumpalo functions that undo their own allocation by moving the bump pointer back, and may still
+/// read the bytes afterwards. The tracker is told of the free only when the guard is dropped.
 #[derive(Default)]
 pub struct Rewinding(Cell<Option<(NonNull<ChunkFooter>, NonNull<u8>)>>);
 
@@ -71,13 +71,13 @@ impl Drop for Rewinding {
     }
 }
 
-/// For a function that walks the chunks only to count them.
+/// Returns a guard that disables `before_walk`, for bumpalo functions that walk the chunks only to count them.
 pub fn counting() -> impl Sized {
     IS_COUNTING.set(true);
     Finally(|| IS_COUNTING.set(false))
 }
 
-/// The program is about to read its chunks whole, with the gaps and the dead objects in them.
+/// Makes the used part of each chunk accessible, because the program is about to read it, gaps and all.
 #[track_caller]
 pub fn before_walk(
     footers: Footers<'_>,

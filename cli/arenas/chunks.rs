@@ -1,13 +1,13 @@
-//! Tells the tracker of an arena's chunks, and holds them back once they are released. It knows no arena
-//! crate, only that a chunk may end in a footer.
+//! Registers an arena's chunks with the tracker, and delays freeing them after the arena releases them. This
+//! module is not specific to any arena crate. It only assumes that a chunk may end in a footer.
 //!
 //! ```text
-//! | slack, with padding | objects: a region of garbage | footer: one object, in a region of its own |
+//! | slack (padded mode only) | objects: a garbage region | footer: not in any region |
 //! ```
 //!
-//! Memcheck leaves a heap block that holds objects out of its leak search. So the footer is an object
-//! that can leak, and a lost arena is still found. A pointer to a value does not keep that footer, so the
-//! library hands the chunks back at exit where it can, and Memcheck then judges them as it would alone.
+//! Memcheck's leak search leaves out a heap block that holds tracked objects. The objects here are garbage, so
+//! the library moves them out of the way for each search. Memcheck then treats an arena's chunk as an ordinary
+//! heap block, and still reports an arena that was leaked.
 
 use core::alloc::Layout;
 
@@ -22,13 +22,13 @@ const HELD_CHUNKS: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Chunk {
-    // Each keeps the chunk reachable: the first once it has been handed back, and the second until then.
+    // A held chunk stays reachable through `start`, so Memcheck does not report it as leaked.
     start: usize,
     footer: usize,
     layout: Layout,
 }
 
-/// A ring of released chunks. It uses no allocator, as the program may be counting its calls.
+/// A ring buffer of released chunks. It never allocates, because the program may be counting allocations.
 struct Held {
     chunks: [Option<Chunk>; HELD_CHUNKS],
     oldest: usize,
@@ -39,7 +39,7 @@ struct Held {
 static HELD: Mutex<Held> =
     Mutex::new(Held { chunks: [None; HELD_CHUNKS], oldest: 0, count: 0, bytes: 0 });
 
-/// Room for the red zone before the first object.
+/// Returns how many extra bytes to allocate before a chunk, for the red zone in front of its first object.
 fn slack(layout: Layout) -> usize {
     if IS_PADDED { layout.align().max(RED_ZONE) } else { 0 }
 }
@@ -48,11 +48,11 @@ fn with_slack(layout: Layout) -> Option<Layout> {
     Layout::from_size_align(layout.size().checked_add(slack(layout))?, layout.align()).ok()
 }
 
-/// Takes the place of `alloc::alloc`.
+/// Replaces the arena's call of `alloc::alloc`, and registers the new chunk as a region.
 ///
 /// # Safety
 ///
-/// As for that. The layout is larger than an `F`, which is the footer.
+/// As for `alloc::alloc`. Also, `layout` must be at least as large as the footer type `F`.
 #[track_caller]
 pub unsafe fn new_chunk<F>(layout: Layout) -> *mut u8 {
     // SAFETY: as the caller promised.
@@ -60,10 +60,10 @@ pub unsafe fn new_chunk<F>(layout: Layout) -> *mut u8 {
     let Some(table) = table() else { return allocate(layout) };
     let attempt = || with_slack(layout).map_or(core::ptr::null_mut(), allocate);
     let mut start = attempt();
-    // The global allocator may have a limit, which the program itself would not have reached.
+    // The chunks that we hold back may have exhausted a limited allocator, so free them one by one and retry.
     while start.is_null() {
         let Some(oldest) = exchange(None, true) else { return start };
-        // SAFETY: the ring has given it out.
+        // SAFETY: `oldest` came from `exchange`.
         unsafe { free_held(table, oldest) };
         start = attempt();
     }
@@ -75,7 +75,7 @@ pub unsafe fn new_chunk<F>(layout: Layout) -> *mut u8 {
     start.wrapping_add(slack(layout))
 }
 
-/// Every object dies in the chunk whose first byte, to the arena, is `data`.
+/// Marks every object in a chunk as dead. `data` is the chunk's start as the arena sees it, after the slack.
 pub fn reset_chunk<F>(data: *mut u8, layout: Layout) {
     if let Some(table) =
         table().filter(|_| slack(layout) + layout.size() > core::mem::size_of::<F>())
@@ -84,11 +84,11 @@ pub fn reset_chunk<F>(data: *mut u8, layout: Layout) {
     }
 }
 
-/// Takes the place of `alloc::dealloc`. The chunk is freed later, so its objects keep their names.
+/// Replaces the arena's call of `alloc::dealloc`. The free is delayed, so the dead objects keep their names.
 ///
 /// # Safety
 ///
-/// As for that. The chunk is from [`new_chunk`].
+/// As for `alloc::dealloc`. Also, the chunk must have come from [`new_chunk`].
 pub unsafe fn release_chunk<F>(data: *mut u8, layout: Layout) {
     let Some(table) = table() else {
         // SAFETY: as the caller promised.
@@ -98,25 +98,25 @@ pub unsafe fn release_chunk<F>(data: *mut u8, layout: Layout) {
     let footer = data as usize + layout.size() - core::mem::size_of::<F>();
     let mut newest = Some(Chunk { start: data as usize - slack(layout), footer, layout });
     while let Some(oldest) = exchange(newest.take(), false) {
-        // SAFETY: the ring has given it out.
+        // SAFETY: `oldest` came from `exchange`.
         unsafe { free_held(table, oldest) };
     }
 }
 
 /// # Safety
 ///
-/// The chunk is from [`exchange`], which gives each out once.
+/// The chunk must have come from [`exchange`], which returns each chunk only once.
 unsafe fn free_held(table: &Table, Chunk { start, footer, layout }: Chunk) {
     let (start, len) = (start as *mut u8, footer - start);
     if len > 0 {
         (table.remove_region)(IS_PADDED, start);
     }
-    // SAFETY: `new_chunk` has allocated it so.
+    // SAFETY: `new_chunk` allocated `start` with this same layout.
     apart(|| unsafe { alloc::dealloc(start, with_slack(layout).unwrap_or(layout)) });
 }
 
-/// Holds `newest`, and gives the oldest if too much is held or memory is short. Otherwise the latest stays,
-/// however large it is.
+/// Adds `newest` to the ring. Removes and returns the oldest chunk if the ring is over its limits or
+/// `is_memory_short`. The byte limit never evicts the only chunk in the ring, however large that chunk is.
 fn exchange(newest: Option<Chunk>, is_memory_short: bool) -> Option<Chunk> {
     let held = &mut *HELD.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(chunk) = newest {

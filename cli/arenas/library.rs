@@ -1,4 +1,4 @@
-//! The shared library that has the tracker's table, for programs that don't use grindmark themselves.
+//! The root of `tracker.so`, which exports the tracker's function table to programs that don't link grindmark.
 
 #![no_std]
 

@@ -1,6 +1,6 @@
-//! Tells the tracker of an arena's objects. It knows no arena crate.
+//! Reports an arena's allocations, frees and resizes to the tracker. Nothing here is specific to bumpalo.
 //!
-//! With padding, each block is followed by room for two red zones: its own, and its neighbour's.
+//! In padded mode, each block is followed by room for two red zones: one for it, and one for the next block.
 
 use core::alloc::Layout;
 use core::cell::Cell;
@@ -23,18 +23,18 @@ struct Change {
     old_size: usize,
     new_size: usize,
     birth: Birth,
-    /// Whether the tracker has been told.
+    /// Whether this resize has been reported to the tracker yet.
     is_told: bool,
 }
 
 super::std::thread_local! {
-    /// For the next allocation of the call that is running.
+    /// The type name and call site that `naming` has set for the next allocation.
     static BIRTH: Cell<Option<Birth>> = const { Cell::new(None) };
     static CHANGE: Cell<Option<Change>> = const { Cell::new(None) };
     static NAMES: [Cell<Option<(Birth, Name)>>; RECENT_NAMES] = const { [const { Cell::new(None) }; RECENT_NAMES] };
 }
 
-/// What an allocation returns.
+/// The return type of one of the arena's allocating functions.
 pub trait Outcome {
     fn address(&self) -> Option<*mut u8>;
 }
@@ -51,7 +51,7 @@ impl<T: Outcome, E> Outcome for Result<T, E> {
     }
 }
 
-/// How a new size is given.
+/// A type in which the arena passes a block's new size: `usize` or `Layout`.
 pub trait Size {
     fn bytes(self) -> usize;
 }
@@ -68,7 +68,6 @@ impl Size for Layout {
     }
 }
 
-/// Runs a function when it is dropped.
 pub struct Finally<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for Finally<F> {
@@ -77,8 +76,8 @@ impl<F: FnMut()> Drop for Finally<F> {
     }
 }
 
-/// Names the next allocation after `T`, unless an outer call has named it. None of the user's code may
-/// run before that allocation, or the name could go to another.
+/// Names the next allocation after `T` until the returned guard is dropped, unless an outer call has named it.
+/// No user code may run before that allocation, or a different allocation could take the name.
 #[track_caller]
 pub fn naming<T: ?Sized>() -> impl Sized {
     let birth = (core::any::type_name::<T>(), Location::caller());
@@ -91,7 +90,7 @@ fn take_birth() -> Birth {
     BIRTH.take().unwrap_or(("[u8]", Location::caller()))
 }
 
-/// Runs code that may use another arena, as the global allocator may.
+/// Runs `work` with `BIRTH` and `CHANGE` cleared, because the global allocator may itself use an arena.
 pub fn apart<R>(work: impl FnOnce() -> R) -> R {
     let (birth, change) = (BIRTH.take(), CHANGE.take());
     let _restore = Finally(|| (BIRTH.set(birth), CHANGE.set(change)).0);
@@ -104,13 +103,13 @@ pub fn announce(table: &Table, is_padded: bool, at: *const u8, size: usize, birt
     let is_it =
         |((other, at), _): &(Birth, Name)| core::ptr::eq(*other, text) && core::ptr::eq(*at, site);
     let name = NAMES.with(|recent| {
-        // SAFETY: both texts are those of a `str`.
+        // SAFETY: both `Text` values were made from a `str`.
         let new = || unsafe { (table.name)(Text::new(text), Text::new(site.file()), site.line()) };
         let name = recent[slot].get().filter(is_it).map_or_else(new, |(_, name)| name);
         recent[slot].set(Some((birth, name)));
         name
     });
-    // SAFETY: the name is from this table.
+    // SAFETY: `name` came from `table.name`.
     unsafe { (table.alloc)(is_padded, at, size, name) };
 }
 
@@ -120,19 +119,19 @@ fn padded(layout: Layout) -> Layout {
     padded.filter(|_| IS_PADDED && layout.size() > 0).unwrap_or(layout)
 }
 
-/// Wraps the arena's own allocation.
+/// Calls `real`, the arena's own allocation, with any padding added, and reports the new object.
 #[track_caller]
 pub fn allocate<R: Outcome>(layout: Layout, real: impl FnOnce(Layout) -> R) -> R {
     let Some(table) = table() else { return real(layout) };
     let (birth, outcome) = (take_birth(), real(padded(layout)));
-    // The new place of a block that is changing is announced as a move.
+    // During a resize, `tell` reports the new block as a move, so do not report an allocation here.
     if let Some(at) = outcome.address().filter(|_| layout.size() > 0 && CHANGE.get().is_none()) {
         announce(table, IS_PADDED, at, layout.size(), birth);
     }
     outcome
 }
 
-/// Returns whether the arena must not take the bytes back, so that they stay dead.
+/// Reports a free. Returns `true` in padded mode, where the arena must not reuse the bytes.
 pub fn free(at: NonNull<u8>, layout: Layout) -> bool {
     let Some(table) = table() else { return false };
     if layout.size() > 0 && CHANGE.get().is_none() {
@@ -141,7 +140,7 @@ pub fn free(at: NonNull<u8>, layout: Layout) -> bool {
     IS_PADDED
 }
 
-/// Wraps the arena's own growing or shrinking of a block.
+/// Calls `real`, the arena's own grow or shrink, and reports the resize unless `copy` has already done so.
 #[track_caller]
 pub fn change<R: Outcome>(
     old: NonNull<u8>,
@@ -163,7 +162,7 @@ pub fn change<R: Outcome>(
 
 /// # Safety
 ///
-/// `copied` bytes can be read from the old block, and written at `to`.
+/// `copied` bytes must be readable at `change.old` and writable at `to`.
 unsafe fn tell(table: &Table, change: Change, to: *mut u8, copied: usize) {
     CHANGE.set(Some(Change { is_told: true, ..change }));
     match (change.old_size, change.new_size) {
@@ -175,16 +174,16 @@ unsafe fn tell(table: &Table, change: Change, to: *mut u8, copied: usize) {
     }
 }
 
-/// What to allocate when the last block would grow in place by `more`. With padding it is a whole new
-/// block, so that a stale pointer finds the old one dead.
+/// Returns the layout to allocate when the arena tries to grow its last block in place by `more`. In padded
+/// mode this is a whole new block, so that the old block dies and stale pointers to it are caught.
 pub fn extension(more: Layout) -> Layout {
     let Some(change) = CHANGE.get().filter(|_| IS_PADDED) else { return more };
-    // A block of no size has no padding to grow from, so it asks for what can't be had.
+    // An empty block has no padding, so it can't grow in place. Ask for an impossible size to make that fail.
     let size = if change.old_size == 0 { isize::MAX as usize / 2 } else { change.new_size };
     Layout::from_size_align(size, more.align()).map_or(more, padded)
 }
 
-/// Takes the place of the arena's own copy of a block that is changing.
+/// Replaces the arena's `ptr::copy` during a resize, so that the tracker sees the copy as a move.
 ///
 /// # Safety
 ///
@@ -194,7 +193,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: as the caller promised.
         return unsafe { from.copy_to(to, len) };
     };
-    // What the arena would copy from past the block's end is read first, while the block has its name.
+    // If the arena copies too much, read the excess bytes now, so the error names the block while it is live.
     for offset in change.old_size..len.min(change.old_size + RED_ZONE) {
         // SAFETY: as the caller promised.
         core::hint::black_box(unsafe { from.add(offset).read_volatile() });

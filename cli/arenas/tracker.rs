@@ -1,5 +1,5 @@
-//! Finds the tracker's calls. This folder is compiled inside the copy of an arena crate, in that
-//! crate's edition. `library.rs` is the exception: it is the tracker, for programs that have none.
+//! Finds the tracker's function table. The files in this folder are compiled inside the copy of an arena crate,
+//! in that crate's edition. The exception is `library.rs`, which is built separately as `tracker.so`.
 
 use core::ffi::{c_char, c_int, c_void};
 
@@ -18,7 +18,7 @@ impl Text {
     }
 }
 
-/// As in the library's `ffi/arenas.rs`.
+/// The tracker's function table. The layout must match `Table` in the library's `src/ffi/arenas.rs`.
 #[repr(C)]
 pub struct Table {
     is_running: extern "C" fn() -> bool,
@@ -33,8 +33,8 @@ pub struct Table {
     pub expose: extern "C" fn(bool, *const u8, usize),
 }
 
-// A word that the linker fills with the table's address if the program has grindmark, and else with 0.
-// Stable Rust has no weak references of its own.
+// Defines a word that the linker sets to the table's address if the program links grindmark, and else to 0.
+// This needs assembly because stable Rust has no weak references.
 core::arch::global_asm!(
     ".ifndef grindmark_own_table",
     ".weakref grindmark_table_if_any, grindmark_for_arenas_1",
@@ -53,21 +53,21 @@ unsafe extern "C" {
     fn dlsym(library: *mut c_void, name: *const c_char) -> Option<&'static Table>;
 }
 
-/// `None` outside Memcheck.
+/// Returns the program's own table, or else the one in `tracker.so`. Returns `None` outside Memcheck.
 #[inline(never)]
 pub fn table() -> Option<&'static Table> {
     static FOUND: OnceLock<Option<&'static Table>> = OnceLock::new();
     let is_running = |table: &&Table| (table.is_running)();
-    // SAFETY: the word is null, or the address of a table.
+    // SAFETY: `grindmark_own_table` is either null or the address of a `Table`.
     let own = || unsafe { grindmark_own_table };
     *FOUND.get_or_init(|| own().filter(is_running).or_else(|| Some(load()).filter(is_running)))
 }
 
-/// A run that went on without it would seem clean.
+/// Loads the table from `tracker.so`. Exits with 98 on failure, because an untracked run would look clean.
 fn load() -> &'static Table {
     const RTLD_NOW: c_int = 2;
     let (path, symbol) = (super::LIBRARY, "grindmark_for_arenas_1\0");
-    // SAFETY: both texts end in a zero, and that symbol is a table.
+    // SAFETY: both strings are NUL-terminated, and the symbol is a `Table`.
     let table = unsafe {
         let library = dlopen(path.as_ptr().cast(), RTLD_NOW);
         if library.is_null() { None } else { dlsym(library, symbol.as_ptr().cast()) }

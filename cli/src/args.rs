@@ -21,7 +21,7 @@ Exit status:
   2      wrong usage
   other  no findings, and the build, the tests or the program failed";
 
-/// Runs tests and programs under Valgrind's Memcheck, and says which did what.
+/// Runs tests and programs under Valgrind's Memcheck, and says which test caused each error.
 #[derive(Parser)]
 #[command(name = "cargo-grind", bin_name = "cargo grind", version, after_help = STATUSES)]
 pub struct Cli {
@@ -166,7 +166,7 @@ pub struct Output {
     pub full: bool,
 }
 
-/// `-j` as Cargo takes it: a count, how many CPUs to leave as a negative number, or `default`.
+/// The value of `-j`, as Cargo reads it: a job count, a negative number of CPUs to leave free, or `default`.
 #[derive(Clone, Copy, Default)]
 pub struct Jobs(pub Option<NonZeroIsize>);
 
@@ -195,10 +195,9 @@ impl Jobs {
     }
 }
 
-/// Exits with a message if the usage is wrong.
 pub fn parse() -> Cli {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    // Cargo passes the subcommand's name first.
+    // When Cargo runs us as `cargo grind`, it passes `grind` as the first argument.
     if words.get(1).is_some_and(|word| word == "grind") {
         words.remove(1);
     }
@@ -212,7 +211,7 @@ pub fn parse() -> Cli {
     cli
 }
 
-/// Leaves only our own words.
+/// For `test` and `run`, removes and returns the arguments that are meant for Cargo or the program.
 fn take_passed(words: &mut Vec<OsString>) -> Passed {
     let mut cli = Cli::command();
     cli.build();

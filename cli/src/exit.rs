@@ -3,12 +3,12 @@
 //! | Status | Meaning |
 //! |---|---|
 //! | 0 | checked, and clean |
-//! | 99 | findings. This wins over the rows below |
+//! | 99 | there are findings. This takes precedence over the rows below |
 //! | 98 | nothing, or not everything, could be checked |
 //! | 2 | wrong usage |
 //! | other | no findings, and the build, the tests or the program failed: its own status |
 //!
-//! A run's status comes from its account, in `findings/account.rs`.
+//! `Account::status`, in `findings/account.rs`, decides the status of a run.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -20,12 +20,12 @@ pub const USAGE: u8 = 2;
 /// What libtest and Cargo exit with when a test fails.
 pub const TESTS_FAILED: u8 = 101;
 
-/// As a shell gives it.
+/// Converts `status` as a shell does: the exit code, or 128 plus the signal number.
 pub fn of_process(status: ExitStatus) -> u8 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
 }
 
-/// Says what went wrong, and what to do next.
+/// An error that ends the command. `message` says what went wrong, and what the user should do next.
 #[derive(Debug)]
 pub struct Error {
     pub message: String,
@@ -44,7 +44,7 @@ impl Error {
     }
 }
 
-/// Names what was being done, for a failure that leaves things unchecked.
+/// Converts any error into an [`Error`] with the message "can't `what`: …" and the status `UNCHECKED`.
 pub trait Doing<T> {
     fn doing(self, what: impl std::fmt::Display) -> Result<T>;
 }

@@ -1,4 +1,4 @@
-//! `cargo grind`: runs tests and programs under Valgrind, and says which did what.
+//! `cargo grind`: runs tests and programs under Valgrind, and says which test caused each error.
 
 mod args;
 mod cargo;

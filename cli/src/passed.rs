@@ -1,8 +1,8 @@
-//! Picks our options out from among Cargo's, which may be ones that this release has never heard of.
+//! Separates our options from Cargo's. Unknown options go to Cargo, since a newer Cargo may have added them.
 
 use std::ffi::OsString;
 
-/// Cargo's options that take a value. Any other word that is no option is a positional argument.
+/// The Cargo options that take a value. We must know them to tell their values from positional arguments.
 const CARGOS_WITH_VALUES: [&str; 21] = [
     "--package",
     "--exclude",
@@ -27,17 +27,17 @@ const CARGOS_WITH_VALUES: [&str; 21] = [
     "-Z",
 ];
 
-/// The arguments that are not ours.
+/// The arguments that we pass on to Cargo, the tests or the program.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Passed {
-    /// Cargo's options. `-qr` has become `-q -r`.
+    /// Cargo's options, with joined short options split up: `-qr` is stored as `-q -r`.
     pub options: Vec<OsString>,
-    /// A test's name, or the program's arguments, and then `--` and all that follows it.
+    /// The positional arguments (a test filter, or the program's arguments), then `--` and all that follows.
     pub rest: Vec<OsString>,
 }
 
 impl Passed {
-    /// What a test harness gets: the test's name, and what follows `--`.
+    /// Returns the arguments that Cargo gives a test harness: `rest` without its first `--`.
     pub fn for_harness(&self) -> Vec<OsString> {
         let mut words = self.rest.clone();
         words.iter().position(|it| it == "--").map(|at| words.remove(at));
@@ -45,7 +45,7 @@ impl Passed {
     }
 }
 
-/// Splits the words that follow `test` or `run`. Returns ours first.
+/// Splits the arguments after `test` or `run` into our own options and the arguments to pass on.
 pub fn split(subcommand: &clap::Command, words: Vec<OsString>) -> (Vec<OsString>, Passed) {
     let (mut ours, mut passed) = (Vec::new(), Passed::default());
     let mut words = std::collections::VecDeque::from(words);
@@ -53,7 +53,7 @@ pub fn split(subcommand: &clap::Command, words: Vec<OsString>) -> (Vec<OsString>
         let text = word.to_string_lossy().into_owned();
         if text == "--" || text == "-" || !text.starts_with('-') {
             passed.rest.push(word);
-            // As in Cargo, all that follows a program's first argument is the program's.
+            // As in `cargo run`, everything after the program's first argument also goes to the program.
             if text == "--" || subcommand.get_name() == "run" {
                 passed.rest.extend(words.drain(..));
             }
@@ -74,7 +74,8 @@ pub fn split(subcommand: &clap::Command, words: Vec<OsString>) -> (Vec<OsString>
         let into = if own.is_some() { &mut ours } else { &mut passed.options };
         match &text[name.len()..] {
             "" if takes_value => {
-                // `--example` with no name asks Cargo for a list.
+                // Don't take a following option as the value of a Cargo option: a bare `--example` is valid,
+                // and lists the examples. The value of `-j` is an exception, as it can be negative.
                 let has_value = own.is_some()
                     || name.ends_with("jobs")
                     || name == "-j"

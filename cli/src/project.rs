@@ -1,4 +1,4 @@
-//! The Cargo workspace around the command: its folders, its packages and their settings.
+//! The Cargo workspace that the command runs in: its folders, its packages and their settings.
 
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
@@ -13,23 +13,22 @@ use crate::settings::{Arenas, Settings};
 pub struct Project {
     /// Paths in reports are relative to this.
     pub root: PathBuf,
-    /// `None` outside a workspace.
+    /// Cargo's target folder. `None` outside a workspace.
     pub target: Option<PathBuf>,
     /// The folders that Cargo builds in: `target`, and any that a build has reported.
     pub build_folders: Vec<PathBuf>,
-    /// What the user should know about how it was read.
+    /// Notes for the user about loading the workspace, such as that a manifest was ignored.
     pub notes: Vec<String>,
     workspace: Settings,
     packages: Vec<(Package, Settings)>,
 }
 
 impl Project {
-    /// Fails as Cargo does if there is no workspace.
+    /// Loads the workspace with `cargo metadata`. If there is none, fails with Cargo's own message and status.
     pub fn load(manifest: Option<&OsStr>) -> Result<Self> {
         Self::load_trusting(manifest, |_| true)
     }
 
-    /// Takes settings only from the manifests that `is_trusted` accepts.
     fn load_trusting(manifest: Option<&OsStr>, is_trusted: impl Fn(&Path) -> bool) -> Result<Self> {
         let mut command = MetadataCommand::new();
         manifest.into_iter().for_each(|manifest| _ = command.manifest_path(manifest));
@@ -60,10 +59,10 @@ impl Project {
         Ok(Self { root, target: Some(target.into()), build_folders, notes, workspace, packages })
     }
 
-    /// The workspace around the current folder, or a stand-in if there is none.
+    /// Loads the workspace that contains the current folder, or returns an empty project if there is none.
     ///
-    /// Anyone may put a Cargo.toml in /tmp, and its `valgrind` key names a program to run. So one that
-    /// another user owns is ignored, unless we are Cargo's runner for it: then its code runs anyway.
+    /// Anyone can put a Cargo.toml in /tmp, and its `valgrind` setting names a program to run. So we ignore a
+    /// manifest that another user owns, unless Cargo started us for that package, whose code then runs anyway.
     pub fn around_here() -> Result<Self> {
         let root = current_folder();
         let nearest = root.ancestors().map(|it| it.join("Cargo.toml")).find(|it| it.is_file());
@@ -86,7 +85,7 @@ impl Project {
         self.packages.iter().map(|(package, _)| package).find(|package| package.id == *id)
     }
 
-    /// The settings for the package that `folder` is in, with the command line's over them.
+    /// Returns the settings for the package that contains `folder`, overridden by the command line's (`given`).
     pub fn settings(&self, folder: &Path, given: &Settings) -> Settings {
         let around = self
             .packages
@@ -98,14 +97,14 @@ impl Project {
         settings.with(&given.clone().relative_to(&current_folder()))
     }
 
-    /// One build serves all packages, so the most that any asks for counts.
+    /// Returns the `--arenas` mode. All packages share one build, so by default the strongest request wins.
     pub fn arenas(&self, given: &Settings) -> Arenas {
         let of_packages =
             self.packages.iter().filter_map(|(_, it)| it.arenas.or(self.workspace.arenas));
         given.arenas.or(of_packages.max()).unwrap_or(Arenas::Off)
     }
 
-    /// Every suppression set that a table names.
+    /// Returns every suppression set that any `metadata.grind` table in the workspace names.
     pub fn suppressions(&self) -> Vec<PathBuf> {
         let tables = self.packages.iter().map(|(_, settings)| settings).chain([&self.workspace]);
         let sets: std::collections::BTreeSet<_> =
@@ -113,7 +112,6 @@ impl Project {
         sets.into_iter().collect()
     }
 
-    /// Where the last run's report is kept.
     pub fn last_report(&self) -> Option<PathBuf> {
         Some(self.target.as_ref()?.join("grind/last.json"))
     }
@@ -123,7 +121,7 @@ pub fn current_folder() -> PathBuf {
     env::current_dir().unwrap_or_default()
 }
 
-/// Whether this user owns the file, and the link to it if it is one.
+/// Returns whether the current user owns the file. For a symlink, they must own both link and target.
 fn is_own(path: &Path) -> bool {
     let is_users = |it: fs::Metadata| it.uid() == rustix::process::geteuid().as_raw();
     fs::metadata(path).is_ok_and(is_users) && fs::symlink_metadata(path).is_ok_and(is_users)

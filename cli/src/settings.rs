@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::findings::stop::Debugger;
 use crate::suppressions;
 
-/// How Valgrind's options for child processes start. We obey them ourselves, and don't pass them on.
+/// The prefix of Valgrind's options for child processes. We implement these ourselves and don't pass them on.
 pub const CHILD_OPTIONS: &str = "--trace-children";
 
 #[derive(Args, Clone, Debug, Default, Deserialize)]
@@ -58,7 +58,7 @@ pub struct Settings {
     /// Splits each test binary's tests among as many processes as -j allows
     #[arg(long)]
     pub split_tests: bool,
-    /// `cargo grind debug` sets it.
+    /// The debugger to open at the first finding. Only `cargo grind debug` sets this.
     #[arg(skip)]
     #[serde(skip)]
     pub debugger: Option<Arc<dyn Debugger>>,
@@ -106,7 +106,7 @@ fn parse_leak_kinds(words: &str) -> Result<Vec<LeakKind>, String> {
 }
 
 impl Settings {
-    /// These settings, with `inner`'s over them. Lists are joined.
+    /// Returns these settings overridden by those that `inner` sets. Lists are concatenated.
     pub fn with(&self, inner: &Self) -> Self {
         Self {
             suppressions: [&self.suppressions[..], &inner.suppressions].concat(),
@@ -125,7 +125,7 @@ impl Settings {
         }
     }
 
-    /// Makes paths absolute, since tests run in their packages' folders.
+    /// Resolves relative paths against `folder`, because each test runs in its own package's folder.
     pub fn relative_to(mut self, folder: &Path) -> Self {
         let files = self.suppressions.iter_mut().filter(|set| suppressions::shipped(set).is_none());
         let program = self.valgrind.iter_mut().filter(|path| path.components().count() > 1);
@@ -156,7 +156,7 @@ impl Settings {
         self.rerun_budget.map_or(default, |seconds| Duration::from_secs(seconds.into()))
     }
 
-    /// The options that give these settings.
+    /// Returns the command-line options that reproduce these settings, for a suggested rerun command.
     pub fn to_words(&self) -> Vec<String> {
         let kinds = self.leak_kinds.as_ref().map(|kinds| match kinds[..] {
             [] => "none".into(),

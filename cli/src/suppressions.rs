@@ -12,7 +12,7 @@ pub struct Shipped {
     pub name: &'static str,
     pub purpose: &'static str,
     pub text: &'static str,
-    /// Whether runs use it unasked.
+    /// Whether every run uses this set without being asked to.
     pub is_default: bool,
 }
 
@@ -23,7 +23,7 @@ pub const SHIPPED: [Shipped; 3] = [
         text: RUST.text(),
         is_default: true,
     },
-    // A program can reach CUDA through any library that it loads, so this is not left to a guess.
+    // This is on by default, because any library that a program loads may use CUDA, and we can't predict that.
     Shipped {
         name: "cuda",
         purpose: "the leaks and ioctls of NVIDIA's libraries",
@@ -61,8 +61,8 @@ pub fn rules(set: &Path) -> Result<Vec<Rule>> {
     })
 }
 
-/// The rule as Valgrind 3.`minor` takes it. A kind that it does not know would make it refuse the
-/// whole file, and it never reports such an error, so that rule is left out.
+/// Adapts `rule` for Valgrind 3.`minor`. Returns `None` if that version lacks the rule's kind: it would refuse
+/// the whole file, and it never reports such errors anyway.
 pub fn for_version(rule: &Rule, minor: u32) -> Option<Rule> {
     let mut rule = rule.clone();
     if rule.kind == "UnsafeZeroSize" && minor < 26 {
@@ -78,8 +78,8 @@ pub fn for_version(rule: &Rule, minor: u32) -> Option<Rule> {
     (minor >= since).then_some(rule)
 }
 
-/// Whether the rule looks below the four frames by which Valgrind merges errors. An error that it
-/// hides then absorbs later ones that it does not match.
+/// Returns whether `rule` depends on frames below the top four. Valgrind merges errors whose top four frames
+/// are equal, so one error that such a rule suppresses can hide later errors that the rule does not match.
 pub fn can_absorb_others(rule: &Rule) -> bool {
     let named = rule.frames.iter().rposition(|it| it != "...").map_or(0, |last| last + 1);
     rule.kind != "Leak" && (named > 4 || rule.frames[..named].iter().any(|it| it == "..."))

@@ -1,4 +1,4 @@
-//! Events to a report: merges repeats, and applies suppressions.
+//! Builds a [`Report`] from a log's events, merging repeated records and applying suppressions.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -9,7 +9,7 @@ use crate::report::add;
 use crate::suppress::Rule;
 use crate::{Event, Finding, LeakKind, Report};
 
-/// Reads a saved log. Records that one of `suppressions` matches are counted, and left out.
+/// Reads a saved log into a report. Records that match one of `suppressions` are counted but not listed.
 ///
 /// The findings are every record that the log counts as an error, with repeats merged.
 ///
@@ -38,7 +38,7 @@ struct Collector {
     merged: Vec<Merged>,
     by_identity: HashMap<u64, usize>,
     records: u64,
-    /// The kinds of leak that some process counts as errors, once any has ended.
+    /// Whether any process counts each `LeakKind` as an error. `None` until some process's log has ended.
     leak_kinds: Option<[bool; 4]>,
     ioctls: u64,
     large_ranges: u64,
@@ -100,7 +100,7 @@ impl Collector {
                 known.records += 1;
                 add(&mut known.finding.count, finding.count);
                 known.finding.signal = known.finding.signal.take().or(finding.signal);
-                // A later search reports a leak's total again, so the largest says it all.
+                // Each leak search reports the leak's total again, so keep the largest, and not the sum.
                 if finding.leak.map(|it| it.bytes) > known.finding.leak.map(|it| it.bytes) {
                     (known.finding.leak, known.finding.message) = (finding.leak, finding.message);
                 }

@@ -1,13 +1,13 @@
-//! What the parsers produce.
+//! The events that the log parsers produce.
 
 use crate::{Finding, Frame, LeakKind, Report};
 
 pub(crate) const MOST_RECORD_LINES: usize = 10_000;
 pub(crate) const MOST_DISTINCT: usize = 100_000;
-/// From `ALLOC_or_BOMB` in Valgrind's `vg_replace_malloc.c`.
+/// Part of the message that a failed `new` prints. See `ALLOC_or_BOMB` in Valgrind's `vg_replace_malloc.c`.
 pub(crate) const NEW_CANT_THROW: &str = "cannot throw exceptions and so is aborting";
 
-/// One thing that a log says, in the order that it says it.
+/// One item read from a log. Events are delivered in the log's order.
 ///
 /// ```
 /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
@@ -23,80 +23,80 @@ pub enum Event {
     /// An error, a leak of any kind, or a crash.
     #[non_exhaustive]
     Record {
-        /// What it says.
+        /// The contents of the record.
         finding: Box<Finding>,
-        /// Valgrind's number for the thread, in XML.
+        /// Valgrind's number for the thread. Only XML logs have it.
         thread: Option<u32>,
     },
-    /// An XML log has named its program.
+    /// An XML log has named the program that Valgrind is running.
     #[non_exhaustive]
     Started {
-        /// The path that it was started by.
+        /// The path that was used to start the program.
         program: String,
     },
     /// A record that the tool does not count as an error.
     Warning(Box<Finding>),
-    /// A record has happened more often than it was shown.
+    /// An error that was reported earlier occurred more times than the log printed it.
     #[non_exhaustive]
     Repeats {
         /// The record's [`Finding::identity`].
         identity: u64,
-        /// How many more times.
+        /// The number of occurrences to add to the earlier record's count.
         more: u64,
     },
-    /// The log counts a record that it does not show, as a forked child's does for its parent's.
+    /// The log counts an error but has no record of it. A forked child's log does so for the parent's errors.
     #[non_exhaustive]
     Unshown {
-        /// How often it has happened.
+        /// How many times the error occurred.
         count: u64,
     },
-    /// A client request's message. Of a text log's messages, only grindmark's own are passed on.
+    /// A message printed by a client request. From a text log, only grindmark's own messages are reported.
     #[non_exhaustive]
     Message {
         /// Valgrind's number for the thread.
         thread: Option<u32>,
-        /// Without its last line end.
+        /// The message, without its trailing newline.
         text: String,
         /// The stack, if the request asked for one.
         stack: Vec<Frame>,
     },
-    /// What a monitor command has said of an address, which is always text. Its words are in `related`.
+    /// A monitor command's description of an address, in the finding's `related`. Only text logs have these.
     Description(Box<Finding>),
     /// A signal has ended a process.
     #[non_exhaustive]
     Killed {
         /// Such as `SIGABRT`.
         signal: String,
-        /// Whether a record accounts for it.
+        /// Whether the crash was also reported as a finding, in the preceding [`Event::Record`].
         is_finding: bool,
     },
-    /// A process's log has come to its proper end.
+    /// A process's log has ended normally, so it was not cut short.
     #[non_exhaustive]
     End {
-        /// How many errors its summary counts, if it has one.
+        /// The number of errors in the log's summary, or `None` if there is no summary.
         errors: Option<u64>,
-        /// The kinds of leak that it counts as errors.
+        /// The kinds of leak that this process counted as errors.
         leak_kinds: Vec<LeakKind>,
     },
-    /// A rule has hidden some records.
+    /// A suppression rule has hidden some records.
     #[non_exhaustive]
     Suppressed {
         /// The rule's name.
         rule: String,
-        /// How many.
+        /// How many records the rule hid.
         count: u64,
     },
     /// Valgrind could not grow a thread's stack. Its XML shows only the `SIGSEGV` that follows.
     StackOverflow,
-    /// Valgrind has met an instruction that it does not know, and raises `SIGILL`. These are its words.
+    /// Valgrind met an instruction that it does not know, and raises `SIGILL`. Holds Valgrind's message.
     UnknownInstruction(String),
     /// Valgrind has warned of an ioctl that it has no description of.
     UnhandledIoctl,
     /// Valgrind has warned of a very large mapping.
     LargeRange,
-    /// Something that a reader should know.
+    /// Information for the user that does not make the report incomplete.
     Note(String),
-    /// The checking tool itself has failed. Its summary counts that as an error.
+    /// The checking tool itself has failed. The tool's summary counts this failure as one error.
     ToolError(String),
     /// Valgrind has ended the program early. The next event is the [`Event::Problem`] that says why.
     ValgrindGaveUp,
@@ -104,12 +104,12 @@ pub enum Event {
     TrackerGaveUp,
     /// The log lacks something or contradicts itself, or Valgrind or a tracker has given up.
     Problem(String),
-    /// The input is a stored report.
+    /// The input is a JSON report that was saved earlier, and not a log.
     Stored(Box<Report>),
 }
 
-/// Passes on a client's message. It is a problem if a tracker says that it could not check, or if
-/// Valgrind's `operator new` says that it ends the program.
+/// Sends a client request's message to `sink`. The message becomes an [`Event::Problem`] if it says that a
+/// tracker left something unchecked, or that Valgrind's `operator new` is aborting the program.
 pub(crate) fn send_message(
     thread: Option<u32>,
     text: String,
@@ -135,10 +135,10 @@ pub(crate) fn send_message(
 /// Why reading stopped early.
 pub(crate) type Stop = String;
 
-/// Takes events. An error stops the reading.
+/// A callback that receives events. It returns an error to stop the reading.
 pub(crate) type Sink<'a> = &'a mut dyn FnMut(Event) -> Result<(), Stop>;
 
-/// Counts one more line of a record.
+/// Adds one to a record's line count, and fails if the count exceeds `MOST_RECORD_LINES`.
 pub(crate) fn grow(lines: &mut usize) -> Result<(), Stop> {
     *lines += 1;
     match *lines > MOST_RECORD_LINES {

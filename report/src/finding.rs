@@ -1,4 +1,4 @@
-//! One thing that is wrong with a program.
+//! [`Finding`], which describes one error, leak or crash, and the types of its fields.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
@@ -17,41 +17,41 @@ use crate::Frame;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Finding {
-    /// Such as `invalid-read`. For Valgrind's errors it is the XML kind in kebab case, whichever
-    /// format was read, so there are as many as Valgrind invents.
+    /// The kind of error, such as `invalid-read`. For Valgrind's errors this is the XML `<kind>` in kebab case,
+    /// even if the log was text. The set is open, because newer Valgrinds add kinds.
     pub kind: String,
-    /// The tool's own first line.
+    /// The first line of the record, in the tool's own words.
     pub message: String,
-    /// The test that caused it.
+    /// The test that caused the finding.
     pub test: Option<String>,
-    /// The name of the object that it is about.
+    /// The name of the object involved, if it has one.
     pub object: Option<String>,
-    /// Where it happened, or where a leak was allocated. Innermost first.
+    /// The stack trace of the error or, for a leak, of the allocation. The innermost frame is first.
     pub stack: Vec<Frame>,
-    /// The rest of the record: what the address is, where it was freed, an origin.
+    /// The rest of the record, such as what is at the address, where it was freed, or a value's origin.
     pub related: Vec<Related>,
-    /// How many times it happened, as far as the log tells.
+    /// How many times the error occurred, as far as the log shows.
     pub count: u64,
-    /// The address that it is about.
+    /// The memory address involved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<u64>,
-    /// The block or object that it is about.
+    /// The heap block or tracked object involved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<Block>,
-    /// For a dangling pointer: where it is stored. `object` and `block` are then of its dead target.
+    /// For a dangling pointer, where the pointer is stored. `object` and `block` then describe its dead target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<Holder>,
-    /// What had happened at its address, oldest first, if that address was watched.
+    /// The earlier events at `address`, oldest first, if `GRINDMARK_WATCH` was watching that address.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Occurrence>,
-    /// For a use of dead memory: the innermost function on both the use's stack and the death's, at
-    /// the call that led to the death. `cargo grind` fills it in, and the log readers do not.
+    /// For a use of dead memory, the call during which the object died, in the innermost function that is on
+    /// the stacks of both the use and the death. Only `cargo grind` sets this; the log readers leave it `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_across: Option<Frame>,
-    /// What was lost, if it is a leak that Memcheck found.
+    /// The kind and size of the leak, if the finding is a leak that Memcheck found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leak: Option<Leak>,
-    /// The signal that it ended the process with, such as `SIGSEGV`.
+    /// The signal, such as `SIGSEGV`, if this error killed the process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<String>,
     /// The thread's name, which Valgrind may have cut to 15 bytes.
@@ -60,12 +60,12 @@ pub struct Finding {
     /// The package and target of `test`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suite: Option<String>,
-    /// A command that runs just that test again.
+    /// A shell command that runs only `test` again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat: Option<String>,
 }
 
-/// A further line of a record, and the stack under it.
+/// A line of a record after the headline, with the stack trace printed under that line.
 ///
 /// ```
 #[doc = example_report!()]
@@ -78,9 +78,9 @@ pub struct Finding {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Related {
-    /// The tool's own words.
+    /// The line, in the tool's own words.
     pub message: String,
-    /// Innermost first. It may be empty.
+    /// The stack trace, innermost frame first. It may be empty.
     pub stack: Vec<Frame>,
 }
 
@@ -95,11 +95,11 @@ pub struct Related {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Block {
-    /// In bytes.
+    /// The block's size in bytes.
     pub size: Option<u64>,
-    /// Of the address from the block's start: negative before it, and `size` or more after it.
+    /// The address's offset from the block's start. It is negative before the block, and `size` or more after.
     pub offset: Option<i64>,
-    /// How it died: `freed`, `reset` or `moved`.
+    /// How the block died: `freed`, `reset` or `moved`. `None` if it is not known to be dead.
     pub fate: Option<String>,
     /// The `FILE:LINE` where a tracked object was allocated.
     pub born_at: Option<String>,
@@ -107,7 +107,7 @@ pub struct Block {
     pub part: Option<String>,
 }
 
-/// The live object, or the roots, that a dangling pointer is stored in.
+/// Where a dangling pointer is stored: a live object, or a range of GC roots.
 ///
 /// ```
 #[doc = example_report!()]
@@ -120,28 +120,28 @@ pub struct Block {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Holder {
-    /// Its name.
+    /// The name of the object or range of roots.
     pub object: String,
-    /// Of the pointer from its start, in bytes.
+    /// The pointer's offset from the start of the holder, in bytes.
     pub offset: u64,
-    /// The part that the pointer is in, if its parts have names.
+    /// The part of the holder that contains the pointer, if the holder's parts have names.
     pub part: Option<String>,
-    /// The `FILE:LINE` where it was allocated. Roots have none.
+    /// The `FILE:LINE` where the holder was allocated. `None` for roots.
     pub born_at: Option<String>,
-    /// Where the pointer is stored.
+    /// The address at which the pointer is stored.
     pub address: Option<u64>,
 }
 
 impl Holder {
-    /// Equal for two pointers in one field of one kind of object. All the items of an array that
-    /// are 128 bytes or more into it count as one field, and so do all of some roots.
+    /// Returns a key that is equal for pointers in the same field of the same kind of object. Offsets of 128 or
+    /// more are taken to be array items, and share one key. So do all the slots in a range of roots.
     fn field(&self) -> impl Hash {
         let offset = (self.part.is_none() && self.born_at.is_some()).then(|| self.offset.min(128));
         (&*self.object, self.born_at.as_deref(), self.part.as_deref(), offset)
     }
 }
 
-/// One thing that happened to one occupant of a watched address.
+/// One event in the life of an object that occupied an address that `GRINDMARK_WATCH` was watching.
 ///
 /// ```
 #[doc = example_report!()]
@@ -152,13 +152,13 @@ impl Holder {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Occurrence {
-    /// `born`, `moved in`, `resized`, `renamed`, or how it died: `freed`, `reset` or `moved`.
+    /// What happened: `born`, `moved in`, `resized`, `renamed`, or a death (`freed`, `reset` or `moved`).
     pub event: String,
-    /// The occupant's name.
+    /// The object's name.
     pub object: Option<String>,
-    /// Its size and place of birth, and where in it the watched address is.
+    /// The object's size and allocation site, and the watched address's offset in the object.
     pub block: Block,
-    /// Innermost first.
+    /// The stack trace of the event, innermost frame first.
     pub stack: Vec<Frame>,
 }
 
@@ -171,15 +171,15 @@ pub struct Occurrence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Leak {
-    /// How lost it is.
+    /// Memcheck's category for the leak.
     pub kind: LeakKind,
-    /// With the bytes of the blocks that only these point at.
+    /// The bytes leaked, including blocks that are reachable only through the leaked blocks.
     pub bytes: u64,
-    /// How many blocks were allocated at this stack.
+    /// The number of leaked blocks. They were all allocated with the same stack trace.
     pub blocks: u64,
 }
 
-/// How lost a block is. It parses from Valgrind's own words for it, such as `definite`.
+/// Memcheck's category for an unfreed block. It parses from Valgrind's word for it, such as `definite`.
 ///
 /// ```
 /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
@@ -188,13 +188,13 @@ pub struct Leak {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LeakKind {
-    /// Nothing points at it.
+    /// Nothing points at the block.
     Definite,
-    /// Only lost blocks point at it.
+    /// Only other lost blocks point at the block.
     Indirect,
-    /// There is only a pointer into its middle.
+    /// There are pointers into the middle of the block, but none to its start.
     Possible,
-    /// It could still have been freed.
+    /// The block is still reachable, so the program could have freed it.
     Reachable,
 }
 
@@ -202,7 +202,7 @@ impl LeakKind {
     pub(crate) const ALL: [Self; 4] =
         [Self::Definite, Self::Indirect, Self::Possible, Self::Reachable];
 
-    /// Valgrind's word for it, in options and suppressions.
+    /// Returns the word that Valgrind uses for this kind in options and suppressions.
     ///
     /// ```
     /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
@@ -213,7 +213,7 @@ impl LeakKind {
         ["definite", "indirect", "possible", "reachable"][self as usize]
     }
 
-    /// Reads a set as Valgrind writes it: `all`, `none`, or words with commas between.
+    /// Parses a set of kinds in Valgrind's syntax: `all`, `none`, or a comma-separated list.
     pub(crate) fn parse_set(words: &str) -> Option<Vec<Self>> {
         match words {
             "all" => Some(Self::ALL.into()),
@@ -233,7 +233,7 @@ impl FromStr for LeakKind {
 }
 
 impl Finding {
-    /// A finding that happened once, with no stack yet.
+    /// Creates a finding with a count of 1 and an empty stack trace.
     ///
     /// ```
     /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";
@@ -243,8 +243,8 @@ impl Finding {
         Self { kind: kind.into(), message: message.into(), count: 1, ..Self::default() }
     }
 
-    /// Equal for repeats of one fault in one build: the same kind, object and stack. It is not
-    /// stable between releases.
+    /// Returns a hash that is equal for repeats of one error in one build: those with the same kind, object and
+    /// stack trace. The hash is not stable between releases of this crate.
     ///
     /// ```
     #[doc = example_report!()]
@@ -257,7 +257,7 @@ impl Finding {
         (&self.kind, &self.object, self.block.as_ref().map(|block| &block.fate)).hash(&mut hasher);
         self.holder.as_ref().map(Holder::field).hash(&mut hasher);
         if self.leak.is_none() {
-            // Words with digits in them are addresses, coordinates and counts, which vary.
+            // Skip words with digits (addresses, coordinates, counts), which vary between repeats. Keep sizes.
             let mut previous = "";
             for word in self.message.split(' ') {
                 if previous == "size" || !word.contains(|it: char| it.is_ascii_digit()) {
@@ -266,7 +266,7 @@ impl Finding {
                 previous = word;
             }
         }
-        // A race has two sides, and a sanitizer's record may have only a host stack.
+        // Hash the related stacks too for a race, which has two sides, or if there is only a host stack.
         let has_sides = self.stack.is_empty() || self.kind.contains("race");
         let others = self.related.iter().filter(|_| has_sides).flat_map(|it| &it.stack);
         for frame in self.stack.iter().chain(others).filter(|frame| !frame.is_object_name()) {
@@ -275,7 +275,7 @@ impl Finding {
         hasher.finish()
     }
 
-    /// Every stack's frames, to change them.
+    /// Iterates mutably over all the frames in `stack`, `related`, `history` and `held_across`.
     ///
     /// ```
     #[doc = example_report!()]
@@ -288,7 +288,7 @@ impl Finding {
         self.stack.iter_mut().chain(others).chain(history).chain(&mut self.held_across)
     }
 
-    /// The stack that a parser is adding to.
+    /// Returns the stack that a parser is filling: that of the last `related` entry, or else `self.stack`.
     pub(crate) fn last_stack(&mut self) -> &mut Vec<Frame> {
         self.related.last_mut().map_or(&mut self.stack, |related| &mut related.stack)
     }

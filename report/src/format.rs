@@ -1,4 +1,4 @@
-//! Works out what a log is, line by line, since one file can hold several.
+//! Sends each line of a log to the right parser. One file can mix the output of several tools and formats.
 
 use std::io::Read;
 
@@ -6,9 +6,9 @@ use crate::event::{Sink, Stop};
 use crate::lines::Lines;
 use crate::{Event, Report, sanitizer, valgrind};
 
-/// Reads a log, and calls `each` for all that it says, in order and unmerged.
+/// Reads a log and calls `each` with every event, in order. Repeated records are not merged.
 ///
-/// Input that is no log at all, or that passes a limit, ends with an [`Event::Problem`].
+/// If the input is not a log, or exceeds a size limit, the last event is an [`Event::Problem`].
 ///
 /// ```
 /// # let log = "==7== Invalid read of size 4\n==7==    at 0x1: main (main.c:5)\n";

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The module of the frame that carries a tracked object's name.
+/// The module name of grindmark's stub frames, whose function names are the labels of tracked objects.
 pub(crate) const NAMES_MODULE: &str = "grindmark-names";
 
 /// One frame of a stack. Each part is `None` where the log does not give it.
@@ -17,11 +17,11 @@ pub(crate) const NAMES_MODULE: &str = "grindmark-names";
 #[serde(default)]
 #[non_exhaustive]
 pub struct Frame {
-    /// Demangled, and without a hash.
+    /// The function's name, demangled and without a hash.
     pub function: Option<String>,
     /// The source file.
     pub file: Option<String>,
-    /// The line in it, from 1.
+    /// The line number in `file`, starting at 1.
     pub line: Option<u32>,
     /// The file name of the executable or library.
     pub module: Option<String>,
@@ -37,7 +37,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Whether this frame is no code, but carries the name of an object that grindmark tracks.
+    /// Returns whether this is a synthetic frame whose function name is the label of a tracked object.
     ///
     /// ```
     #[doc = example_report!()]
@@ -68,7 +68,7 @@ impl Frame {
         }
     }
 
-    /// Takes `FILE:LINE`. Returns whether `place` was of that form.
+    /// Sets `file` and `line` from `FILE:LINE`. Returns whether `place` had that form.
     pub(crate) fn set_place(&mut self, place: &str) -> bool {
         let Some((file, Ok(line))) = place.rsplit_once(':').map(|(it, line)| (it, line.parse()))
         else {
@@ -79,7 +79,7 @@ impl Frame {
     }
 }
 
-/// `None` unless `symbol` is a mangled name of Rust or C++.
+/// Demangles a Rust or C++ symbol. Returns `None` for anything else.
 pub(crate) fn demangle(symbol: &str) -> Option<String> {
     if !symbol.starts_with("_Z") && !symbol.starts_with("_R") || symbol.len() > 1 << 16 {
         return None;
@@ -87,7 +87,7 @@ pub(crate) fn demangle(symbol: &str) -> Option<String> {
     if let Ok(name) = rustc_demangle::try_demangle(symbol) {
         return Some(format!("{name:#}"));
     }
-    // A short symbol can expand to gigabytes.
+    // Limit the output, because a short C++ symbol can demangle to gigabytes.
     struct Bounded(String);
     impl std::fmt::Write for Bounded {
         fn write_str(&mut self, text: &str) -> std::fmt::Result {

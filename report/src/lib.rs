@@ -1,4 +1,4 @@
-//! Text in, findings out: reads the logs of Valgrind and of NVIDIA's compute-sanitizer.
+//! Parses the logs of Valgrind and of NVIDIA's compute-sanitizer into structured findings.
 //!
 //! ```
 //! let log = "\
@@ -13,13 +13,13 @@
 //! assert_eq!(report.findings[0].stack[0].line, Some(5));
 //! ```
 //!
-//! [`read`] takes Valgrind's text and XML (Memcheck, Helgrind and DRD, from any number of
-//! processes), the text of cuda-memcheck and compute-sanitizer, and a stored [`Report`]. It works
-//! out which it has. [`read_events`] gives the same input unmerged and in order.
+//! [`read`] accepts Valgrind's text and XML (Memcheck, Helgrind and DRD, from any number of processes), the
+//! text of cuda-memcheck and compute-sanitizer, and a [`Report`] saved as JSON. It detects the format itself.
+//! [`read_events`] accepts the same input, and delivers its events in order, without merging repeats.
 //!
-//! Both stream, and take logs as people save them: UTF-8 or UTF-16, any line ends, colour codes,
-//! a prefix on each line, the program's own output in between. Neither fails. Whatever is wrong
-//! with the input becomes one of the report's `problems`, and what was read is kept.
+//! Both functions stream their input, and accept logs as people save them: in UTF-8 or UTF-16, with any line
+//! endings, colour codes, a prefix on each line, or the program's own output mixed in. Neither returns an
+//! error. Anything wrong with the input is listed in the report's `problems`, and what could be read is kept.
 //!
 //! Reading stops with a problem at a line or XML text over 1 MiB, XML nested over 32 deep, a
 //! record with over 10,000 frames and notes, or over 100,000 processes or distinct findings.

@@ -1,4 +1,4 @@
-//! Bytes as people save them, to lines of plain text.
+//! Decodes a saved log into lines of plain text, whatever its encoding, line endings and colour codes.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -11,7 +11,7 @@ use crate::event::Stop;
 
 pub(crate) const LONGEST_LINE: usize = 1 << 20;
 
-/// Makes UTF-16 into UTF-8, with a byte order mark or without, and drops the mark.
+/// Wraps `input` so that UTF-16, with or without a byte order mark, is read as UTF-8. Drops any such mark.
 fn utf8<'a>(mut input: impl Read + 'a) -> io::Result<impl Read + 'a> {
     let mut start = Vec::new();
     input.by_ref().take(4).read_to_end(&mut start)?;
@@ -25,8 +25,8 @@ fn utf8<'a>(mut input: impl Read + 'a) -> io::Result<impl Read + 'a> {
     Ok(builder.build(Cursor::new(start).chain(input)))
 }
 
-/// The text of a small file, however it was saved: UTF-8 or UTF-16, with any line ends. The result
-/// has `\n` for those, no colour codes, and U+FFFD for bytes that make no character.
+/// Decodes a small file that is in UTF-8 or UTF-16. Every line ending becomes `\n`, colour codes are removed,
+/// and invalid bytes become U+FFFD.
 ///
 /// ```
 /// assert_eq!(grindmark_report::decode(b"\xff\xfeo\0k\0"), "ok");
@@ -45,16 +45,16 @@ pub fn decode(bytes: &[u8]) -> String {
 pub(crate) struct Lines<'a> {
     input: BufReader<Box<dyn Read + 'a>>,
     bytes: Vec<u8>,
-    /// Whole lines, which are decoded and cleaned many at a time.
+    /// A batch of complete lines. Lines are decoded and stripped of colour codes a batch at a time.
     text: String,
-    /// Where in `text` the last line is, and where the next starts.
+    /// The range in `text` of the line last returned. `next` is where the following line starts.
     last: Range<usize>,
     next: usize,
     /// Whether the last line ended in a carriage return, so that a line feed may follow.
     after_return: bool,
     /// Whether `next` should give the last line again.
     is_unread: bool,
-    /// Of the last line, from 1.
+    /// The number of the line last returned, starting at 1.
     number: u64,
 }
 
@@ -94,24 +94,24 @@ impl<'a> Lines<'a> {
         Ok(Some(&self.text[self.last.clone()]))
     }
 
-    /// Has `next` give the last line again.
+    /// Makes the next call of `next` return the last line again.
     pub(crate) fn unread(&mut self) {
         self.is_unread = true;
     }
 
-    /// The input, with no limit on a line's length. Only for before any line is read.
+    /// Returns the underlying reader, which has no limit on line length. Call this only before reading a line.
     pub(crate) fn into_input(self) -> impl BufRead + 'a {
         self.input
     }
 
-    /// Whether the input starts as JSON's objects do. It may then be one very long line.
+    /// Returns whether the input starts like a JSON object. JSON may be one line, longer than `LONGEST_LINE`.
     pub(crate) fn starts_as_json(&mut self) -> bool {
         let start = self.input.fill_buf().unwrap_or(&[]);
         let mut marks = start.iter().filter(|it| !it.is_ascii_whitespace());
         marks.next() == Some(&b'{') && marks.next().is_none_or(|&it| it == b'"')
     }
 
-    /// Fills `text` with one line or more, each with its end. False at the end of the input.
+    /// Refills `text` with one or more lines, including their endings. Returns `false` at the end of the input.
     fn refill(&mut self) -> Result<bool, Stop> {
         self.read_lines()?;
         let text = match str::from_utf8(&self.bytes) {
@@ -156,9 +156,9 @@ fn unreadable(error: io::Error) -> Stop {
     format!("the input can't be read: {error}")
 }
 
-/// Only whole colour and cursor codes go. A stray escape in a name is text.
+/// Appends `text` to `out` without ANSI colour and cursor codes. An escape byte that starts no code is kept.
 fn push_without_colour(text: &str, out: &mut String) {
-    // Most logs have none, and looking for one byte is many times quicker than parsing.
+    // Most logs have no escape byte, and searching for one is many times faster than parsing.
     match text.contains('\x1b') {
         true => out.push_str(&console::strip_ansi_codes(text)),
         false => out.push_str(text),

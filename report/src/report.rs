@@ -17,7 +17,7 @@ use crate::Finding;
 pub struct Report {
     /// The JSON format's version: 1.
     pub version: u32,
-    /// Whether everything was checked. With no findings and this false, nothing is known.
+    /// Whether everything was checked. If this is false, an empty `findings` does not mean a clean run.
     pub complete: bool,
     /// The tests that were run or ignored.
     #[serde(default)]
@@ -30,16 +30,16 @@ pub struct Report {
     /// Why the report is not complete.
     #[serde(default)]
     pub problems: Vec<String>,
-    /// What else a reader should know.
+    /// Other information for the user. Notes do not make the report incomplete.
     #[serde(default)]
     pub notes: Vec<String>,
-    /// How many records each suppression rule hid, by its name.
+    /// How many records each suppression rule hid, keyed by the rule's name.
     #[serde(default)]
     pub suppressed: BTreeMap<String, u64>,
-    /// How many records saved logs showed, before merging and suppression.
+    /// For a report read from saved logs, how many records they held before merging and suppression.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub records_read: Option<u64>,
-    /// How many errors or hazards their summaries count, if they have any.
+    /// The total of errors or hazards that the logs' own summaries count. `None` if no log had a summary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary_count: Option<u64>,
 }
@@ -47,7 +47,7 @@ pub struct Report {
 impl Report {
     pub(crate) const VERSION: u32 = 1;
 
-    /// Records why the report is not complete, once.
+    /// Marks the report as incomplete, and adds `problem` to `problems` unless it is already there.
     ///
     /// ```
     #[doc = example_report!()]
@@ -59,7 +59,7 @@ impl Report {
         add_once(&mut self.problems, problem.into());
     }
 
-    /// Adds a note, once.
+    /// Adds `note` to `notes` unless it is already there.
     ///
     /// ```
     #[doc = example_report!()]
@@ -69,7 +69,7 @@ impl Report {
         add_once(&mut self.notes, note.into());
     }
 
-    /// Adds all of `other` to this. Findings are not merged.
+    /// Adds the contents of `other` to this report. Equal findings are not merged.
     ///
     /// ```
     #[doc = example_report!()]
@@ -94,7 +94,7 @@ impl Report {
     }
 }
 
-/// Counts come from the input, so they may be anything.
+/// Adds with saturation, because counts come from the input and may be arbitrarily large.
 pub(crate) fn add(total: &mut u64, more: u64) {
     *total = total.saturating_add(more);
 }
@@ -107,7 +107,7 @@ fn add_once(list: &mut Vec<String>, item: String) {
 }
 
 impl Default for Report {
-    /// Complete, and empty.
+    /// Returns an empty report that is marked complete.
     fn default() -> Self {
         Self {
             version: Self::VERSION,
@@ -134,20 +134,20 @@ impl Default for Report {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Test {
-    /// As the test harness gives it. A binary with no harness is one test, of its own name.
+    /// The name that the test harness gives. A binary with no harness is one test, named after the binary.
     pub name: String,
-    /// The test's own result, whatever was found in it.
+    /// Whether the test itself passed, regardless of any findings in it.
     pub outcome: Outcome,
-    /// The package and target that it is in.
+    /// The package and target that contain the test.
     pub suite: Option<String>,
-    /// How long it ran.
+    /// How long the test ran.
     pub seconds: Option<f64>,
-    /// What it printed, if it did not pass.
+    /// What the test printed, if it did not pass.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
 }
 
-/// A test's own result.
+/// A test's own result, regardless of any findings in it.
 ///
 /// ```
 #[doc = example_report!()]
@@ -157,15 +157,15 @@ pub struct Test {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Outcome {
-    /// It passed.
+    /// The test passed.
     Passed,
-    /// It failed, or ended its process.
+    /// The test failed, or ended its process.
     Failed,
-    /// The harness ignored it.
+    /// The harness ignored the test.
     Ignored,
-    /// It was stopped at the time limit.
+    /// The test was stopped at the time limit.
     TimedOut,
-    /// It did not get to finish.
+    /// The test never started, or the run ended before the test finished.
     #[default]
     NotRun,
 }

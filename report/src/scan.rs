@@ -1,4 +1,4 @@
-//! Finding words, and numbers as the tools write them.
+//! Parses decimal and hexadecimal numbers in the forms that the tools print.
 
 /// The number at the start of `text`, which may have commas: `4,247`.
 pub(crate) fn number(text: &str) -> Option<u64> {
@@ -11,19 +11,17 @@ pub(crate) fn number(text: &str) -> Option<u64> {
     })
 }
 
-/// The number after the first `marker`.
 pub(crate) fn number_after(text: &str, marker: &str) -> Option<u64> {
     number(text.split_once(marker)?.1)
 }
 
-/// The `0x…` at the start of `text`.
+/// Parses the `0x…` number at the start of `text`.
 pub(crate) fn hex(text: &str) -> Option<u64> {
     let digits = text.strip_prefix("0x")?;
     let len = digits.bytes().take_while(u8::is_ascii_hexdigit).count();
     u64::from_str_radix(&digits[..len], 16).ok()
 }
 
-/// The first `0x…` in `text`.
 pub(crate) fn first_hex(text: &str) -> Option<u64> {
     hex(&text[text.find("0x")?..])
 }

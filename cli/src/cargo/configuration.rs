@@ -1,4 +1,4 @@
-//! The keys of Cargo's configuration that name the tools which we stand in for.
+//! Reads Cargo's configured targets, rustdoc and rustc wrappers, which we need in order to replace those tools.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -12,13 +12,14 @@ pub struct Configuration {
     /// The targets that Cargo may build for. It does no harm if some are not built.
     pub targets: Vec<String>,
     pub rustdoc: OsString,
-    /// Each is empty if there is none.
+    /// The user's two wrappers of rustc. Each is empty if it is not configured.
     pub rustc_wrapper: OsString,
     pub workspace_wrapper: OsString,
 }
 
 impl Configuration {
-    /// Reads the files and the environment. `--config` wins over both, except over `RUSTDOC` and its like.
+    /// Reads Cargo's configuration files and environment variables. `--config` overrides both, except that
+    /// `RUSTDOC`, `RUSTC_WRAPPER` and `RUSTC_WORKSPACE_WRAPPER` override `--config`.
     pub fn load(options: &Options) -> Result<Self> {
         let build = Config::load().doing("read Cargo's configuration")?.build;
         let mut targets =
@@ -41,7 +42,7 @@ impl Configuration {
                 let Some(value) = value.filter(|_| std::env::var_os(variable).is_none()) else {
                     continue;
                 };
-                // A bare name is found on PATH.
+                // A value with a slash is a path relative to `base`. A bare name is looked up on PATH.
                 *tool = Some(if value.val.contains('/') {
                     base.join(value.val)
                 } else {
@@ -52,7 +53,7 @@ impl Configuration {
         let [rustdoc, rustc_wrapper, workspace_wrapper] =
             tools.map(|it| it.map(PathBuf::into_os_string));
         Ok(Self {
-            // A target may be given as the path of its specification.
+            // A target may be given as the path of a JSON specification, so convert each to its triple.
             targets: targets
                 .iter()
                 .map(|it| TargetTriple::from(it.clone()).triple().into())
@@ -64,8 +65,8 @@ impl Configuration {
     }
 }
 
-/// One value of `--config`, which is a file or a line of TOML, and the folder that its paths start from.
-/// `None` if it is neither, which Cargo will report.
+/// Parses one `--config` value, which is a file name or a line of TOML. Returns its `[build]` table and the
+/// base folder for its relative paths. Returns `None` if the value is invalid, which Cargo will report.
 fn read_given(value: &Path) -> Option<(de::BuildConfig, PathBuf)> {
     if !value.is_file() {
         let given: de::Config = toml::from_str(value.to_str()?).ok()?;

@@ -1,7 +1,7 @@
-//! Gets line numbers into a build that has none, with no change to the user's files.
+//! Adds line numbers to a build that lacks them, without changing the user's files.
 //!
-//! Cargo says what debug information each profile gave, and the executable shows what the linker
-//! and `RUSTFLAGS` left of it. A build that has line numbers is left alone, and so is not rebuilt.
+//! Cargo's messages say whether the profile has debug information, and the executable shows whether the linker
+//! or `RUSTFLAGS` removed it. A build that already has line numbers is left alone, to avoid a rebuild.
 
 use std::process::Command;
 
@@ -16,15 +16,15 @@ use crate::tool::Binary;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {
-    /// Changes the profile, for all crates.
+    /// Turns on debug information in the Cargo profile, which affects all crates.
     Profile,
-    /// Adds flags after all others, for the workspace's own crates.
+    /// Appends debug flags to the rustc command line, for the workspace's own crates only.
     Flags,
 }
 
 pub struct Overrides<'a> {
     project: &'a Project,
-    /// The tool's flags for line numbers.
+    /// The rustc flags that the checker needs in order to show line numbers.
     flags: &'a [&'a str],
     profile: String,
     in_use: Vec<Remedy>,
@@ -45,10 +45,10 @@ impl<'a> Overrides<'a> {
         Self { project, flags, profile, in_use: Vec::new() }
     }
 
-    /// What to try, now that Cargo has built `artifact`.
+    /// Returns a remedy that has not been tried yet, if `artifact` shows that the build lacks line numbers.
     pub fn remedy_for(&self, artifact: &Artifact) -> Option<Remedy> {
-        // Build scripts and their dependencies have no debug information either, but are not
-        // optimised. So a release build can be stopped at its first library.
+        // Build scripts and their dependencies normally lack debug information, but they are also unoptimised.
+        // So an optimised library without it shows that the profile needs changing, and we can stop early.
         let is_optimised =
             artifact.profile.opt_level != "0" && !["dev", "test"].contains(&&*self.profile);
         let remedies = [
@@ -58,7 +58,7 @@ impl<'a> Overrides<'a> {
         remedies.into_iter().find(|(it, helps)| *helps && !self.in_use.contains(it)).map(|it| it.0)
     }
 
-    /// The same, at the end of a build that may have had no executable, as for doctests.
+    /// Like `remedy_for`, but for a finished build. It covers builds with no executable, such as for doctests.
     pub fn remedy_for_all(&self, artifacts: &[Artifact]) -> Option<Remedy> {
         let is_library =
             |it: &&Artifact| !it.target.is_proc_macro() && !it.target.is_custom_build();
@@ -68,7 +68,7 @@ impl<'a> Overrides<'a> {
         (are_all_off && !self.in_use.contains(&Remedy::Profile)).then_some(Remedy::Profile)
     }
 
-    /// Returns what to tell the user.
+    /// Applies `remedy` to later builds. Returns a note that explains it to the user.
     pub fn add(&mut self, remedy: Remedy) -> &'static str {
         self.in_use.push(remedy);
         match remedy {
@@ -96,7 +96,7 @@ impl<'a> Overrides<'a> {
         }
     }
 
-    /// For an executable that no remedy has helped.
+    /// Returns a note for the user if `artifact` still lacks line numbers after `Remedy::Flags`.
     pub fn note_for(&self, artifact: &Artifact) -> Option<String> {
         (self.in_use.contains(&Remedy::Flags) && self.lacks_lines(artifact)).then(|| {
             format!("{} has no line numbers. Does a linker flag strip them?", artifact.target.name)

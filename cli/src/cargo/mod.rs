@@ -1,7 +1,7 @@
-//! Has Cargo build, and learns from it exactly how it would run each executable.
+//! Builds the project with Cargo, and records exactly how Cargo would run each executable.
 //!
-//! `cargo test` or `cargo run` is run for real, with this program as its runner and as its rustdoc.
-//! Each writes down the command, folder and environment that it was given, and we run them afterwards.
+//! We run the real `cargo test` or `cargo run`, with cargo-grind configured as its runner and its rustdoc. In
+//! those roles cargo-grind only records each command, folder and environment. We run the commands afterwards.
 
 pub mod options;
 pub mod rustdoc;
@@ -37,15 +37,15 @@ use stand_in::{Role, Spool};
 const OTHER_RUNNER: &str = "Cargo ran an executable itself, outside Valgrind, as a runner in its \
     configuration won over ours. Remove that runner, or give --target on the command line.";
 
-/// What Cargo built, and would have run.
+/// The result of a build, with the commands that Cargo would have run.
 pub struct Built {
     pub runs: Vec<Run>,
-    /// How it would have run rustdoc, for each package's doctests.
+    /// The rustdoc command that Cargo would have run for each package's doctests.
     pub rustdocs: Vec<Invocation>,
     /// Each folder that Cargo has put a program or a library in.
     pub folders: Vec<PathBuf>,
     pub has_grindmark_off: bool,
-    /// Has an entry for what Cargo ran without us.
+    /// Has one entry, for Cargo itself. It lacks evidence if Cargo ran an executable without our runner.
     pub account: Account,
     pub notes: Vec<String>,
     _spool: TempDir,
@@ -69,13 +69,13 @@ pub struct Build<'a> {
     pub subcommand: &'a str,
     pub project: &'a Project,
     pub options: &'a Options,
-    /// What follows the options.
+    /// The arguments after Cargo's options, such as a test filter.
     pub rest: &'a [OsString],
     pub arenas: Arenas,
     pub tool: &'a dyn Tool,
 }
 
-/// What Cargo said in one invocation.
+/// What the JSON messages of one Cargo invocation reported.
 #[derive(Default)]
 struct Said {
     artifacts: Vec<Artifact>,
@@ -119,7 +119,8 @@ impl Build<'_> {
         }
     }
 
-    /// Cargo is stopped as soon as it has built something that needs a remedy.
+    /// Runs Cargo once. Returns its messages, its exit status, and a remedy if the build lacks line numbers.
+    /// Cargo is stopped as soon as an artifact needs a remedy, because the build must then be repeated.
     fn ask_cargo(
         &self,
         configuration: &Configuration,
@@ -232,7 +233,7 @@ impl Build<'_> {
             "run" => runs.is_empty(),
             _ => artifacts.values().any(|it| it.profile.test),
         };
-        // It may also have failed after the build, as when it could not choose a runner.
+        // Keep Cargo's status: it can fail after a good build, for example if it can't choose a runner.
         let evidence = if is_missed {
             Evidence::Lacking(OTHER_RUNNER.into())
         } else {

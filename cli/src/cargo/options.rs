@@ -1,9 +1,9 @@
-//! The few of Cargo's arguments that matter here. All are passed on, known or not.
+//! Inspects the few Cargo options that matter to us. Options that we don't know are passed on unchanged.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-/// The options that change what is built, as opposed to what is selected.
+/// The options that change how the code is built, as opposed to which packages or targets are selected.
 const BUILD_FLAGS: [&str; 4] = ["--release", "-r", "--all-features", "--no-default-features"];
 const BUILD_VALUES: [&str; 8] = [
     "--profile",
@@ -38,7 +38,7 @@ impl Options {
         self.values("--manifest-path").chain(self.values("-m")).last()
     }
 
-    /// All but `option`, which takes a value.
+    /// Returns these options with each `option`, and its value, removed.
     pub fn without(&self, option: &str) -> Self {
         let is_part = |at: usize| {
             let rest = self.0[at].as_bytes().strip_prefix(option.as_bytes());
@@ -47,7 +47,7 @@ impl Options {
         Self((0..self.0.len()).filter(|&at| !is_part(at)).map(|at| self.0[at].clone()).collect())
     }
 
-    /// All but the message format and runners, which are ours to choose.
+    /// Returns the options to pass to Cargo, without `--message-format` or any runner, which we set ourselves.
     pub fn for_cargo(&self) -> impl Iterator<Item = &OsString> {
         let is_runner = |setting: &[u8]| {
             let table = String::from_utf8_lossy(setting).parse::<toml::Table>().unwrap_or_default();
@@ -67,7 +67,7 @@ impl Options {
         self.0.iter().enumerate().filter(move |(at, _)| !is_dropped(*at)).map(|(_, word)| word)
     }
 
-    /// The arguments that would build the same code again.
+    /// Returns only the options that affect how the code is built, for a suggested rerun command.
     pub fn of_the_build(&self) -> Vec<String> {
         let mut words: Vec<String> =
             BUILD_FLAGS.into_iter().filter(|flag| self.has(flag)).map(Into::into).collect();

@@ -1,7 +1,7 @@
-//! Has rustdoc compile one package's doctests, and learns how each should run. None runs here.
+//! Compiles one package's doctests with rustdoc, and records how to run each. No doctest runs here.
 //!
-//! Our runner tells rustdoc that each doctest succeeded. So one that rustdoc then calls failed is
-//! one that should panic.
+//! Rustdoc calls cargo-grind as the runner of each doctest, and we report success without running it. If
+//! rustdoc then says that the doctest failed, we know that it is a `should_panic` doctest.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -23,7 +23,7 @@ const RUNNER_OPTIONS: [&str; 4] =
 
 pub struct Doctests {
     pub each: Vec<Doctest>,
-    /// That rustdoc gave a result for each, and failed for no other reason.
+    /// The evidence for rustdoc itself: whether it gave a result for every doctest, and its own status.
     pub evidence: Evidence,
     _spool: TempDir,
 }
@@ -34,7 +34,7 @@ pub enum Doctest {
         invocation: Invocation,
         should_fail: bool,
     },
-    /// It is ignored, is only compiled, or does not compile.
+    /// A doctest with nothing for us to run: it is ignored, is only compiled, or does not compile.
     Settled(Test, Evidence),
 }
 
@@ -52,7 +52,7 @@ pub fn compile(invocation: &Invocation) -> Result<Doctests> {
         (invocation.arguments.iter(), Vec::new(), Vec::<OsString>::new());
     while let Some(word) = words.next() {
         match word.to_str().unwrap_or("") {
-            // Rustdoc splits these at spaces.
+            // Rustdoc splits the value of `--test-args` at whitespace, so we do the same.
             "--test-args" => for_tests.extend(words.next().iter().flat_map(|it| {
                 it.to_string_lossy().split_whitespace().map(Into::into).collect::<Vec<OsString>>()
             })),
@@ -95,7 +95,7 @@ pub fn compile(invocation: &Invocation) -> Result<Doctests> {
     Ok(Doctests { each, evidence, _spool: folder })
 }
 
-/// A line `test NAME - MODE ... RESULT`.
+/// A parsed result line from rustdoc's output: `test NAME - MODE ... RESULT`.
 struct Line<'a> {
     bytes: Range<usize>,
     name: &'a str,
@@ -103,7 +103,8 @@ struct Line<'a> {
     result: &'a str,
 }
 
-/// `queued` has, for each doctest that came to the runner, how much of `output` was there by then.
+/// Matches rustdoc's result lines to the commands in `queued`. Each command comes with the length that `output`
+/// had when our runner was called, which falls inside that doctest's result line.
 fn interpret(
     output: &[u8],
     queued: Vec<(usize, Invocation)>,
@@ -154,7 +155,7 @@ fn interpret(
     (doctests, evidence)
 }
 
-/// A doctest that did not come to the runner.
+/// Builds the result of a doctest that rustdoc never passed to our runner.
 fn settled(line: &Line<'_>, output: &str) -> Doctest {
     let mut test = Test::default();
     test.name = line.name.into();

@@ -1,8 +1,8 @@
-//! This program in the place of Cargo's and rustdoc's tools.
+//! The code that runs when Cargo or rustdoc calls cargo-grind in place of one of their own tools.
 //!
-//! As a runner or as rustdoc, it writes down in a spool folder what it was asked to run, and says
-//! that all went well. As a wrapper of rustc, it adds the flags for line numbers, or puts an
-//! annotated copy in the place of an arena crate.
+//! When called as a runner or as rustdoc, we record the command in a temporary folder (the *spool*) and exit
+//! with success. When called as a rustc wrapper, we add the flags for line numbers, or swap an arena crate's
+//! source for an annotated copy.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -19,45 +19,44 @@ use crate::instrument::arenas;
 use crate::process::{Invocation, private};
 use crate::tool::Binary;
 
-/// The file in the spool that takes rustdoc's output.
 pub const RUSTDOC_OUTPUT: &str = "rustdoc-output";
-/// The first argument of the runner of executables, and of that of doctests.
+/// Our first argument when we are called as the runner of an executable, or as the runner of a doctest.
 const RUNNER: &str = "queue-for-cargo-grind";
 const DOCTEST_RUNNER: &str = "queue-doctest-for-cargo-grind";
 
 const SPOOL: &str = "GRIND_STAND_IN_SPOOL";
 const REAL_RUSTDOC: &str = "GRIND_STAND_IN_RUSTDOC";
-/// The user's own wrapper of rustc, or nothing.
+/// The variable that holds the user's own `RUSTC_WORKSPACE_WRAPPER`. It is empty if they have none.
 const REAL_WRAPPER: &str = "GRIND_STAND_IN_WRAPPER";
-/// The flags that our wrapper of rustc adds, with spaces between them.
+/// The variable that holds the space-separated flags that our rustc wrapper adds.
 const FLAGS: &str = "GRIND_STAND_IN_FLAGS";
-/// The folder for the copies of arena crates, and the user's own wrapper of every rustc, or nothing.
+/// The variables that hold the folder for copies of arena crates, and the user's own `RUSTC_WRAPPER`.
 const ARENAS: &str = "GRIND_STAND_IN_ARENAS";
 const REAL_OUTER_WRAPPER: &str = "GRIND_STAND_IN_OUTER_WRAPPER";
-/// In the spool: the link that Cargo starts that wrapper by, and why an arena crate was refused.
+/// Files in the spool: our `RUSTC_WRAPPER` symlink, and the reason why an arena crate was refused.
 const ARENA_WRAPPER: &str = "rustc-for-arenas";
 const REFUSAL: &str = "refusal";
-/// The binary of merged doctests whose child this is.
+/// This variable is set when a binary of merged doctests starts us, and holds that binary's path.
 const MERGED: &str = "GRIND_STAND_IN_MERGED";
-/// Such a binary starts the program that this names once for each test.
+/// A binary of merged doctests starts the program named in this variable once for each doctest.
 const MERGED_CHILD: &str = "RUSTDOC_DOCTEST_BIN_PATH";
 
 #[derive(Serialize, Deserialize)]
 pub enum Role {
     Runner,
     Rustdoc,
-    /// With how many bytes rustdoc had printed, which says which doctest it is.
+    /// Holds the number of bytes that rustdoc had printed so far, which identifies the doctest.
     Doctest(u64),
 }
 
-/// A folder for what the stand-ins write down.
+/// The temporary folder in which the stand-ins record the commands that they are given.
 pub struct Spool {
     folder: PathBuf,
-    /// The variables that were set for them, which the programs must not see.
+    /// The environment variables that we set for the stand-ins. The user's programs must not see them.
     variables: Vec<OsString>,
 }
 
-/// A path to this program that has no space in it, which a runner's variable could not hold.
+/// Returns a path to cargo-grind that has no spaces, because Cargo splits a runner variable at spaces.
 fn own_path() -> String {
     format!("/proc/{}/exe", process::id())
 }
@@ -83,7 +82,7 @@ impl Spool {
         configuration: &Configuration,
     ) -> Result<()> {
         self.set(cargo, SPOOL, self.folder.clone());
-        // A variable for a named target wins over the runners in the user's files.
+        // `CARGO_TARGET_<TRIPLE>_RUNNER` overrides any runner in the user's configuration files.
         for target in &configuration.targets {
             let target = target.to_uppercase().replace(['-', '.'], "_");
             self.set(
@@ -100,7 +99,7 @@ impl Spool {
         Ok(())
     }
 
-    /// Has each crate of the workspace compiled with `flags` after all others.
+    /// Installs a wrapper that appends `flags` to the rustc command line of each crate in the workspace.
     pub fn stand_in_for_rustc(
         &mut self,
         cargo: &mut Command,
@@ -109,7 +108,7 @@ impl Spool {
     ) -> Result<()> {
         self.set(cargo, FLAGS, flags.join(" "));
         self.set(cargo, REAL_WRAPPER, &configuration.workspace_wrapper);
-        // Cargo keeps what is built with a wrapper apart by its path, so this one must not vary.
+        // Cargo's build cache is keyed on the wrapper's path, so use our real path, and not `own_path`.
         self.set(cargo, "RUSTC_WORKSPACE_WRAPPER", env::current_exe().doing("find cargo-grind")?);
         Ok(())
     }
@@ -128,20 +127,20 @@ impl Spool {
         Ok(())
     }
 
-    /// An arena crate's name and version, and what is wrong with it.
+    /// If `--arenas` could not annotate a crate, returns the crate's name and version, and the reason.
     pub fn refusal(&self) -> Option<String> {
         fs::read_to_string(self.folder.join(REFUSAL)).ok()
     }
 
-    /// `option` is this rustdoc's name for a runner.
+    /// Makes cargo-grind the runner of doctests. `option` is this rustdoc version's flag for setting a runner.
     pub fn stand_in_for_doctests(&mut self, rustdoc: &mut Command, option: &str) {
         self.set(rustdoc, SPOOL, self.folder.clone());
-        // Any user could read the folders that rustdoc builds its doctests in.
+        // Make rustdoc build in our private folder. Its default temporary folders are readable by any user.
         self.set(rustdoc, "TMPDIR", self.folder.clone());
         rustdoc.args([option, &own_path(), &format!("{option}-arg"), DOCTEST_RUNNER]);
     }
 
-    /// What was written down, in order, with the environment as it would have been without us.
+    /// Returns the recorded commands in order, with our changes to their environments undone.
     pub fn recorded(&self) -> Result<Vec<(Role, Invocation)>> {
         let entries = fs::read_dir(&self.folder).doing("read the temporary folder")?.flatten();
         let mut paths: Vec<_> = entries
@@ -163,7 +162,7 @@ impl Spool {
     }
 }
 
-/// `None` unless this process was started as a stand-in.
+/// If Cargo or rustdoc started this process as a stand-in, does that job. Otherwise returns `None`.
 pub fn serve_if_asked() -> Option<Result<u8>> {
     let spool = PathBuf::from(env::var_os(SPOOL)?);
     let words: Vec<OsString> = env::args_os().collect();
@@ -195,14 +194,14 @@ pub fn serve_if_asked() -> Option<Result<u8>> {
     })
 }
 
-/// `words` are a command that runs rustc.
+/// Acts as `RUSTC_WRAPPER` for `--arenas`. `words` is the rustc command line that Cargo passed.
 fn serve_arenas(spool: &Path, folder: &Path, words: &[OsString]) -> Result<u8> {
     let wrapper = env::var_os(REAL_OUTER_WRAPPER).filter(|it| !it.is_empty());
     let mut words: Vec<OsString> = wrapper.into_iter().chain(words.iter().cloned()).collect();
     let substituted = arenas::substitute(folder, &mut words);
     let mut rustc = Command::new(words.first().map_or("rustc".as_ref(), OsString::as_os_str));
     rustc.args(words.iter().skip(1));
-    // Cargo does this itself, except for a path dependency. The copy's warnings are not the user's.
+    // Hide the copy's warnings. Cargo already passes `--cap-lints`, except for a path dependency.
     if substituted.as_ref().is_ok_and(Option::is_some)
         && !words.iter().any(|it| it == "--cap-lints")
     {
@@ -218,21 +217,22 @@ fn serve_arenas(spool: &Path, folder: &Path, words: &[OsString]) -> Result<u8> {
     Ok(exit::UNCHECKED)
 }
 
-/// A binary of merged doctests is only a harness. It runs, and starts us for each of its tests.
+/// Acts as rustdoc's runner. A binary of merged doctests is only a harness, so we let it run and have it start
+/// cargo-grind for each doctest. Any other binary is recorded directly.
 fn serve_rustdoc(spool: &Path, program: &OsStr, arguments: &[OsString]) -> Result<u8> {
     let binary = Binary::inspect(program.as_ref());
     if !binary.is_libtest || !binary.is_merged_doctests {
         return queue_doctest(spool, program, arguments);
     }
     let own = env::current_exe().doing("find cargo-grind")?;
-    // Rust 1.85 names the program in an argument.
+    // Rust 1.85 passes the program to start in an argument, and not in `MERGED_CHILD`.
     let arguments = arguments.iter().map(|it| if it == program { own.as_os_str() } else { it });
     let mut harness = Command::new(program);
     Err(harness.args(arguments).env(MERGED_CHILD, &own).env(MERGED, program).exec())
         .doing("run the doctests' harness")
 }
 
-/// Rustdoc deletes a doctest once it has its result, so it is kept under another name.
+/// Records a doctest's command. Keeps a link to its binary, which rustdoc deletes once we have returned.
 fn queue_doctest(spool: &Path, program: &OsStr, arguments: &[OsString]) -> Result<u8> {
     let printed = fs::metadata(spool.join(RUSTDOC_OUTPUT)).doing("read rustdoc's output")?.len();
     let folder = spool.join(stamp());
@@ -247,7 +247,7 @@ fn queue_doctest(spool: &Path, program: &OsStr, arguments: &[OsString]) -> Resul
 
 fn queue(spool: &Path, role: Role, program: &Path, arguments: &[OsString]) -> Result<u8> {
     let folder = env::current_dir().doing("find the current folder")?;
-    // A bare name is left to be found on PATH.
+    // Make the path absolute, unless it is a bare name that must be looked up on PATH.
     let is_bare = program.components().count() == 1;
     let program =
         if is_bare { program.into() } else { folder.join(program).components().collect() };
@@ -258,7 +258,6 @@ fn queue(spool: &Path, role: Role, program: &Path, arguments: &[OsString]) -> Re
     Ok(exit::CLEAN)
 }
 
-/// A name that sorts by time.
 fn stamp() -> String {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     format!("{:030}-{}", time.as_nanos(), process::id())

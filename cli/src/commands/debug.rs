@@ -25,9 +25,8 @@ struct Gdb {
     finding: OnceLock<Finding>,
 }
 
-/// Changes a command's settings so that it stops at its first finding.
 pub fn prepare(Check { settings, output }: &mut Check) {
-    // Nothing can run again once the process has stopped, so origins are tracked from the start.
+    // Track origins from the start, because a run that stops for gdb can't rerun tests to find them.
     (settings.timeout, settings.rerun_budget, settings.track_origins) = (Some(0), Some(0), true);
     settings.debugger = Some(Arc::new(Gdb { in_full: output.full, finding: OnceLock::new() }));
 }
@@ -52,7 +51,7 @@ impl Debugger for Gdb {
         if io::stdin().is_terminal()
             && let Ok(mut gdb) = Command::new("gdb").args(&arguments).spawn()
         {
-            // Ctrl-C is for gdb.
+            // Wait for gdb to exit. Ignore Ctrl-C, which gdb handles, but stop if we are told to terminate.
             while matches!(gdb.try_wait(), Ok(None)) && !interrupt::is_termination() {
                 thread::sleep(POLL);
             }
@@ -75,7 +74,7 @@ impl Debugger for Gdb {
     }
 }
 
-/// Makes the report of a run that was ended at `finding`, which has been shown, and shows the rest.
+/// Finishes the report of a run that stopped at `finding`. Prints the other findings, as that one was shown.
 pub fn close(report: &mut Report, finding: Finding, root: &Path, in_full: bool) {
     report.problems.clear();
     report.findings.retain(|it| !is_same_place(it, &finding) && !is_repeated_error(it));

@@ -32,7 +32,7 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
             given.display()
         ))
     })?;
-    // The program sees a path as it was given.
+    // Keep a path as the user typed it, so that the program sees it in `argv[0]`. Resolve only a bare name.
     let program = if given.components().count() > 1 { given.clone() } else { found };
     let invocation = Invocation {
         program,
@@ -50,7 +50,7 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
 
     let project = super::project_around_here()?;
     let checker = Checker::new(project.settings(&invocation.folder, &check.settings), &project)?;
-    // A merged doctest binary has the harness in it, but does not take its arguments.
+    // A merged doctest binary contains libtest, but does not accept libtest's arguments.
     let is_doctest = invocation.program.ends_with("rust_out");
     let mut checked = if is_nextest {
         let name =
@@ -80,7 +80,7 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
         };
         let mut checked = workers.map(&[suite], Harness::check).remove(0);
         show(check, &progress, &given.to_string_lossy(), &mut checked);
-        // As Cargo's runner it sees one binary of many, and the filter may match in another.
+        // As Cargo's runner we see only one of the binaries, so don't require the filter to match in this one.
         if let Some(selection) =
             arguments.selection().filter(|_| env::var_os("CARGO_MANIFEST_DIR").is_none())
         {
@@ -106,9 +106,9 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
     Ok(Some(Ended { checked, root: project.root, keep_at: None }))
 }
 
-/// Rustdoc takes any failing status for the panic of a `should_panic` doctest, and does not tell its
-/// runner which doctests those are. So if one has failed by itself and is also not clean, no status can
-/// report that. The report then goes to rustdoc's own standard error, and rustdoc is ended.
+/// Kills rustdoc if a doctest both failed and was not clean, after printing the report to rustdoc's stderr. No
+/// exit status could report that case: rustdoc treats any failure of a `should_panic` doctest as a pass, and
+/// does not tell its runner which doctests those are.
 fn fail_rustdoc_if_it_may_pass(checked: &mut Checked, root: &Path, in_full: bool) {
     let Checked { report, account, .. } = checked;
     let is_clean =

@@ -1,5 +1,5 @@
-//! The commands that `cargo grind debug` adds to gdb. Each has Memcheck describe some addresses, and
-//! pipes its words through this program.
+//! The commands that `cargo grind debug` adds to gdb. Each sends Memcheck a monitor command about an address,
+//! and pipes the reply through `cargo grind for-gdb`, which reformats it.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -16,10 +16,10 @@ use crate::project::current_folder;
 use crate::tool::valgrind::logs;
 use crate::{emit, render};
 
-/// What the tracker calls the table that keeps its objects reachable.
+/// The block name of the tracker's own table of roots. We leave that table out of `who-points-at` answers.
 const OWN_TABLE: &str = "table of grindmark's own";
 
-/// Attaches to the process, and makes the file `detached` when gdb has left it.
+/// Returns a gdb script that attaches to the process, and creates the file `detached` when gdb disconnects.
 pub fn script(stop: &Stop<'_>, detached: &Path) -> String {
     let quoted = |path: &Path| shell_line([path.to_string_lossy().into()]);
     let answer = quoted(&env::current_exe().unwrap_or("cargo-grind".into())) + " for-gdb";
@@ -64,11 +64,11 @@ echo \nTry `backtrace`, `what-is $address` and `who-points-at $address`. $addres
     )
 }
 
-/// Reads a monitor command's output from standard input.
+/// Implements `for-gdb`: reads a monitor command's output from standard input, and prints the answer.
 pub fn answer(question: Question) -> Result<u8> {
     let said = io::read_to_string(io::stdin()).doing("read what gdb has sent")?;
     let mut report = Report::default();
-    // Valgrind leaves its prefix off some of the lines that it sends to gdb.
+    // Valgrind omits its `==PID==` prefix on some lines that it sends to gdb, but the log parser needs it.
     let log: String =
         said.lines().map(|line| format!("==1== {}\n", logs::without_prefix(line))).collect();
     read_events(log.as_bytes(), |event| {
@@ -92,13 +92,13 @@ pub fn answer(question: Question) -> Result<u8> {
     emit::to_stdout(text.as_bytes()).map(|()| exit::CLEAN)
 }
 
-/// The start and the size of the object at an address, or else that address alone.
+/// Returns the start and size of the object at the described address, or that one byte if there is none.
 fn extent(description: &Finding) -> Option<(u64, u64)> {
     let size = description.block.as_ref().and_then(|it| it.size).filter(|&size| size > 0);
     start_of_block(description).zip(size).or(Some((description.address?, 1)))
 }
 
-/// Words of stacks come last, and on one line, as most are only copies.
+/// Lists the places that point at an object. Stack slots share one line, as most are only temporary copies.
 fn holders(said: &str, descriptions: &[Finding]) -> String {
     let theirs = descriptions.iter().filter(|it| it.object.as_deref() != Some(OWN_TABLE));
     let is_on_a_stack =

@@ -13,12 +13,11 @@ use crate::project::Project;
 use crate::suite::libtest::{self, Arguments};
 use crate::tool::Binary;
 
-/// One executable to check.
 pub struct Job {
     pub invocation: Invocation,
     pub kind: Kind,
     pub target: Target,
-    /// A harness's tests, or the one name of anything else.
+    /// The names of a harness's tests. A doctest or a binary with no harness has exactly one name here.
     pub tests: Vec<String>,
 }
 
@@ -29,12 +28,12 @@ pub enum Kind {
     Doctest { should_fail: bool },
 }
 
-/// What a test is part of, in Cargo's terms.
+/// The Cargo package and target that a test belongs to.
 #[derive(Clone)]
 pub struct Target {
     pub package_folder: PathBuf,
     pub suite: String,
-    /// Cargo's arguments that select it.
+    /// The Cargo arguments that select this target, such as `-p foo --lib`.
     selector: Vec<String>,
 }
 
@@ -88,7 +87,7 @@ impl Job {
         }
     }
 
-    /// Says where each test and finding is from, and how to run it again.
+    /// Sets the suite of each test and finding in `report`, and gives each finding a command that reruns it.
     pub fn label(&self, report: &mut Report, repeat_with: &[String], harness_options: &[OsString]) {
         let suite = Some(self.target.suite.clone());
         report.tests.iter_mut().for_each(|test| test.suite.clone_from(&suite));
@@ -96,7 +95,7 @@ impl Job {
             let start = ["cargo", "grind", "test"].map(String::from);
             let mut words = [&start, repeat_with, &self.target.selector].concat();
             match (&finding.test, self.kind) {
-                // Rustdoc splits its arguments at spaces, so the item's name is the best filter.
+                // Filter by the documented item's name. A doctest's full name has spaces, where rustdoc splits.
                 (Some(test), Kind::Doctest { .. }) => {
                     let item = test.split(" - ").nth(1).and_then(|it| it.split(' ').next());
                     words.extend(item.filter(|it| !it.starts_with('(')).map(Into::into));

@@ -1,4 +1,4 @@
-//! One module for each subcommand, and the ending that they share.
+//! One module for each subcommand, plus the shared code that prints the report and picks the exit status.
 
 mod debug;
 mod exec;
@@ -73,7 +73,7 @@ fn check(command: Checking, color: ColorChoice) -> Result<u8> {
     }
 }
 
-/// The end of a command that checks something.
+/// The result of `test`, `run` or `exec`, before the report is printed.
 struct Ended {
     checked: Checked,
     /// Paths in the report are relative to this.
@@ -82,7 +82,7 @@ struct Ended {
     keep_at: Option<std::path::PathBuf>,
 }
 
-/// Runs `command`, and writes the reports however it ends. `None` means it had nothing to check.
+/// Runs `command`, and writes the reports even if it fails. `Ok(None)` from `command` means nothing to check.
 fn checking(check: &Check, command: impl FnOnce() -> Result<Option<Ended>>) -> Result<u8> {
     let output = &check.output;
     interrupt::catch();
@@ -91,7 +91,7 @@ fn checking(check: &Check, command: impl FnOnce() -> Result<Option<Ended>>) -> R
         Ok(None) => return Ok(exit::CLEAN),
         Err(error) if error.status == exit::USAGE => return Err(error),
         Err(error) => {
-            // CI must not find an earlier run's report, and take it for this one's.
+            // Overwrite the `--emit` files anyway, so that CI can't mistake an earlier run's report for ours.
             let mut report = Report::default();
             report.add_problem(&error.message);
             emit::write_all(&output.emit, &report, Path::new(""));
@@ -113,7 +113,7 @@ fn checking(check: &Check, command: impl FnOnce() -> Result<Option<Ended>>) -> R
     Ok(status)
 }
 
-/// Gives the command that runs this one again, with the history of these addresses.
+/// Returns a note that shows how to repeat this command with `GRINDMARK_WATCH` set to `addresses`.
 fn watching_note(addresses: &[u64]) -> Option<String> {
     let addresses: BTreeSet<_> = addresses.iter().take(16).map(|it| format!("{it:#x}")).collect();
     let words = env::args_os().skip(1).map(|it| it.to_string_lossy().into());
@@ -137,13 +137,13 @@ fn conclude(
 ) -> u8 {
     account.missing_evidence().into_iter().for_each(|gap| report.add_problem(gap));
     complete_findings(report, root);
-    // With no one left to read it, the status and the files still count.
+    // Ignore write errors, such as a closed pipe: the exit status and the `--emit` files still matter.
     let _ = render::report(to, report, root, output.full);
     report.complete &= emit::write_all(&output.emit, report, root);
     account.status(report)
 }
 
-/// Adds what the log readers leave to us.
+/// Makes the findings' paths relative to `root`, and fills in `held_across`. The log readers do neither.
 fn complete_findings(report: &mut Report, root: &Path) {
     frames::make_paths_relative(report, root);
     for finding in report.findings.iter_mut().filter(|it| it.held_across.is_none()) {
@@ -156,7 +156,7 @@ fn project_around_here() -> Result<Project> {
         .inspect(|project| project.notes.iter().for_each(|it| render::say_note(it)))
 }
 
-/// The start of a run's account and report: what the build has shown.
+/// Starts the run's account and report with the evidence and notes from the build.
 fn take_account(built: &mut Built, checker: &Checker) -> Checked {
     let mut checked = Checked { account: std::mem::take(&mut built.account), ..Checked::default() };
     built.notes.iter().for_each(|note| checked.report.add_note(note));
@@ -168,7 +168,7 @@ fn take_account(built: &mut Built, checker: &Checker) -> Checked {
     checked
 }
 
-/// A debugger has the terminal to itself, and is open on one test at a time.
+/// Creates the progress display and worker pool. Under a debugger there is no bar, and only one worker.
 fn progress_and_workers(
     check: &Check,
     jobs: Jobs,
@@ -194,7 +194,6 @@ fn show(check: &Check, progress: &Progress, suite: &str, checked: &mut Checked) 
     }
 }
 
-/// Quotes `words` for a shell.
 fn shell_line(words: impl IntoIterator<Item = String>) -> String {
     let is_plain = |word: &str| {
         !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "-_=:/.,".contains(it))

@@ -20,7 +20,7 @@ pub fn run(files: &[PathBuf], sets: &[PathBuf], output: &Output) -> Result<u8> {
     } else {
         Box::new(anstream::stdout())
     };
-    // A log's own evidence is its end and its summary, and what it lacks is among the problems.
+    // The account is empty: a saved log that lacks its end or summary is already in `report.problems`.
     Ok(super::conclude(&mut report, &Account::default(), &current_folder(), output, &mut to))
 }
 

@@ -14,9 +14,9 @@ use crate::tool::Checker;
 pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     let options = Options(passed.options.clone());
     let mut project = Project::load(options.manifest_path())?;
-    // A missing Valgrind or a bad setting is said before the build, not after it.
+    // Create the checker now, so that a missing Valgrind or a bad setting is reported before the build.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
-    // Cargo would print the program's arguments as they are, control characters and all.
+    // Add the arguments after `--` later, because Cargo would echo them with control characters unescaped.
     let (rest, after) =
         passed.rest.split_at(passed.rest.iter().take_while(|it| *it != "--").count());
     let arenas = project.arenas(&check.settings);

@@ -46,7 +46,7 @@ fn check(mut sets: Vec<PathBuf>, against: &[PathBuf]) -> Result<u8> {
     if sets.is_empty() {
         return Err(Error::usage("name a file to check: this project's settings have none"));
     }
-    // A rule was used if Valgrind counted it, or if it matches a record that is still there.
+    // A rule counts as used if the run lists it as suppressing something, or it matches a remaining finding.
     let run = read_all(against, &[]);
     let (mut text, mut status) =
         (String::new(), if run.complete { exit::CLEAN } else { exit::UNCHECKED });
@@ -112,7 +112,7 @@ fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
         }
     }
     let mut rules = suppress::generate(findings, is_named);
-    // Valgrind counts a rule's uses by its name.
+    // Valgrind reports a rule's uses by name, so a new rule must not share a name with an existing one.
     for rule in &mut rules {
         while known.iter().any(|it| it.name == rule.name) {
             rule.name += " again";
@@ -129,7 +129,7 @@ fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
             };
             let append = |mut file: File| {
                 let written = file.write_all([gap, &text].concat().as_bytes());
-                // Half a rule would make Valgrind refuse the whole file.
+                // Undo a partial write, because half a rule would make Valgrind refuse the whole file.
                 written.inspect_err(|_| _ = file.set_len(existing.len() as u64))
             };
             File::options()
@@ -145,8 +145,8 @@ fn generate(mut files: Vec<PathBuf>, output: Option<&Path>) -> Result<u8> {
     Ok(if report.complete || !rules.is_empty() { exit::CLEAN } else { exit::UNCHECKED })
 }
 
-/// Returns the frames that a rule for `finding` should name. Those of a dependency that calls the
-/// project are blanked, as the frames of a thread pool or an executor differ from run to run.
+/// Returns the frames that a rule for `finding` should name. First blanks the frames of dependencies that call
+/// into the project, such as a thread pool or an executor, because those differ from run to run.
 fn keep_frames_to_name(finding: &mut Finding) -> Vec<Frame> {
     let is_own = frames::own_frames(finding);
     let callers = finding.stack.iter_mut().skip_while(|it| !frames::is_in_project(it));

@@ -37,7 +37,7 @@ pub fn run(
         };
     }
     let mut project = Project::load(options.manifest_path())?;
-    // A missing Valgrind or a bad setting is said before the build, not after it.
+    // Create the checker now, so that a missing Valgrind or a bad setting is reported before the build.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
     let (rest, arenas) = (&passed.rest, project.arenas(&check.settings));
     let build = Build {
@@ -78,7 +78,7 @@ pub fn run(
     let count = queue.iter().map(|job| job.tests.len()).sum();
     let (progress, workers) = super::progress_and_workers(check, jobs, count, is_quiet);
     let repeat_with = [check.settings.to_words(), options.of_the_build()].concat();
-    // The longest go first, as far as their counts tell, so that none is left to run alone.
+    // Start the jobs with the most tests first, so that a long job is not left running alone at the end.
     let mut order: Vec<usize> = (0..queue.len()).collect();
     order.sort_by_key(|&at| std::cmp::Reverse(queue[at].tests.len()));
     let mut results = workers.map(&order, |&at| {
@@ -108,7 +108,7 @@ pub fn run(
     Ok(Some(Ended { checked: total, keep_at: project.last_report(), root: project.root }))
 }
 
-/// The user's words that select tests, if it would be a mistake for them to select none that runs.
+/// Returns the user's test filters if they must match a test that runs, or `None` if no match is acceptable.
 fn unmatched_selection(
     given: &Arguments,
     queue: &[Job],
@@ -124,14 +124,14 @@ fn unmatched_selection(
             .map(|job| libtest::list(&job.invocation, &Arguments::default()));
         has_matches || all.any(|it| it.is_ok_and(|it| it.is_some_and(|it| !it.is_empty())))
     };
-    // A share may be empty, and `--skip` is no mistake in a package that has no tests.
+    // No match is fine if this `--partition` share is just empty, or `--skip` is used where there are no tests.
     given.selection().filter(|_| {
         !(partition.is_some() && has_matches) && (!given.filters.is_empty() || has_tests())
     })
 }
 
-/// Keeps this machine's share of the tests, and the jobs that have any. Doctests that are to run
-/// join the queue, and the others are returned.
+/// Applies `--partition` to `queue`, drops the jobs that have no tests left, and adds the doctests that need
+/// running. Returns the results of the doctests that don't need running.
 fn take_share(
     partition: Option<Partition>,
     queue: &mut Vec<Job>,
@@ -167,7 +167,7 @@ fn take_share(
     settled
 }
 
-/// A checker for each package's folder, as each may have settings of its own.
+/// Creates a checker for each package's folder, because each package may have its own settings.
 fn checkers_for(
     queue: &[Job],
     check: &Check,

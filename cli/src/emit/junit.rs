@@ -1,4 +1,4 @@
-//! JUnit XML. A test fails if it failed, or has a finding.
+//! JUnit XML output. A test case is marked as failed if the test failed or has a finding.
 
 use std::collections::BTreeMap;
 use std::path::Path;

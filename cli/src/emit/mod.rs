@@ -1,4 +1,4 @@
-//! Reports for machines.
+//! The machine-readable reports that `--emit` writes.
 
 mod github;
 mod junit;
@@ -49,7 +49,7 @@ pub fn takes_stdout(emits: &[Emit]) -> bool {
     emits.iter().any(|emit| emit.path.is_none())
 }
 
-/// Writes each report that can be written, says which can't, and returns whether all were.
+/// Writes each requested report, and prints an error for each that fails. Returns whether all were written.
 pub fn write_all(emits: &[Emit], report: &Report, root: &Path) -> bool {
     let write = |emit: &Emit| {
         let text = |text: String| move |out: &mut dyn Write| out.write_all(text.as_bytes());
@@ -68,14 +68,14 @@ pub fn write_all(emits: &[Emit], report: &Report, root: &Path) -> bool {
     failures.map(|error| render::say_error(&error.message)).count() == 0
 }
 
-/// Keeps a run's report for later commands. The run's result does not depend on that.
+/// Saves the report for `supp generate`. A failure does not affect the run, but removes the stale file.
 pub fn keep(report: &Report, path: &Path) {
     if to_file(path, &|out| json(report, out)).is_err() {
         let _ = fs::remove_file(path);
     }
 }
 
-/// Writes a report. JSON goes straight out, as it may be far larger than what it is made from.
+/// A function that writes a report. This lets us stream JSON, which can be far larger than the `Report`.
 type Fill<'a> = dyn Fn(&mut dyn Write) -> io::Result<()> + 'a;
 
 fn buffered(out: impl Write, fill: &Fill<'_>) -> io::Result<()> {
@@ -99,8 +99,8 @@ fn fill_stdout(fill: &Fill<'_>) -> Result<()> {
     }
 }
 
-/// A plain file is replaced whole or not at all, and keeps its mode. A new one is its owner's alone, as
-/// it holds what failed tests printed.
+/// Writes a report to `path`. A regular file is replaced atomically and keeps its permissions. A new file is
+/// readable only by its owner, because the report includes the output of failed tests.
 fn to_file(path: &Path, fill: &Fill<'_>) -> io::Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|it| !it.is_file()) {
         return buffered(fs::File::create(path)?, fill);
@@ -116,7 +116,7 @@ fn to_file(path: &Path, fill: &Fill<'_>) -> io::Result<()> {
     file.persist(&path).map(drop).map_err(|error| error.error)
 }
 
-/// Where a file of the project is in its repository, which is how CI services name files.
+/// Returns the path of `file` relative to the git repository's root, which is how CI services name files.
 fn in_repository(file: &str, root: &Path) -> String {
     let top = root.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(root);
     let path = root.join(file);

@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, with what GitHub's code scanning requires of it. A result is one cause.
+//! SARIF 2.1.0 output, with the fields that GitHub's code scanning requires. Each cause becomes one result.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -62,7 +62,7 @@ fn rule(kind: &str) -> ReportingDescriptor {
         .build()
 }
 
-/// In SARIF's messages, braces are placeholders and square brackets are links.
+/// Escapes `text` for a SARIF message, where braces are placeholders and square brackets are links.
 fn message(text: &str) -> Message {
     let text = text.replace('{', "{{").replace('}', "}}").replace('[', "\\[").replace(']', "\\]");
     Message::builder().text(text).build()
@@ -86,7 +86,7 @@ fn result(cause: &Cause<'_>, level: ResultLevel, root: &Path) -> SarifResult {
             .map(|frame| StackFrame::builder().location(location(frame, root)).build());
         Stack::builder().message(message(title)).frames(frames.collect::<Vec<_>>()).build()
     };
-    // The schema wants no two alike.
+    // The SARIF schema requires a result's stacks to be unique.
     let mut distinct = Vec::new();
     stacks.map(stack).for_each(|it| distinct.extend((!distinct.contains(&it)).then_some(it)));
     SarifResult::builder()
@@ -99,7 +99,7 @@ fn result(cause: &Cause<'_>, level: ResultLevel, root: &Path) -> SarifResult {
         .build()
 }
 
-/// GitHub refuses a result with no line of a file. A finding that has none is put on the manifest.
+/// Returns the result's location. GitHub requires a file and line, so the fallback is line 1 of Cargo.toml.
 fn place(finding: &Finding, root: &Path) -> Location {
     let with_lines = || {
         frames::stacks(finding)
@@ -111,7 +111,7 @@ fn place(finding: &Finding, root: &Path) -> Location {
     (manifest.file, manifest.line) = (Some("Cargo.toml".into()), Some(1));
     let mut location = location(with_lines().find(is_relative).unwrap_or(&manifest), root);
     if let Some(region) = location.physical_location.as_mut().and_then(|it| it.region.as_mut()) {
-        // The whole line, up to the start of the next.
+        // Select the whole line, by ending the region at column 1 of the next line.
         (region.start_column, region.end_column) = (Some(1), Some(1));
         region.end_line = region.start_line.map(|line| line + 1);
     }

@@ -1,14 +1,13 @@
-//! The account of a run: each thing that was to run, and the evidence that it was checked.
+//! A run's account lists every test and program that should run, with the evidence that it was checked.
 //!
-//! A harness's tests have their entries before they run, with no evidence, so a path that forgets
-//! one ends in status 98. Anything else is added with its evidence once it has run.
-//! [`Account::status`] is the one place that decides.
+//! A harness's tests get their entries before they run, with no evidence, so if some code path forgets a test,
+//! the run exits with 98. Other subjects are added with their evidence after they have run. [`Account::status`]
+//! is the only place that decides a run's exit status.
 
 use grindmark_report::Report;
 
 use crate::exit;
 
-/// How many names a message lists.
 const MOST_NAMED: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,15 +20,15 @@ pub enum Subject {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Evidence {
-    /// It ran to its end, with this status, under a checker that could see its heap.
+    /// The subject ran to its end, with this exit status, under a checker that could see its heap.
     Checked(u8),
-    /// The harness left it out, as the user asked.
+    /// The harness ignored the test, as the user asked.
     Ignored,
-    /// It has nothing to check: a doctest that is only compiled, a compiler, a system's program.
+    /// The subject needs no check (a compile-only doctest, a compiler, a system program). Holds its status.
     NotMeantToRun(u8),
-    /// It ran to its end under compute-sanitizer, and made no CUDA call.
+    /// The subject ran to its end under compute-sanitizer, with this status, and made no CUDA call.
     NoCudaCall(u8),
-    /// Why there is none, and the remedy, in whole sentences.
+    /// The subject was not fully checked. Holds the reason and the remedy, as sentences for the user.
     Lacking(String),
 }
 
@@ -39,7 +38,7 @@ pub struct EntryId(usize);
 #[derive(Default)]
 pub struct Account {
     entries: Vec<(Subject, Option<Evidence>)>,
-    /// The user's filters, if some test is expected to match them.
+    /// The user's test filters. If this is set and no test ran, the run counts as unchecked.
     filters: Option<String>,
 }
 
@@ -49,7 +48,7 @@ impl Account {
         EntryId(self.entries.len() - 1)
     }
 
-    /// Later evidence never makes up for a lack, nor for a failure.
+    /// Records an entry's evidence. A rerun can't replace `Lacking`, or turn a failed check into a passed one.
     pub fn settle(&mut self, EntryId(id): EntryId, evidence: Evidence) {
         let known = &mut self.entries[id].1;
         match (&known, &evidence) {
@@ -59,12 +58,12 @@ impl Account {
         }
     }
 
-    /// Opens and settles at once, for what has already run.
+    /// Adds an entry together with its evidence, for a subject that has already run.
     pub fn add(&mut self, subject: Subject, evidence: Evidence) {
         self.entries.push((subject, Some(evidence)));
     }
 
-    /// Gives `reason` to each entry that has no evidence yet.
+    /// Marks each entry that has no evidence yet as `Lacking`, with `reason`.
     pub fn explain_the_rest(&mut self, reason: &str) {
         for (_, evidence) in &mut self.entries {
             evidence.get_or_insert_with(|| Evidence::Lacking(reason.into()));
@@ -79,7 +78,7 @@ impl Account {
         self.entries.extend(other.entries);
     }
 
-    /// Why the run can't be called clean, each reason once, with the tests that it affects.
+    /// Returns each distinct reason why the run was not fully checked, with the tests that it affects.
     pub fn missing_evidence(&self) -> Vec<String> {
         const UNEXPLAINED: &str = "there is no evidence that everything ran to its end. Run these on their own to see why.";
         let mut reasons: Vec<(&str, Vec<&str>)> = Vec::new();
@@ -123,7 +122,7 @@ impl Account {
         })
     }
 
-    /// The status of the first thing that failed by itself.
+    /// Returns the first nonzero exit status of any test or program, regardless of findings.
     pub fn failure(&self) -> Option<u8> {
         self.entries.iter().find_map(|(_, evidence)| match evidence {
             Some(
@@ -135,7 +134,6 @@ impl Account {
         })
     }
 
-    /// The command's exit status.
     pub fn status(&self, report: &Report) -> u8 {
         if !report.findings.is_empty() {
             exit::FINDINGS
@@ -155,7 +153,7 @@ fn with_names(reason: &str, names: &[&str]) -> String {
     }
 }
 
-/// `a, b, c and 7 more`.
+/// Joins at most `most` names, as in `a, b, c and 7 more`.
 pub fn listed(names: &[&str], most: usize) -> String {
     match names.len().checked_sub(most) {
         Some(more @ 1..) => format!("{} and {more} more", names[..most].join(", ")),

@@ -1,10 +1,10 @@
-//! Groups findings by their cause, for people to read. Two have one cause if any of these holds:
+//! Groups findings that probably come from one bug. Two findings share a cause if any of these is true:
 //!
-//! - They are of one kind, at one line, and about memory from one line: a bug that many tests reach.
-//! - They come from one call in one test: the loads of an unrolled `memmove`.
-//! - They use memory that died at one line, called from one line: objects that a collector lost.
-//! - They are dangling pointers in one field, or one is a use of the object that another points at.
-//! - One is a dangling pointer, whose holder was born in the call that the other was held across.
+//! - They have the same kind and line, and their memory is from the same line (one bug that many tests reach).
+//! - They come from the same call in the same test (such as the loads of an unrolled `memmove`).
+//! - They use memory that died at the same line, with the same caller (objects that a collector lost).
+//! - They are dangling pointers in the same field, or one is a use of the object that the other points at.
+//! - One is a dangling pointer whose holder was allocated during the other's `held_across` call.
 
 use std::collections::HashMap;
 
@@ -12,14 +12,14 @@ use grindmark_report::{Finding, Frame, Holder};
 
 use super::{frames, held, split_off_holder, start_of_block};
 
-/// Fields this far into an object, and in no named part, are taken for the items of one array.
+/// Offsets from this value up, outside any named part, are treated as items of one array and so as one field.
 const LONGEST_RECORD: u64 = 128;
 
-/// Findings with one cause, in their order. There is at least one.
+/// The findings that share one cause, in the report's order. The list is never empty.
 pub struct Cause<'a>(pub Vec<&'a Finding>);
 
 impl<'a> Cause<'a> {
-    /// The one that is shown: the first that has a test, if any has.
+    /// Returns the finding to show for this cause: the first that has a test, or else the first of all.
     pub fn example(&self) -> &'a Finding {
         self.0.iter().find(|it| it.test.is_some()).unwrap_or(&self.0[0])
     }
@@ -28,7 +28,7 @@ impl<'a> Cause<'a> {
         self.0.iter().fold(0, |total, it| total.saturating_add(it.count))
     }
 
-    /// Each test once.
+    /// Returns the tests that have this cause, without duplicates.
     pub fn tests(&self) -> Vec<&'a str> {
         distinct(self.0.iter().filter_map(|it| Some((&it.suite, it.test.as_deref()?))))
             .into_iter()
@@ -36,22 +36,22 @@ impl<'a> Cause<'a> {
             .collect()
     }
 
-    /// The frames that the others point at, each line once, without the example's.
+    /// Returns the principal frames of the other findings, one per source line, omitting the example's line.
     pub fn other_places(&self) -> Vec<&'a Frame> {
-        // A dangling pointer's stack is only of the call of `verify`.
+        // Skip dangling pointers, whose stack traces only show where `verify` was called.
         let uses = self.0.iter().copied().filter(|it| it.holder.is_none());
         let all = [self.example()].into_iter().chain(uses);
         let places = distinct_lines(all.filter_map(|it| frames::principal(it, &it.stack)));
         places.into_iter().skip(1).collect()
     }
 
-    /// The calls that its pointers may have been held across, each line once, the example's first.
+    /// Returns the findings' `held_across` calls, one per source line, with the example's call first.
     pub fn calls(&self) -> Vec<&'a Frame> {
         let all = [self.example()].into_iter().chain(self.0.iter().copied());
         distinct_lines(all.filter_map(|it| it.held_across.as_ref()))
     }
 
-    /// The holders of the others' dangling pointers.
+    /// Returns the holders of this cause's dangling pointers, except any at the same place as the example's.
     pub fn other_holders(&self) -> impl Iterator<Item = &'a Holder> {
         let place = |it: &'a Holder| (&it.object, it.offset);
         let example = self.example().holder.as_ref().map(place);
@@ -61,7 +61,7 @@ impl<'a> Cause<'a> {
             .filter(move |it| Some(place(it)) != example)
     }
 
-    /// The names of the others' objects, each once, without the example's.
+    /// Returns the distinct object names in this cause, except the name of the example's object.
     pub fn other_objects(&self) -> Vec<&'a str> {
         let others = self.0.iter().filter(|it| it.object != self.example().object);
         distinct(others.filter_map(|it| it.object.as_deref()))
@@ -78,7 +78,7 @@ fn distinct_lines<'a>(frames: impl Iterator<Item = &'a Frame>) -> Vec<&'a Frame>
     frames.filter(|frame| seen.insert(line(frame))).collect()
 }
 
-/// A frame's source line, or its function and address if it has none.
+/// Identifies a frame's location: its file and line, or its function and address if it has no line.
 type Line<'a> = (Option<&'a str>, Option<u64>);
 
 fn line(frame: &Frame) -> Line<'_> {
@@ -126,7 +126,7 @@ fn keys(finding: &Finding) -> Vec<Key<'_>> {
     }
     let lines =
         frames::stacks(finding).filter_map(|it| frames::principal(finding, it)).map(line).collect();
-    // One line may allocate all of a VM's types, and each that leaks is a bug of its own.
+    // Keep leaks of different objects apart: one line may allocate all of a VM's types, each a separate bug.
     let object = finding.object.as_deref().filter(|_| finding.leak.is_some());
     let mut keys = vec![Key::Lines { kind, object, lines }];
     if !["invalid-read", "invalid-write"].contains(&kind) {
@@ -146,9 +146,9 @@ fn keys(finding: &Finding) -> Vec<Key<'_>> {
     keys
 }
 
-/// The causes of `findings`, in the order that each first appears.
+/// Groups `findings` by cause. The causes are ordered by their first finding.
 pub fn group(findings: &[Finding]) -> Vec<Cause<'_>> {
-    // Each finding points at an earlier one with its cause, or at itself.
+    // Union-find: `earlier[i]` is the index of an earlier finding with the same cause, or `i` itself.
     let mut earlier: Vec<usize> = (0..findings.len()).collect();
     let first_of = |earlier: &[usize], mut at: usize| {
         while earlier[at] != at {
@@ -178,7 +178,7 @@ pub fn group(findings: &[Finding]) -> Vec<Cause<'_>> {
 mod tests {
     use super::*;
 
-    /// Reads of freed blocks. Each is its test, the lines of its stack, and those of the death's.
+    /// Groups reads of freed blocks, each given as (test, read's lines, free's lines). Returns group sizes.
     fn sizes(reads: &[(&str, &[u32], &[u32])]) -> Vec<usize> {
         let stack = |lines: &[u32]| -> Vec<_> {
             let frame =

@@ -1,10 +1,10 @@
-//! Which frames matter to the reader.
+//! Tells the user's stack frames from those of the toolchain, system libraries, Valgrind and grindmark.
 
 use std::path::Path;
 
 use grindmark_report::{Finding, Frame, Report};
 
-/// The folders of Rust's own crates, as their debug information has them.
+/// The source folders of Rust's standard crates, as they appear in debug information.
 const TOOLCHAIN_FILES: [&str; 7] = [
     "/rustc/",
     "/rust/deps/",
@@ -27,7 +27,7 @@ const TOOLCHAIN_PATHS: [&str; 9] = [
 ];
 const SYSTEM_MODULES: [&str; 8] =
     ["libc.so", "libc-", "libpthread", "ld-", "ld64.", "vgpreload_", "libgcc_s", "libdl"];
-/// For text logs, which give no module for a frame with a line.
+/// Source files of Valgrind, libc and our shim. In a text log, a frame with a line has no module to go by.
 const SYSTEM_FILES: [&str; 10] = [
     "drd_pthread_intercepts",
     "hg_intercepts",
@@ -42,18 +42,18 @@ const SYSTEM_FILES: [&str; 10] = [
 ];
 
 const C_HEADER: &str = "grindmark.h";
-/// Where `--arenas` keeps its copies of crates, and the modules that it adds to them.
+/// Part of the path of the folder where `--arenas` keeps its copies of crates and the modules added to them.
 const ARENAS: &str = "/grind/arenas/";
 
-/// A finding's own stack, and then the others.
+/// Iterates over a finding's main stack, and then the stacks of its `related` entries.
 pub fn stacks(finding: &Finding) -> impl Iterator<Item = &Vec<Frame>> + Clone {
     [&finding.stack].into_iter().chain(finding.related.iter().map(|it| &it.stack))
 }
 
-/// Returns a test for whether a frame of `finding` is the user's code or a library's, and not of
-/// the toolchain, the C library, Valgrind or grindmark.
+/// Returns a predicate that says whether a frame of `finding` is *own*: code of the user or of a dependency,
+/// and not of the toolchain, the C library, Valgrind or grindmark.
 pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
-    // An inlined frame has no path in its name, so grindmark's are known by their folder.
+    // An inlined frame's name has no module path, so find grindmark's source folder to recognise its frames.
     let library = stacks(finding)
         .flatten()
         .filter(|it| it.function.as_deref().is_some_and(|it| it.starts_with("grindmark")))
@@ -83,7 +83,7 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
     move |frame| is_own(frame) && !foreign.contains(frame)
 }
 
-/// Whether it is like `<u8 as alloc::Trait>::method`: only that crate can have written it.
+/// Returns whether `function` is like `<u8 as OWNER::Trait>::method`. Only crate `owner` can have such an impl.
 fn is_primitives_impl_of(function: &str, owner: &str) -> bool {
     let parts = function.strip_prefix('<').and_then(|it| it.split_once(" as "));
     parts.is_some_and(|(implementer, rest)| {
@@ -95,7 +95,7 @@ pub fn is_arena_crates(frame: &Frame) -> bool {
     frame.file.as_ref().is_some_and(|it| it.contains(ARENAS) && it.contains("/copies/"))
 }
 
-/// Whether its file is a path inside the project. A text log has only bare file names.
+/// Returns whether the frame's file is inside the project. Text logs have bare file names, which never are.
 pub fn is_in_project(frame: &Frame) -> bool {
     frame.file.as_deref().is_some_and(|file| {
         file.contains('/')
@@ -105,7 +105,7 @@ pub fn is_in_project(frame: &Frame) -> bool {
     })
 }
 
-/// The frame of `stack` to point at: the first in the project, or else the first that is own.
+/// Returns the frame whose source line a report shows: the first in the project, else the first own frame.
 pub fn principal<'a>(finding: &Finding, stack: &'a [Frame]) -> Option<&'a Frame> {
     let is_own = own_frames(finding);
     let own = || stack.iter().filter(|frame| is_own(frame));
@@ -117,10 +117,10 @@ pub fn principal<'a>(finding: &Finding, stack: &'a [Frame]) -> Option<&'a Frame>
         .or(stack.first())
 }
 
-/// The inlined frames of a text log that are taken to be the toolchain's or grindmark's.
+/// Returns the inlined frames in a text log that probably belong to the toolchain or to grindmark.
 ///
-/// There such a frame has no path in its name, and hardly any folder, so it looks like the user's.
-/// It is kept if it has the file of a frame that is the user's and is not inlined.
+/// In a text log, an inlined frame has no module path and almost no folder, so `is_own` wrongly accepts it. We
+/// count it as own only if its file name is also that of an own frame that is not inlined.
 fn foreign_inlined(finding: &Finding, is_own: impl Fn(&Frame) -> bool) -> Vec<Frame> {
     let calls = stacks(finding)
         .flat_map(|it| it.chunk_by(|a, b| a.address.is_some() && a.address == b.address));
@@ -129,7 +129,7 @@ fn foreign_inlined(finding: &Finding, is_own: impl Fn(&Frame) -> bool) -> Vec<Fr
     let is_foreign = |it: &&Frame| {
         it.module.is_none() && file_name(it).ends_with(".rs") && !own_files.contains(&file_name(it))
     };
-    // Where the user's code is all inlined, there is nothing to tell it by.
+    // If all of the user's frames are inlined, there are no file names to compare with, so reject none.
     let inlined = calls.filter(|_| !own_files.is_empty()).flat_map(|call| &call[..call.len() - 1]);
     inlined.filter(is_foreign).cloned().collect()
 }

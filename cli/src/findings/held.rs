@@ -1,7 +1,7 @@
 //! Finds the call that a stale pointer may have been held across.
 //!
-//! The stack of the use and that of the death are laid side by side from the bottom. Where they part
-//! inside one function, that function made the call that killed the object, and then used it:
+//! We compare the stack traces of the object's death and of its use, starting from the outermost frame. If they
+//! diverge inside one function, that function made the call that killed the object, and then used the object:
 //!
 //! ```text
 //! death                      use
@@ -16,10 +16,10 @@ use grindmark_report::{Finding, Frame};
 
 use super::frames;
 
-/// The outermost frames of a stack that has not been cut.
+/// The functions that can be the outermost frame of a complete stack trace.
 const ROOTS: [&str; 7] =
     ["main", "(below main)", "_start", "clone", "clone3", "__clone", "start_thread"];
-/// Words in the name of a function that picks one operation after another.
+/// Name endings of dispatch loops. Such a loop runs unrelated operations, so it is not blamed for a pointer.
 const DISPATCHERS: [&str; 10] = [
     "eval",
     "interp",
@@ -33,7 +33,7 @@ const DISPATCHERS: [&str; 10] = [
     "loop",
 ];
 
-/// The stack of the death, if the finding is a use of dead memory.
+/// Returns the stack trace of the object's death, if the finding is an access inside a dead object.
 pub fn death_of(finding: &Finding) -> Option<&[Frame]> {
     let block = finding.block.as_ref().filter(|it| it.fate.is_some())?;
     u64::try_from(block.offset?).ok().filter(|&offset| Some(offset) < block.size)?;
@@ -41,13 +41,13 @@ pub fn death_of(finding: &Finding) -> Option<&[Frame]> {
     Some(&death.stack)
 }
 
-/// The call that killed the finding's object. A dangling pointer has no use, and so no such call.
+/// Returns the call during which the finding's object died. Returns `None` for a dangling pointer (no use).
 pub fn held_across(finding: &Finding) -> Option<Frame> {
     call_before_use(finding, death_of(finding)?)
 }
 
-/// The frame of `died` of the innermost function that is on the finding's own stack too. `None` where
-/// the stacks can't support that.
+/// Returns the frame in `died` of the innermost function that is also on the finding's stack. Returns `None` if
+/// a stack is incomplete, the use does not follow that call, or the function is a dispatcher or not own.
 pub fn call_before_use(finding: &Finding, died: &[Frame]) -> Option<Frame> {
     let used = finding.holder.is_none().then_some(&finding.stack[..])?;
     let is_whole = |stack: &[Frame]| {
@@ -56,32 +56,33 @@ pub fn call_before_use(finding: &Finding, died: &[Frame]) -> Option<Frame> {
     if !is_whole(used) || !is_whole(died) {
         return None;
     }
-    // Without lines, only their addresses tell two calls in one function apart.
+    // Frames with no line numbers are the same call only if their addresses are equal too.
     let is_same_call = |a: &Frame, b: &Frame| {
         (&a.function, &a.file, a.line) == (&b.function, &b.file, b.line)
             && (a.line.is_some() || a.address == b.address)
     };
     let pairs: Vec<_> = used.iter().rev().zip(died.iter().rev()).collect();
     let shared = pairs.iter().take_while(|(usage, call)| is_same_call(usage, call)).count();
-    // Where they part in different functions, both calls are on one line, as they are in a macro. Or else
-    // the stacks are of different threads or of one indirect call, and have one address there.
+    // If the first differing frames are in different functions, use the last shared frame: both calls are on
+    // one line, as in a macro. The stacks could also be from two threads or one indirect call, but then the
+    // shared frame has the same address in both, and `is_in_order` rejects it.
     let parting = pairs.get(shared).filter(|(usage, call)| usage.function == call.function);
     let &(usage, call) = parting.or(pairs[..shared].last())?;
     let function = call.function.as_deref()?;
     let name = function.split('<').next().filter(|it| !it.is_empty()).unwrap_or(function);
     let name = name.rsplit("::").next().unwrap_or(name).to_lowercase();
-    // A use on an earlier line was in a later turn of a loop, which need not have kept the pointer.
-    // An optimised use may have no line.
+    // Require the use to come after the call. An earlier line means a later loop iteration, which may not have
+    // kept the pointer. Accept a use with no line number, as happens in optimised code.
     let line = call.line?;
     let is_in_order = usage
         .line
         .is_none_or(|it| usage.file == call.file && (line, call.address) < (it, usage.address));
-    // Valgrind 3.19 has no name for some inlined functions, which may be either.
+    // Valgrind 3.19 shows some inlined functions as `UnknownInlinedFun`. Such a function may be a dispatcher.
     let is_dispatcher = ["main", "unknowninlinedfun"].contains(&&*name) || is_dispatcher(&name);
     (is_in_order && !is_dispatcher && frames::own_frames(finding)(call)).then(|| call.clone())
 }
 
-/// `eval`, `run_loop` and `MVM_interp_run` are. `eval_call` does one operation, and is not.
+/// Accepts names like `eval`, `run_loop` and `MVM_interp_run`, but not `eval_call`, which does one operation.
 fn is_dispatcher(name: &str) -> bool {
     name.rsplit('_').next().is_some_and(|last| DISPATCHERS.contains(&last))
 }
@@ -90,7 +91,7 @@ fn is_dispatcher(name: &str) -> bool {
 mod tests {
     use super::*;
 
-    /// Each stack is `FUNCTION:LINE` or `FUNCTION:LINE@ADDRESS` words, innermost first.
+    /// Runs `held_across`. Each stack is a list of `FUNCTION:LINE` or `FUNCTION:LINE@ADDRESS`, innermost first.
     fn held(used: &str, died: &str) -> Option<String> {
         let stack = |words: &str| -> Vec<_> {
             let frame = |(name, place): (&str, &str)| {

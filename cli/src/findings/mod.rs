@@ -1,4 +1,4 @@
-//! What a run has shown, as plain data. Nothing here starts a process or prints.
+//! A run's results as plain data, and the decisions made from them. Nothing here starts a process or prints.
 
 pub mod account;
 pub mod causes;
@@ -21,7 +21,7 @@ pub fn lacks_origin(finding: &Finding) -> bool {
             .any(|it| it.message.starts_with("Uninitialised value was created"))
 }
 
-/// Whether it is about an object that its tracker did not name, as `GRINDMARK_DETAIL` was `checks`.
+/// Returns whether the finding's object has no name because the run used `GRINDMARK_DETAIL=checks`.
 pub fn lacks_names(finding: &Finding) -> bool {
     const MARK: &str = "grindmark_names_need_GRINDMARK_DETAIL_full";
     let is_marked =
@@ -29,13 +29,12 @@ pub fn lacks_names(finding: &Finding) -> bool {
     finding.related.iter().any(|it| is_marked(&it.stack))
 }
 
-/// Whether running its test again could say more of it.
 pub fn lacks_details(finding: &Finding) -> bool {
     lacks_origin(finding) || lacks_names(finding)
 }
 
-/// A finding's `related`, and then the part of it that is about a dangling pointer's holder. That starts
-/// at the second address that Memcheck describes.
+/// Splits `finding.related` into the entries about the finding itself, and those about a dangling pointer's
+/// holder. The holder's entries start at the second address that Memcheck describes.
 pub fn split_off_holder(finding: &Finding) -> (&[Related], &[Related]) {
     let related = &finding.related;
     let mut addresses =
@@ -43,7 +42,6 @@ pub fn split_off_holder(finding: &Finding) -> (&[Related], &[Related]) {
     related.split_at(finding.holder.as_ref().and(addresses.nth(1)).unwrap_or(related.len()))
 }
 
-/// The first address of the block or the object that a finding is about.
 pub fn start_of_block(finding: &Finding) -> Option<u64> {
     finding.address?.checked_add_signed(finding.block.as_ref()?.offset?.checked_neg()?)
 }

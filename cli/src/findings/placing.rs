@@ -1,16 +1,16 @@
-//! Puts each finding on the test that caused it, or on none.
+//! Attributes each finding to the test that caused it, or to no test if that can't be shown.
 //!
-//! The first pass settles most: a stack says which test's thread it is from. The rest become
-//! questions, which only running some tests again can answer.
+//! The first pass settles most findings, because a stack trace identifies its test's thread. Each remaining
+//! finding becomes a `Question`, which we answer by running some tests again.
 //!
-//! | Finding | Test |
+//! | Finding | Attributed to |
 //! |---|---|
-//! | an error on a test's own thread, or on a helper thread while its test ran | that one |
-//! | a leak from a test's threads, if a search found it before the next test began | that one |
-//! | any other leak from a test's threads | that one, if a second run finds the leak right after it |
-//! | in a child process that ended with its test, when no earlier thread or child was alive | that one |
-//! | any other error, or finding of a child | each suspect that has it when it runs alone |
-//! | any other leak | the suspects come from a pass with whole stacks, or with a search after each test |
+//! | an error on a test's own thread, or on its helper thread while the test ran | that test |
+//! | a leak from a test's threads, if a leak search found it before the next test began | that test |
+//! | any other leak from a test's threads | that test, if a rerun finds the leak right after the test |
+//! | in a child process that ended with its test, when no earlier thread or child was alive | that test |
+//! | any other error, or finding in a child | each suspected test that reproduces it when run alone |
+//! | any other leak | suspects found by a pass with deeper stacks, or with a leak search after each test |
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,30 +21,30 @@ use super::{lacks_details, lacks_names, lacks_origin};
 /// A test's position in its binary's list.
 pub type TestId = usize;
 
-/// How many of their innermost frames must agree for two findings to be at one place.
+/// Two findings count as the same place if this many of their innermost frames have equal addresses.
 const COMPARED_FRAMES: usize = 16;
 const REPEATED_ERROR: &str = "repeated-error";
 
-/// Where a finding's stack is from.
+/// The thread or process that a finding came from, as far as its stack trace and the log show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     /// The thread that the harness started for the test.
     OwnThread(TestId),
-    /// A thread that the test started, itself or through others.
+    /// A thread that test `starter` started, even indirectly. If `outlives`, it may have run in later tests.
     Helper { starter: TestId, outlives: bool },
-    /// A leak that the test allocated. It may have kept the block, for a later test to lose.
+    /// A leaked block that this test allocated. A later test may be the one that lost the last pointer to it.
     AllocatedBy(TestId),
-    /// A process that appeared during the test. It is the test's own if it ended with the test, and
-    /// nothing of an earlier test was alive to start it.
+    /// A child process that appeared during a test. `is_own` means that the test must have started it: the
+    /// child ended with the test, and no thread or child of an earlier test was still alive.
     Child { during: TestId, is_own: bool },
-    /// An error that Valgrind counted and did not show. It is the test's own if nothing earlier can
-    /// have caused it or absorbed it.
+    /// An error that Valgrind counted during a test but did not print. `is_own` means that the test must have
+    /// caused it: no earlier thread was alive, and there was no earlier record for it to be merged into.
     Count { during: TestId, is_own: bool },
     /// The main thread, or one that was started before any test.
     NoTest,
-    /// The stack is too deep to say.
+    /// The stack trace was cut off at the depth limit, before the frames that identify the test.
     CutStack,
-    /// The stack ends early, as a coroutine's does.
+    /// The stack trace ends before the frames that identify the test, as a coroutine's does.
     Unknown,
 }
 
@@ -53,19 +53,19 @@ pub enum Source {
 pub struct Sighting {
     pub finding: Finding,
     pub source: Source,
-    /// The test that was running at an error, or that a search followed when it first saw a leak.
+    /// For an error, the test that was running. For a leak, the test after which a search first found it.
     pub during: Option<TestId>,
-    /// Whether it is a leak that a crash may only have made it seem.
+    /// Whether this leak was found after a crash, and so may only be memory that the crash left unfreed.
     pub is_doubtful: bool,
 }
 
 impl Sighting {
-    /// Its test, if that is certain with no other pass.
+    /// Returns the test that caused this sighting, if that is certain without another pass.
     fn test(&self) -> Option<TestId> {
         if let Blame::Test(test) = blame(self) { Some(test) } else { None }
     }
 
-    /// A log counts tests in the order that they ran. `ran` has the test for each such number.
+    /// Converts the log's test numbers, which count tests in running order, to `TestId`s by indexing `ran`.
     pub fn renumber(&mut self, ran: &[TestId]) {
         self.during = self.during.and_then(|position| ran.get(position).copied());
         if let Source::OwnThread(test)
@@ -85,15 +85,15 @@ impl Sighting {
 /// Why some tests run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
-    /// All the tests, with deeper stacks.
+    /// Run all the tests with deeper stack traces, so that the traces reach the frames that identify tests.
     DeepStacks,
-    /// All the tests, with a leak search after each.
+    /// Run all the tests with a leak search after each.
     Searches,
-    /// The tests that allocated leaked blocks, with a search after each to see which also lost them.
+    /// Run the tests that allocated leaked blocks, with a search after each, to see if they also lost them.
     Losers,
-    /// One suspect.
+    /// Run one suspected test by itself.
     Alone,
-    /// The tests whose uninitialised values have no origin, or whose objects have no name.
+    /// Run the tests whose findings lack the origin of an uninitialised value, or the name of an object.
     Details,
 }
 
@@ -142,7 +142,7 @@ fn blame(sighting: &Sighting) -> Blame {
     }
 }
 
-/// The finding for errors that Valgrind counted, but merged into a record from elsewhere.
+/// Creates the finding for `count` errors that Valgrind counted, but merged into an earlier record.
 pub fn repeated_error(count: u64) -> Finding {
     let message = "Valgrind counted an error here that it did not show, as it had shown one at the same place before";
     let mut finding = Finding::new(REPEATED_ERROR, message);
@@ -154,12 +154,12 @@ pub fn is_repeated_error(finding: &Finding) -> bool {
     finding.kind == REPEATED_ERROR
 }
 
-/// The addresses in a finding's own stack.
+/// Returns the code addresses in a finding's main stack, skipping frames that only carry an object's label.
 fn code(finding: &Finding) -> impl Iterator<Item = Option<u64>> {
     finding.stack.iter().filter(|it| !it.is_object_name()).map(|it| it.address)
 }
 
-/// Whether two findings, from two passes of one build, are the same.
+/// Returns whether two findings, from different passes over the same build, are the same error.
 pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
     let field = |it: &Finding| it.holder.clone().map(|it| (it.object, it.part, it.offset));
     a.kind == b.kind && field(a) == field(b) && has_same_code(a, b)
@@ -172,9 +172,9 @@ fn has_same_code(a: &Finding, b: &Finding) -> bool {
 struct Question {
     finding: Finding,
     is_doubtful: bool,
-    /// The pass over all the tests that it waits for.
+    /// The rerun of all the tests that must happen before this finding has any suspects.
     needs: Option<Reason>,
-    /// Those that have not yet run alone to their end.
+    /// The suspected tests that have not yet completed a run by themselves.
     suspects: BTreeSet<TestId>,
     is_answered: bool,
 }
@@ -189,7 +189,7 @@ impl Question {
 #[derive(Default)]
 pub struct Placing {
     placed: BTreeMap<TestId, Vec<Finding>>,
-    /// Leaks by the test that allocated them, until it is known whether that test also lost them.
+    /// Leaks, keyed by the test that allocated them. They wait here until we know if that test also lost them.
     allocated: BTreeMap<TestId, Vec<Finding>>,
     questions: Vec<Question>,
     /// The tests that ran to their end, and so may run again.
@@ -198,10 +198,10 @@ pub struct Placing {
 }
 
 impl Placing {
-    /// Takes a first pass, in which `ran` began and `finished` also ended.
+    /// Records a first pass's sightings. `ran` has the tests that began, and `finished` those that ended.
     pub fn add_pass(&mut self, ran: &[TestId], finished: &[TestId], sightings: Vec<Sighting>) {
         self.finished.extend(finished);
-        // A test that another's thread cut short runs a second time, and repeats its findings.
+        // A test that another test's thread cut short runs again, so avoid recording its findings twice.
         let earlier: BTreeSet<TestId> = self.placed.keys().copied().collect();
         for sighting in sightings {
             match (ran, blame(&sighting)) {
@@ -247,7 +247,7 @@ impl Placing {
         }
     }
 
-    /// A later pass's finding takes the place of the one that it repeats only to give more details.
+    /// Adds `finding` to `test` unless it is a repeat. A repeat replaces a known finding that lacks details.
     fn place_once(&mut self, test: TestId, finding: Finding) {
         let known = self.placed.entry(test).or_default();
         let same = known.iter_mut().filter(|it| is_same_place(it, &finding));
@@ -258,7 +258,7 @@ impl Placing {
         }
     }
 
-    /// The passes that can be made now, side by side. None is asked for twice.
+    /// Returns the reruns that are needed now. They can run in parallel, and no rerun is returned twice.
     pub fn next_reruns(&mut self, has_origins: bool) -> Vec<Rerun> {
         let mut reruns = Vec::new();
         let mut ask = |reason: Reason, tests: Vec<TestId>, tracks_origins: bool| {
@@ -268,7 +268,7 @@ impl Placing {
                 reruns.push(Rerun { reason, tests, tracks_origins });
             }
         };
-        // A pass with searches has deep stacks too.
+        // `max` prefers `Searches`, which also uses deep stacks and so answers `DeepStacks` questions too.
         if let Some(reason) = self.questions.iter().filter_map(|it| it.needs).max() {
             ask(reason, self.finished.iter().copied().collect(), false);
         }
@@ -287,7 +287,7 @@ impl Placing {
         reruns
     }
 
-    /// Takes what a rerun saw, if it ran to its end.
+    /// Updates the attributions from a rerun's sightings. Call this only if the rerun ran to its end.
     pub fn learn(&mut self, rerun: &Rerun, sightings: Vec<Sighting>) {
         if rerun.reason == Reason::Losers {
             return self.learn_losers(sightings);
@@ -335,7 +335,8 @@ impl Placing {
         }
     }
 
-    /// A leak that this pass does not have was lost by a test that did not run in it, and keeps no test.
+    /// Handles a `Losers` rerun. If a leak does not recur, a test that was left out of the rerun lost the
+    /// block, so the leak stays unattributed.
     fn learn_losers(&mut self, sightings: Vec<Sighting>) {
         for sighting in sightings.into_iter().filter(|it| it.finding.leak.is_some()) {
             let (Source::OwnThread(test)
@@ -344,13 +345,14 @@ impl Placing {
             else {
                 continue;
             };
-            // A block that was indirectly lost may be definitely lost when other tests are left out.
+            // Ignore the leak kind: an indirectly lost block may be definitely lost when fewer tests run.
             let is_it = |it: &Finding| has_same_code(it, &sighting.finding);
             let leaks = self.allocated.entry(test).or_default();
             for finding in Vec::from_iter(leaks.extract_if(.., |it| is_it(it))) {
                 match sighting.test() {
                     Some(test) => self.placed.entry(test).or_default().push(finding),
-                    // A stale copy of its address may have hidden it from the search after its test.
+                    // A stale pointer may have hidden the leak from the search right after `test`, so make
+                    // `test` a suspect, to be run alone.
                     None => self
                         .ask(Sighting { finding, ..sighting.clone() }, Blame::Suspects(vec![test])),
                 }
@@ -358,8 +360,8 @@ impl Placing {
         }
     }
 
-    /// Each finding with its test, in the tests' order. A question that is still open keeps its
-    /// finding, with no test.
+    /// Returns each finding with its test, in the order of the tests. Findings that could not be attributed
+    /// come last, with `None` as their test.
     pub fn finish(self) -> Vec<(Option<TestId>, Finding)> {
         let placed = self.placed.into_iter().flat_map(|(test, findings)| {
             findings.into_iter().map(move |finding| (Some(test), finding))

@@ -1,4 +1,4 @@
-//! A process that has stopped at a finding, and what is given it.
+//! The interface between a process that has stopped at a finding and the debugger that attaches to it.
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,12 @@ pub struct Stop<'a> {
     pub finding: Finding,
     /// Paths in the finding are shown relative to this.
     pub root: &'a Path,
-    /// What its test has printed so far, if that was captured.
+    /// What the running test has printed so far, if its output is being captured.
     pub printed: String,
     pub program: PathBuf,
     /// The command that connects gdb to the process.
     pub connector: Vec<String>,
-    /// It lasts as long as the process.
+    /// A temporary folder that exists for as long as the process does.
     pub folder: &'a Path,
 }
 
@@ -23,6 +23,6 @@ pub trait Debugger: Debug + Send + Sync {
     /// Returns when the user has finished with the process, or when `has_ended` says that it has gone.
     fn open(&self, stop: Stop<'_>, has_ended: &dyn Fn() -> bool);
 
-    /// The finding that it was opened for, if it has been.
+    /// Returns the finding that the debugger was opened for, or `None` if it has not been opened.
     fn finding(&self) -> Option<Finding>;
 }

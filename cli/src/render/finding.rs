@@ -1,4 +1,4 @@
-//! A cause, as rustc would show it.
+//! Renders one cause in the style of a rustc diagnostic.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,11 +15,10 @@ use crate::findings::{frames, lacks_names, split_off_holder};
 
 const OWN_STACK: usize = 6;
 const OTHER_STACKS: usize = 3;
-/// How many tests, places or objects are listed.
 const MOST_LISTED: usize = 5;
 const MOST_CALLS: usize = 3;
 
-/// Whether a live object's stack is of the move or the rename that gave it a new chunk.
+/// Returns whether `stack` records a live object's last move or rename, and not its allocation.
 fn is_after_birth(stack: &[Frame]) -> bool {
     let label =
         stack.first().filter(|it| it.is_object_name()).and_then(|it| it.function.as_deref());
@@ -27,7 +26,7 @@ fn is_after_birth(stack: &[Frame]) -> bool {
     details.is_some_and(|(_, details)| details.contains("; last moved or renamed here"))
 }
 
-/// Whether another thread finished the call that the stack is of.
+/// Returns whether `stack` is missing its callers because another thread finished the tracker call.
 fn is_cut_short(stack: &[Frame]) -> bool {
     let last = stack.last().and_then(|it| it.function.as_deref());
     last.is_some_and(|it| it.ends_with("::finish_interrupted_call"))
@@ -100,7 +99,7 @@ fn title_of(Related { message, stack, .. }: &Related, finding: &Finding) -> Stri
     }
 }
 
-/// How a note about the finding's object starts. Only a dangling pointer has a second object.
+/// Returns a prefix for notes about the object. A dangling pointer has two objects, so we say which one.
 fn subject(finding: &Finding) -> &'static str {
     if finding.holder.is_some() { "the target was " } else { "" }
 }
@@ -161,7 +160,7 @@ struct Painter<'a> {
 }
 
 impl Painter<'_> {
-    /// The birth of a dangling pointer's holder. `related` is what Memcheck has said of it.
+    /// Renders where a dangling pointer's holder was allocated. `related` is Memcheck's description of it.
     fn holder<'g>(&self, related: &[Related]) -> Option<Group<'g>> {
         let born_at = self.finding.holder.as_ref()?.born_at.as_deref()?;
         let title = note("the holder was born here");
@@ -173,8 +172,8 @@ impl Painter<'_> {
         Some(if is_birth { self.with_frames(group, stack, OWN_STACK) } else { group })
     }
 
-    /// A dead object's stack is of its death, so its birth is only a line, unless it was watched. So
-    /// is that of an object whose stack is of a later move, or was taken on another thread.
+    /// Renders the allocation's line when no stack trace shows it: the object is dead, was moved or renamed, or
+    /// had its call finished by another thread. Adds the allocation's stack if the address was watched.
     fn birth<'g>(&self, related: &[Related]) -> Option<Group<'g>> {
         let block = self.finding.block.as_ref()?;
         let stacks = related.iter().map(|it| &it.stack).chain([&self.finding.stack]);
@@ -194,7 +193,7 @@ impl Painter<'_> {
         self.with_source(note(one_line(&title)), call.file.as_deref(), call.line)
     }
 
-    /// `place` is `FILE:LINE`.
+    /// Adds the source line at `place`, which has the form `FILE:LINE`.
     fn with_place<'g>(&self, group: Group<'g>, place: &str) -> Group<'g> {
         let (file, line) = place.rsplit_once(':').unzip();
         self.with_source(group, file, line.and_then(|it| it.parse().ok()))
@@ -222,7 +221,7 @@ impl Painter<'_> {
         else {
             return group;
         };
-        // A log can name any path, so only a plain file of a source's size is opened.
+        // A log can name any path, such as a device, so read only regular files smaller than 16 MiB.
         let path = self.root.join(file);
         let is_source = fs::metadata(&path).is_ok_and(|it| it.is_file() && it.len() < 1 << 24);
         let source = is_source

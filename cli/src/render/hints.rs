@@ -1,4 +1,4 @@
-//! What to try next, and where a finding is likely one of Valgrind's blind spots.
+//! Hints for a finding: which option shows more, or which limitation of Valgrind may make the finding false.
 
 use grindmark_report::Finding;
 

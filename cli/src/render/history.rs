@@ -1,4 +1,4 @@
-//! The occupants that a finding's address has had.
+//! Renders the history of a watched address: the objects that have occupied it.
 
 use annotate_snippets::{Group, Level};
 use grindmark_report::{Finding, Frame, Occurrence};
@@ -7,7 +7,7 @@ use super::sentence::counted;
 use super::{one_line, stack};
 use crate::findings::held;
 
-/// How many are shown without `--full`. They are the latest.
+/// How many of the most recent occupants are shown without `--full`.
 const MOST_OCCUPANTS: usize = 6;
 const DEATHS: [&str; 3] = ["freed", "reset", "moved"];
 
@@ -15,20 +15,21 @@ fn is_arrival(occurrence: &Occurrence) -> bool {
     ["born", "moved in"].contains(&&*occurrence.event)
 }
 
-/// Each occupant's events, oldest first.
+/// Splits the finding's history into one slice of events for each occupant, oldest first.
 fn occupants(finding: &Finding) -> Vec<&[Occurrence]> {
     finding.history.chunk_by(|_, next| !is_arrival(next)).collect()
 }
 
-/// Where the finding's own object was born, if that was at this address.
+/// Returns the stack trace that allocated the finding's object, if the address's history includes it.
 pub fn birth_stack(finding: &Finding) -> Option<&[Frame]> {
     let birth = &occupants(finding).pop()?[0];
     let is_its_own = birth.block.born_at == finding.block.as_ref()?.born_at;
     (birth.event == "born" && is_its_own).then_some(&birth.stack)
 }
 
-/// The latest occupant that was there before a call and died in it, with that call, if the pointer may
-/// have been held across it. `None` if that is the finding's own object.
+/// Finds an earlier object that the stale pointer may have been meant for: the latest occupant that died in a
+/// call made before the use, and predates that call. Returns its first event and the call, or `None` if that
+/// occupant is the finding's own object.
 pub fn earlier_victim(finding: &Finding) -> Option<(&Occurrence, Frame)> {
     let call = |it: &Occurrence| held::call_before_use(finding, &it.stack);
     let mut latest_first = occupants(finding).into_iter().rev().enumerate();
@@ -40,7 +41,7 @@ pub fn earlier_victim(finding: &Finding) -> Option<(&Occurrence, Frame)> {
     (age > 0 || finding.object.is_none()).then_some((birth, call))
 }
 
-/// `String (9 bytes), born at eval.rs:40`.
+/// Describes an occupant, as in `String (9 bytes), born at eval.rs:40`.
 pub fn identify(Occurrence { object, block, .. }: &Occurrence) -> String {
     let (name, size) = (object.as_deref().unwrap_or("an object"), block.size.unwrap_or(0));
     let birth = block.born_at.as_ref().map_or(String::new(), |it| format!(", born at {it}"));

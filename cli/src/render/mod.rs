@@ -1,4 +1,4 @@
-//! Reports for people.
+//! The human-readable report.
 
 mod finding;
 mod hints;
@@ -46,7 +46,7 @@ pub fn printable(text: &str) -> String {
             _ => escaped.push(character),
         }
     }
-    // A CI runner takes such a line for a command.
+    // GitHub Actions treats a line that starts with `::` as a command, so escape the first colon.
     escaped.replace("\n::", "\n\\u{3a}:")
 }
 
@@ -54,18 +54,18 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }
 
-/// One finding, with no verdict after it.
+/// Prints one finding to standard error, without the report's closing summary line.
 pub fn say_finding(finding: &Finding, root: &Path, in_full: bool) {
     let text = finding::render(&Cause(vec![finding]), Level::ERROR, root, in_full);
     let _ = writeln!(anstream::stderr(), "\n{text}\n");
 }
 
-/// The user's own frames of a stack, each on a line.
+/// Formats up to `most` of the relevant frames in `stack`, one string for each.
 pub fn frames(finding: &Finding, stack: &[Frame], most: usize) -> Vec<String> {
     stack::lines(finding, stack, most, false).iter().map(|it| one_line(it)).collect()
 }
 
-/// A cause with no colour.
+/// Renders a cause without colour codes.
 pub fn plain(cause: &Cause<'_>, root: &Path) -> String {
     anstream::adapter::strip_str(&finding::render(cause, Level::ERROR, root, false)).to_string()
 }

@@ -1,4 +1,4 @@
-//! What is shown while tests run.
+//! The progress bar and the test results that are shown while tests run.
 
 use std::collections::HashMap;
 use std::fmt::Write as _;
@@ -11,7 +11,7 @@ use super::sentence::counted;
 use super::{BAD, BOLD, GOOD, WARN, one_line, printable};
 
 pub struct Progress {
-    /// It shows only on a terminal.
+    /// The bar is drawn only on a terminal.
     bar: ProgressBar,
     has_stdout: bool,
     /// Whether to leave out the tests that passed and were clean.
@@ -19,7 +19,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// With no count of `tests`, there is no bar.
+    /// `tests` is the number of tests to run. Pass `None` to hide the bar.
     pub fn new(tests: Option<usize>, has_stdout: bool, is_quiet: bool) -> Self {
         let style =
             ProgressStyle::with_template("{prefix:>12.cyan.bold} [{bar:30}] {pos}/{len} {elapsed}");
@@ -34,13 +34,13 @@ impl Progress {
         self.bar.inc(tests);
     }
 
-    /// Says that more tests will run.
+    /// Prints `sentence` to announce a rerun, and adds `tests` to the bar's total.
     pub fn announce(&self, tests: u64, sentence: &str) {
         self.bar.inc_length(tests);
         self.bar.suspend(|| super::say_note(sentence));
     }
 
-    /// Shows the verdict of each test of one executable, after what they `printed`.
+    /// Prints the output that one executable's tests `printed`, and then the verdict of each test.
     pub fn show(&self, suite: &str, report: &Report, printed: [impl Read; 3]) {
         let mut findings = HashMap::<&str, u64>::new();
         for test in report.findings.iter().filter_map(|it| it.test.as_deref()) {
@@ -88,8 +88,8 @@ impl Progress {
     }
 }
 
-/// Passes on a program's standard output, standard error and client messages. Returns whether there
-/// were any.
+/// Prints a program's captured standard output, standard error and client-request messages. Its standard output
+/// goes to our standard error unless `has_stdout`. Returns whether there was anything to print.
 pub fn print_output([mut stdout, mut stderr, messages]: [impl Read; 3], has_stdout: bool) -> bool {
     let mut bytes = match has_stdout {
         true => io::copy(&mut stdout, &mut io::stdout())

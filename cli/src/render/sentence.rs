@@ -1,8 +1,8 @@
-//! A finding in one sentence.
+//! Summarises a finding in one sentence.
 
 use grindmark_report::{Block, Finding, Holder, LeakKind};
 
-/// The mistakes that a tracker reports, by the frame that it puts on top.
+/// Allocator mistakes that a tracker reports: the top frame's name after `grindmark_error_`, and our wording.
 const MISTAKES: [(&str, &str); 9] = [
     ("bad_argument", "a grindmark call was given a null, deleted or unknown argument"),
     (
@@ -86,13 +86,13 @@ pub fn sentence(finding: &Finding) -> String {
     }
 }
 
-/// `Tally.count, 8 bytes inside Tally`.
+/// Describes where a pointer is stored, as in `Tally.count, 8 bytes inside Tally`.
 pub fn place_of_pointer(Holder { object, offset, part, .. }: &Holder) -> String {
     let part = part.as_ref().map_or(String::new(), |part| format!("{object}.{part}, "));
     format!("{part}{} inside {object}", counted(*offset, "byte"))
 }
 
-/// An address and what is there, for a question from gdb.
+/// Describes an address and the object there, for the commands that we add to gdb.
 pub fn description(description: &Finding) -> String {
     let own_words = description.related.first().and_then(|it| it.message.split_once(" is "));
     let place = place(description).or(own_words.map(|(_, words)| words.into()));
@@ -110,13 +110,13 @@ fn explain_signal(finding: &Finding) -> &'static str {
     }
 }
 
-/// `Closure (72 bytes)`, or `a block of 72 bytes`.
+/// Names the finding's object, as in `Closure (72 bytes)` or `a block of 72 bytes`.
 fn subject(finding: &Finding) -> String {
     let size = counted(finding.block.as_ref().and_then(|it| it.size).unwrap_or(0), "byte");
     finding.object.as_ref().map_or(format!("a block of {size}"), |name| format!("{name} ({size})"))
 }
 
-/// `8 bytes inside Closure (72 bytes), which was moved`.
+/// Describes the finding's address, as in `8 bytes inside Closure (72 bytes), which was moved`.
 fn place(finding: &Finding) -> Option<String> {
     let Block { size, offset, fate, part, .. } = finding.block.as_ref()?;
     let (size, offset) = ((*size)?, (*offset)?);

@@ -1,10 +1,10 @@
-//! A stack as lines of text.
+//! Formats a stack trace as lines of text.
 
 use grindmark_report::{Finding, Frame};
 
 use crate::findings::frames::{is_arena_crates, own_frames};
 
-/// `function (file:line)`, or what there is of that.
+/// Formats a frame as `function (file:line)`, leaving out the parts that are unknown.
 pub fn describe(frame: &Frame) -> String {
     let function = match frame.function.as_deref() {
         Some("UnknownInlinedFun") => "an inlined function",
@@ -17,11 +17,11 @@ pub fn describe(frame: &Frame) -> String {
     }
 }
 
-/// A stack's lines. Unless `in_full`, it keeps `most` own frames, and folds repeats.
+/// Formats `stack`. Unless `in_full`, hides irrelevant frames, folds repeats, and stops after `most` lines.
 pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> Vec<String> {
     let is_own = own_frames(finding);
     let has_own = stack.iter().any(&is_own);
-    // What the program called matters, if it is C: `memcpy`, `write`.
+    // Keep the top frame if it is a C function that the program called, such as `memcpy` or `write`.
     let is_callee = |frame: &Frame| {
         let function = frame.function.as_deref().unwrap_or(":");
         !function.contains([':', '<', ' '])
@@ -30,12 +30,12 @@ pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> 
                 .any(|it| function.starts_with(it))
             && !frame.file.as_deref().is_some_and(|it| it.ends_with(".rs"))
     };
-    // The harness calls each test through a closure that has the test's name.
+    // Hide the closure through which the harness calls each test, as it only repeats the test's name.
     let is_wrapper = |at: usize| {
         let name = stack[at].function.as_deref().and_then(|it| it.strip_suffix("::{{closure}}"));
         name.is_some() && at > 0 && stack[at - 1].function.as_deref() == name
     };
-    // Of an arena crate's frames, only the one that the program called matters.
+    // Of consecutive frames in an arena crate, show only the outermost, which the program called.
     let is_inside_arena = |at: usize| {
         let mut own = stack[at..].iter().filter(|it| is_own(it));
         at > 0 && own.next().is_some_and(is_arena_crates) && own.next().is_some_and(is_arena_crates)

@@ -1,9 +1,9 @@
-//! Host and device frames, in each form that NVIDIA's tools have had.
+//! Parses host and device stack frames, in every format that versions of NVIDIA's tools have used.
 
 use crate::Frame;
 use crate::scan::hex;
 
-/// What follows `Host Frame:`.
+/// Parses the text after `Host Frame:`, which has one of these forms:
 ///
 /// ```text
 /// /lib/libcuda.so.1 (cuLaunchKernel + 0x346) [0x297db6]
@@ -38,7 +38,7 @@ pub(super) fn host(text: &str, is_old_tool: bool) -> Frame {
     frame
 }
 
-/// What follows `at` or `Device Frame:`.
+/// Parses the text after `at` or `Device Frame:`, which has one of these forms:
 ///
 /// ```text
 /// 0x00000020 in function
@@ -57,7 +57,7 @@ pub(super) fn device(text: &str) -> Frame {
         (text, frame.address) = (text.split_once(" in ").map_or("", |it| it.1), Some(address));
     }
     if let Some((both, offset)) = text.strip_suffix(')').and_then(|it| it.rsplit_once(" : ")) {
-        // The name is there twice, and may have brackets of its own.
+        // The name appears twice, as `name (name : offset)`, and may itself contain parentheses.
         let mut halves = both.match_indices(" (").map(|(at, _)| (&both[..at], &both[at + 2..]));
         let first = halves.clone().next();
         text = halves.find(|(name, again)| name.ends_with(again)).or(first).map_or(both, |it| it.0);
@@ -72,7 +72,7 @@ pub(super) fn device(text: &str) -> Frame {
     frame
 }
 
-/// Takes `file:12:` from the front, and returns the rest.
+/// Moves a leading `file:12:` into `frame`, and returns the rest of `text`. Returns `None` if there is none.
 fn after_place<'a>(text: &'a str, frame: &mut Frame) -> Option<&'a str> {
     let end = text.match_indices(':').find_map(|(at, _)| {
         let digits = text[at + 1..].bytes().take_while(u8::is_ascii_digit).count();
@@ -81,7 +81,7 @@ fn after_place<'a>(text: &'a str, frame: &mut Frame) -> Option<&'a str> {
     frame.set_place(&text[..end]).then(|| &text[end + 1..])
 }
 
-/// Takes ` in file:12` from the end, and returns the rest.
+/// Moves a trailing ` in file:12`, if there is one, into `frame`. Returns the rest of `text`.
 fn before_place<'a>(text: &'a str, frame: &mut Frame) -> &'a str {
     text.split_once(" in ").filter(|(_, place)| frame.set_place(place)).map_or(text, |it| it.0)
 }

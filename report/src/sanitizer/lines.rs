@@ -1,6 +1,6 @@
-//! What a line of cuda-memcheck or compute-sanitizer says, if it is not indented.
+//! Classifies the unindented lines in the output of cuda-memcheck or compute-sanitizer.
 
-/// Words in a headline, and its kind. The first match counts.
+/// Pairs of a phrase in a headline and the kind of finding that it indicates. The first match wins.
 const KINDS: [(&str, &str); 19] = [
     ("Program hit ", "cuda-api-error"),
     ("Race reported between", "device-race"),
@@ -23,7 +23,7 @@ const KINDS: [(&str, &str); 19] = [
     ("Stack overflow", "device-exception"),
 ];
 
-/// After these the program was not checked, or not to its end.
+/// Phrases that mean that the tool did not check the program, or stopped before the program ended.
 const UNCHECKED: [&str; 7] = [
     "terminated before first instrumented",
     "No attachable process",
@@ -46,9 +46,9 @@ pub(super) enum Line {
     Summary,
     NotPrinted,
     Unchecked,
-    /// The tool has failed, and counts that in its summary.
+    /// The tool itself has failed. Its summary counts this line as one error.
     ToolError,
-    /// It counts this in its summary too.
+    /// The tool says that it dropped records. Its summary counts this line as one error.
     RecordsDropped,
     ProgramFailed,
     /// Advice, or a headline that is not known.

@@ -1,4 +1,4 @@
-//! The text of cuda-memcheck and compute-sanitizer.
+//! Parses the text output of cuda-memcheck and compute-sanitizer.
 
 mod frames;
 mod lines;
@@ -16,15 +16,15 @@ const OLD_PRINT_LIMIT: u64 = 10_000;
 pub(crate) struct Text {
     run: Option<Run>,
     open: Option<Open>,
-    /// The last line, if it is a headline should a stack follow.
+    /// The last unrecognised line. If a stack trace follows, that line is treated as a record's headline.
     candidate: Option<String>,
 }
 
-/// From a banner to a summary.
+/// The state of one run of the tool, from its banner line to its summary line.
 #[derive(Default)]
 struct Run {
     is_old_tool: bool,
-    /// How many things the summary should count.
+    /// How many errors the log has shown so far. The summary's count should match.
     shown: u64,
     summary: Option<u64>,
     not_printed: u64,
@@ -37,12 +37,12 @@ struct Open {
 }
 
 impl Text {
-    /// Returns whether the line is the tool's.
+    /// Parses one line. Returns whether the line came from the sanitizer.
     pub(crate) fn take(&mut self, line: &str, sink: Sink<'_>) -> Result<bool, Stop> {
-        // A test runner's rules of `=` are longer, or have nothing but more of them after.
+        // Test runners print separators made of `=` too. Unlike the sanitizer's lines, those also end in `===`.
         let rest = line.split_once(PREFIX).map(|it| it.1.trim_start_matches('='));
         let Some(rest) = rest.filter(|it| !it.trim_end().ends_with("===")) else {
-            // Whoever pasted the log may have left out the first prefix.
+            // A pasted log may lack the prefix on its first line, so this line could still be a headline.
             if self.open.is_none() && line.contains("of size") {
                 self.candidate = Some(line.trim().into());
             }
@@ -99,13 +99,13 @@ impl Text {
     fn begin(&mut self, kind: &str, headline: &str, is_warning: bool) {
         let mut finding = Finding::new(kind, headline);
         if kind == "device-race" {
-            // The headline holds one side of the race.
+            // A race's headline gives the location of one of the conflicting accesses.
             if let Some((message, place)) = headline.split_once(" access at ") {
                 finding.message = format!("{message} access");
                 finding.stack.push(frames::device(place));
             }
         } else if kind == "cuda-api-error" {
-            // The program's output may have torn the rest.
+            // Drop the final dots, which may be lost when the program's own output interrupts the line.
             finding.message = headline.trim_end_matches('.').into();
         }
         finding.object = headline
@@ -160,7 +160,7 @@ impl Text {
     fn close(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
         self.candidate = None;
         let Some(Open { mut finding, is_warning, .. }) = self.open.take() else { return Ok(()) };
-        // An API error or a leak happens on the host.
+        // An API error or a leak has no device stack, so its host stack becomes the main one.
         if finding.stack.is_empty()
             && let Some(host) = finding.related.pop_if(|it| it.message.starts_with("Saved host"))
         {
@@ -174,7 +174,7 @@ impl Text {
         })
     }
 
-    /// Ends the run. Returns whether there was one.
+    /// Ends the current run, and checks its records against its summary. Returns `false` if no run was open.
     pub(crate) fn finish(&mut self, sink: Sink<'_>) -> Result<bool, Stop> {
         self.close(sink)?;
         let Some(Run { is_old_tool, shown, summary, not_printed }) = self.run.take() else {

@@ -1,14 +1,14 @@
-//! Writes rules for findings, that survive a rebuild and a change of toolchain.
+//! Generates suppression rules that keep matching after a rebuild or a change of toolchain.
 //!
-//! A rule names each function that is the program's own, with `...` for whatever is the toolchain's.
-//! It goes to the bottom of the stack, as the innermost frames may be wrappers that every allocation
-//! goes through. Hashes, versions and folders are left out.
+//! A rule names each of the program's own functions, and has `...` in place of the toolchain's frames. It
+//! covers the whole stack, because the innermost frames may be wrappers that every allocation goes through.
+//! Symbol hashes, library versions and folders are left out.
 
 use super::{Rule, kinds};
 use crate::{Finding, Frame};
 
-/// A rule for each finding that can be suppressed, with equal rules merged. `is_own` says whether
-/// a frame is worth naming: the program's or a library's, and not the toolchain's.
+/// Returns a rule for each finding that can be suppressed, with equal rules merged. `is_own` chooses the frames
+/// that the rules name. It should accept frames of the program and its libraries, and not of the toolchain.
 ///
 /// ```
 /// # use grindmark_report::suppress;
@@ -56,13 +56,13 @@ fn rule_for(finding: &Finding, is_own: &impl Fn(&Frame) -> bool) -> Option<Rule>
     let mut place = None;
     for (depth, frame) in finding.stack.iter().enumerate() {
         let is_named = is_own(frame) && !frame.is_object_name();
-        // An allocator, a system call or an object's name at the top is stable, and narrows it.
+        // Also name a top frame that is an allocator or an object's label: it is stable, and narrows the rule.
         let is_stable_top = depth == 0
             && frame.symbol.is_none()
             && frame.function.as_deref().is_some_and(|it| {
                 frame.is_object_name() || ["malloc", "calloc", "realloc", "free"].contains(&it)
             });
-        // A function is named once, so that the depth of a recursion does not matter.
+        // Name each function only once, so that the rule matches at any depth of recursion.
         let is_new = |pattern: &String| !frames.contains(pattern);
         match pattern(frame).filter(|it| (is_named || is_stable_top) && is_new(it)) {
             Some(pattern) => frames.push(pattern),
@@ -98,12 +98,13 @@ fn pattern(frame: &Frame) -> Option<String> {
         && !without_generics(function).contains("::")
         && !function.contains('(')
     {
-        // C, or an inlined frame. A closure's number and a generic's types are not stable.
+        // A C function or inlined frame is not mangled. Cut off unstable suffixes, such as generic types.
         function
             .find(['<', '#', '@', '.'])
             .map_or(function.into(), |at| format!("{}*", &function[..at]))
     } else {
-        // Both of Rust's manglings, and C++'s, write a path's names in order, each after its length.
+        // Build a pattern for the mangled name. Both of Rust's mangling schemes, and C++'s, list the segments
+        // of a path in order, each preceded by its length.
         let path = match function.strip_prefix('<').and_then(|it| it.rsplit_once(">::")) {
             Some((owner, method)) => format!("{}::{method}", owner.split(" as ").next()?),
             None => function.split('(').next()?.into(),

@@ -1,4 +1,4 @@
-//! The kinds of error, as suppressions name them.
+//! Maps the kinds of finding to the error kinds that suppression files use.
 
 use crate::Finding;
 use crate::scan::number_after;
@@ -13,7 +13,7 @@ pub(super) const MEMCHECK: [&str; 29] = [
 ];
 pub(super) const CORE: [&str; 3] = ["FdBadClose", "FdNotClosed", "FdBadUse"];
 
-/// A finding's kind, and its tool and kind in a suppression.
+/// Each row has a finding's kind, then the tool and the kind that a suppression uses for it.
 const PLAIN: [(&str, &str, &str); 37] = [
     ("uninit-condition", "Memcheck", "Cond"),
     ("invalid-free", "Memcheck", "Free"),
@@ -65,7 +65,7 @@ pub(super) fn of(finding: &Finding) -> Option<(&'static str, String, Option<Stri
     } else if message.starts_with("Jump to the invalid") {
         ("Jump".into(), None)
     } else if finding.kind == "invalid-size" {
-        // Valgrind 3.26 changed both the words and the name.
+        // Valgrind 3.26 changed this error's message, and renamed its suppression kind from `BadSize`.
         (if message.starts_with("Unsafe") { "UnsafeZeroSize" } else { "BadSize" }.into(), None)
     } else if finding.kind == "dangling-pointer" {
         (if message.starts_with("Illegal") { "Mempool" } else { "User" }.into(), None)

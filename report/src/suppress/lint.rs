@@ -1,4 +1,4 @@
-//! Rules that load, but hide too much or will stop matching.
+//! Detects suppression rules that are valid, but hide too much or will stop matching.
 
 use super::{Rule, parse};
 use crate::LeakKind;
@@ -17,7 +17,7 @@ const ALLOCATORS: [&str; 10] = [
 ];
 
 impl Rule {
-    /// Why this rule may hide real bugs or go stale, a sentence for each reason.
+    /// Returns one sentence for each reason why this rule may hide real bugs or stop matching.
     ///
     /// ```
     /// # use grindmark_report::suppress;

@@ -7,9 +7,9 @@ use crate::{Finding, Frame};
 impl Rule {
     /// Whether Valgrind would have suppressed `finding` with this rule.
     ///
-    /// A text log holds less than Valgrind knew. It has no module for a frame with a source line,
-    /// so `obj:` can't match there. It has no mangled names, so `fun:` is tried on a mangling of
-    /// the function's path, without its parameters or hash.
+    /// A text log has less information than Valgrind had, so the answer can differ. A frame with a source line
+    /// has no module there, so `obj:` can't match that frame. Names are demangled, so a `fun:` pattern is
+    /// compared with a mangled name that is rebuilt from the function's path, without parameters or hash.
     ///
     /// ```
     /// # use grindmark_report::suppress;
@@ -51,7 +51,7 @@ fn wildcard<P, T>(
     prefix_is_enough: bool,
 ) -> bool {
     let (mut in_pattern, mut in_items) = (0, 0);
-    // Where to go on if the run for the last wildcard has to be one longer.
+    // The positions to backtrack to after a mismatch, so that the last wildcard consumes one more item.
     let mut retry = None;
     loop {
         match (pattern.get(in_pattern), items.get(in_items)) {
@@ -94,7 +94,7 @@ fn frame_matches(pattern: &str, frame: &Frame) -> bool {
             let (pattern, line) = place.split_once(':').unwrap_or((place, "0"));
             let line = line.parse().ok().filter(|&line| line != 0);
             let path = known(&frame.file);
-            // Valgrind's file name is the end of the path, with or without some folders.
+            // The pattern may have any number of leading folders, so try each suffix of the path.
             let mut names = path.match_indices('/').map(|(at, _)| &path[at + 1..]).chain([&*path]);
             names.any(|name| glob(pattern, name)) && (line.is_none() || line == frame.line)
         }
@@ -102,7 +102,7 @@ fn frame_matches(pattern: &str, frame: &Frame) -> bool {
     }
 }
 
-/// `function` may have been demangled by Valgrind.
+/// Matches a `fun:` pattern, which is written for mangled names, against a name that may be demangled.
 fn function_matches(pattern: &str, function: &str) -> bool {
     if !function.contains("::") && !function.contains('(')
         || function.contains("born at ")
@@ -124,7 +124,7 @@ fn function_matches(pattern: &str, function: &str) -> bool {
         let parts: String = parts.map(|part| format!("{}{part}", part.len())).collect();
         if path.contains("::") { format!("_ZN{parts}E") } else { format!("_Z{parts}") }
     });
-    // An inlined frame's name is not mangled, and may hold a path in its generics.
+    // Also try the plain name: Valgrind does not mangle an inlined frame, whose generics may contain `::`.
     glob(pattern, &mangled)
         || function.contains('<') && glob(pattern, function)
         || demangle(pattern).is_some_and(|name| name == function)

@@ -1,4 +1,4 @@
-//! Valgrind's suppression files: reading them, matching them, judging them and writing them.
+//! Parses, matches, lints and generates Valgrind's suppression rules.
 //!
 //! ```
 //! use grindmark_report::suppress;
@@ -25,7 +25,7 @@ use std::fmt;
 pub use generate::generate;
 pub use parse::{SyntaxError, parse};
 
-/// One rule. Its `Display` form is what Valgrind reads.
+/// One suppression rule. `Display` prints it in the syntax that Valgrind reads.
 ///
 /// ```
 /// # use grindmark_report::suppress;
@@ -35,17 +35,17 @@ pub use parse::{SyntaxError, parse};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Rule {
-    /// Any one line of text.
+    /// The rule's name, which may be any single line of text.
     pub name: String,
-    /// The line that the name is on, from 1. It is 0 in a generated rule.
+    /// The line number of the rule's name in its file, starting at 1. It is 0 in a generated rule.
     pub line: usize,
-    /// The tools that it is for, with commas between: `Memcheck`.
+    /// The comma-separated tools that the rule applies to, such as `Memcheck`.
     pub tools: String,
     /// The kind of error: `Leak`, `Addr8`, `Cond`.
     pub kind: String,
-    /// The line that some kinds have: `match-leak-kinds: definite`, `ioctl(generic)`.
+    /// The extra line that some kinds take, such as `match-leak-kinds: definite` or `ioctl(generic)`.
     pub extra: Option<String>,
-    /// From the top of the stack down, as written: `fun:…`, `obj:…`, `src:…` or `...`.
+    /// The frame patterns as written, innermost first: `fun:…`, `obj:…`, `src:…` or `...`.
     pub frames: Vec<String>,
 }
 

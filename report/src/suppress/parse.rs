@@ -18,9 +18,9 @@ const MOST_FRAMES: usize = 500;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SyntaxError {
-    /// From 1.
+    /// The line number of the error, starting at 1.
     pub line: usize,
-    /// What is wrong there.
+    /// What is wrong on that line.
     pub message: String,
 }
 
@@ -32,9 +32,9 @@ impl fmt::Display for SyntaxError {
 
 impl std::error::Error for SyntaxError {}
 
-/// Reads the rules in `text`. [`decode`](crate::decode) gets that from a file's bytes.
+/// Parses the rules in a suppression file. Use [`decode`](crate::decode) to get `text` from the file's bytes.
 ///
-/// As with Memcheck, the rules of other tools are only checked for their braces.
+/// As in Memcheck, the kinds and frames of other tools' rules are not validated.
 ///
 /// ```
 /// # use grindmark_report::suppress;

@@ -1,5 +1,5 @@
-//! Joins a record to what its process logs around it: the history of its address, a dangling
-//! pointer's holder, and the fatal signal that it caused, so that one fault is one finding.
+//! Combines an error record with related entries in the same process's log, so that one fault gives one
+//! finding. These are the history of its address, a dangling pointer's holder, and the fatal signal it caused.
 
 use super::dangling;
 use super::history::History;
@@ -9,7 +9,7 @@ use crate::{Event, Finding, Frame};
 /// The signals that only a fault in the program raises.
 const FAULTS: [&str; 4] = ["SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"];
 
-/// Holds a process's latest record back until it is known whether a signal follows.
+/// Buffers a process's latest record until we know whether a signal or a holder's description follows it.
 #[derive(Default)]
 pub(super) struct Latest {
     held: Option<(Finding, Option<u32>)>,
@@ -31,7 +31,7 @@ impl Latest {
         Ok(())
     }
 
-    /// Takes a client's message.
+    /// Handles a client request's message. One that locates a dangling pointer completes the buffered record.
     pub(super) fn message(
         &mut self,
         thread: Option<u32>,
@@ -50,7 +50,7 @@ impl Latest {
         crate::event::send_message(thread, text, stack, sink)
     }
 
-    /// Takes what a monitor command has said of an address.
+    /// Handles a monitor command's description of an address. A holder's description joins the buffered record.
     pub(super) fn description(&mut self, description: Finding, sink: Sink<'_>) -> Result<(), Stop> {
         let is_its_holder = |(held, _): &(Finding, _)| {
             held.holder.as_ref().is_some_and(|it| it.address == description.address)
@@ -67,7 +67,8 @@ impl Latest {
         sink(Event::Record { finding: Box::new(finding), thread })
     }
 
-    /// `crash` has the signal, and the stack and address where it struck.
+    /// Handles a fatal signal. `crash` has the signal, stack and address. If the buffered record is the invalid
+    /// access that raised the signal, the two become one finding.
     pub(super) fn signal(
         &mut self,
         mut crash: Finding,
@@ -82,7 +83,7 @@ impl Latest {
         });
         let is_overflow =
             handler.is_some() || self.has_overflowed && (is_fault || signal == "SIGABRT");
-        // Rust's handler aborts on top of the frames that overflowed.
+        // Rust's stack overflow handler aborts. Drop its frames, so the trace starts at the overflowing code.
         crash.stack.drain(..handler.map_or(0, |at| at + 1));
 
         let top = |finding: &Finding| {
@@ -116,7 +117,7 @@ impl Latest {
     }
 }
 
-/// A fatal signal's record, before its stack is read.
+/// Creates the finding for a fatal signal. The parser adds the stack trace afterwards.
 pub(super) fn new(signal: &str) -> Finding {
     let mut crash = Finding::new("fatal-signal", format!("Process terminated by {signal}"));
     crash.signal = Some(signal.into());

@@ -1,11 +1,11 @@
-//! Reads the error that a tracker's `verify` raises. Its top frame says what it is about:
+//! Parses the dangling-pointer error that `Tracker::verify` raises. The name of its top frame has the details:
 //!
 //! ```text
 //! Tally.count, 8 bytes inside Tally, points at Pair, which was reset (holder born at a.rs:1; target born at a.rs:2)
 //! ```
 //!
-//! Memcheck describes the target. A message and a description of the holder follow. That description
-//! is always text, so beside an XML log it is in the text log.
+//! The error record describes the dead target. A client message and a description of the holder follow it.
+//! Valgrind writes that description only as text, so it is in the text log even when there is an XML log.
 
 use super::object::{name_in, unescape};
 use crate::scan::{hex, number};
@@ -13,24 +13,24 @@ use crate::{Block, Finding, Frame, Holder};
 
 const KIND: &str = "dangling-pointer";
 
-/// Changes `finding` only if it is such an error.
+/// If `finding` is a dangling-pointer error, sets its kind, holder and target. Otherwise does nothing.
 pub(super) fn read(finding: &mut Finding) {
     if !["client-check", "invalid-mem-pool"].contains(&&*finding.kind) {
         return;
     }
     let top = finding.stack.first().and_then(|it| it.function.as_deref());
-    // Where there can be no stub with that text, the holder is only in a message.
+    // If the tracker could not generate a stub, it used this fixed one, and only a message names the holder.
     if top == Some("grindmark_error_dangling_pointer") {
         finding.kind = KIND.into();
     }
     let Some((holder, name, target)) = name_in(&finding.stack).and_then(|it| read_text(&it)) else {
         return;
     };
-    // In a busy region Memcheck may have lost the target's chunk, and describes the region instead.
+    // In a busy region the target's chunk may be gone. Memcheck then describes the region, which we discard.
     let is_described = finding.related.first().is_some_and(|it| name_in(&it.stack).is_some());
     if !is_described {
         finding.block = Some(target);
-        // A frame that says how to get the target's own stack is kept.
+        // Keep only a `grindmark_names_*` frame, which tells the user how to get the target's stack trace.
         let is_advice = |it: &Frame| {
             it.function.as_deref().is_some_and(|it| it.starts_with("grindmark_names_"))
         };
@@ -39,14 +39,14 @@ pub(super) fn read(finding: &mut Finding) {
     (finding.kind, finding.holder, finding.object) = (KIND.into(), Some(holder), Some(name));
 }
 
-/// Reads `grindmark: the pointer is at 0x5008, 8 bytes inside its holder:`. The items of an array
-/// share a top frame, which has the offset of only the first that dangled.
+/// Parses the address and offset in `grindmark: the pointer is at 0x5008, 8 bytes inside its holder:`. The top
+/// frame can't supply the offset: an array's items share one stub, named for the first that dangled.
 pub(super) fn read_place_of_pointer(text: &str) -> Option<(u64, u64)> {
     let (address, offset) = text.strip_prefix("grindmark: the pointer is at ")?.split_once(", ")?;
     Some((hex(address)?, number(offset)?))
 }
 
-/// Returns the holder, and the target's name and block.
+/// Parses the top frame's text, as in the module docs. Returns the holder, and the target's name and block.
 fn read_text(text: &str) -> Option<(Holder, String, Block)> {
     let (sentence, details) = text.strip_suffix(')')?.rsplit_once(" (")?;
     let detail = |start| details.split("; ").find_map(|it| it.strip_prefix(start)).map(unescape);
@@ -61,7 +61,7 @@ fn read_text(text: &str) -> Option<(Holder, String, Block)> {
     ))
 }
 
-/// Reads `Tally.count, 8 bytes inside Tally` or `8 bytes inside Tally`. The name may hold any words.
+/// Parses `Tally.count, 8 bytes inside Tally` or `8 bytes inside Tally`. The name may itself contain "inside".
 fn read_place(place: &str) -> Option<Holder> {
     place.match_indices(" inside ").take(100).find_map(|(at, words)| {
         let (before, name) = (&place[..at], &place[at + words.len()..]);

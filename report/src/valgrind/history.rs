@@ -1,4 +1,4 @@
-//! Keeps what a process logs for `GRINDMARK_WATCH`, to give it to the findings at those addresses.
+//! Collects the events that a process logs for `GRINDMARK_WATCH`, and attaches them to findings by address.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -6,17 +6,17 @@ use super::object::{drop_helpers_frames, name_in, read_label};
 use crate::scan::{hex, number};
 use crate::{Block, Finding, Frame, Occurrence};
 
-/// How each line starts. One is `grindmark: watch 0x5008: born, 24 bytes at 0x5000`.
+/// The prefix of a watch message, such as `grindmark: watch 0x5008: born, 24 bytes at 0x5000`.
 const START: &str = "grindmark: watch 0x";
 const MOST_ADDRESSES: usize = 16;
-/// For each address. The latest are kept.
+/// How many events are kept for each address. The oldest are dropped first.
 const MOST_OCCURRENCES: usize = 100;
 
 #[derive(Default)]
 pub(super) struct History(BTreeMap<u64, VecDeque<Occurrence>>);
 
 impl History {
-    /// Takes any message of a client, and its stack.
+    /// Records a client request's message and stack if it is a watch message, and ignores any other message.
     pub(super) fn take(&mut self, text: &str, stack: &[Frame]) {
         let Some((address, occurrence)) = read(text, stack) else { return };
         if self.0.len() < MOST_ADDRESSES || self.0.contains_key(&address) {
@@ -26,7 +26,7 @@ impl History {
         }
     }
 
-    /// Gives a finding the history of its address, or else of another in its object.
+    /// Gives `finding` the history of its address or, failing that, of a watched address in the same object.
     pub(super) fn add_to(&self, finding: &mut Finding) {
         let Some(address) = finding.address else { return };
         let in_object = || {

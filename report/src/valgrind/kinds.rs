@@ -1,9 +1,9 @@
-//! What kind of error a headline is. The names are those of the XML, in kebab case.
+//! Works out an error's kind from its headline. The kinds are the XML format's names, in kebab case.
 
 use crate::scan::{number, number_after};
 use crate::{Leak, LeakKind};
 
-/// Words at the start of a headline.
+/// Pairs of a headline's prefix and the kind that it indicates.
 const STARTS: [(&str, &str); 25] = [
     ("Invalid read of size", "invalid-read"),
     ("Invalid write of size", "invalid-write"),
@@ -32,7 +32,7 @@ const STARTS: [(&str, &str); 25] = [
     ("Probably a race condition", "cond-race-err"),
 ];
 
-/// Words in the rest of a headline that starts with the first.
+/// Each row has a headline's prefix, a phrase that the headline must also contain, and the resulting kind.
 const WITHIN: [(&str, &str, &str); 23] = [
     ("File descriptor ", "is already closed", "fd-bad-close"),
     ("File descriptor ", "", "fd-bad-use"),
@@ -44,7 +44,7 @@ const WITHIN: [(&str, &str, &str); 23] = [
     ("Thread #", "currently held by", "unlock-foreign"),
     ("Thread #", "'s call to", "pth-apierror"),
     ("Thread #", ": ", "misc"),
-    // Newer Valgrinds name the function that was called.
+    // Newer Valgrinds start these headlines with the name of the function that was called.
     ("realloc", "() with size 0", "realloc-size-zero"),
     ("", "() invalid size value", "invalid-size"),
     // DRD's headlines end with the object that they are about.
@@ -78,7 +78,7 @@ pub(super) fn of_headline(line: &str) -> Option<&'static str> {
     starts.map(|it| it.1).chain(within.map(|it| it.2)).next()
 }
 
-/// `InvalidRead` to `invalid-read`, for kinds not yet invented too.
+/// Converts an XML kind to kebab case, so `InvalidRead` becomes `invalid-read`. Unknown kinds work too.
 pub(super) fn of_xml(kind: &str) -> String {
     let mut kebab = String::new();
     let mut previous = '-';

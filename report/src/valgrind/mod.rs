@@ -1,4 +1,4 @@
-//! Valgrind's two formats, and what they share.
+//! The parsers for Valgrind's text and XML logs, and the code that they share.
 
 mod crash;
 mod dangling;

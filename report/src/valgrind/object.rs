@@ -1,4 +1,4 @@
-//! Reads from a record which address, block and named object it is about.
+//! Extracts the address, block and object name from the lines of a Valgrind record.
 
 use super::kinds;
 use crate::frame::demangle;
@@ -35,7 +35,7 @@ pub(super) fn describe(finding: &mut Finding) {
     }
 }
 
-/// With `--demangle=no`, the names of statics and of functions are mangled in descriptions too.
+/// Demangles the symbols in a message. With `--demangle=no`, Valgrind leaves names mangled there too.
 fn demangle_words(text: &mut String) {
     let is_in_symbol = |it: char| it.is_ascii_alphanumeric() || "_$.".contains(it);
     if text.contains("_Z") || text.contains("_R") {
@@ -47,8 +47,8 @@ fn demangle_words(text: &mut String) {
     }
 }
 
-/// When a thread is stopped inside a tracker's call, another finishes that call. The frames of the
-/// one that did have nothing to do with the object.
+/// Cuts off the callers of `finish_interrupted_call`. When a thread is stopped inside a tracker call, another
+/// thread finishes that call, and the second thread's frames have nothing to do with the object.
 pub(super) fn drop_helpers_frames(stack: &mut Vec<Frame>) {
     let is_helper = |frame: &Frame| {
         let function = frame.function.as_deref().unwrap_or("");
@@ -64,14 +64,14 @@ fn is_near_null(finding: &Finding) -> bool {
     is_access && finding.address.is_some_and(|address| address < 4096)
 }
 
-/// The label in the frame that heads a tracked object's stack.
+/// Returns the tracked object's label, if the top frame of `stack` is a stub that carries one.
 pub(super) fn name_in(stack: &[Frame]) -> Option<std::borrow::Cow<'_, str>> {
     let label = stack.first().filter(|frame| frame.is_object_name())?.function.as_deref()?;
     Some(label.into()).filter(|_| label.ends_with(')'))
 }
 
-/// Reads `Address 0x1 is 8 bytes inside a block of size 72 free'd`. Returns what the block is
-/// called, if that is anything but "block".
+/// Parses `Address 0x1 is 8 bytes inside a block of size 72 free'd` into `block`. Returns the name that the
+/// program gave to a client-defined block, if that name is not simply "block".
 fn locate(line: &str, block: &mut Block) -> Option<String> {
     let (_, rest) = line.split_once(" is ")?;
     let distance = i64::try_from(number(rest)?).ok()?;
@@ -89,7 +89,7 @@ fn locate(line: &str, block: &mut Block) -> Option<String> {
     is_named.then(|| called.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
 }
 
-/// Reads `NAME (moved; born at FILE:LINE; car 8..16, cdr 16..24)`, and returns the name.
+/// Parses `NAME (moved; born at FILE:LINE; parts car 8..16, cdr 16..24)` into `block`, and returns the name.
 pub(super) fn read_label(label: &str, block: &mut Block) -> Option<String> {
     let (name, details) = label.strip_suffix(')')?.rsplit_once(" (")?;
     details.contains("born at ").then_some(())?;
@@ -115,7 +115,7 @@ pub(super) fn read_label(label: &str, block: &mut Block) -> Option<String> {
     Some(unescape(name))
 }
 
-/// Undoes the library's `\\` and `\u{…}`.
+/// Decodes the `\\` and `\u{…}` escapes that the grindmark library writes in labels.
 pub(super) fn unescape(mut text: &str) -> String {
     let mut plain = String::new();
     while let Some((before, after)) = text.split_once('\\') {

@@ -5,7 +5,7 @@ use crate::event::{MOST_DISTINCT, Sink, Stop};
 use crate::scan::{number, number_after};
 use crate::{Event, Finding};
 
-/// What `--errors-for-leak-kinds` may have been, likeliest first. A text log does not say.
+/// Possible values of `--errors-for-leak-kinds`, likeliest first. A text log does not record it, so we guess.
 const LEAK_KINDS: [&[LeakKind]; 7] = [
     &[Definite, Possible],
     &[Definite, Indirect],
@@ -16,14 +16,14 @@ const LEAK_KINDS: [&[LeakKind]; 7] = [
     &[],
 ];
 
-/// The records that a process has shown.
+/// Counts the records that one process has printed.
 #[derive(Default)]
 pub(super) struct Tally {
     errors: u64,
     leaks: [u64; 4],
-    /// The descriptors that were open at exit. Only the summary tells whether they are errors.
+    /// Records of file descriptors left open at exit. Only the summary's count shows whether they are errors.
     descriptors: Vec<Finding>,
-    /// What the last leak summary says is definitely lost.
+    /// The number of bytes that the latest leak summary reports as definitely lost.
     pub(super) lost_bytes: u64,
 }
 
@@ -43,7 +43,7 @@ impl Tally {
         }
     }
 
-    /// Passes on the descriptors, as errors or as warnings.
+    /// Sends each held descriptor record to `sink`, as an error if `is_error` accepts it and else as a warning.
     pub(super) fn release_descriptors(
         &mut self,
         is_error: impl Fn(&Finding) -> bool,
@@ -55,8 +55,8 @@ impl Tally {
         })
     }
 
-    /// `summary` is what follows `ERROR SUMMARY:`. A forked child's also counts what its parent
-    /// had shown, which is at most `inherited`.
+    /// Reports a problem if `summary`, the text after `ERROR SUMMARY:`, disagrees with the records we counted.
+    /// A forked child's summary includes its parent's earlier errors, so it may be higher by up to `inherited`.
     pub(super) fn check(
         &mut self,
         pid: u64,
@@ -71,7 +71,7 @@ impl Tally {
         let shown = |kinds: &[LeakKind]| {
             self.errors + kinds.iter().map(|&kind| self.leaks[kind as usize]).sum::<u64>()
         };
-        // Open descriptors are errors from Valgrind 3.23 on. An inherited one has no stack.
+        // From Valgrind 3.23, open descriptors count as errors. An inherited descriptor has no stack trace.
         let opened = self.descriptors.iter().filter(|it| !it.stack.is_empty()).count() as u64;
         let all = self.descriptors.len() as u64;
         let fitting = |slack: u64| {

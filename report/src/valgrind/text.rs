@@ -1,7 +1,7 @@
-//! Valgrind's text log. Processes' lines may be mixed, so each has a state of its own.
+//! Parses Valgrind's text log. Lines of several processes may be interleaved, so each has its own state.
 //!
-//! A record is a headline, its frames, and further lines that each may have frames. Headlines are
-//! known by their words or, for kinds not yet invented, by the frames that follow them.
+//! A record is a headline, its stack frames, and further lines that may have frames of their own. We recognise
+//! a headline by its wording. An unknown line also counts as a headline if frames follow it.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::event::{MOST_DISTINCT, NEW_CANT_THROW, Sink, Stop, grow};
 use crate::scan::{first_hex, number, number_after};
 use crate::{Event, Finding};
 
-/// Lines that go on with the open record though they are not indented, or follow a blank line.
+/// Prefixes of lines that continue the open record even if they are unindented or follow a blank line.
 const CONTINUATIONS: [&str; 15] = [
     "Address 0x",
     "Block was alloc'd",
@@ -33,7 +33,7 @@ const CONTINUATIONS: [&str; 15] = [
     "Access not within",
 ];
 
-/// Lines that may have frames under them, and are no errors.
+/// Prefixes of lines that are not error headlines, even though stack frames may follow them.
 const NOT_ERRORS: [&str; 9] = [
     "Acquired at:",
     "Warning",
@@ -46,8 +46,8 @@ const NOT_ERRORS: [&str; 9] = [
     "Mempool chunk",
 ];
 
-/// The kinds of the open records that are no errors: a client's message, which may have a stack, and
-/// what a monitor command says of an address.
+/// Placeholder kinds for entries that are parsed like records but are not errors: a client request's message,
+/// which may have a stack trace, and a monitor command's description of an address.
 const MESSAGE: &str = "message";
 const DESCRIPTION: &str = "description";
 
@@ -55,7 +55,7 @@ const DESCRIPTION: &str = "description";
 pub(crate) struct Text {
     /// The processes whose logs have not ended.
     running: BTreeMap<u64, Process>,
-    /// The process that ended last. `-v` repeats its records, and its summary.
+    /// The process that ended last. We keep it because `-v` prints its records and summary again after the end.
     ended: Option<(u64, Process)>,
     records: u64,
     trouble: Trouble,
@@ -66,9 +66,9 @@ pub(crate) struct Text {
 #[derive(Default)]
 struct Process {
     open: Option<Open>,
-    /// A line that is a headline if frames follow.
+    /// The last unrecognised line. If stack frames follow, that line is treated as a record's headline.
     candidate: Option<String>,
-    /// Set by `3 errors in context 1 of 2:`, after which a record is a repeat.
+    /// The count from `3 errors in context 1 of 2:`. The record after that line repeats an earlier one.
     repeats: Option<u64>,
     thread: Option<String>,
     latest: Latest,
@@ -81,21 +81,22 @@ struct Process {
 struct Open {
     finding: Finding,
     lines: usize,
-    /// Whether frames belong to it: not after a blank line, or a line that is no part of it.
+    /// Whether frames that come next belong to this record. A blank line sets this to false.
     takes_frames: bool,
     in_own_stack: bool,
     repeats: Option<u64>,
 }
 
 impl Text {
-    /// Returns whether the line is Valgrind's.
+    /// Parses one line. Returns whether the line came from Valgrind.
     pub(crate) fn take(&mut self, line: &str, sink: Sink<'_>) -> Result<bool, Stop> {
         let Some((voice, pid, line)) = text_line::split(line) else {
             self.has_overflowed |= line.ends_with("has overflowed its stack");
             self.trouble.take(line, false, sink)?;
             return Ok(false);
         };
-        // Frames are most of a log, and the frames of Valgrind's own crash are not the reason for it.
+        // Don't pass stack frames to `trouble`. They make up most of a log, and after Valgrind's own crash a
+        // frame must not be taken for the line that gives the reason.
         let is_frame = line.starts_with("   at 0x") || line.starts_with("   by 0x");
         if !is_frame && voice != Voice::Client && self.trouble.take(line, true, sink)? {
             return Ok(true);
@@ -106,7 +107,7 @@ impl Text {
         self.has_lines = true;
         let is_banner = voice == Voice::Tool && line.starts_with("Copyright (C)");
         if is_banner {
-            // The process has started another program, or the number is in use again.
+            // A new banner means that the process has called `exec`, or that its pid has been reused.
             self.ended.take_if(|(ended, _)| *ended == pid);
             self.running.remove(&pid).map_or(Ok(()), |mut process| process.finish(sink))?;
         }
@@ -141,7 +142,7 @@ impl Text {
         Ok(true)
     }
 
-    /// Returns whether there was any line of Valgrind's.
+    /// Flushes all processes at the end of the input. Returns whether any line came from Valgrind.
     pub(crate) fn finish(&mut self, sink: Sink<'_>) -> Result<bool, Stop> {
         self.trouble.finish(sink)?;
         self.ended.take().map_or(Ok(()), |(_, mut process)| process.finish(sink))?;
@@ -161,7 +162,7 @@ impl Text {
 }
 
 fn verbose(line: &str, sink: Sink<'_>) -> Result<(), Stop> {
-    // `used_suppression:   12 NAME FILE:LINE`, and for leaks ` suppressed: …` after that.
+    // The format is `used_suppression:   12 NAME FILE:LINE`. For a leak, ` suppressed: …` follows.
     let used = line.strip_prefix("used_suppression:").and_then(|it| {
         let (count, rest) = it.trim_start().split_once(' ')?;
         let rest = rest.split(" suppressed: ").next()?;
@@ -184,7 +185,7 @@ impl Process {
             if let Some(open) = self.open.as_mut().filter(|open| open.takes_frames) {
                 grow(&mut open.lines)?;
                 let finding = &mut open.finding;
-                // Some headlines go on for a line or two before their stack.
+                // A headline can continue for a line or two, so the first frames are always the main stack.
                 open.in_own_stack |= finding.stack.is_empty() && finding.kind != DESCRIPTION;
                 if open.in_own_stack { &mut finding.stack } else { finding.last_stack() }
                     .push(frame);
@@ -208,7 +209,8 @@ impl Process {
             Some(open) if is_continuation || is_indented && open.takes_frames => {
                 grow(&mut open.lines)?;
                 match open.finding.related.last_mut() {
-                    // Helgrind puts this between a conflict's heading and its stack.
+                    // Helgrind prints "Locks held" between a conflict's heading and its stack. Append it to the
+                    // heading, so that the stack stays attached to that heading.
                     Some(conflict)
                         if words.starts_with("Locks held") && conflict.stack.is_empty() =>
                     {
@@ -309,7 +311,8 @@ impl Process {
         }
         if finding.leak.is_none() {
             finding.thread.clone_from(&self.thread);
-            // Rust's tests run in threads of their own names, but newer Valgrinds see 15 bytes.
+            // Rust names each test's thread after the test. Newer Valgrinds keep only 15 bytes of a thread's
+            // name, so a name of exactly that length may be truncated.
             finding.test = self.thread.clone().filter(|it| it.contains("::") && it.len() != 15);
         }
         if finding.kind == "fd-not-closed" {

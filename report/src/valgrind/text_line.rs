@@ -1,9 +1,9 @@
-//! The pieces of one line of Valgrind's text.
+//! Splits one line of Valgrind's text log into its parts.
 
 use crate::Frame;
 use crate::scan::hex;
 
-/// Who wrote a line, by the marks around its process number.
+/// The source of a line, as shown by the pair of characters on each side of its pid.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Voice {
     /// `==`
@@ -14,11 +14,11 @@ pub(super) enum Voice {
     Client,
 }
 
-/// Finds `==123== `, or `==00:00:00:01.234 123== `, wherever other text has pushed it to. Returns
-/// the process number and what follows.
+/// Finds the prefix `==123== ` or `==00:00:00:01.234 123== ` anywhere in the line, since other output may
+/// precede it. Returns the line's source, the pid, and the text after the prefix.
 pub(super) fn split(line: &str) -> Option<(Voice, u64, &str)> {
     let bytes = line.as_bytes();
-    // A sanitizer's lines start with a run of marks, of which only the last two can count.
+    // compute-sanitizer's lines start with a run of `=`. Only the last two could begin a Valgrind prefix.
     let skipped = bytes.iter().take_while(|&&byte| byte == b'=').count().saturating_sub(2);
     memchr::memchr3_iter(b'=', b'-', b'*', &bytes[skipped..]).find_map(|at| {
         let at = skipped + at;
@@ -38,7 +38,7 @@ pub(super) fn split(line: &str) -> Option<(Voice, u64, &str)> {
             b'-' => Voice::Verbose,
             _ => Voice::Client,
         };
-        // AddressSanitizer's lines have the same marks, and no space after them.
+        // Require a space after the prefix. AddressSanitizer uses the same prefix, but without the space.
         Some((
             voice,
             pid,

@@ -1,9 +1,9 @@
-//! What Valgrind says when it is itself the trouble, and what can be done about that.
+//! Recognises the messages in which Valgrind reports its own failures, and suggests a remedy for each.
 
 use crate::Event;
 use crate::event::{Sink, Stop};
 
-/// What Valgrind prints, with or without a process number, when it gives up.
+/// Phrases that Valgrind prints, with or without a pid prefix, when it gives up.
 const FATAL: [&str; 8] = [
     "the 'impossible' happened",
     "): Assertion '",
@@ -15,10 +15,10 @@ const FATAL: [&str; 8] = [
     "Possibly corrupted debuginfo file",
 ];
 
-/// What marks such a line as Valgrind's if it has no process number.
+/// A `FATAL` line with no pid prefix counts as Valgrind's only if it contains one of these.
 const SPEAKERS: [&str; 4] = ["valgrind: ", "Valgrind: ", "Memcheck: ", ":aspacem "];
 
-/// What follows `valgrind: ` when Valgrind could not start a program, or has ended a forked child.
+/// Phrases that follow `valgrind: ` when Valgrind could not start a program, or has ended a forked child.
 const REFUSALS: [&str; 13] = [
     ": No such file or directory",
     ": command not found",
@@ -35,7 +35,7 @@ const REFUSALS: [&str; 13] = [
     "Startup or configuration error",
 ];
 
-/// How the loader and the sanitizers' runtimes say that they end a program before its `main`.
+/// Phrases that the dynamic loader or a sanitizer's runtime prints when it ends a program before `main`.
 const NEVER_STARTED: [&str; 6] = [
     ": error while loading shared libraries: ",
     ": symbol lookup error: ",
@@ -53,7 +53,7 @@ const ZSTD: &str = "stacks lack names and lines. This Valgrind can't read debug 
 const DWARF: &str = "This Valgrind can't read DWARF 5, the format of the program's debug \
     information. Use Valgrind 3.20 or later, or build with `-C dwarf-version=4` (`-gdwarf-4` for C).";
 
-/// Words in Valgrind's reason, and the remedy.
+/// Pairs of a phrase in Valgrind's failure message and the remedy that we suggest.
 const REMEDIES: [(&str, &str); 8] = [
     ("Private file creation", "Lower the limit on descriptors, as with `ulimit -n 65536`."),
     (
@@ -76,15 +76,15 @@ const REMEDIES: [(&str, &str); 8] = [
 
 #[derive(Default)]
 pub(super) struct Trouble {
-    /// A fatal line whose reason is on the next.
+    /// A fatal message that ended with a colon. Its reason is on the next line.
     unfinished: Option<String>,
     has_met_dwarf_5: bool,
     pub(super) has_stopped: bool,
 }
 
 impl Trouble {
-    /// Takes any line of a log. `is_valgrinds` says that it had Valgrind's prefix, which is gone.
-    /// Returns whether the line was about trouble.
+    /// Checks one line of a log, and returns whether it reports a failure or limitation of Valgrind.
+    /// `is_valgrinds` says that the line had Valgrind's pid prefix, which the caller has removed.
     pub(super) fn take(
         &mut self,
         line: &str,
@@ -131,7 +131,7 @@ impl Trouble {
         self.unfinished.take().map_or(Ok(()), |it| self.stop(it.trim_end_matches(':'), CRASH, sink))
     }
 
-    /// `otherwise` is the remedy if the reason has none of its own.
+    /// Reports that Valgrind gave up. `otherwise` is the remedy to suggest if we know none for `reason`.
     fn stop(&mut self, reason: &str, otherwise: &str, sink: Sink<'_>) -> Result<(), Stop> {
         self.has_stopped = true;
         let remedy = match REMEDIES.iter().find(|(words, _)| reason.contains(words)) {

@@ -1,4 +1,4 @@
-//! Valgrind's XML, protocols 4 to 6.
+//! Parses Valgrind's XML output, protocol versions 4 to 6.
 
 use std::collections::HashMap;
 
@@ -30,27 +30,27 @@ pub(crate) struct Document {
     folder: String,
     unique: Option<u64>,
     thread: Option<u32>,
-    /// The parts of a `<pair>`, or a client's message.
+    /// The `<count>` and `<name>` of a `<pair>`. `name` also holds a client message's text, or an `<exe>`.
     count: u64,
     name: String,
-    /// Each error's identity and how often it is known to have happened, by its `<unique>`.
+    /// Maps each error's `<unique>` to its `Finding::identity` and the number of occurrences seen so far.
     shown: HashMap<u64, (u64, u64)>,
     latest: Latest,
     leak_kinds: Option<Vec<LeakKind>>,
     started: u64,
     finished: u64,
-    /// Whether the program got to its end. Valgrind also closes a document when it can't start.
+    /// Whether the log said `FINISHED`. An end tag is no proof: Valgrind also writes one when it can't start.
     has_run: bool,
 }
 
 impl Document {
-    /// Whether `line`, which follows the end tag, is more of this document. A forked child that
-    /// shares its parent's log writes an end tag of its own, and the parent then goes on.
+    /// Returns whether `line`, which follows the end tag, continues this document. That happens when a forked
+    /// child shares its parent's log: the child writes an end tag, and then the parent keeps writing.
     pub(crate) fn goes_on_with(line: &str) -> bool {
         ["<error>", "<fatal_signal>", "<status>", "<clientmsg>"].iter().any(|it| line.contains(it))
     }
 
-    /// Reads what a process wrote after another's end tag, up to its own.
+    /// Continues reading after one process's end tag, up to the end tag of the next process.
     pub(crate) fn resume(&mut self, lines: &mut Lines<'_>, sink: Sink<'_>) -> Result<(), Stop> {
         (self.depth, self.started, self.has_run) = (1, self.finished + 1, false);
         self.read(lines, sink)
@@ -107,7 +107,7 @@ impl Document {
                 self.in_own_stack = true;
             }
             "stack" => {
-                // The first stack is the record's own, whatever lines came before it.
+                // The first `<stack>` is the error's main stack, even if related lines came before it.
                 self.in_own_stack = self.record.as_ref().is_some_and(|it| it.stack.is_empty());
                 if let Some(record) = self.record.as_mut().filter(|_| !self.in_own_stack)
                     && !record.last_stack().is_empty()
@@ -190,12 +190,12 @@ impl Document {
         match tag {
             "count" => self.count = number(text).unwrap_or(0),
             "name" => self.name = text.trim().into(),
-            // Valgrind indents the closing tag, after the message's own line end.
+            // Remove the message's final newline, and the indent that Valgrind puts before the closing tag.
             "text" => {
                 self.name = text.strip_suffix("  ").unwrap_or(text).trim_end_matches('\n').into()
             }
             "pair" => self.end_pair(sink)?,
-            // The first is Valgrind itself.
+            // The first `<exe>` is Valgrind's own. The program's `<exe>`, inside `<argv>`, overwrites it.
             "exe" => self.name = text.trim().into(),
             "argv" => sink(Event::Started { program: std::mem::take(&mut self.name) })?,
             "arg" => {
@@ -226,7 +226,7 @@ impl Document {
         self.latest.message(self.thread, std::mem::take(&mut self.name), stack, sink)
     }
 
-    /// A pair is of `<errorcounts>` if it has a `<unique>`, and else of `<suppcounts>`.
+    /// Handles a `<pair>`. One with a `<unique>` is from `<errorcounts>`, and any other from `<suppcounts>`.
     fn end_pair(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
         self.latest.flush(sink)?;
         let Some(unique) = self.unique else {
@@ -268,7 +268,7 @@ impl Document {
     }
 
     fn finish(&mut self, sink: Sink<'_>) -> Result<(), Stop> {
-        // A record that the log ends inside is still evidence.
+        // If the log was cut off inside a record, report the part that was read.
         self.end_record(sink)?;
         self.latest.flush(sink)?;
         if self.finished < self.started || !self.has_run {

@@ -1,14 +1,14 @@
-//! Makes what Valgrind calls XML into XML.
+//! Repairs Valgrind's XML output so that an XML parser accepts it.
 //!
-//! It writes a block's name, a thread's name and a client's message with no escaping, so they can
-//! hold `<`, `&` and line ends. A saved copy may have a prefix on each line.
+//! Valgrind does not escape block names, thread names or client messages, so they can contain `<`, `&` and
+//! newlines. A saved log may also have a prefix, such as a timestamp, on each line.
 
 use std::io::{self, BufRead, Read};
 
 use crate::event::Stop;
 use crate::lines::{LONGEST_LINE, Lines};
 
-/// The elements that can hold such text, as their opening and closing tags.
+/// The opening and closing tags of the elements that can contain unescaped text.
 const FREE_TEXT: [(&str, &str); 4] = [
     ("<auxwhat>", "</auxwhat>"),
     ("<text>", "</text>"),
@@ -16,16 +16,16 @@ const FREE_TEXT: [(&str, &str); 4] = [
     ("<what>", "</what>"),
 ];
 
-/// Ends after the line that closes the last open document.
+/// A reader that yields the repaired XML. It ends after the line that closes the last open document.
 pub(super) struct Repaired<'a, 'input> {
     lines: &'a mut Lines<'input>,
     line: String,
     read: usize,
-    /// The closing tag of the free text that the last line ended inside, and its length so far.
+    /// If the last line ended inside a `FREE_TEXT` element, that element's closing tag and its length so far.
     inside: Option<(&'static str, usize)>,
     in_raw_text: bool,
     in_comment: bool,
-    /// The length of the last line's prefix, for lines with no tag to show where theirs ends.
+    /// The length of the prefix before the last line's first tag. We strip as much from lines of free text.
     prefix_len: usize,
     documents: usize,
     is_done: bool,
@@ -55,7 +55,7 @@ impl<'a, 'input> Repaired<'a, 'input> {
             self.is_done = true;
             return Ok(());
         };
-        // A generated suppression's raw text repeats what the elements before it say.
+        // Skip CDATA sections. They hold a generated suppression's raw text, which repeats earlier elements.
         if self.inside.is_none()
             && (self.in_raw_text
                 || rest.split_once("![CDATA[").is_some_and(|it| it.0.ends_with('<')))
@@ -67,7 +67,7 @@ impl<'a, 'input> Repaired<'a, 'input> {
             rest = after_comment(rest, &mut self.in_comment);
         }
         if self.inside.is_none() {
-            // Each of Valgrind's lines starts with a tag, so what is before one is not Valgrind's.
+            // Valgrind starts each line with a tag, so any text before the first `<` is a prefix to drop.
             let (prefix, tags) =
                 rest.split_at(rest.bytes().position(|it| it == b'<').unwrap_or(rest.len()));
             (self.prefix_len, rest) = (prefix.trim_end().len(), tags);
@@ -77,7 +77,8 @@ impl<'a, 'input> Repaired<'a, 'input> {
         }
         while !rest.is_empty() {
             if let Some((close, len)) = self.inside {
-                // Text may hold its own closing tag, but a line of many elements holds many.
+                // The text may contain its own closing tag, so prefer the one at the end of the line, unless
+                // the line opens this element again.
                 let is_last = rest.ends_with(close) && !rest.contains(&close.replace('/', ""));
                 let end = if is_last { Some(rest.len() - close.len()) } else { rest.find(close) };
                 let text = &rest[..end.unwrap_or(rest.len())];
@@ -106,7 +107,7 @@ impl<'a, 'input> Repaired<'a, 'input> {
             self.inside =
                 FREE_TEXT.iter().find(|(open, _)| piece.ends_with(open)).map(|it| (it.1, 0));
         }
-        // Between tags it would only be one more event to parse.
+        // Omit the newline between tags, where it would only give the parser one more event to handle.
         if self.inside.is_some() || !self.line.ends_with('>') {
             self.line.push('\n');
         }
@@ -114,7 +115,7 @@ impl<'a, 'input> Repaired<'a, 'input> {
     }
 }
 
-/// What follows the comment that `text` starts inside. Valgrind writes none, but people who edit a log do.
+/// Skips to the end of the XML comment that `text` starts inside. Only hand-edited logs have comments.
 fn after_comment<'a>(text: &'a str, in_comment: &mut bool) -> &'a str {
     let rest = text.split_once("-->").map(|(_, rest)| rest);
     *in_comment = rest.is_none();

@@ -22,8 +22,8 @@ fn leak(place: u64, source: Source, during: Option<TestId>) -> Sighting {
     sighting
 }
 
-/// The passes that were asked for, and each finding's test. `None` from `answer` is a pass that
-/// the budget cut.
+/// Places the sightings in `first`, and returns the reruns that were requested and each finding's test.
+/// `answer` supplies each rerun's sightings, or `None` to simulate a rerun that ran out of time.
 fn place(
     first: Vec<Sighting>,
     answer: impl Fn(&Rerun) -> Option<Vec<Sighting>>,

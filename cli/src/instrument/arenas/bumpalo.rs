@@ -1,7 +1,7 @@
-//! Where the calls go in bumpalo's source. `cli/arenas/` has the functions that they call.
+//! Inserts tracker calls into bumpalo's source. The functions that they call are in `cli/arenas/`.
 //!
-//! Functions are known by their names, parameters and calls. Each one that moves the bump pointer, or
-//! gets or releases a chunk, must be one of those that are handled here. If not, the version is refused.
+//! We recognise bumpalo's functions by their names, parameters and calls. If an unrecognised function moves the
+//! bump pointer, or allocates or frees a chunk, we refuse that version of bumpalo.
 
 use std::ops::Range;
 use std::path::Path;
@@ -24,7 +24,8 @@ const OBJECTS: &str = "crate::grindmark::objects";
 const CHUNKS: &str = "crate::grindmark::chunks";
 const OWN: &str = "crate::grindmark::bumpalo";
 
-/// They move the bump pointer for an allocation, and know nothing of its purpose.
+/// bumpalo's low-level functions that advance the bump pointer. They can't tell a new allocation from a resize,
+/// so we annotate their callers instead.
 const BUMPERS: [&str; 2] = ["try_alloc_layout_fast", "alloc_layout_slow"];
 const ALLOCATORS: [&str; 2] = ["alloc_layout", "try_alloc_layout"];
 const RESIZERS: [&str; 3] = ["realloc", "grow", "shrink"];
@@ -57,7 +58,7 @@ fn annotate(path: &Path, text: &str) -> Result<String, String> {
     Ok(source.with(edits))
 }
 
-/// Passes the caller's line down through each function, and the value's type from the one that knows it.
+/// Adds `#[track_caller]` to `function`, and a `naming` call if it knows the type of the value it allocates.
 fn add_birth(function: &Function<'_>, edits: &mut Edits) {
     let Function { name, owner, signature, .. } = function;
     let has_it = function.attributes.iter().any(|it| it.path().is_ident("track_caller"));
@@ -82,7 +83,7 @@ fn add_birth(function: &Function<'_>, edits: &mut Edits) {
             "[T]"
         }
         "String" if name == "clone" => "str",
-        // A generic one may run the user's code before it allocates.
+        // Skip generic methods: they may run user code first, whose allocations would take the name.
         "String"
             if may_grow
                 && !function.is_in_trait
@@ -101,11 +102,11 @@ fn moves_pointer(function: &Function<'_>) -> bool {
     function.calls_to(|it| ["set", "replace", "swap"].contains(&it)).any(is_pointer)
 }
 
-/// What the added calls must know of `Bump` and `ChunkFooter`.
+/// The details of this version's `Bump` and `ChunkFooter` that the inserted calls depend on.
 struct Shape {
-    /// An expression for the fields of `self` that point at a footer.
+    /// Source text for a slice of the `Bump` fields that point at a footer.
     footers: String,
-    /// The field that links one footer to another. With `prev` an arena bumps downwards.
+    /// The field that links footers: `prev` in versions that bump downwards, and `next` in the others.
     link: String,
 }
 
@@ -215,7 +216,8 @@ impl Arena<'_> {
         self.edits.extend([(range.start..range.start, start), (range.end..range.end, ")".into())]);
     }
 
-    /// The global allocator's functions take one argument less than the arena's of the same names.
+    /// Replaces calls of the global `alloc` and `dealloc` with `new_chunk` and `release_chunk`. bumpalo has
+    /// functions with the same names, but those take one more argument.
     fn replace_chunk_calls(&mut self, function: &Function<'_>) -> Result<(), String> {
         for call in function.calls.iter().filter(|it| it.receiver.is_none()) {
             let (part, new) = match (&*call.name, call.arguments.len()) {

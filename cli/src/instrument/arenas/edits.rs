@@ -1,4 +1,4 @@
-//! Finds a Rust file's functions and their calls, and changes its text with no line moved.
+//! Finds the functions and calls in a Rust file, and edits its text without changing any line numbers.
 
 use std::ops::Range;
 
@@ -12,27 +12,27 @@ pub struct Source<'a> {
     pub file: syn::File,
 }
 
-/// A function with a body, outside the tests.
+/// A function that has a body and is not test code.
 pub struct Function<'a> {
     pub name: String,
-    /// The type of its `impl`, or the name of its trait, with no spaces. Empty for a free function.
+    /// The type of the enclosing `impl` or the name of the trait, without spaces. Empty for a free function.
     pub owner: String,
     pub is_in_trait: bool,
     pub signature: &'a Signature,
     pub attributes: &'a [Attribute],
-    /// Where an attribute can be put.
+    /// The byte offset of the function's start, where an attribute can be inserted.
     pub start: usize,
     body: &'a Block,
     pub calls: Vec<Call>,
 }
 
 pub struct Call {
-    /// The last part of the path, or the method.
+    /// The method's name, or the last segment of the called path.
     pub name: String,
-    /// What a method is called on, with no spaces.
+    /// For a method call, the receiver expression with its spaces removed.
     pub receiver: Option<String>,
     pub whole: Range<usize>,
-    /// The path, or the method's name.
+    /// The byte range of the called path, or of the method's name.
     pub callee: Range<usize>,
     pub arguments: Vec<Range<usize>>,
 }
@@ -59,8 +59,8 @@ impl<'a> Source<'a> {
         found
     }
 
-    /// Each edit replaces a range, which may be empty. They must not overlap. Those at one place keep
-    /// their order.
+    /// Returns the text with `edits` applied. Each edit replaces a byte range, which is empty for an insertion.
+    /// The ranges must not overlap. Insertions at the same offset keep their order.
     pub fn with(&self, mut edits: Vec<(Range<usize>, String)>) -> String {
         edits.sort_by_key(|(range, _)| (range.start, range.end));
         let (mut text, mut at) = (String::new(), 0);
@@ -145,7 +145,7 @@ impl<'a> Function<'a> {
         self.calls.iter().any(|it| names.contains(&&*it.name))
     }
 
-    /// The name and the type of each parameter after `self`. A pattern has no name.
+    /// Returns the name and type of each parameter after `self`. The name is empty for a destructuring pattern.
     pub fn parameters(&self) -> Vec<(String, String)> {
         let typed = self.signature.inputs.iter().filter_map(|it| match it {
             FnArg::Typed(it) => Some(it),
@@ -157,18 +157,18 @@ impl<'a> Function<'a> {
         typed.map(|it| (name(&it.pat), squeezed(&it.ty))).collect()
     }
 
-    /// Such as `-> usize`, on one line.
+    /// Returns the return type as one line of text, such as `-> usize`, or an empty string if there is none.
     pub fn result(&self) -> String {
         self.signature.output.to_token_stream().to_string()
     }
 
-    /// Puts `text` at the start of the body.
+    /// Returns an edit that inserts `text` at the start of the body.
     pub fn before(&self, text: impl Into<String>) -> (Range<usize>, String) {
         let at = self.body.brace_token.span.open().byte_range().end;
         (at..at, text.into())
     }
 
-    /// Puts `text` at the end of the body.
+    /// Returns an edit that inserts `text` at the end of the body.
     pub fn after(&self, text: impl Into<String>) -> (Range<usize>, String) {
         let at = self.body.brace_token.span.close().byte_range().start;
         (at..at, text.into())

@@ -1,8 +1,8 @@
 //! `--arenas`: builds arena crates from copies of their source that have tracker calls added.
 //!
-//! This program is Cargo's wrapper of rustc. When it is given such a crate, it makes the copy, and has
-//! rustc compile that in its place. Cargo's graph and lock file stay as they are, so that works for any
-//! source of the crate and any number of its versions. The build has a folder of its own.
+//! Cargo calls cargo-grind as its rustc wrapper. For an arena crate, we make the annotated copy and have rustc
+//! compile that instead. Cargo's dependency graph and lock file don't change, so this works wherever the crate
+//! comes from, and for several versions at once. The build uses a separate target folder:
 //!
 //! ```text
 //! target/grind/arenas/plain/          or padded/
@@ -22,14 +22,14 @@ use std::{env, fs, io};
 
 use crate::settings::Arenas;
 
-/// One arena crate.
+/// Describes how to annotate one arena crate.
 struct Adapter {
     package: &'static str,
-    /// The module in `cli/arenas/` that is particular to it.
+    /// The source text of the module in `cli/arenas/` that is specific to this crate.
     module: &'static str,
-    /// The crate's private items that this module uses.
+    /// The crate's private items that `module` needs to import.
     uses: &'static str,
-    /// Takes a file's path below `src` and its text. Returns the new text, or what it does not understand.
+    /// Annotates one file, given its path below `src` and its text. An error says what was not recognised.
     annotate: fn(&Path, &str) -> Result<String, String>,
 }
 
@@ -46,20 +46,20 @@ pub fn is_arena_crate(name: &str) -> bool {
     ADAPTERS.iter().any(|it| it.package == name)
 }
 
-/// Writes what all copies share, and returns the folder for this mode.
+/// Writes `tracker.so` and the `calls/` modules, which all copies share. Returns the folder for `mode`.
 pub fn prepare(target: &Path, mode: Arenas) -> io::Result<PathBuf> {
     let folder = std::path::absolute(target)?.join("grind/arenas").join(mode.word());
     write_if_changed(&folder.join("tracker.so"), LIBRARY)?;
     for (name, text) in MODULES.into_iter().chain(ADAPTERS.map(|it| (it.package, it.module))) {
-        // Cargo sees a change in these files, and so makes the copies again for a new release.
+        // Append our version, so that a new cargo-grind changes these files and Cargo rebuilds the copies.
         let text = format!("{text}// cargo grind {}\n", env!("CARGO_PKG_VERSION"));
         write_if_changed(&folder.join(format!("calls/{name}.rs")), text.as_bytes())?;
     }
     Ok(folder)
 }
 
-/// If rustc's `arguments` are for an arena crate, makes its copy and puts that in them. Returns the
-/// crate's name and version then. An error says why the crate is not understood.
+/// If `arguments` compile an arena crate, makes the annotated copy, points `arguments` at it, and returns the
+/// crate's name and version. Returns `None` for other crates. An error says why the copy could not be made.
 pub fn substitute(folder: &Path, arguments: &mut [OsString]) -> Result<Option<String>, String> {
     let variable = |name| env::var(name).unwrap_or_default();
     let is_it = |it: &&Adapter| {
@@ -81,7 +81,7 @@ pub fn substitute(folder: &Path, arguments: &mut [OsString]) -> Result<Option<St
     Ok(Some(name))
 }
 
-/// Returns the copy's root file.
+/// Writes an annotated copy of the crate at `root` into the folder `copy`. Returns the copy's `lib.rs`.
 fn copy_crate(
     adapter: &Adapter,
     root: &Path,
@@ -106,7 +106,7 @@ fn copy_crate(
         }
         write_if_changed(&copy.join("src").join(inside), &bytes).map_err(failed)?;
     }
-    // The source may include a file beside its folder, such as the README.
+    // Link the files beside `src/` too, because the source may include one, such as the README.
     for entry in fs::read_dir(source.with_file_name("")).map_err(failed)?.flatten() {
         if entry.path().is_file() {
             let _ = std::os::unix::fs::symlink(entry.path(), copy.join(entry.file_name()));
@@ -115,8 +115,8 @@ fn copy_crate(
     Ok(copy.join("src/lib.rs"))
 }
 
-/// The module that the added calls are in. It also includes the `originals`, so that Cargo sees it when
-/// one changes.
+/// Generates the `grindmark` module that is appended to the copy's `lib.rs`. The module also includes the bytes
+/// of each file in `originals`, so that Cargo rebuilds the copy when an original changes.
 fn calls(adapter: &Adapter, originals: &[PathBuf], shared: &Path) -> String {
     let library = format!("{}\0", shared.join("tracker.so").display());
     let mut text = format!(
@@ -147,8 +147,8 @@ fn list(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-/// Another rustc may be reading the file, so it is replaced whole. It gets an old date if it is a copy:
-/// Cargo would take a source that was written during a build for changed since.
+/// Replaces the file atomically, because another rustc may be reading it. Files under `copies/` get an old
+/// modification time, or Cargo would see them as changed during the build and rebuild them next time.
 fn write_if_changed(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|old| old == bytes) {
         return Ok(());
