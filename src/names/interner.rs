@@ -1,4 +1,4 @@
-//! Keeps one lasting copy of each text.
+//! A string interner: keeps one permanent copy of each distinct text.
 
 use crate::support::context::Locked;
 use crate::support::lookup::{Lookup, mix};
@@ -17,18 +17,18 @@ impl Interner {
         Self { texts: Table::new(), lookup: Lookup::new(), room: &mut [] }
     }
 
-    /// The lasting copy of the text that `pieces` make up, if there is one.
+    /// Returns the interned copy of the concatenation of `pieces`, or `None` if it has not been interned.
     pub(crate) fn find(&self, pieces: &[&[u8]]) -> Option<&'static [u8]> {
         let matches = |item: usize| self.texts[item].iter().eq(pieces.iter().copied().flatten());
         self.lookup.find(hash(pieces), matches).map(|item| self.texts[item])
     }
 
-    /// The same, made if it is missing. `None` if memory has run out.
+    /// Like [`Self::find`], but interns the text if it is new. Returns `None` if memory has run out.
     pub(crate) fn intern(&mut self, _: Locked<'_>, pieces: &[&[u8]]) -> Option<&'static [u8]> {
         if let Some(known) = self.find(pieces) {
             return Some(known);
         }
-        // A zero follows each copy, so that C can read it.
+        // Leave a zero byte after each copy, so that the copy is also a C string.
         let (_, copy) =
             self.take(pieces.iter().map(|it| it.len()).sum::<usize>() + 1)?.split_last_mut()?;
         pieces.iter().fold(0, |at, piece| {

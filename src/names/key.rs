@@ -1,4 +1,4 @@
-//! What a stub's text is made from: a name, a place of birth and a fate.
+//! The inputs to a stub's symbol: an object's name, its allocation site and its fate.
 
 use core::panic::Location;
 use core::ptr;
@@ -8,15 +8,15 @@ use crate::support::lookup::mix;
 
 pub(crate) type Site = &'static Location<'static>;
 
-/// What has become of an object, and so what the stack under its name shows.
+/// Whether an object is live or how it died. This also says which event its chunk's stack trace records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
-    /// It is live, and the stack is of its birth.
+    /// The object is live, and the stack trace is that of its allocation.
     Live,
     Freed,
     Reset,
     Moved,
-    /// It is live, and the stack is of the move or the rename that gave it a new chunk.
+    /// The object is live, and the stack trace is that of the move or rename that gave it a new chunk.
     LiveInNewChunk,
 }
 
@@ -24,7 +24,7 @@ pub(crate) const FATES: [Fate; 5] =
     [Fate::Live, Fate::Freed, Fate::Reset, Fate::Moved, Fate::LiveInNewChunk];
 
 impl Fate {
-    /// How the object died, if it has.
+    /// Returns the word that reports use for this kind of death, or `None` for a live object.
     pub(crate) fn word(self) -> Option<&'static str> {
         match self {
             Self::Live | Self::LiveInNewChunk => None,
@@ -35,12 +35,12 @@ impl Fate {
     }
 }
 
-/// What a label is made from.
+/// Identifies a label: an object's name together with its allocation site.
 #[derive(Clone, Copy)]
 pub(crate) struct LabelKey {
     pub(crate) name: Name,
     pub(crate) site: Site,
-    /// For a renamed object, the `FILE:LINE` that its earlier name gave at run time, or empty.
+    /// For a renamed object, the `FILE:LINE` that `Name::born_at` gave its previous name. Otherwise empty.
     pub(crate) earlier_birthplace: &'static str,
 }
 
@@ -50,12 +50,12 @@ impl LabelKey {
         Self { name, site, earlier_birthplace: "" }
     }
 
-    /// The `FILE:LINE` that is shown in place of `site`, or empty.
+    /// Returns the run-time `FILE:LINE` that reports show instead of `site`, or `""` if there is none.
     pub(crate) fn birthplace(&self) -> &'static str {
         Some(self.name.birthplace()).filter(|it| !it.is_empty()).unwrap_or(self.earlier_birthplace)
     }
 
-    /// Compares addresses, not texts. Two copies of one text cost a second label, and no more.
+    /// Compares keys by address, not by text. Two copies of the same text only cost an extra label.
     #[inline(always)]
     pub(crate) fn is(&self, other: &Self) -> bool {
         let (own, others) = (self.earlier_birthplace, other.earlier_birthplace);

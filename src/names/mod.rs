@@ -13,7 +13,7 @@ pub(crate) use texts::{Birthplace, Dangling, Place, Shown, Text};
 
 use crate::sys::Slot;
 
-/// What Memcheck's reports call an object.
+/// The name by which Memcheck's reports refer to an object.
 ///
 /// A name holds any text. Reports show a control character as Rust would (`\u{0}`), double a
 /// backslash, and cut the name after 16 KiB.
@@ -26,22 +26,22 @@ use crate::sys::Slot;
 /// let bytes = Name::of::<Vec<u8>>();
 /// ```
 ///
-/// Two names are equal if their texts are, and a name displays as its text. But outside Memcheck
-/// [`Name::new`] keeps no text, and with the `valgrind` feature off no name does. So use these for
-/// checks and logs under Memcheck, and never to decide what the program computes.
+/// Two names are equal if their texts are equal, and a name displays as its text. However, outside Memcheck
+/// [`Name::new`] discards the text, and with the `valgrind` feature off every name does. So compare or display
+/// names only for checks and logs under Memcheck, and never to decide what the program computes.
 #[derive(Clone, Copy)]
 pub struct Name(
-    /// Up to three fields, with [`SEPARATOR`] between them: the text, the parts as
-    /// `car 8..16, cdr 16..24`, and the place of birth as `FILE:LINE`. One slice stays in
-    /// registers, so a caller outside Valgrind never copies it.
+    /// Up to three fields joined by [`SEPARATOR`]: the text, the parts as `car 8..16, cdr 16..24`, and the
+    /// allocation site as `FILE:LINE`. They are packed in a single slice because a slice stays in registers, so
+    /// a caller outside Valgrind never copies a name to memory.
     pub(crate) Slot<&'static [u8]>,
 );
 
-/// No text holds this byte.
+/// Separates the fields of a [`Name`]. This byte never occurs in UTF-8 text.
 pub(crate) const SEPARATOR: u8 = 0xff;
 
 impl Name {
-    /// A name from text that needs no copy. It costs nothing.
+    /// Makes a name from a static string. Nothing is copied, so this costs nothing at run time.
     ///
     /// ```
     /// # use grindmark::Name;
@@ -70,7 +70,7 @@ impl Name {
         self.0.get().map_or(&[], |bytes| bytes)
     }
 
-    /// The name in two registers.
+    /// Splits the name into its address and length, which can be passed in two registers.
     #[inline(always)]
     pub(crate) fn to_words(self) -> (usize, usize) {
         (self.bytes().as_ptr() as usize, self.bytes().len())
@@ -78,7 +78,7 @@ impl Name {
 
     /// # Safety
     ///
-    /// The words are from [`Self::to_words`].
+    /// `start` and `len` must come from [`Self::to_words`].
     #[inline(always)]
     pub(crate) unsafe fn from_words(start: usize, len: usize) -> Self {
         // SAFETY: as the caller promised.
@@ -107,7 +107,7 @@ impl Name {
         })
     }
 
-    /// The name and the start of the part that holds the byte at `offset`.
+    /// Returns the name and start offset of the part (a named field) that contains the byte at `offset`.
     pub(crate) fn part_at(self, offset: usize) -> Option<(&'static str, usize)> {
         let (name, start, _) = self.each_part().find(|it| (it.1..it.2).contains(&offset))?;
         Some((name, start))
@@ -132,8 +132,7 @@ impl fmt::Display for Name {
 
 impl PartialEq for Name {
     fn eq(&self, other: &Self) -> bool {
-        // A decoder may compare names for each field of each object, so this stops at the first
-        // difference.
+        // A `verify_with` decoder may compare names for every field it sees, so stop at the first difference.
         let (own, others) = (self.bytes(), other.bytes());
         let mut at = 0;
         while at < own.len() && at < others.len() && own[at] == others[at] && own[at] != SEPARATOR {

@@ -1,6 +1,6 @@
-//! The texts that reports show as stubs' symbols. The report crate reads them back.
+//! Formats the symbols of stubs, which reports show as stack frames. The report crate parses these texts.
 //!
-//! Only a name can hold a bracket, so each is read from the right.
+//! Only the name may contain unescaped parentheses, so each text must be parsed from the right.
 
 use core::fmt::{self, Display};
 
@@ -9,20 +9,20 @@ use crate::support::text::{Escaped, Use};
 
 const LONGEST_NAME: usize = 16 << 10;
 
-/// A name's text, cut and escaped.
+/// Displays a name's text, truncated to `LONGEST_NAME` bytes and escaped.
 pub(crate) struct Shown(pub(crate) Name);
 
 impl Display for Shown {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut name = self.0.text();
-        // Valgrind would demangle a symbol that starts so, or take it as an order to redirect.
+        // Valgrind would demangle a symbol with one of these prefixes, or treat it as a function redirection.
         if ["_Z", "_R", "_D", "_vg", "___Z"].iter().any(|prefix| name.starts_with(prefix)) {
             out.write_str("\\u{5f}")?;
             name = &name[1..];
         }
         let end = (0..=LONGEST_NAME.min(name.len())).rfind(|&at| name.is_char_boundary(at));
         let (shown, rest) = name.split_at(end.unwrap_or(0));
-        // These words end the holder's name in the text of a dangling pointer.
+        // In a dangling pointer's text, ", points at " ends the holder's name, so escape it inside a name.
         for (number, piece) in shown.split(", points at ").enumerate() {
             let words = if number == 0 { "" } else { "\\u{2c} points at " };
             write!(out, "{words}{}", Escaped(piece, Use::Name))?;
@@ -31,7 +31,7 @@ impl Display for Shown {
     }
 }
 
-/// The `FILE:LINE` where a label's objects are born.
+/// Displays the `FILE:LINE` where a label's objects are allocated.
 pub(crate) struct Birthplace(pub(crate) LabelKey);
 
 impl Display for Birthplace {
@@ -43,7 +43,7 @@ impl Display for Birthplace {
     }
 }
 
-/// An object's label.
+/// Displays an object's label in one of these forms:
 ///
 /// ```text
 /// NAME (born at FILE:LINE)
@@ -53,8 +53,8 @@ impl Display for Birthplace {
 /// ```
 #[derive(Clone, Copy)]
 pub(crate) struct Text<'a> {
-    /// The texts of [`Shown`] and [`Birthplace`], and the name's list of parts. Escaping is slow
-    /// under Memcheck, so it is done once for all of a label's texts.
+    /// `name` and `birthplace` are the output of [`Shown`] and [`Birthplace`], and `parts` is the name's list
+    /// of parts. Escaping is slow under Memcheck, so it is done once and shared by all of a label's texts.
     pub(crate) name: &'a str,
     pub(crate) birthplace: &'a str,
     pub(crate) parts: &'a str,
@@ -97,14 +97,14 @@ impl Display for Place {
     }
 }
 
-/// What `verify` has found.
+/// Displays a dangling pointer that `verify` has found:
 ///
 /// ```text
 /// PLACE, points at NAME, which was reset (holder born at FILE:LINE; target born at FILE:LINE)
 /// ```
 pub(crate) struct Dangling {
     pub(crate) place: Place,
-    /// `None` for a root.
+    /// The label of the object that contains the pointer, or `None` if the pointer is in a range of roots.
     pub(crate) holder: Option<LabelKey>,
     pub(crate) target: LabelKey,
     pub(crate) fate: Fate,

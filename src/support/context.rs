@@ -21,8 +21,7 @@ pub(crate) struct InStep<'call>(PhantomData<&'call *const ()>);
 impl InStep<'_> {
     /// # Safety
     ///
-    /// The caller is the function of a [`Job`](crate::sys::Job), or a test that runs
-    /// outside Valgrind.
+    /// The caller must be the function of a [`Job`](crate::sys::Job), or a test that runs outside Valgrind.
     #[inline(always)]
     pub(crate) unsafe fn assume() -> Self {
         Self(PhantomData)
@@ -36,7 +35,7 @@ pub(crate) struct Locked<'call>(PhantomData<&'call *const ()>);
 impl Locked<'_> {
     /// # Safety
     ///
-    /// The caller holds the lock and is not inside a step, or is a test that runs outside Valgrind.
+    /// The caller must hold the lock and not be inside a step, or be a test that runs outside Valgrind.
     #[inline(always)]
     pub(crate) unsafe fn assume() -> Self {
         Self(PhantomData)

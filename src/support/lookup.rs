@@ -1,17 +1,17 @@
-//! A hash index over items that are stored elsewhere, by number.
+//! A hash index that maps a hash to an item's number. The caller stores the items.
 
 use crate::support::table::Table;
 
 #[derive(Clone, Copy)]
 struct Bucket {
     hash: u32,
-    /// The item's number, inverted: 0 is an empty bucket, and no bucket looks like an address.
+    /// The item's number with its bits inverted, so that 0 means empty and no bucket looks like an address.
     item: u32,
 }
 
 const EMPTY: Bucket = Bucket { hash: 0, item: 0 };
 
-/// Open addressing, in a power of two of buckets that are at most half full.
+/// An open-addressing hash table. The bucket count is a power of two, and at most half of them are in use.
 pub(crate) struct Lookup {
     buckets: Table<Bucket>,
     items: usize,

@@ -8,7 +8,7 @@ use crate::sys;
 const NOT_ASKED: u32 = u32::MAX;
 const UNKNOWN: u32 = u32::MAX - 1;
 
-/// A cached number. Threads that ask at the same time may each work it out.
+/// A lazily computed number. Threads that race on the first call may each compute it.
 pub(crate) struct Once(AtomicU32);
 
 impl Once {
@@ -16,7 +16,7 @@ impl Once {
         Self(AtomicU32::new(NOT_ASKED))
     }
 
-    /// The cached answer. Only the first call runs `find`, whose `None` is remembered too.
+    /// Returns the cached answer. Only the first call runs `find`. A result of `None` is cached too.
     pub(crate) fn get(&self, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
         if self.0.load(Relaxed) == NOT_ASKED {
             sys::settle(&self.0, NOT_ASKED, find().unwrap_or(UNKNOWN));

@@ -1,25 +1,24 @@
-//! Reading files with no allocator.
+//! Reads and parses files, mainly in `/proc`, without using the global allocator.
 
 use core::ffi::CStr;
 
 use crate::support::table::Table;
 use crate::sys::os;
 
-/// The whole of a small file.
 pub(crate) fn read(path: &CStr) -> Option<Table<u8>> {
     let mut contents = Table::new();
     os::read_file(path, |piece| contents.extend(piece))?;
     Some(contents)
 }
 
-/// What follows the first `needle`.
+/// Returns the bytes after the first occurrence of `needle`.
 pub(crate) fn find<'a>(bytes: &'a [u8], needle: &[u8]) -> Option<&'a [u8]> {
     let at = os::find(bytes, needle)?;
     Some(&bytes[at + needle.len()..])
 }
 
-/// What `read_line` makes of the first line of the process's memory map that it takes. It is only
-/// shown lines with this `ending`, which ends in a line feed.
+/// Calls `read_line` on each line of `/proc/self/maps` that ends with `ending`, and returns the first `Some`
+/// result. `ending` must include the final line feed.
 pub(crate) fn find_mapping<R>(ending: &[u8], read_line: impl Fn(&[u8]) -> Option<R>) -> Option<R> {
     let maps = read(c"/proc/self/maps")?;
     let mut rest = &maps[..];
@@ -38,12 +37,12 @@ pub(crate) struct Mapping<'line> {
     pub(crate) end: usize,
     pub(crate) is_writable: bool,
     pub(crate) is_executable: bool,
-    /// The file's path, or empty.
+    /// The path of the mapped file. Empty if the mapping has no file.
     pub(crate) path: &'line [u8],
 }
 
 impl<'line> Mapping<'line> {
-    /// Reads `04a00000-04b55000 r-xp 00000000 08:01 1234 /usr/lib/libc.so.6`.
+    /// Parses a line such as `04a00000-04b55000 r-xp 00000000 08:01 1234 /usr/lib/libc.so.6`.
     pub(crate) fn parse(line: &'line [u8]) -> Option<Self> {
         let mut fields = line.splitn(3, |byte| matches!(byte, b'-' | b' '));
         let mut hex = || usize::from_str_radix(core::str::from_utf8(fields.next()?).ok()?, 16).ok();
@@ -54,7 +53,7 @@ impl<'line> Mapping<'line> {
     }
 }
 
-/// The mappings in the text of `/proc/self/maps`.
+/// Parses each line of `maps`, the contents of `/proc/self/maps`.
 pub(crate) fn mappings(mut maps: &[u8]) -> impl Iterator<Item = Mapping<'_>> {
     core::iter::from_fn(move || {
         let (line, rest) = maps.split_at(os::find(maps, b"\n")?);
@@ -63,7 +62,7 @@ pub(crate) fn mappings(mut maps: &[u8]) -> impl Iterator<Item = Mapping<'_>> {
     })
 }
 
-/// The mappings in that text that other processes can share. It parses no other lines, which is slow.
+/// Like [`mappings`], but yields only shared mappings. Parsing is slow, so other lines are skipped unparsed.
 pub(crate) fn shared_mappings(maps: &[u8]) -> impl Iterator<Item = Mapping<'_>> {
     [b" rw-s ", b" rwxs ", b" ---s "].into_iter().flat_map(move |flags| {
         let mut rest = maps;

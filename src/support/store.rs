@@ -1,4 +1,4 @@
-//! Numbered records, whose numbers are reused.
+//! A slab: records are identified by number, and the numbers of removed records are reused.
 
 use core::ops::{Index, IndexMut};
 
@@ -9,14 +9,14 @@ use super::table::Table;
 pub(crate) type Id = u32;
 pub(crate) const NONE: Id = 0;
 
-/// How many records one step of the ledger may add, at the most.
+/// The most records that the ledger may add after one successful [`Store::has_room`] check.
 const STEP: usize = 64;
 
-/// Hidden from Memcheck, so it can only be used on the real CPU.
+/// A slab of records. Its tables are hidden from Memcheck, so only code on the real CPU may access the records.
 pub(crate) struct Store<T: Copy> {
-    /// Record `id` is at `id - 1`.
+    /// The record numbered `id` is at index `id - 1`.
     records: Table<T, true>,
-    /// Has room for every number in `records`.
+    /// The free list of ids. Its capacity covers every record, so `remove` never needs to grow it.
     unused: Table<Id, true>,
 }
 
@@ -30,7 +30,7 @@ impl<T: Copy> Store<T> {
         self.records.spare() >= STEP
     }
 
-    /// Makes [`Self::has_room`] true. Returns the highest number that there is now room for.
+    /// Grows the tables until [`Self::has_room`] is true. Returns the highest id that now fits.
     pub(crate) fn supply(&mut self, _: Locked<'_>) -> Option<usize> {
         self.records.reserve(STEP)?;
         let capacity = self.records.len() + self.records.spare();

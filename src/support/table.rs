@@ -1,4 +1,4 @@
-//! A vector in memory of its own, since the library may be running inside the global allocator.
+//! A vector backed by its own `mmap`, because the library may be running inside the global allocator.
 
 use core::ops::{Deref, DerefMut};
 use core::ptr::{self, NonNull};
@@ -8,11 +8,11 @@ use crate::sys::{self, Protection, codes, os};
 
 const PAGE: usize = 4096;
 
-/// Only [`Table::reserve`] makes a system call, so the rest can run on the real CPU. It never drops
-/// its items.
+/// A vector that never drops its items. Only [`Table::reserve`] (also called by `extend` and `resize`) and
+/// `Drop` make system calls, so the other methods can run on the real CPU.
 ///
-/// A `HIDDEN` table is off limits to code that Memcheck watches. Its leak search skips it, so the
-/// addresses in it keep nothing alive.
+/// A `HIDDEN` table's memory is marked inaccessible, so only code on the real CPU may use it. Memcheck's leak
+/// search skips that memory, so the addresses stored there can't hide a leak.
 pub(crate) struct Table<T, const HIDDEN: bool = false> {
     start: *mut T,
     len: usize,
@@ -34,7 +34,7 @@ impl<T, const HIDDEN: bool> Table<T, HIDDEN> {
         self.capacity - self.len
     }
 
-    /// The mapping and its size, if there is one.
+    /// Returns the start and byte size of the table's memory, or `None` if nothing is mapped yet.
     fn mapping(&self) -> Option<(NonNull<u8>, usize)> {
         let start = NonNull::new(self.start.cast()).filter(|_| self.capacity > 0)?;
         Some((start, (self.capacity * size_of::<T>()).next_multiple_of(PAGE)))
@@ -61,7 +61,7 @@ impl<T, const HIDDEN: bool> Table<T, HIDDEN> {
         Some(())
     }
 
-    /// Adds an item to room that was reserved.
+    /// Appends an item. The caller must already have reserved room for it.
     #[inline(always)]
     pub(crate) fn push(&mut self, item: T) {
         assert!(self.len < self.capacity);
@@ -70,7 +70,7 @@ impl<T, const HIDDEN: bool> Table<T, HIDDEN> {
         self.len += 1;
     }
 
-    /// The item at `index`, in room that was reserved. Missing items up to it are added.
+    /// Returns the item at `index`, first padding the table with defaults. The room must already be reserved.
     #[inline(always)]
     pub(crate) fn entry(&mut self, index: usize) -> &mut T
     where
@@ -139,7 +139,7 @@ impl<T, const HIDDEN: bool> Drop for Table<T, HIDDEN> {
 }
 
 impl Table<u8> {
-    /// Under Memcheck this is many times faster than adding them one by one.
+    /// Appends `count` zero bytes. Under Memcheck this is many times faster than pushing them one by one.
     pub(crate) fn extend_with_zeros(&mut self, count: usize) -> Option<()> {
         self.reserve(count)?;
         // SAFETY: `reserve` made room.

@@ -6,13 +6,13 @@ use core::fmt::{Display, Write};
 use crate::support::table::Table;
 use crate::sys::os::{self, TempFile};
 
-/// Writes `contents` to a private file, calls `read` with it, and deletes it.
+/// Writes `contents` to a private temporary file, calls `read` with the file, and then deletes the file.
 ///
-/// The file is called `name` with the process's number, and a random ending only if that is taken.
-/// Valgrind keeps the path of each file that was ever mapped, in a table of limited size that it
-/// searches at each mapping (`aspacemgr-segnames.c`).
+/// The file is named `NAME-PID`, and gets a random suffix only if that path is taken. Paths are reused because
+/// Valgrind keeps the path of every file that was ever mapped in a table of limited size, and searches that
+/// table at each new mapping (`aspacemgr-segnames.c`).
 ///
-/// If either step fails it tries the next folder: one may be missing, full, or mounted `noexec`.
+/// If writing or `read` fails, the next folder is tried, as a folder may be missing, full or mounted `noexec`.
 pub(crate) fn with_file<R>(
     name: impl Display,
     contents: &[u8],

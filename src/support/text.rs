@@ -11,13 +11,13 @@ use crate::support::table::Table;
 /// Where the text goes, which decides what is escaped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
-    /// A message may have several lines.
+    /// A log message. Line feeds and tabs are not escaped.
     Message,
     /// An object's name. A backslash is doubled, so that a reader can undo the escapes.
     Name,
-    /// What follows the name in a label, where brackets, semicolons and commas are punctuation.
+    /// The text after the name in a label. Parentheses, semicolons and commas delimit it, so they are escaped.
     Detail,
-    /// Valgrind does not escape a block's description in XML, so it is given entities.
+    /// A named block's description. Valgrind copies it into XML unescaped, so `<`, `>` and `&` become entities.
     Block,
 }
 
@@ -55,7 +55,7 @@ impl Write for Escaped<&mut fmt::Formatter<'_>> {
     }
 }
 
-/// Formats `text` as a C string for the length of `send`. `None` if that fails.
+/// Formats `text` as a temporary C string and passes it to `send`. Returns `None` if formatting fails.
 #[inline(always)]
 pub(crate) fn with_c_string<R>(text: impl Display, send: impl FnOnce(&CStr) -> R) -> Option<R> {
     let buffer = c_string(&text)?;

@@ -40,7 +40,7 @@ pub(crate) struct State {
     /// The tracker's number in the ledger, or 0 until its first call.
     pub(crate) owner: AtomicU32,
     pub(crate) red_zone: u16,
-    /// Whether `verify` takes each pointer to a live object's end as meant for that object.
+    /// Whether `verify` treats every pointer to the end of a live object as a valid one-past-the-end pointer.
     pub(crate) has_end_pointers: AtomicBool,
 }
 

@@ -5,22 +5,22 @@ use crate::support::store::{Id, NONE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// `value` is 0, or a number that it keeps through its moves. So it is for a host.
+    /// A live object. `value` is 0, or the number from `Ledger::number_of`, which stays the same across moves.
     Live,
-    /// A live object that holds nested regions.
+    /// A live object that holds nested regions. `value` is as for `Live`.
     Host,
-    /// Where an object was, while the allocator copies it. `value` is 1 if it is only a part of that.
+    /// An object's old bytes during a move. `value` is 1 if this is only the part outside the new location.
     MoveSource,
     /// A dead object whose bytes have not been handed out again. `value` is its [`Fate`](crate::names::Fate).
     Dead,
-    /// Objects of no size, `value` of them at one address.
+    /// Zero-sized objects. `value` counts how many share this address.
     Empty {
-        /// Whether the latest came after a live object that starts there too.
+        /// Whether the latest of them was allocated after the live object that starts at the same address.
         is_newer: bool,
     },
-    /// The region numbered `value`.
+    /// A region. `value` is the region's id.
     Region,
-    /// Bytes that the ledger must not close, for the reasons in `value`.
+    /// Bytes that the ledger must not close. `value` holds the bits of their `Reasons`.
     Opening,
 }
 
@@ -31,13 +31,13 @@ pub(crate) struct Entry {
     pub(crate) kind: Kind,
     /// Whether the object has been reported as a leak.
     pub(crate) is_reported: bool,
-    /// Whether the program has made pool chunks of its own in the object.
+    /// Whether the program has made Memcheck pool chunks inside this object, without going through a tracker.
     pub(crate) holds_foreign_chunks: bool,
     pub(crate) red_zone: u16,
     pub(crate) label: LabelId,
-    /// What it means depends on `kind`.
+    /// The meaning depends on `kind`: see [`Kind`].
     pub(crate) value: u32,
-    /// The next entry in its granule of the index.
+    /// The next entry in the index's sorted list for this granule, or `NONE`.
     pub(crate) next: Id,
 }
 

@@ -48,7 +48,7 @@ impl Extent {
         Self { lo: larger(self.lo, other.lo), hi: smaller(self.hi, other.hi) }
     }
 
-    /// The least extent that contains both.
+    /// Returns the smallest extent that contains both `self` and `other`.
     #[inline(always)]
     pub(crate) fn hull(self, other: Self) -> Self {
         match (self.is_empty(), other.is_empty()) {
@@ -58,13 +58,13 @@ impl Extent {
         }
     }
 
-    /// What lies below `other`, and what lies above it. Either may be empty.
+    /// Returns the part of `self` below `other`, and the part above it. Either may be empty.
     #[inline(always)]
     pub(crate) fn outside(self, other: Self) -> [Self; 2] {
         [Self { hi: smaller(self.hi, other.lo), ..self }, self.from(other.hi)]
     }
 
-    /// What lies at `lo` and above.
+    /// Returns the part of `self` at or above `lo`.
     #[inline(always)]
     pub(crate) fn from(self, lo: usize) -> Self {
         Self { lo: larger(self.lo, lo), ..self }
@@ -78,7 +78,7 @@ impl Span {
     }
 }
 
-// `Ord::min` and `Ord::max` are several calls deep in a debug build.
+// These replace `Ord::min` and `Ord::max`, which are several calls deep in a debug build.
 
 #[inline(always)]
 fn smaller(a: usize, b: usize) -> usize {

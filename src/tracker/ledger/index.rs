@@ -1,7 +1,7 @@
 //! Finds entries by address, in a time that does not depend on how many there are.
 //!
-//! A [`Map`] is a radix tree with 64 branches a node. Its leaves are the 64-byte granules that
-//! entries start in, each a short sorted list. No node is empty.
+//! A [`Map`] is a radix tree with 64 children per node. Addresses are divided into 64-byte *granules*. Each
+//! child of a level-0 node is a short sorted list of the entries that start in one granule. No node is empty.
 
 use super::Extent;
 use super::entry::Entry;
@@ -12,9 +12,9 @@ const BITS: u32 = 6;
 
 #[derive(Clone, Copy)]
 struct Node {
-    /// Which of `children` are in use.
+    /// Bit `n` is set if `children[n]` is in use.
     used: u64,
-    /// Nodes, or at level 0 the first entries of granules.
+    /// The ids of child nodes or, at level 0, of the first entry in each granule.
     children: [Id; 64],
 }
 
@@ -23,10 +23,10 @@ const EMPTY_NODE: Node = Node { used: 0, children: [NONE; 64] };
 /// A set of entries that do not overlap.
 #[derive(Clone, Copy)]
 pub(crate) struct Map {
-    /// No entry starts below this.
+    /// Granules are counted from this address. No entry starts below it.
     base: usize,
     root: Id,
-    /// The root's level.
+    /// The level of the root node. Leaves are at level 0.
     level: u32,
 }
 
@@ -56,11 +56,11 @@ fn digit(granule: u64, level: u32) -> usize {
     (granule >> (BITS * level)) as usize & 63
 }
 
-/// The level-0 node that a map last changed. An allocator's next call is usually about the same one.
+/// Caches the leaf that a map last changed, because an allocator's next call usually needs the same leaf.
 #[derive(Clone, Copy)]
 struct RecentLeaf {
     root: Id,
-    /// What its granules have in common.
+    /// `granule >> BITS`, which is the same for all granules of the leaf.
     prefix: u64,
     node: Id,
 }
@@ -68,11 +68,11 @@ struct RecentLeaf {
 const NO_RECENT_LEAF: RecentLeaf = RecentLeaf { root: NONE, prefix: u64::MAX, node: NONE };
 const RECENT_LEAVES: usize = 31;
 
-/// The memory behind every map.
+/// Stores the nodes and entries of every [`Map`].
 pub(crate) struct Index {
     pub(crate) entries: Store<Entry>,
     nodes: Store<Node>,
-    /// By root.
+    /// Indexed by the id of a map's root, modulo `RECENT_LEAVES`.
     recent_leaves: [RecentLeaf; RECENT_LEAVES],
 }
 
@@ -90,7 +90,7 @@ impl Index {
         self.entries.has_room() && self.nodes.has_room()
     }
 
-    /// Returns the highest entry number that there is now room for.
+    /// Grows the stores. Returns the highest entry id that now fits, or `None` if memory has run out.
     pub(crate) fn supply(&mut self, proof: Locked<'_>) -> Option<usize> {
         self.nodes.supply(proof)?;
         self.entries.supply(proof)
@@ -135,7 +135,7 @@ impl Index {
         }
     }
 
-    /// The level-0 node for `granule`, if it is the one that the map last changed.
+    /// Returns the leaf for `granule` if it is in the `recent_leaves` cache.
     #[inline(always)]
     fn recent_leaf(&self, map: Map, granule: u64) -> Option<Id> {
         let recent = &self.recent_leaves[map.root as usize % RECENT_LEAVES];
@@ -146,7 +146,6 @@ impl Index {
         }
     }
 
-    /// The level-0 node for `granule`, which is made if it is missing.
     #[inline(always)]
     fn find_or_add_leaf(&mut self, map: Map, granule: u64) -> Id {
         self.recent_leaf(map, granule).unwrap_or_else(|| self.descend_to_leaf(map, granule))
@@ -171,14 +170,14 @@ impl Index {
         let granule = map.granule(self.entries[id].extent.lo);
         let node = self.find_or_add_leaf(*map, granule);
         if self.nodes[node].used == 1 << digit(granule, 0) {
-            // The node may go, and those above it.
+            // This is the leaf's only granule, so the leaf and its ancestors may become empty and be removed.
             map.root = self.unlink_below(map.root, map.level, granule, id);
         } else {
             self.unlink_below(node, 0, granule, id);
         }
     }
 
-    /// Returns what takes `node`'s place: itself, or nothing if it is now empty.
+    /// Unlinks entry `id` from the subtree at `node`. Returns `node`, or `NONE` if it became empty.
     fn unlink_below(&mut self, node: Id, level: u32, granule: u64, id: Id) -> Id {
         let digit = digit(granule, level);
         let mut child = self.nodes[node].children[digit];
@@ -245,7 +244,8 @@ impl Index {
         })
     }
 
-    /// The lowest entry in `rest`, where `is_at_an_end` promises that none lies across its start.
+    /// Returns the lowest entry that overlaps `rest`. If the caller knows that no entry straddles `rest.lo`, it
+    /// passes `is_at_an_end`, which saves a lookup.
     #[inline(always)]
     pub(crate) fn next_in(&self, map: Map, rest: Extent, is_at_an_end: bool) -> Option<Id> {
         if is_at_an_end { self.first_starting_in(map, rest) } else { self.first_in(map, rest) }
@@ -277,7 +277,7 @@ impl Index {
         if id != NONE && self.entries[id].extent.lo < extent.hi { Some(id) } else { None }
     }
 
-    /// The last entry under `node` that starts at `address`, which is in `granule`, or before.
+    /// Returns the last entry under `node` that starts at or before `address`. `granule` contains `address`.
     fn last_below(&self, node: Id, level: u32, granule: u64, address: usize) -> Id {
         self.last_under(node, level, granule, address)
     }
@@ -304,7 +304,7 @@ impl Index {
         NONE
     }
 
-    /// The first entry under `node` that starts at `address`, which is in `granule`, or after.
+    /// Returns the first entry under `node` that starts at or after `address`. `granule` contains `address`.
     fn first_below(&self, node: Id, level: u32, granule: u64, address: usize) -> Id {
         self.first_under(node, level, granule, address)
     }

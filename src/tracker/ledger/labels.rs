@@ -1,6 +1,4 @@
-//! Labels. A label is a name together with the place where objects of that name are born.
-//!
-//! Each object stores only the number of its label.
+//! A label is a name together with an allocation site. Each object stores only the number of its label.
 
 use super::{Observer, Pause};
 use crate::names::{LabelKey, Name};
@@ -24,7 +22,7 @@ impl LabelId {
 pub(crate) struct Labels {
     keys: Table<LabelKey>,
     lookup: Lookup,
-    /// The missing label that an operation has paused for.
+    /// The label that `find` did not have, and that the next `supply` will add.
     wanted: Option<LabelKey>,
 }
 
@@ -39,7 +37,7 @@ impl Labels {
         Some(LabelId(number as u32))
     }
 
-    /// Finds a label. If it is new, the operation must pause so that [`Self::supply`] can add it.
+    /// Looks up a label. For a new key it returns `Pause::Supply`, so that [`Self::supply`] can add the label.
     #[inline(always)]
     pub(super) fn find(&mut self, key: LabelKey) -> Result<LabelId, Pause> {
         let Some(label) = self.get(&key) else {
@@ -49,7 +47,7 @@ impl Labels {
         Ok(label)
     }
 
-    /// Finds the label that has the place of birth of `old`, and the name `name`.
+    /// Looks up the label for a renamed object: the new `name`, with the allocation site of `old`.
     pub(super) fn find_renamed(&mut self, old: LabelId, name: Name) -> Result<LabelId, Pause> {
         let old = self.key(old);
         self.find(LabelKey { name, site: old.site, earlier_birthplace: old.birthplace() })
@@ -69,7 +67,7 @@ impl Labels {
         self.keys[label.number()]
     }
 
-    /// Each label's name, in the order of their numbers.
+    /// Yields each label's name, in `LabelId` order.
     pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &'static str> {
         self.keys.iter().map(|key| key.name.text())
     }

@@ -1,12 +1,12 @@
 //! The ledger records what is where: every tracker's regions, and the objects and openings in them.
 //!
-//! It makes no request. An [`Op`] goes in, and an [`Observer`] is told of each change. So it can run
-//! on the real CPU, and its tests need no Valgrind.
+//! The ledger makes no client requests. An [`Op`] goes in, and an [`Observer`] is told of each change. The
+//! ledger can therefore run on the real CPU, and its tests need no Valgrind.
 //!
-//! An operation can make any number of changes, and can need memory that only a system call gets.
-//! So it works in bounded steps, and asks for [`Ledger::room`] before each. When there is none it
-//! returns a [`Pause`], and is later called again from the top. What it has done so far shows in
-//! the ledger itself, or in [`Cursor`].
+//! An operation can make any number of changes, and may need memory that only a system call can provide. So it
+//! works in small *updates* of bounded size, and checks [`Ledger::room`] before each. If there is no room, the
+//! operation returns a [`Pause`], and is later called again from the top. It then skips the work that is
+//! already recorded in the ledger itself or in the [`Cursor`].
 
 mod entry;
 mod extent;
@@ -45,27 +45,27 @@ use owners::Owner;
 use regions::Region;
 use regions::released::Released;
 
-/// How far the current operation has come.
+/// The progress of the current operation, which lets it resume after a [`Pause`].
 #[derive(Clone, Copy)]
 struct Cursor {
-    /// Whether its first step is done, which must not be repeated.
+    /// Whether the operation's one-time setup is done, so that resuming does not repeat it.
     has_begun: bool,
-    /// Whether all is done but `to_close`.
+    /// Whether `apply` has finished, so that only `to_close` is left to do.
     is_applied: bool,
-    /// Whether it has reported a mistake, which it does only once.
+    /// Whether a mistake has been reported. An operation reports at most one.
     has_reported: bool,
-    /// Whether it has decided about inspecting the region that it is working on.
+    /// Whether the current region has been inspected, or was found not to be due for inspection.
     has_inspected: bool,
-    /// The region that it is working on, and one that is nested in that.
+    /// The region being worked on, and the last region visited in a walk through its nested regions.
     region: Id,
     nested: Id,
-    // Where its walks go on: through objects, through openings, and through the gaps between objects.
+    // The addresses at which the walks through objects, openings and gaps resume.
     object_cursor: usize,
     opening_cursor: usize,
     gap_cursor: usize,
-    /// Ranges of regions where it ends by closing each byte that is neither live nor open.
+    /// Up to two (region, range) pairs. The last phase closes their bytes that are neither live nor open.
     to_close: [(Id, Extent); 2],
-    /// What an object of no size is growing into.
+    /// When a zero-sized object is moved or resized, the new object that replaces it.
     reborn: Option<NewObject>,
 }
 
@@ -84,7 +84,7 @@ impl Cursor {
         reborn: None,
     };
 
-    /// For an operation that goes through several regions: starts afresh on the next.
+    /// Resets the cursor for the next region of an operation that visits several. Keeps `has_reported`.
     fn go_to(&mut self, region: Id) {
         *self = Self { region, has_reported: self.has_reported, ..Self::START };
     }
@@ -95,9 +95,9 @@ pub(crate) struct Ledger<O> {
     /// The regions that are not nested in any other.
     top: Map,
     regions: Store<Region>,
-    /// The last regions that were searched for. A collector goes back and forth among a few.
+    /// Caches the latest results of `search_for_region`. A collector alternates among a few regions.
     recent_regions: Cell<[Id; 4]>,
-    /// What the latest regions were part of, the newest first. It is slow to find out.
+    /// Caches the backings of the latest regions, newest first, because finding a backing is slow.
     recent_backings: [Backing; 4],
     owners: Store<Owner>,
     /// How many moves have begun and not ended.
@@ -107,14 +107,14 @@ pub(crate) struct Ledger<O> {
     /// How many moves and accesses have ended.
     ended_pairs: u64,
     released: Released,
-    /// The blocks of `Global`.
+    /// The blocks that the `Global` adapter has allocated, or has freed but not yet released.
     blocks: Map,
-    /// The latest [`Handle`]'s serial number.
+    /// The last serial number that `next_serial` gave out, to a region, an owner or an object.
     serial: u64,
     /// The tracker whose operation is in progress.
     owner: Id,
     progress: Cursor,
-    /// What the operation has paused for, with [`Pause::Inspect`]; then the answer.
+    /// The inspection that a [`Pause::Inspect`] is waiting for. Its result is stored in `findings`.
     inspection: Option<Inspection>,
     findings: Option<Findings>,
     pub(crate) labels: Labels,
@@ -145,9 +145,9 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Starts an operation of the tracker numbered `owner`, and returns that number, which is new
-    /// if it was `NONE`. It fills in all that the caller needs to know of the operation, and tells
-    /// the observer nothing. After a pause, the operation has not started.
+    /// Starts an operation for the tracker numbered `owner`. Returns that number, or a new number if `owner`
+    /// was `NONE`. Fills in the fields of `op` that the caller needs in order to end a move or an access, and
+    /// does not notify the observer. If this returns a `Pause`, the operation has not started.
     #[inline(always)]
     pub(crate) fn begin(&mut self, _: InStep<'_>, owner: Id, op: &mut Op) -> Result<Id, Pause> {
         let has_owner = !matches!(
@@ -233,7 +233,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Has the operation end by closing what is neither live nor open in `extent`.
+    /// Schedules the bytes of `extent` that are neither live nor open to be closed when the operation ends.
     #[inline(always)]
     fn close_at_end(&mut self, region: Id, extent: Extent) {
         let slot = (self.progress.to_close[0].0 != NONE) as usize;
@@ -254,7 +254,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// How many moves and accesses are in progress, and how many have ended.
+    /// Returns the number of moves and accesses in progress, and the number that have ended.
     pub(crate) fn pairs(&self, _: InStep<'_>) -> (usize, u64) {
         (self.moves + self.accesses, self.ended_pairs)
     }
@@ -264,7 +264,7 @@ impl<O: Observer> Ledger<O> {
         self.serial
     }
 
-    /// Whether one more step fits in every table, and in the observer.
+    /// Returns `Ok` if every table and the observer have room for one more update, or else the `Pause` to take.
     #[inline(always)]
     fn room(&self) -> Step {
         if self.index.has_room() && self.regions.has_room() {

@@ -1,14 +1,14 @@
-//! What the ledger says about each change that it makes, and what it asks in return.
+//! The [`Observer`] trait, through which the ledger reports each change, and the types that it uses.
 
 use super::{Extent, LabelId};
 use crate::names::{Fate, LabelKey};
 use crate::support::context::Locked;
 use crate::support::store::Id;
 
-/// Why an operation has stopped short. It goes on when it is called again.
+/// Why an operation has stopped before its end. The operation resumes when it is called again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pause {
-    /// The observer must first act on what it has been told.
+    /// The observer must first act on the events that it has buffered.
     Flush,
     /// The ledger or the observer needs [`Ledger::supply`](super::Ledger::supply).
     Supply,
@@ -18,7 +18,7 @@ pub(crate) enum Pause {
 
 pub(crate) type Step = Result<(), Pause>;
 
-/// What the program may do with a byte.
+/// The checker's state for a byte: inaccessible, accessible but undefined, or defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mark {
     NoAccess,
@@ -26,7 +26,7 @@ pub(crate) enum Mark {
     Defined,
 }
 
-/// A call that contradicts the ledger.
+/// The ways in which an allocator's call can contradict the ledger. Each is reported as an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mistake {
     NoLiveObject,
@@ -39,28 +39,27 @@ pub(crate) enum Mistake {
     RegionWasFreed,
 }
 
-/// A live or dead object. Its `id` is unique until it is removed.
+/// A live or dead object. No other object has the same `id` until this object is removed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Object {
     pub(crate) id: Id,
     pub(crate) region: Id,
-    /// Its bytes, without the red zones.
     pub(crate) body: Extent,
     pub(crate) red_zone: u16,
     pub(crate) label: LabelId,
     /// Whether its region counts an unreachable object as a leak.
     pub(crate) can_leak: bool,
-    /// Whether the observer follows its region's objects only by their marks.
+    /// Whether the object is in an unnamed region, where the observer sets marks but records no objects.
     pub(crate) is_unnamed: bool,
 }
 
 /// What placing an object does to the marks on its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Marks {
-    /// Its body becomes undefined, and its red zones off limits. A dead object's body may get any
-    /// mark, as the ledger closes it next.
+    /// The body becomes undefined, and the red zones inaccessible. For a dead object the observer may give the
+    /// body any mark, because the ledger closes it next.
     Replace,
-    /// The same, but its body becomes defined, and is not undefined even for a moment.
+    /// Like `Replace`, but the body becomes defined, and must not be undefined even for a moment.
     Define,
     /// No mark changes, even for a moment: another thread may be using the bytes.
     Keep,
@@ -73,14 +72,14 @@ pub(crate) struct Capacity {
     pub(crate) regions: usize,
 }
 
-/// What the ledger believes about a region's memory, to be compared with the facts.
+/// What the ledger expects of a region's memory. The back end compares this with the checker's real state.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Inspection {
-    /// The heap block that holds the region, or empty.
+    /// The heap block that holds the region, and that should still be allocated. Empty if there is none.
     pub(crate) heap_block: Extent,
-    /// Some bytes that should be off limits. Unused places hold 0.
+    /// The addresses of sample bytes that should be inaccessible. Unused slots hold 0.
     pub(crate) closed_bytes: [usize; 32],
-    /// If not 0, a freed block only counts while this byte is accessible.
+    /// An address, or 0. If it is set, a freed `heap_block` is reported only if that byte is accessible.
     pub(crate) only_if_in_use: usize,
 }
 
@@ -88,40 +87,40 @@ pub(crate) struct Inspection {
 pub(crate) enum Findings {
     AsExpected,
     BlockWasFreed,
-    /// This byte is accessible.
+    /// The byte at this address should be closed, but is accessible.
     Opened(usize),
 }
 
-/// What a back end implements, to hear of each change in the ledger.
+/// The trait that a back end implements to be told of each change in the ledger.
 ///
 /// The first five methods are all that a checker needs. The others have defaults: they are hints that
 /// let the Memcheck back end name objects and save requests.
 ///
-/// The ledger removes an object before it places another over it, unless the first is a host.
+/// The ledger removes an object before it places another over the same bytes, unless the first is a host.
 #[expect(unused_variables, reason = "the defaults ignore their arguments")]
 pub(crate) trait Observer {
-    /// Sets what the program may do with these bytes.
+    /// Marks the bytes of `extent` as inaccessible, undefined or defined.
     fn mark(&mut self, mark: Mark, extent: Extent);
 
-    /// Turns the reports about closed bytes in `extent` off, or on again.
+    /// Suppresses reports about closed bytes in `extent` if `is_unchecked`, and otherwise enables them again.
     fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool);
 
-    /// An object has been born, or has died with this fate. `marks` says what to do to its bytes.
+    /// Records a new object, or a dead one if `fate` is a death. `marks` says how to mark its bytes.
     fn add(&mut self, object: &Object, fate: Fate, marks: Marks);
 
-    /// The ledger has forgotten an object. This changes no marks, except those of condemned objects.
+    /// The ledger has forgotten `object`. No marks may change, except on objects passed to `condemn`.
     fn remove(&mut self, object: &Object);
 
     /// The allocator has made a call that contradicts the ledger.
     fn mistake(&mut self, mistake: Mistake, at: usize);
 
-    /// Returns `Ok` if the observer can take the events of one more step, which adds or removes a few
+    /// Returns `Ok` if the observer can take the events of one more update, which adds or removes a few
     /// objects.
     fn room(&self) -> Step {
         Ok(())
     }
 
-    /// Gets the memory that one of these methods has paused for. Returns `None` if there is none.
+    /// Allocates the memory for which a method returned `Pause::Supply`. Returns `None` if memory has run out.
     fn supply(&mut self, proof: Locked<'_>, capacity: Capacity) -> Option<()> {
         Some(())
     }
@@ -131,55 +130,56 @@ pub(crate) trait Observer {
         Some(())
     }
 
-    /// An object of `size` bytes is about to get this label.
+    /// An object of `size` bytes is about to get `label`. The observer may pause to get ready for it.
     fn prepare(&mut self, label: LabelId, size: usize) -> Step {
         Ok(())
     }
 
-    /// Marks bytes undefined, with an object of this label as their origin.
+    /// Marks `extent` undefined, and records an object with `label` as the origin of the undefined bytes.
     fn mark_unwritten(&mut self, label: LabelId, extent: Extent) {
         self.mark(Mark::Undefined, extent);
     }
 
-    /// Gives each named part of a new, undefined object its own origin.
+    /// Records each named part (field) of a new, undefined object as the origin of that part's bytes.
     fn mark_parts_unwritten(&mut self, object: &Object) {}
 
-    /// A tracker has added a region. `tracker` is a number that no other tracker ever has.
+    /// A tracker has added `region`. `tracker` is that tracker's serial number, which is never reused.
     fn add_region(&mut self, region: Id, tracker: u64) {}
 
-    /// Whether garbage regions are to be unnamed.
+    /// Whether the ledger should make garbage regions unnamed, so that their objects get only marks.
     fn omits_names(&self) -> bool {
         false
     }
 
-    /// The unnamed region with this entry spanned `old`, and now spans `new`. `old` is empty when the
-    /// region becomes unnamed, and `new` when it stops being so. This changes no marks.
+    /// The extent of the unnamed region whose entry is `entry` has changed from `old` to `new`. `old` is empty
+    /// when the region becomes unnamed, and `new` is empty when it stops being unnamed. No marks change.
     fn set_unnamed(&mut self, entry: Id, old: Extent, new: Extent) {}
 
-    /// The region with this entry starts at `start` and has no live, named object. `start` is `None` once
-    /// it has one, or is removed.
+    /// `Some(start)` says that the region whose entry is `entry` starts at `start`, and is *vacant*: it has no
+    /// live, named object. `None` says that the region now has such an object, or has been removed.
     fn set_vacant(&mut self, entry: Id, start: Option<usize>) {}
 
-    /// An object of no size has been born, in a region where it can leak. This changes no marks.
+    /// A zero-sized object has been allocated in a region where it can leak. No marks change.
     fn add_empty(&mut self, object: &Object) {}
 
     /// The current operation will remove this object, so the observer may close its bytes from now on.
     fn condemn(&mut self, id: Id) {}
 
-    /// A sweep of about `count` objects in `range` begins. A count of 0 ends it.
+    /// A sweep is about to kill roughly `count` objects in `range`. A `count` of 0 says that it has ended.
     fn set_sweep(&mut self, count: usize, range: Extent) {}
 
-    /// Some bytes of this region are about to get their second occupant.
+    /// A dead object's bytes in `region` are about to be reused, for the first time since it was added or
+    /// resized.
     fn begin_reuse(&mut self, region: Extent) {}
 
-    /// Removes a dead object because its bytes are handed out again. The observer may also close other
-    /// dead objects that lie in `closed`, where no byte is open.
+    /// Removes a dead object because its bytes are being allocated again. The observer may also close any other
+    /// dead objects that lie within `closed`, a range that contains no opening.
     fn reuse(&mut self, object: &Object, closed: Extent) {
         self.remove(object);
     }
 
-    /// The live object `from` is now `to`. The observer may apply `marks` to `to`, or keep its marks.
-    /// It returns which it did.
+    /// A live object has moved from `from` to `to`. The observer may apply `marks` to the new bytes and return
+    /// `marks`, or leave the bytes as they are and return `Marks::Keep`.
     fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks {
         Marks::Keep
     }
@@ -187,7 +187,7 @@ pub(crate) trait Observer {
     /// A live object has a new label. This changes no marks.
     fn rename(&mut self, object: &Object) {}
 
-    /// A live object has got its first nested region, or has lost its last.
+    /// A live object has gained its first nested region (`is_host`), or has lost its last.
     fn set_host(&mut self, object: &Object, is_host: bool) {}
 
     /// Reports a live object as a leak. The object stays live.
@@ -195,7 +195,7 @@ pub(crate) trait Observer {
         Ok(())
     }
 
-    /// The process is ending, so every dead object's bytes may be closed.
+    /// The process is exiting, so the observer may close the bytes of every dead object.
     fn exit(&mut self) -> Step {
         Ok(())
     }

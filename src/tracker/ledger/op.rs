@@ -1,34 +1,34 @@
-//! The operations that the ledger takes. Each is plain data, so any thread can finish it.
+//! The operations that the ledger accepts. They are plain data, so a thread can finish another thread's.
 
 use super::{Extent, LabelId, Mark};
 use crate::Span;
 use crate::names::{Fate, Name, Site};
 use crate::support::store::{Id, NONE};
 
-/// What it means when no pointer to a live object is left.
+/// How to treat a live object that no pointer refers to any more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Unreachable {
-    /// It is a leak, as in a pool whose objects are each freed.
+    /// The object is a leak, as in a pool whose objects must each be freed.
     #[default]
     Leak,
-    /// It is only garbage, as in a nursery or an arena.
+    /// The object is garbage and is not reported, as in a nursery or an arena.
     Garbage,
 }
 
 /// What an allocator, or the process around it, has done.
 #[derive(Clone, Copy)]
 pub(crate) enum Op {
-    /// Only waits for its turn.
+    /// Changes nothing. A caller runs this to wait until any call in progress has finished.
     Nothing,
-    /// Only gives the tracker its number.
+    /// Assigns the tracker an owner number if it has none, and does nothing else.
     AddOwner,
     RemoveOwner,
-    /// A region of this tracker is left untracked or was handed back for it, so its calls can no longer be judged.
+    /// Stops reporting this tracker's mistakes. One of its regions is untracked, so they could be false.
     ExcuseOwner,
 
     AddRegion(Memory, Unreachable),
-    /// The region that starts where this memory does now has its length.
+    /// Resizes the region that starts at this memory's start address, to this memory's length.
     ResizeRegion(Memory),
     RemoveRegion {
         start: usize,
@@ -57,27 +57,27 @@ pub(crate) enum Op {
         start: usize,
     },
     Reset,
-    /// Resets every region. From now on the allocator may free or reuse their memory without a word.
+    /// Resets all of the tracker's regions. The allocator may then free or reuse their memory without notice.
     Retire,
     /// Removes each region whose heap block has been freed.
     #[cfg_attr(not(feature = "tracked"), expect(dead_code, reason = "only `Tracked` needs it"))]
     RemoveFreedRegions,
     ReportLeaks,
 
-    /// [`Ledger::begin`](super::Ledger::begin) completes the move, for the `EndMove` that follows.
+    /// [`Ledger::begin`](super::Ledger::begin) fills in the move's `places`, which `EndMove` needs.
     BeginMove(Move),
     EndMove(Places),
     Expose(Span, Mark),
-    /// `begin` fills in the handle here too.
+    /// `Ledger::begin` fills in the access's `Handle`, which `EndAccess` needs.
     BeginAccess(Access),
     EndAccess(Access),
 
-    /// These two are about every tracker's regions.
+    /// `Mapping` and `Exit` apply to the regions of all trackers.
     Mapping(Extent, Mapping),
     Exit,
 }
 
-/// A region's memory, and what was found out about it.
+/// A region's address range, with what the back end found out about that memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Memory {
     pub(crate) extent: Extent,
@@ -85,14 +85,14 @@ pub(crate) struct Memory {
     pub(crate) backing: Backing,
 }
 
-/// What a range of memory is part of.
+/// The kind of memory that a region lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Backing {
-    /// This block on Memcheck's heap.
+    /// A block on Memcheck's heap, with this extent.
     HeapBlock(Extent),
-    /// No heap block that could be found starts in this range, or holds it.
+    /// Taken to be a mapping or a static: no heap block was found that starts in this range or contains it.
     Other(Extent),
-    /// Perhaps a thread's stack, which is reused without notice once its frame has returned.
+    /// Possibly a thread's stack, whose memory is reused without notice when a function returns.
     Stack,
 }
 
@@ -101,7 +101,7 @@ pub(crate) enum Backing {
 pub(crate) enum Birth {
     Undefined,
     Zeroed,
-    /// Whatever was written there before it was announced.
+    /// The bytes keep whatever the allocator wrote there before it called `adopt`.
     Adopted,
 }
 
@@ -114,24 +114,24 @@ pub(crate) struct Move {
     pub(crate) places: Places,
 }
 
-/// What a move finds at its new place.
+/// The kind of destination that a move has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
-    /// Room for the object as it is.
+    /// Free memory. The object keeps its size.
     SameSize,
-    /// Room for this many bytes.
+    /// Free memory. The object gets this new size.
     NewSize(usize),
-    /// A live object, whose place and size it takes.
+    /// A live object. The moved object replaces it, and takes its size.
     Object,
 }
 
-/// Where a move is from and to, with the red zones. Both are empty if there is nothing to do at its end.
+/// A move's source and destination, including red zones. Both are empty if `EndMove` has nothing to do.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Places {
     pub(crate) old: Extent,
     pub(crate) new: Extent,
     pub(crate) label: LabelId,
-    /// Whether the new place was an object, and so keeps what has been written there.
+    /// Whether the destination was already an object, in which case its bytes keep their marks.
     pub(crate) was_object: bool,
 }
 
@@ -148,7 +148,7 @@ impl Move {
     }
 }
 
-/// An opening that lasts until it is ended.
+/// Dead bytes that are accessible between an `Op::BeginAccess` and its `Op::EndAccess`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Access {
     /// A window on some bytes of one region.
@@ -157,11 +157,11 @@ pub(crate) enum Access {
     All { owner: Handle },
 }
 
-/// Refers to a region or an owner that may be gone, and whose id may have been reused.
+/// A weak reference to a region or an owner, which may have been removed and had its id reused.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Handle {
     pub(crate) id: Id,
-    /// No other region or owner ever has the same.
+    /// Serial numbers are never reused, so a mismatch shows that the handle is stale.
     pub(crate) serial: u64,
 }
 
@@ -169,20 +169,20 @@ impl Handle {
     pub(crate) const NONE: Self = Self { id: NONE, serial: 0 };
 }
 
-/// What has happened to a range behind the tracker's back.
+/// A change to a range of memory that the program made without calling a tracker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mapping {
-    /// Its bytes have become accessible.
+    /// `mprotect` has made the bytes accessible.
     Protected,
-    /// It has been mapped anew by the program, which still means it for the region.
+    /// The program has mapped new pages at this address on purpose, so they still belong to the region.
     Replaced,
-    /// It has been given to whoever asked for any free address.
+    /// The kernel has chosen these addresses for a new mapping, so they now belong to unrelated code.
     Reassigned,
     Unmapped,
-    /// The program opens it on purpose.
+    /// The program has made the bytes accessible on purpose, with a client request of its own.
     OpenedByHand,
-    /// The program makes a pool chunk or a heap block of its own there.
+    /// The program has made a pool chunk or a heap block there, with a client request of its own.
     ForeignChunk,
-    /// Another process may allocate there, so it can't be tracked.
+    /// The memory is shared. Another process may allocate in it, so it can't be tracked.
     Shared,
 }

@@ -1,4 +1,4 @@
-//! Owners, the ledger's word for trackers, and what is done to all of one's regions.
+//! An *owner* is the ledger's record of a tracker. This module has the operations on all of an owner's regions.
 
 use super::entry::{Entry, Kind};
 use super::{Extent, Handle, LabelId, Ledger, Mistake, Observer, Pause, Step, Unreachable};
@@ -7,19 +7,19 @@ use crate::support::store::{Id, NONE};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Owner {
-    /// 0 once it is removed.
+    /// A unique number, or 0 once the owner has been removed.
     pub(crate) serial: u64,
-    /// The head of the list of its regions.
+    /// The head of the linked list of this owner's regions.
     pub(crate) first_region: Id,
-    /// Regions of no size are not recorded. If it has had one, this is the latest one's policy.
+    /// The policy of the owner's latest zero-length region, if any. Such regions get no `Region` record.
     pub(crate) empty_region: Option<Unreachable>,
-    /// How many accesses to all of its regions are in progress.
+    /// How many `access_all` calls are in progress.
     pub(crate) accesses: u32,
-    /// Whether its mistakes go unreported.
+    /// Whether this owner's mistakes go unreported. See `Op::ExcuseOwner`.
     pub(crate) is_excused: bool,
 }
 
-/// One live object, as a census sees it. Objects of no size at one address count as one.
+/// A live object, as a census sees it. All zero-sized objects at one address count as a single object.
 pub(crate) struct LiveObject {
     pub(crate) label: LabelId,
     pub(crate) size: usize,
@@ -47,7 +47,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Calls `act` on the operation's region, the tracker's that starts at `start`.
+    /// Calls `act` on the current tracker's region that starts at `start`, or reports that there is none.
     pub(crate) fn with_region(
         &mut self,
         start: usize,
@@ -61,7 +61,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Calls `act` on each of the tracker's regions, with a fresh `Progress` for each.
+    /// Calls `act` on each of the current tracker's regions, and resets the `Cursor` between them.
     pub(crate) fn each_own_region(&mut self, act: impl Fn(&mut Self, Id) -> Step) -> Step {
         if self.progress.region == NONE {
             self.progress.region = self.owners[self.owner].first_region;
@@ -69,7 +69,7 @@ impl<O: Observer> Ledger<O> {
         while self.progress.region != NONE {
             self.room()?;
             act(self, self.progress.region)?;
-            // A region that `act` has removed still knows its successor.
+            // Even if `act` has removed the region, its record still has a valid `next`.
             self.progress.go_to(self.regions[self.progress.region].next);
         }
         Ok(())
@@ -106,8 +106,8 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Begins (1) or ends (-1) an access to all of an owner's regions. It takes a time that depends
-    /// on the number of regions, and not on what is in them.
+    /// Begins (`change` is 1) or ends (-1) an access to all of an owner's regions. The time taken depends on
+    /// the number of regions, and not on the number of objects.
     pub(crate) fn count_access_to_all(&mut self, owner: Handle, change: i32) -> Step {
         if owner.id == NONE || self.owners[owner.id].serial != owner.serial {
             return Ok(());
@@ -135,7 +135,8 @@ impl<O: Observer> Ledger<O> {
         if is_unchecked || self.regions[id].nested.is_empty() || !others_are_accessed() {
             return Ok(());
         }
-        // That has also ended the accesses of the trackers whose regions are nested in this one.
+        // Checks have just been turned on for the whole extent, including nested regions. Turn them off again
+        // in each nested region whose own tracker is still inside an `access_all`.
         while let Some(nested) = self.next_region_in(extent, self.progress.nested) {
             self.room()?;
             if self.owners[self.regions[nested].owner].accesses > 0 {
@@ -146,7 +147,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Whether its owner, or the owner of a region around it, is accessing all of its regions.
+    /// Whether the owner of `region`, or of any region that encloses it, is inside an `access_all`.
     pub(crate) fn is_unchecked(&self, mut region: Id) -> bool {
         while region != NONE && self.owners[self.regions[region].owner].accesses == 0 {
             region = self.regions[region].parent;
@@ -158,7 +159,7 @@ impl<O: Observer> Ledger<O> {
         while let Some(id) = self.next_object(region, self.rest(Extent::ALL)) {
             self.room()?;
             let start = self.index.entries[id].extent.lo;
-            // An object of no size may start where another does.
+            // A zero-sized object may start at the same address as a normal object, so look in both maps.
             let both = [self.regions[region].live, self.regions[region].empty];
             for id in both.map(|map| self.index.first_starting_in(map, Extent::new(start, 1))) {
                 if let Some(id) = id.filter(|&id| self.would_leak(region, &self.index.entries[id]))
@@ -172,7 +173,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// The lowest live object that starts in `range`, with or without a size.
+    /// Returns the lowest live object that starts in `range`, including zero-sized objects.
     fn next_object(&self, region: Id, range: Extent) -> Option<Id> {
         let both = [self.regions[region].live, self.regions[region].empty];
         let firsts = both.into_iter().filter_map(|map| self.index.first_starting_in(map, range));

@@ -26,7 +26,7 @@ pub struct Census(Table<Row>);
 impl Census {
     pub(crate) fn take(owner: Id) -> Self {
         let mut rows = Table::new();
-        // Another thread may add a label between the two steps.
+        // Retry until `rows` is large enough: another thread may add a label between `reserve` and the query.
         while let Some(Err(labels)) = backend::query(|ledger, proof| {
             let names = ledger.labels.names();
             if rows.spare() < names.len() {
@@ -47,7 +47,7 @@ impl Census {
         Self::merge(rows)
     }
 
-    /// `rows` has one for each label, of which a name may have several.
+    /// Merges the rows of labels that have the same name, drops the rows with no objects, and sorts by name.
     fn merge(mut rows: Table<Row>) -> Self {
         rows.sort_unstable_by_key(|(name, amount)| (amount.blocks == 0, *name));
         let mut kept = 0;
@@ -65,7 +65,7 @@ impl Census {
         Self(rows)
     }
 
-    /// Each name that has live objects, in order, with how many and their total size.
+    /// Yields each name that has live objects, in sorted order, with their count and total size.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -77,7 +77,7 @@ impl Census {
         self.0.iter().map(|&(name, amount)| (name, amount))
     }
 
-    /// The live objects of one name.
+    /// Returns the count and total size of the live objects called `name`.
     ///
     /// ```
     #[doc = example_setup!(pair)]

@@ -1,4 +1,4 @@
-//! What is at an address.
+//! Describes the live or dead object at an address, for `Tracker::describe`.
 
 use core::fmt;
 
@@ -17,13 +17,13 @@ use crate::tracker::backend;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ObjectState {
-    /// It has not died.
+    /// The object is allocated.
     Live,
-    /// It was freed, on its own or with a range.
+    /// The object was freed, individually or as part of a range.
     Freed,
-    /// Its range or its region was reset.
+    /// The object's range or region was reset.
     Reset,
-    /// It lives on elsewhere, or is being copied there.
+    /// The object has moved to another address, or is being copied there now.
     Moved,
 }
 
@@ -40,22 +40,22 @@ pub enum ObjectState {
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Description {
-    /// What it is called.
+    /// The object's name.
     pub name: Name,
-    /// Its first byte.
+    /// The address of the object's first byte.
     pub start: *const u8,
-    /// In bytes, without its red zones.
+    /// The object's size in bytes, without its red zones.
     pub size: usize,
-    /// Of the address from `start`. In a red zone it is negative, or at least `size`.
+    /// The offset of the queried address from `start`. In a red zone it is negative, or at least `size`.
     pub offset: isize,
-    /// Whether it is live.
+    /// Whether the object is live, or how it died.
     pub state: ObjectState,
     label: LabelKey,
     fate: Fate,
 }
 
 impl Description {
-    /// `None` if tracking has stopped.
+    /// Returns `None` if tracking has stopped, and `Some(None)` if there is no object at `at`.
     #[cold]
     pub(crate) fn of(at: usize) -> Option<Option<Self>> {
         backend::query(|ledger, proof| {

@@ -1,15 +1,15 @@
-//! Decides whether a pointer to a dead object is really meant for the live object that ends there.
+//! Tells a dangling pointer from a valid one-past-the-end pointer to the live object just below the dead one.
 
 use crate::names::Fate;
 use crate::tracker::backend;
 use crate::tracker::ledger::{DanglingPointer, Extent};
 
-/// A holder of up to this many bytes is a record, any of whose fields may belong together. A larger
-/// one is taken for an array, in which only neighbours do.
+/// A holder of up to this many bytes is treated as a struct, where any field may be the start pointer that
+/// matches an end pointer. A larger holder is treated as an array, where only the two preceding fields count.
 const LARGEST_RECORD: usize = 256;
 
-/// `read` gives the address that the holder's field at an address points at. `are_allowed` says that
-/// the program keeps end pointers with nothing beside them.
+/// Returns whether `pointer` is a valid end pointer. `read` decodes the pointer stored at an address in the
+/// holder. `are_allowed` says that the program keeps end pointers with no matching start pointer.
 pub(crate) fn is_one(
     pointer: &DanglingPointer,
     width: usize,
@@ -27,7 +27,7 @@ pub(crate) fn is_one(
         holder.contains(Extent::new(field, width))
             && read(field).is_some_and(|it| (object.lo..object.hi).contains(&it))
     };
-    // Three fields in a row that point at three objects in a row are a list, and not a slice.
+    // Three consecutive fields that point at three consecutive objects are a list, and not a slice.
     let is_list = points_into(at - width, live.body)
         && ending_at(live.body.lo).is_some_and(|it| points_into(at - 2 * width, it.body));
     let near = match holder.len() <= LARGEST_RECORD {

@@ -1,8 +1,8 @@
-//! Looks through memory for pointers to dead objects, one window at a time.
+//! Scans memory for pointers to dead objects. It works on one small range, called a *window*, at a time.
 //!
-//! A window is copied first, as a fault on the real CPU would end Valgrind. The ledger then looks
-//! its words up on the real CPU. Only the few that point at a dead object come back to the
-//! simulation, where Memcheck can say whether they are defined.
+//! Each window is copied first, because a fault on the real CPU would kill Valgrind. The copied words are then
+//! looked up in the ledger, on the real CPU. Only the few words that point at a dead object are returned to
+//! simulated code, where Memcheck can say whether they are defined.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -12,13 +12,13 @@ use crate::tracker::backend::{self, State};
 use crate::tracker::ledger::{DanglingPointer, Extent, Holder, Window};
 use crate::{Error, Name, Tool};
 
-/// How many fields a window has, at the most. They are kept on the stack.
+/// The most fields in one window. The window's buffers are on the stack.
 const FIELDS: usize = 1024;
 const WORD: usize = size_of::<usize>();
-/// How many objects a decoder is given for each visit to the ledger.
+/// How many objects `decode` fetches from the ledger in one query.
 const OBJECTS: usize = 32;
 
-/// The size of the fields that may hold pointers. Each is aligned to it.
+/// The size of the fields that may hold pointers. Each field is aligned to its size.
 ///
 /// ```
 /// # let (tracker, heap) = (grindmark::Tracker::new(), std::ptr::null::<u8>());
@@ -45,20 +45,20 @@ pub enum Width {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Field {
-    /// The name of the object, or of the roots, that it is in.
+    /// The name of the object, or of the range of roots, that contains the field.
     pub name: Name,
-    /// Where those start.
+    /// The start address of that object or range.
     pub start: *const u8,
-    /// How many bytes after that the field is.
+    /// The field's offset from `start`, in bytes.
     pub offset: usize,
-    /// What it holds. It may be text, a number or garbage, so don't follow it.
+    /// The field's contents. They may be text, a number or garbage, so don't dereference them.
     pub value: u64,
 }
 
-/// Gives the address that a field points at.
+/// The field width, and the caller's function that returns the address that a field points at.
 pub(crate) type Decoder<'a> = (Width, &'a mut dyn FnMut(Field) -> Option<*const u8>);
 
-/// Whose bytes a window has.
+/// What a window is part of: the tracker's live objects, or a range of roots that the caller has named.
 #[derive(Clone, Copy)]
 enum Source {
     Objects(Window),
@@ -68,7 +68,7 @@ enum Source {
 struct Scan<'a> {
     decoder: Option<Decoder<'a>>,
     memory: OwnMemory,
-    /// With a decoder, the copy of the window. With none, `pointers` is that copy.
+    /// The raw copy of the window, if there is a decoder. Otherwise the window is copied into `pointers`.
     bytes: [u8; FIELDS * WORD],
     /// The address that each field of the window points at.
     pointers: [usize; FIELDS],
@@ -76,7 +76,7 @@ struct Scan<'a> {
     reported: usize,
 }
 
-/// Scans the `roots`, or else the live objects of the tracker. Returns how many pointers it reported.
+/// Scans `roots` if given, or else the tracker's live objects. Returns how many pointers it reported.
 #[cold]
 #[inline(never)]
 pub(crate) fn verify(
@@ -115,7 +115,7 @@ pub(crate) fn verify(
     Ok(scan.reported)
 }
 
-/// The log has said why tracking has stopped.
+/// Turns `None`, which means that tracking has stopped, into an error. The reason is already in the log.
 fn stopped_if_none<T>(answer: Option<T>) -> Result<T, Error> {
     answer.ok_or(Error::NotRunning(Tool::Memcheck))
 }
@@ -152,11 +152,12 @@ impl Scan<'_> {
         Ok(())
     }
 
-    /// The ledger knows neither what a released region's bytes are now, nor what is beside the pointer.
+    /// Whether `pointer` may be valid for a reason that the ledger can't see. Either the target's region was
+    /// removed and its memory is in use again, or this is a one-past-the-end pointer to a live object.
     fn may_be_for_live_memory(&mut self, pointer: &DanglingPointer) -> bool {
         let DanglingPointer { value, holder_name: name, holder_body, .. } = *pointer;
         if pointer.target.is_released() {
-            // Inside a page, accessible bytes just below are those of a newer heap block that ends here.
+            // An accessible byte just below, in the same page, means that a newer heap block ends here.
             let ends_a_block = value % os::page_size() != 0 && backend::is_addressable(value - 1);
             if backend::is_addressable(value) || ends_a_block {
                 return true;
@@ -178,8 +179,8 @@ impl Scan<'_> {
         })
     }
 
-    /// Another thread may have put a new object over the copied bytes of a dead one. The window starts
-    /// at `start`.
+    /// Whether the field still holds the value that was copied. Another thread may since have allocated a new
+    /// object over the copied bytes of a dead object. `start` is the window's first address.
     fn is_unchanged(&self, pointer: &DanglingPointer, start: usize) -> bool {
         let (mut now, width, value) = ([0; 8], self.width(), pointer.value.to_ne_bytes());
         let copied =
@@ -229,7 +230,7 @@ impl Scan<'_> {
         })
     }
 
-    /// Fills `pointers` with what the decoder makes of `fields`.
+    /// Copies `fields`, calls the decoder on each field, and stores the decoded addresses in `pointers`.
     #[inline(never)]
     fn decode(&mut self, source: Source, fields: Extent) -> Result<(), Error> {
         copy(&self.memory, source, fields, &mut self.bytes)?;
@@ -283,7 +284,8 @@ fn value_of(bytes: &[u8], width: usize) -> u64 {
     }
 }
 
-/// Copies `fields` to the start of `into`. Pages between objects need not be mapped, but roots must.
+/// Copies the bytes of `fields` to the start of `into`. An unmapped page reads as zeros, but it is an error if
+/// the page holds roots or a live object.
 fn copy(memory: &OwnMemory, source: Source, fields: Extent, into: &mut [u8]) -> Result<(), Error> {
     let mut rest = fields;
     while !rest.is_empty() {

@@ -1,11 +1,11 @@
-//! Other copies of this library in the process, as in a plug-in that was linked with its own.
+//! Coordinates with other copies of this library in the process, such as a copy that is linked into a plug-in.
 //!
-//! Each copy has its own ledger. If two made chunks for the same bytes, Memcheck would abort at its
-//! next leak search. And Valgrind uses only one copy's wrappers of libc's mapping calls. So the
-//! copies tell each other of those calls, and ask each other before they add a region.
+//! Each copy has its own ledger. If two copies made chunks for the same bytes, Memcheck would abort at its next
+//! leak search, so a copy asks the others before it adds a region. Also, Valgrind uses only one copy's wrappers
+//! of libc's mapping calls, so that copy forwards those calls to the others.
 //!
-//! They share no symbol. Each puts the address of its [`Record`] in the name of a mapping, and then
-//! looks for the others' in `/proc/self/maps`. Of two that do so at once, one sees the other.
+//! The copies share no symbol. Each puts the address of its [`Record`] in the name of a mapping, and then looks
+//! for the other records in `/proc/self/maps`. If two copies do this at once, at least one sees the other.
 
 use core::ffi::CStr;
 use core::fmt::Write;
@@ -17,19 +17,19 @@ use crate::support::table::Table;
 use crate::sys::{self, MappingEvent, MappingHook, Protection, os};
 use crate::tracker::ledger::Extent;
 
-/// Ends the mapping's name. Later versions must keep the record's layout, and this with it.
+/// The suffix of the mapping's name. Later versions must keep both this suffix and the layout of `Record`.
 const NAME: &str = "-grindmark-copy-1";
 const LINE_ENDING: &[u8] = b"-grindmark-copy-1 (deleted)\n";
 
-/// What a copy shows the others. It is never unmapped, and all zeros are a valid one.
+/// The data that a copy publishes to the other copies. It is never unmapped, and is valid when all zeros.
 #[repr(C)]
 struct Record {
-    /// Its [`MappingHook`], or 0 once it has been unloaded.
+    /// The copy's [`MappingHook`], or 0 once the copy has been unloaded.
     hook: AtomicUsize,
-    /// The addresses of the other copies' records, and then zeros.
+    /// The addresses of the other copies' records. Unused slots are 0.
     others: [AtomicUsize; 255],
-    /// The starts and ends of the regions where it left chunks when it was unloaded, and then zeros.
-    /// They are inverted, as an address would hide the leak of a region's first object.
+    /// The start and end of each region where the copy left chunks when it was unloaded. Unused slots are 0.
+    /// The bits are inverted, because a plain address would hide the leak of a region's first object.
     leftovers: [[AtomicUsize; 2]; 128],
 }
 
@@ -70,7 +70,7 @@ impl Record {
     }
 }
 
-/// Makes this copy and the others known to each other. It is called once.
+/// Publishes this copy's record, and exchanges record addresses with each other copy. Call it only once.
 pub(super) fn join(hook: MappingHook) -> Option<()> {
     let address = os::map(size_of::<Record>(), Protection::ReadWrite)?.as_ptr() as usize;
     let own = record(address)?;
@@ -90,11 +90,11 @@ pub(super) fn join(hook: MappingHook) -> Option<()> {
     })
 }
 
-/// Called as this copy is unloaded, or the process ends. Its hook is not called again.
+/// Clears this copy's hook and publishes the regions that it leaves in use. Called at unload or exit.
 pub(super) fn leave(regions_in_use: impl Iterator<Item = Extent>) {
     let Some(own) = record(OWN.load(Relaxed)) else { return };
     for (number, region) in regions_in_use.enumerate() {
-        // They come in order, so the last slot can grow to cover all the rest.
+        // The regions come in address order, so the last slot can grow to cover those that don't fit.
         let [lo, hi] = &own.leftovers[number.min(own.leftovers.len() - 1)];
         if number < own.leftovers.len() {
             lo.store(!region.lo, Relaxed);
@@ -113,7 +113,7 @@ pub(super) fn hooks_of_others() -> impl Iterator<Item = MappingHook> {
     others().filter_map(Record::hook)
 }
 
-/// Whether this thread is changing another copy's tables.
+/// Whether this thread holds another copy's lock, and so is mapping memory for that copy's own tables.
 pub(super) fn is_call_of_another() -> bool {
     hooks_of_others().any(|hook| hook(MappingEvent::IsOwnCall as usize, 0, 0) != 0)
 }

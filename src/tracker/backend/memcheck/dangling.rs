@@ -1,8 +1,8 @@
-//! Reports a dangling pointer as a Memcheck error, once.
+//! Reports each dangling pointer once, as a Memcheck error.
 //!
-//! The error is about the target, so Memcheck describes that, with the stack of its death. It is
-//! raised from a stub whose symbol names the holder. Pointers with one cause share a stub, so Valgrind
-//! merges their errors, and keeps those of other causes apart.
+//! The error's address is in the dead target, so Memcheck describes the target and prints the stack trace of
+//! its death. The error is raised from a stub whose symbol names the holder. Pointers with the same *cause*
+//! (the same holder label, field, target label and fate) share a stub, so Valgrind merges only their errors.
 
 use super::driver;
 use super::lock::Shared;
@@ -15,7 +15,7 @@ use crate::sys::{self, Builtin, Request, RequestStub, codes, os};
 use crate::tools::valgrind;
 use crate::tracker::ledger::{DanglingPointer, Holder};
 
-/// Fields this far into an object, and in no named part, are taken for the items of one array.
+/// Fields at or past this offset, and in no named part, count as items of one array and so share a cause.
 const LONGEST_RECORD: usize = 128;
 
 type Key = [usize; 4];
@@ -36,7 +36,7 @@ impl<T: Copy> Map<T> {
         Some(self.items[item].1)
     }
 
-    /// If memory has run out, the item is not kept, and its pointer is reported again.
+    /// If memory has run out, the item is dropped. The only effect is that a pointer may be reported again.
     fn insert(&mut self, key: Key, value: T) {
         if self.items.extend(&[(key, value)]).is_some() {
             self.lookup.insert(key.into_iter().fold(0, mix), self.items.len() - 1);
@@ -44,7 +44,8 @@ impl<T: Copy> Map<T> {
     }
 }
 
-/// The pointers that have been reported, and the causes that each thread has described.
+/// `SEEN` has the pointers that have been reported, and the (stub, thread) pairs for which the holder's
+/// location has been printed. `CAUSES` maps each cause to its stub.
 static SEEN: Shared<Map<()>> = Shared::new(Map::new());
 static CAUSES: Shared<Map<RequestStub>> = Shared::new(Map::new());
 
@@ -53,15 +54,15 @@ fn is_new(key: Key) -> bool {
         && SEEN.locked(|seen, _| seen.insert(key, ())).is_some()
 }
 
-/// Returns false if the pointer has been reported before. Its target's bytes may have had another
-/// occupant since, which would get the blame.
+/// Reports `pointer`, unless it has been reported before, in which case this returns `false`. The target's
+/// bytes may have been reused since the first report, so a second report could blame the wrong object.
 ///
-/// The error's top four frames are the stub, this, and two of the scan. So it merges with others of
-/// its cause from wherever `verify` is called.
+/// Valgrind compares errors by their top four frames. Those are the stub, this function and two functions of
+/// the scan, so errors with the same cause merge no matter where `verify` is called from.
 #[inline(never)]
 pub(crate) fn report(pointer: &DanglingPointer) -> bool {
     let DanglingPointer { at, offset, value, holder, target, .. } = *pointer;
-    // Addresses are kept inverted, or they would hide leaks.
+    // Store addresses inverted. Plain addresses in `SEEN` would keep leaked objects reachable.
     let key = match holder {
         Holder::Object { number, .. } => [0, number as usize, offset, !value],
         Holder::Roots(_) => [1, target.region_serial as usize, !at, !value],
@@ -69,7 +70,7 @@ pub(crate) fn report(pointer: &DanglingPointer) -> bool {
     let Some(stub) = is_new(key).then(|| stub_for(pointer)).flatten() else { return false };
 
     let (errors, byte) = (valgrind::error_count(), value.min(target.body.hi - 1));
-    // The first finds nothing wrong if the allocator has opened the byte. The second always does.
+    // The first request raises no error if the allocator has opened the byte. The second always raises one.
     for words in
         [words(codes::CHECK_MEM_IS_ADDRESSABLE, [byte, 1]), words(codes::MEMPOOL_FREE, [byte])]
     {
@@ -78,7 +79,8 @@ pub(crate) fn report(pointer: &DanglingPointer) -> bool {
             break;
         }
     }
-    // Each test has a thread, and `cargo grind` keeps its errors from merging with another's.
+    // Print the holder's location once per cause and thread. Each test has its own thread, and `cargo grind`
+    // keeps one test's errors from merging with another's.
     if valgrind::error_count() != errors && is_new([2, stub as usize, os::thread_id(), 0]) {
         valgrind::print(format_args!(
             "grindmark: the pointer is at {at:#x}, {offset} bytes inside its holder:"
@@ -91,7 +93,7 @@ pub(crate) fn report(pointer: &DanglingPointer) -> bool {
     true
 }
 
-/// `None` if tracking has stopped.
+/// Returns the stub for the pointer's cause, and creates it if needed. Returns `None` if tracking has stopped.
 fn stub_for(pointer: &DanglingPointer) -> Option<RequestStub> {
     let DanglingPointer { offset, holder, target, .. } = *pointer;
     let (name, holder, [number, field]) = match holder {

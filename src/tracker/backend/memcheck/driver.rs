@@ -1,5 +1,5 @@
-//! Carries a call through: runs each of its steps on the real CPU, makes the requests that the step
-//! has planned, and does for it what can't be done there.
+//! Drives a tracker call to completion: runs each step on the real CPU, has the shim make the requests that the
+//! step has planned, and does the work that is not allowed on the real CPU.
 //!
 //! ```text
 //! a method ─> shim ─> Valgrind ─> plan_on_real_cpu: the ledger decides, the mirror plans
@@ -25,10 +25,10 @@ use crate::tracker::ledger::{Findings, Ledger, Op};
 
 pub(super) static TURNS: Shared<Turns> = Shared::new(Turns::new());
 
-/// For `sys::run`, with a tracker's number and an [`Op`].
+/// The driver for any operation. Pass it to `sys::run` with the tracker's owner number and an [`Op`].
 pub(crate) static OPERATION: Driver = driver(plan_operation);
 
-/// For `sys::run`, with the [`Caller`] that has waited too long for another's call.
+/// The driver that finishes a stalled call. Pass it to `sys::run` with the [`Caller`] that was waiting.
 static HELP: Driver = driver(plan_help);
 
 pub(super) const fn driver(
@@ -40,14 +40,14 @@ pub(super) const fn driver(
     Driver { plan_on_real_cpu, attend, is_memcheck }
 }
 
-/// Reads the ledger, in one step. `None` if tracking has stopped.
+/// Runs `read` on the ledger as one step. Returns `None` if tracking has stopped.
 pub(crate) fn query<R>(mut read: impl FnMut(&mut Ledger<Mirror>, InStep<'_>) -> R) -> Option<R> {
     TURNS.in_step(|turns, proof| read(&mut turns.ledger, proof))
 }
 
 /// # Safety
 ///
-/// This runs on the real CPU, and the task is of a call of [`OPERATION`].
+/// Must run on the real CPU, with the `task` of a call that uses [`OPERATION`].
 unsafe extern "C" fn plan_operation(thread: usize, task: *mut Task) -> Plan {
     // SAFETY: as the caller promised. Nothing else uses the task or the operation meanwhile.
     unsafe {
@@ -59,7 +59,7 @@ unsafe extern "C" fn plan_operation(thread: usize, task: *mut Task) -> Plan {
 
 /// # Safety
 ///
-/// This runs on the real CPU, and the task is of a call of [`HELP`].
+/// Must run on the real CPU, with the `task` of a call that uses [`HELP`].
 unsafe extern "C" fn plan_help(thread: usize, task: *mut Task) -> Plan {
     // SAFETY: as the caller promised.
     unsafe {
@@ -73,16 +73,16 @@ unsafe extern "C" fn plan_help(thread: usize, task: *mut Task) -> Plan {
 /// What a call keeps from one step to the next.
 pub(super) struct CallState {
     pub(super) caller: Caller,
-    /// For a birth in a C program: whether its name has been made, and its arguments are now `alloc`.
+    /// For an allocation from C: whether `set_name` has replaced the task's `c_alloc` arguments with `alloc`.
     pub(super) has_name: bool,
-    /// Whether `blocked` holds a value, which the end of the call drops.
+    /// Whether `blocked` is initialised. If so, `attend` drops it when the call ends, which unblocks signals.
     has_blocked_signals: bool,
     blocked: MaybeUninit<os::Uninterrupted>,
 }
 
 #[inline(always)]
 pub(super) fn state_of_call(task: &mut Task) -> &mut CallState {
-    // SAFETY: the shim has zeroed the room, and zeros are a call that has not begun.
+    // SAFETY: the shim has zeroed `progress`, and an all-zero `CallState` is a call that has not begun.
     unsafe { &mut *task.progress.cast() }
 }
 
@@ -108,11 +108,11 @@ pub(super) fn plan_on_real_cpu(
     }
 }
 
-/// Does what an unfinished task needs. Returns whether it goes on.
+/// Does the work that `verdict` asks for between two steps. Returns whether the call needs another step.
 ///
 /// # Safety
 ///
-/// The task is the shim's, which calls this.
+/// `task` must be the shim's task for the current call.
 pub(super) unsafe extern "C" fn attend(task: *mut Task, verdict: Verdict) -> bool {
     // SAFETY: as the caller promised.
     let CallState { caller, has_blocked_signals, blocked, .. } =
@@ -133,19 +133,19 @@ pub(super) unsafe extern "C" fn attend(task: *mut Task, verdict: Verdict) -> boo
     }
     let goes_on = !matches!(verdict, Verdict::Refused | Verdict::Done);
     if !goes_on && *has_blocked_signals {
-        // SAFETY: it was written above, at an earlier step.
+        // SAFETY: `has_blocked_signals` shows that an earlier call of `attend` initialised `blocked`.
         unsafe { blocked.assume_init_drop() };
     }
     goes_on
 }
 
-/// In a report, the frames below this function are not those of the call that it finishes. The
-/// report crate knows it by its name, and drops them.
+/// Finishes the stalled call that `waiter` has been waiting for. In a stack trace, the frames below this
+/// function belong to the waiter and not to that call, so the report crate looks for this name and drops them.
 #[inline(never)]
 fn finish_interrupted_call(waiter: &Caller) {
-    // The copy keeps this function's frame on the stack.
+    // Passing the address of a local prevents a tail call, which would remove this frame from the stack.
     let waiter = *waiter;
-    // SAFETY: the argument is what the driver takes.
+    // SAFETY: `HELP` takes no owner, and a pointer to a `Caller`.
     unsafe { sys::run(&HELP, ptr::null(), (&raw const waiter).cast_mut().cast()) };
 }
 
@@ -153,7 +153,7 @@ fn finish_interrupted_call(waiter: &Caller) {
 pub(super) fn locked<R>(work: impl FnOnce(&mut Ledger<Mirror>, Locked<'_>) -> R) -> Option<R> {
     TURNS.locked(|turns, proof| {
         let result = work(&mut turns.ledger, proof);
-        // The addresses in it would hide leaks, but the leak search skips undefined words.
+        // The addresses in `Turns` would hide leaks, so mark it undefined: the leak search skips such words.
         let bytes = [ptr::from_mut(turns) as usize, size_of::<Turns>()];
         tell(Tool::Memcheck, codes::MAKE_MEM_UNDEFINED, bytes);
         result

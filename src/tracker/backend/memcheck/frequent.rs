@@ -1,7 +1,7 @@
-//! The drivers of the calls that are made for each object: births and moves.
+//! Specialised drivers for the most frequent calls: allocating and moving an object.
 //!
-//! Memcheck slows each load and store. So these calls pass only a few words, and their operations are
-//! put together on the real CPU.
+//! Memcheck slows down each load and store in simulated code. So these calls pass only a few words, and the
+//! `Op` is built from those words on the real CPU.
 
 use core::ffi::c_char;
 use core::panic::Location;
@@ -16,7 +16,7 @@ use crate::{Name, Span};
 
 const BIRTHS: [Birth; 3] = [Birth::Undefined, Birth::Zeroed, Birth::Adopted];
 
-/// For `sys::run_alloc`, with a tracker's [`State`]. They are in the order of [`Birth`].
+/// The allocation drivers, indexed by [`Birth`]. Pass one to `sys::run_alloc` with a tracker's [`State`].
 pub(crate) static ALLOCATION: [Driver; 3] =
     [driver(plan_allocation::<0>), driver(plan_allocation::<1>), driver(plan_allocation::<2>)];
 
@@ -24,8 +24,8 @@ const SAME_SIZE: usize = 0;
 const NEW_SIZE: usize = 1;
 const INTO_OBJECT: usize = 2;
 
-/// The driver that begins a move, and the size to give it. It is for `sys::run_move`, with a tracker's
-/// [`State`], the two addresses, that size, and where to write the [`Places`].
+/// Returns the driver that begins a move, and the size argument for it. Pass both to `sys::run_move`, with a
+/// tracker's [`State`], the source and destination addresses, and a pointer that receives the [`Places`].
 #[inline(always)]
 pub(crate) fn move_driver(target: Target) -> (&'static Driver, usize) {
     match target {
@@ -35,10 +35,10 @@ pub(crate) fn move_driver(target: Target) -> (&'static Driver, usize) {
     }
 }
 
-/// For `sys::run`, with the address of those places.
+/// The driver that ends a move. Pass it to `sys::run` with a pointer to the move's [`Places`].
 pub(crate) static END_MOVE: Driver = driver(plan_move_ending);
 
-/// How the C library finds the name for a birth, from the two words that the program has given it.
+/// How the C API gets the [`Name`] for an allocation, from the name and site that the C program has passed.
 ///
 /// # Safety
 ///
@@ -50,11 +50,11 @@ pub unsafe trait Names {
     /// `site` is null or a C string.
     unsafe fn find(word: *const c_char, site: *const c_char) -> Option<Name>;
 
-    /// Makes the name that [`Self::find`] lacks.
+    /// Creates the name after [`Self::find`] has returned `None`. This runs as ordinary code, outside a step.
     fn add(word: *const c_char, site: *const c_char) -> Name;
 }
 
-/// For `sys::run_c_alloc`, with a tracker's [`State`], an address, a size, and the two words for `N`.
+/// Returns the driver for `sys::run_c_alloc`, which takes a [`State`], an address, a size, a name and a site.
 #[inline(always)]
 pub(crate) fn allocation_in_c<N: Names, const BIRTH: usize>() -> &'static Driver {
     const { &Driver { attend: attend_in_c::<N>, ..driver(plan_allocation_in_c::<N, BIRTH>) } }
@@ -62,7 +62,7 @@ pub(crate) fn allocation_in_c<N: Names, const BIRTH: usize>() -> &'static Driver
 
 /// # Safety
 ///
-/// This runs on the real CPU, and the task is of a call of [`ALLOCATION`].
+/// Must run on the real CPU, with the `task` of a call that uses [`ALLOCATION`].
 unsafe extern "C" fn plan_allocation<const BIRTH: usize>(thread: usize, task: *mut Task) -> Plan {
     // SAFETY: as the caller promised. `announce!` has passed a name's words and a site.
     unsafe {
@@ -76,7 +76,7 @@ unsafe extern "C" fn plan_allocation<const BIRTH: usize>(thread: usize, task: *m
 
 /// # Safety
 ///
-/// This runs on the real CPU, and the task is of a call of [`allocation_in_c`].
+/// Must run on the real CPU, with the `task` of a call that uses [`allocation_in_c`].
 unsafe extern "C" fn plan_allocation_in_c<N: Names, const BIRTH: usize>(
     thread: usize,
     task: *mut Task,
@@ -92,14 +92,14 @@ unsafe extern "C" fn plan_allocation_in_c<N: Names, const BIRTH: usize>(
     }
 }
 
-/// Replaces a C birth's arguments with those of an ordinary birth.
+/// Replaces the task's `c_alloc` arguments with the equivalent `alloc` arguments, which use `name`.
 ///
 /// # Safety
 ///
-/// The task's arguments are `c_alloc`.
+/// The active field of `task.arguments` must be `c_alloc`.
 #[inline(always)]
 unsafe fn set_name(task: &mut Task, name: Name) {
-    /// Never shown, as the name holds its own place of birth.
+    /// A placeholder that reports never show, because a name from C carries its own allocation site.
     static SITE: Site = Location::caller();
     // SAFETY: as the caller promised.
     let CAllocArguments { at, size, .. } = unsafe { task.arguments.c_alloc };
@@ -110,7 +110,7 @@ unsafe fn set_name(task: &mut Task, name: Name) {
 
 /// # Safety
 ///
-/// The task is the shim's, of a call of [`allocation_in_c`].
+/// `task` must be the shim's task for a call that uses [`allocation_in_c`].
 unsafe extern "C" fn attend_in_c<N: Names>(task: *mut Task, verdict: Verdict) -> bool {
     // SAFETY: as the caller promised.
     unsafe {
@@ -124,7 +124,7 @@ unsafe extern "C" fn attend_in_c<N: Names>(task: *mut Task, verdict: Verdict) ->
 
 /// # Safety
 ///
-/// This runs on the real CPU, and the task is of a call of [`move_driver`].
+/// Must run on the real CPU, with the `task` of a call that uses [`move_driver`].
 unsafe extern "C" fn plan_move_beginning<const TARGET: usize>(
     thread: usize,
     task: *mut Task,
@@ -142,7 +142,7 @@ unsafe extern "C" fn plan_move_beginning<const TARGET: usize>(
         };
         let mut op = Op::BeginMove(Move::new(from as usize, to as usize, target));
         let plan = plan_on_real_cpu(InStep::assume(), thread, &state.owner, task, &mut op);
-        // Only the step that begins the call fills them in.
+        // Only the step that begins the call computes `places`, so later steps must not overwrite them.
         if let (false, Op::BeginMove(moving)) = (has_begun, op) {
             places.cast::<Places>().write(moving.places);
         }
@@ -152,7 +152,7 @@ unsafe extern "C" fn plan_move_beginning<const TARGET: usize>(
 
 /// # Safety
 ///
-/// This runs on the real CPU, and the task is of a call of [`END_MOVE`].
+/// Must run on the real CPU, with the `task` of a call that uses [`END_MOVE`].
 unsafe extern "C" fn plan_move_ending(thread: usize, task: *mut Task) -> Plan {
     // SAFETY: as the caller promised.
     unsafe {

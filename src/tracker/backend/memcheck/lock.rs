@@ -1,9 +1,9 @@
 //! State that all threads share, and the two ways to reach it. Both are only for use under Memcheck.
 //!
-//! - [`Shared::in_step`] is the usual way. Valgrind runs nothing else meanwhile, so it takes no
-//!   lock, and no signal, `fork` or `siglongjmp` can find it half done.
-//! - [`Shared::locked`] is for work that needs system calls, such as growing a table. It takes the
-//!   process's one lock, with signals blocked, so that its thread can't be parked while it holds it.
+//! - [`Shared::in_step`] is the usual way. It runs on the real CPU while Valgrind runs nothing else, so it
+//!   takes no lock, and no signal, `fork` or `siglongjmp` can leave the work half done.
+//! - [`Shared::locked`] is for work that needs system calls, such as growing a table. It takes one global lock,
+//!   and blocks signals so that a collector can't suspend the thread while it holds that lock.
 
 use core::cell::UnsafeCell;
 use core::ffi::CStr;
@@ -16,18 +16,19 @@ use crate::sys::{self, Job, codes, os};
 
 /// Valgrind's number for the thread that holds the lock, or 0.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
-/// The process that the holder is in. In the child of a `fork`, it may be the parent.
+/// The id of the process in which the lock was taken. After a `fork`, this may be the parent's id.
 static HOLDERS_PROCESS: AtomicU32 = AtomicU32::new(0);
-/// libc's handle of that thread, or 0.
+/// libc's handle for the thread that holds the lock, or 0.
 static HOLDERS_HANDLE: AtomicUsize = AtomicUsize::new(0);
 static IS_FORKING: AtomicBool = AtomicBool::new(false);
 /// Set for good once the shared state can no longer be trusted.
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
-/// How many times a thread waits for another that may be waiting for it. It is about 10 ms.
+/// How many times a thread waits for another thread before it goes ahead anyway, because the other thread may
+/// be waiting for it. These waits add up to about 10 ms.
 pub(crate) const PATIENCE: usize = 50;
-/// After this many waits, about a minute, the holder is taken to have left by a `siglongjmp` out
-/// of a fault's handler, the one kind of signal that is not blocked.
+/// After this many waits (about a minute), assume that the lock's holder will never return. It may have called
+/// `siglongjmp` from a fault handler, because faults are the only signals that are not blocked.
 const GIVE_UP_AFTER: usize = 200_000;
 
 /// Whether a thread may use the shared state now.
@@ -36,7 +37,7 @@ pub(crate) enum Entry {
     Granted = 1,
     /// Another thread holds the lock. Call [`wait`], and try again.
     Busy,
-    /// Tracking has stopped, or this thread holds the lock and has come back in through a hook.
+    /// Tracking has stopped, or this thread already holds the lock and has re-entered through a hook.
     Refused,
 }
 
@@ -75,7 +76,7 @@ pub(crate) fn stop(message: &CStr) {
     }
 }
 
-/// [`stop`], for when the process is ending and there is nothing to say.
+/// Like [`stop`], but logs nothing. For use when the process is exiting.
 pub(crate) fn stop_quietly() {
     HAS_STOPPED.store(true, Relaxed);
 }
@@ -84,7 +85,7 @@ pub(crate) fn stop_quietly() {
 fn on_real_cpu<R, W: FnMut(InStep<'_>, usize) -> R>(work: W) -> R {
     #[repr(C)]
     struct Call<R, W> {
-        /// First, so that `run_on_real_cpu` can find the rest.
+        /// Must be the first field, so that `run_on_real_cpu` can cast a `Job` pointer to a `Call` pointer.
         job: Job,
         work: W,
         result: MaybeUninit<R>,
@@ -98,18 +99,18 @@ fn on_real_cpu<R, W: FnMut(InStep<'_>, usize) -> R>(work: W) -> R {
         call.result.write((call.work)(proof, thread));
         0
     }
-    // Memcheck will not see the result being written, so its bytes must count as defined already.
+    // Memcheck can't see the real CPU write the result, so zero it here to make its bytes count as defined.
     let job = Job(run_on_real_cpu::<R, W>);
     let mut call = Call { job, work, result: MaybeUninit::<R>::zeroed() };
-    // SAFETY: `work` has the proof that binds it to a job's limits. This is only called under
-    // Valgrind, which runs the job, and that writes the result.
+    // SAFETY: `work` takes an `InStep`, which commits it to the limits on a `Job`. This function is only called
+    // under Valgrind, so the job does run and initialises `result`.
     unsafe {
         sys::run_job((&raw mut call).cast());
         call.result.assume_init()
     }
 }
 
-/// [`on_real_cpu`], once no one holds the lock. `None` if entry is refused.
+/// Like [`on_real_cpu`], but first waits until the lock is free. Returns `None` if entry is refused.
 fn when_free<R>(mut work: impl FnMut(InStep<'_>, usize) -> R) -> Option<R> {
     let mut attempts = 0;
     loop {
@@ -125,14 +126,14 @@ fn when_free<R>(mut work: impl FnMut(InStep<'_>, usize) -> R) -> Option<R> {
     }
 }
 
-/// Runs `work`, which must not panic, under the lock. `None` if entry is refused.
+/// Runs `work`, which must not panic, under the lock. Returns `None` on [`Entry::Refused`].
 pub(crate) fn with<R>(work: impl FnOnce(Locked<'_>) -> R) -> Option<R> {
     let _uninterrupted = os::Uninterrupted::new();
     keep_free_during_forks();
     let process = os::process_id();
     let mut attempts = 0;
-    // A thread that is forking may be waiting for an allocator's lock that this one holds, so it
-    // is waited for only a while.
+    // Avoid taking the lock during another thread's `fork`, but only for `PATIENCE` waits: the forking thread
+    // may itself be waiting for an allocator's lock that this thread holds.
     while !when_free(|_, thread| {
         let may_take = !IS_FORKING.load(Relaxed) || attempts >= PATIENCE;
         if may_take {
@@ -144,7 +145,7 @@ pub(crate) fn with<R>(work: impl FnOnce(Locked<'_>) -> R) -> Option<R> {
         os::wait(attempts);
         attempts += 1;
     }
-    // SAFETY: taking the lock took a request, which code on the real CPU never makes.
+    // SAFETY: this thread now holds the lock. Taking it needed a client request, so this is not a step.
     let proof = unsafe { Locked::assume() };
     HOLDERS_HANDLE.store(os::thread_handle(), Relaxed);
     let result = work(proof);
@@ -161,9 +162,9 @@ pub(crate) fn is_held_by_this_thread() -> bool {
     HOLDERS_HANDLE.load(Relaxed) == os::thread_handle()
 }
 
-/// A child must not inherit the lock from a thread that it does not inherit. The forking thread
-/// only waits for the lock to be free: if it held it, it could deadlock with an allocator that
-/// takes its own lock before a `fork`, and calls the tracker under that lock.
+/// Registers fork handlers, so that a child does not inherit the lock from a thread that the child lacks. The
+/// forking thread waits for the lock to be free, but does not take it. Taking it could deadlock with an
+/// allocator that takes its own lock before a `fork`, and that calls the tracker under that lock.
 fn keep_free_during_forks() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     extern "C" fn before() {
@@ -180,8 +181,8 @@ fn keep_free_during_forks() {
 /// A value that all threads share.
 pub(crate) struct Shared<T>(UnsafeCell<T>);
 
-// SAFETY: the value is reached by one thread at a time: on the real CPU while the lock is free, or
-// by the lock's holder.
+// SAFETY: only one thread accesses the value at a time: either in a step on the real CPU while the lock is
+// free, or as the lock's holder.
 unsafe impl<T> Sync for Shared<T> {}
 
 impl<T> Shared<T> {
@@ -189,15 +190,15 @@ impl<T> Shared<T> {
         Self(UnsafeCell::new(value))
     }
 
-    /// Runs `work` as one indivisible step. `None` if entry is refused.
+    /// Runs `work` as one indivisible step. Returns `None` on [`Entry::Refused`].
     ///
-    /// Memcheck does not see what `work` writes, so it should return its results.
+    /// Memcheck can't see writes on the real CPU, so `work` should return results rather than write them out.
     pub(crate) fn in_step<R>(&self, mut work: impl FnMut(&mut T, InStep<'_>) -> R) -> Option<R> {
         // SAFETY: `when_free` has been granted entry, and the borrow ends with the closure.
         when_free(|proof, _| work(unsafe { self.get(proof) }, proof))
     }
 
-    /// [`Self::in_step`], for the thread that is inside [`with`] and has no borrow of the value.
+    /// Like [`Self::in_step`], for a thread that is inside [`with`] and holds no other borrow of the value.
     pub(crate) fn in_step_under_lock<R>(
         &self,
         _: Locked<'_>,
@@ -207,10 +208,10 @@ impl<T> Shared<T> {
         on_real_cpu(|proof, _| work(unsafe { &*self.0.get() }, proof))
     }
 
-    /// Runs `work`, which must not panic, under the lock. `None` if entry is refused.
+    /// Runs `work`, which must not panic, under the lock. Returns `None` on [`Entry::Refused`].
     pub(crate) fn locked<R>(&self, work: impl FnOnce(&mut T, Locked<'_>) -> R) -> Option<R> {
         with(|proof| {
-            // Memcheck has not seen what was written on the real CPU.
+            // Mark the value defined, because Memcheck has not seen the writes made on the real CPU.
             let request = [codes::MAKE_MEM_DEFINED, self.0.get() as usize, size_of::<T>(), 0, 0, 0];
             // SAFETY: the request changes only Memcheck's own state. The lock is held, and the
             // borrow ends with the closure.
@@ -224,7 +225,7 @@ impl<T> Shared<T> {
 
     /// # Safety
     ///
-    /// [`entry`] has granted entry in this call to the real CPU, and the value has no other borrow.
+    /// [`entry`] must have returned `Granted` in this same step, and the value must have no other borrow.
     #[inline(always)]
     #[expect(clippy::mut_from_ref, reason = "the caller's promise makes the borrow unique")]
     pub(crate) unsafe fn get(&self, _: InStep<'_>) -> &mut T {

@@ -18,8 +18,8 @@ macro_rules! run {
         let owner: &core::sync::atomic::AtomicU32 = $owner;
         let op: *mut $crate::tracker::ledger::Op = $op;
         let (driver, owner) = (&$crate::tracker::backend::OPERATION, core::ptr::from_ref(owner));
-        // SAFETY: the arguments are what the driver takes. The mirror plans only requests that
-        // touch no memory of the program's.
+        // SAFETY: `OPERATION` takes an owner and an `Op`. The mirror plans no request that touches the
+        // program's memory.
         unsafe { $crate::sys::run(driver, owner.cast(), op.cast()) }
     }};
 }

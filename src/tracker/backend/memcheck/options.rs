@@ -1,4 +1,4 @@
-//! Reads Valgrind's options, such as whether its queue of freed blocks is larger than the default.
+//! Finds out the Valgrind options that affect the mirror, such as the size of the queue of freed blocks.
 
 use core::ffi::CStr;
 
@@ -13,13 +13,13 @@ pub(crate) fn may_be_enlarged(_: Locked<'_>) -> bool {
     any_option(enlarges)
 }
 
-/// With `--track-origins`, Memcheck clears each byte's origin when it marks a range. That makes a large
-/// range about a thousand times as slow to mark.
+/// Whether `--track-origins=yes` may be set. Memcheck then clears each byte's origin when it marks a range,
+/// which makes a large range about a thousand times as slow to mark.
 pub(crate) fn tracks_origins(_: Locked<'_>) -> bool {
     any_option(|options| procfs::find(options, b"track-origins=yes").is_some())
 }
 
-/// Whether `matches` accepts the text of any place that Valgrind takes options from. No request tells.
+/// Whether `matches` accepts the text of any source of Valgrind's options. No client request returns them.
 pub(crate) fn any_option(matches: fn(&[u8]) -> bool) -> bool {
     let in_file = |path: &CStr| procfs::read(path).is_some_and(|options| matches(&options));
     let in_home = |home: &CStr| {
@@ -28,7 +28,7 @@ pub(crate) fn any_option(matches: fn(&[u8]) -> bool) -> bool {
         path.extend(b"/.valgrindrc\0")?;
         Some(in_file(CStr::from_bytes_with_nul(&path).ok()?))
     };
-    // Valgrind answers for /proc/self/cmdline with the program's own, and lets this one through.
+    // Valgrind fakes /proc/self/cmdline to hide its own options, but does not intercept this path.
     in_file(c"/proc/thread-self/cmdline")
         || os::with_env(c"VALGRIND_OPTS", |options| matches(options.to_bytes())) == Some(true)
         || in_file(c".valgrindrc")

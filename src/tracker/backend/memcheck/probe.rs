@@ -1,4 +1,4 @@
-//! Asks Memcheck about a region's memory: what it is part of, and whether it is as the ledger says.
+//! Asks Memcheck what kind of memory a region lies in, and whether that memory is as the ledger expects.
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -11,19 +11,19 @@ use crate::tools::memcheck::{self, Check};
 use crate::tools::valgrind;
 use crate::tracker::ledger::{Backing, Extent, Findings, Inspection, Memory};
 
-/// How far below a region the start of its heap block is looked for. It covers a header, and
+/// How far below a region we search for the start of its heap block. This allows for a header, and for
 /// alignment to a huge page.
 const FARTHEST_BLOCK_START: usize = (4 << 20) + 4096;
-/// A region this close above the caller's frame may be on its stack.
+/// A region that starts within this distance above the current stack frame may be on the stack.
 const LARGEST_STACK: usize = 8 << 20;
 
-// How many calls that change marks have begun and ended. While the two differ, bytes may be open
-// that are about to be closed again.
+// The number of mapping calls that have begun, and that have ended. While the two differ, a call may have
+// opened bytes that the ledger is about to close again, so an inspection must not report them.
 pub(crate) static MAPPING_CALLS_BEGUN: AtomicUsize = AtomicUsize::new(0);
 pub(crate) static MAPPING_CALLS_ENDED: AtomicUsize = AtomicUsize::new(0);
 
-/// Finds out what `extent` is part of, and whether the bytes of `fresh` in it are undefined.
-/// `known` gives what is already known of an address.
+/// Finds the `Backing` of `extent`, and whether `fresh`, its newly added part, is undefined. `known` returns
+/// the backing of an address if the ledger already knows it.
 pub(crate) fn survey(
     extent: Extent,
     fresh: Extent,
@@ -47,8 +47,8 @@ fn backing(extent: Extent, known: impl Fn(usize) -> Option<Backing>) -> Backing 
     if let Some(backing) = block_from(extent.lo).or_else(|| as_known(extent.lo)) {
         return backing;
     }
-    // Memcheck keeps bytes that are off limits below each heap block. So the accessible bytes below
-    // the region end at its block's start, or at another region in the same block.
+    // Memcheck keeps an inaccessible red zone below each heap block. So a walk down through accessible bytes
+    // stops either at the start of the region's block, or at another region in the same block.
     let floor = lowest_accessible_below(extent.lo);
     if let Some(block @ Backing::HeapBlock(_)) =
         block_from(floor).or_else(|| as_known(floor.checked_sub(1)?))
@@ -64,12 +64,12 @@ fn backing(extent: Extent, known: impl Fn(usize) -> Option<Backing>) -> Backing 
     }
 }
 
-/// The lowest address from which every byte up to `end` is accessible, as far as it is looked for.
+/// Returns the lowest address from which all bytes up to `end` are accessible, within `FARTHEST_BLOCK_START`.
 fn lowest_accessible_below(end: usize) -> usize {
     if end < 4096 || validity(end - 1).is_none() {
         return end;
     }
-    // A jump out of a signal handler would leave this thread's errors turned off.
+    // Block signals, because a jump out of a handler would leave this thread's error reporting disabled.
     let _uninterrupted = os::Uninterrupted::new();
     let _no_errors = valgrind::disable_errors();
     let (mut floor, mut step, mut has_overshot) = (end, 64, false);
@@ -99,7 +99,7 @@ pub(crate) fn inspect(beliefs: &Inspection) -> Findings {
     }
 }
 
-/// Says it once, as a program that does this does it again and again.
+/// Logs that closed bytes were found accessible. Logs only once, as such a program does this repeatedly.
 pub(crate) fn say_opened(at: usize) {
     static SAID: AtomicUsize = AtomicUsize::new(0);
     if sys::count(&SAID) == 0 {
@@ -122,24 +122,24 @@ pub(crate) fn is_defined(at: usize, width: usize) -> bool {
     memcheck::get_validity(at as *const u8, &mut bits[..width]).is_ok() && bits == [0; 8]
 }
 
-/// A byte's validity bits, or `None` if it is off limits. Memcheck reports nothing.
+/// Returns a byte's validity bits, or `None` if the byte is inaccessible. This raises no Memcheck error.
 fn validity(at: usize) -> Option<u8> {
     let mut bits = [0];
     memcheck::get_validity(at as *const u8, &mut bits).ok().map(|()| bits[0])
 }
 
-/// The size of the live heap block that starts at `start`. 0 if there is none, or if there is no
-/// safe way to ask.
+/// Returns the size of the live heap block that starts at `start`. Returns 0 if there is none, or if
+/// `malloc_usable_size` is not glibc's, and so may be unsafe to call on an arbitrary address.
 fn heap_block_size(start: usize) -> usize {
     static CAN_ASK: Once = Once::new();
     if CAN_ASK.get(|| is_in_glibc(os::usable_size_code()).then_some(0)).is_none() {
         return 0;
     }
-    // SAFETY: Memcheck always replaces the shared glibc's function, by a look-up in its own table.
+    // SAFETY: Memcheck always replaces the shared glibc's `malloc_usable_size` with a lookup in its own table.
     unsafe { os::usable_size(start) }
 }
 
-/// `dladdr` would say, but it takes the loader's lock, and the caller may hold an allocator's.
+/// Avoids `dladdr`, which takes the loader's lock and could deadlock if the caller holds an allocator's lock.
 fn is_in_glibc(code: usize) -> bool {
     let holds_code = |line: &[u8]| {
         procfs::Mapping::parse(line).filter(|it| (it.start..it.end).contains(&code)).map(drop)

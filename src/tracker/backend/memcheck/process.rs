@@ -1,5 +1,5 @@
-//! Ties the ledger to the process around it: its mapping calls, its other copies of this library,
-//! and its end. Nothing here is set up until a tracker adds a region under Memcheck.
+//! Connects the ledger to process-wide events: mapping calls, other copies of this library, and exit. Nothing
+//! here is set up until a tracker adds a region under Memcheck.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -13,8 +13,8 @@ use crate::tools::valgrind;
 use crate::tracker::backend::NO_OWNER;
 use crate::tracker::ledger::{Backing, Extent, Mapping, Memory, Op};
 
-/// Looks at memory that is to be a region of `owner`. `fresh` is the part that is not one yet.
-/// `None` if it can't be tracked.
+/// Examines `extent` before it becomes a region of `owner`. `fresh` is the part that is not yet in the region.
+/// Returns `None` if the memory can't be tracked, because it is shared or another copy tracks it.
 #[cold]
 pub(crate) fn admit(owner: &AtomicU32, extent: Extent, fresh: Extent) -> Option<Memory> {
     set_up();
@@ -41,7 +41,7 @@ pub(crate) fn admit(owner: &AtomicU32, extent: Extent, fresh: Extent) -> Option<
     Some(memory)
 }
 
-/// Tells the ledger of a block of `Global`, for the leak search.
+/// Records a block of the `Global` adapter in the ledger, for the leak search.
 #[cfg(feature = "global-alloc")]
 pub(crate) fn note_block(event: crate::tracker::BlockEvent, body: Span, red_zone: u16) {
     set_up();
@@ -59,7 +59,7 @@ pub fn begin_remap(start: *const u8, len: usize) {
     watch::notify(MappingEvent::Begin, Span::new(start, len));
 }
 
-/// Says that it has.
+/// Says that the raw system call announced by [`begin_remap`] has returned.
 pub fn end_remap(start: *const u8, len: usize) {
     // The hook takes whole pages, as the system calls do.
     let skipped = start as usize % os::page_size();
@@ -82,7 +82,7 @@ fn set_up() {
         }
         is_first
     });
-    // This takes one of libc's locks, so ours must not be held.
+    // Registering these handlers takes one of libc's locks, so our lock must not be held here.
     if is_first == Some(true) {
         extern "C" fn after_fork() {}
         os::around_fork(sharing::before_fork, after_fork);
@@ -100,7 +100,7 @@ extern "C" fn finish() {
     }
 }
 
-/// Inspects each region, and drops the chunks of dead objects. It does so once.
+/// Runs `Op::Exit`, which inspects each region and drops dead objects' chunks. Later calls do nothing.
 fn close_ledger() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     if sys::count(&CALLS) == 0 {
@@ -108,11 +108,11 @@ fn close_ledger() {
     }
 }
 
-/// An access or a move that is never ended leaves dead bytes open for good.
+/// Logs a warning if an access or a move was never ended, because its dead bytes have stayed unchecked.
 fn warn_of_unended_pairs() {
     let counts = || driver::query(|ledger, proof| ledger.pairs(proof)).unwrap_or_default();
     let (open, ended) = counts();
-    // Another thread may simply be in its allocator now.
+    // Another thread may simply be inside its allocator now, so wait to see whether any access or move ends.
     let goes_on = |attempt| {
         os::wait(attempt);
         counts().1 > ended
@@ -126,7 +126,7 @@ fn warn_of_unended_pairs() {
     }
 }
 
-/// Valgrind has ended all other threads, and one may have held the lock.
+/// Prepares the final leak search, unless a thread held the lock when Valgrind ended all other threads.
 fn prepare_for_exit() {
     if !lock::is_held() {
         close_ledger();
@@ -134,13 +134,13 @@ fn prepare_for_exit() {
     }
 }
 
-/// Whether [`MappingEvent::Exiting`] will come. If not, the last chance is after the destructors.
+/// Whether [`MappingEvent::Exiting`] will be sent. If not, we must prepare for exit at `DestructorsRun`.
 fn will_hear_of_exit() -> bool {
     sys::wraps_freeres()
         && !options::any_option(|options| procfs::find(options, b"run-libc-freeres=no").is_some())
 }
 
-/// Runs `search` with each of these copies prepared for it.
+/// Runs `search` nested inside each of `hooks`, so that every copy of the library has prepared for it.
 fn search_through(hooks: &mut dyn Iterator<Item = MappingHook>, search: &mut dyn FnMut()) {
     match hooks.next() {
         Some(hook) => watch::search_through(hook, &mut || search_through(hooks, search)),
@@ -150,7 +150,7 @@ fn search_through(hooks: &mut dyn Iterator<Item = MappingHook>, search: &mut dyn
 
 /// # Safety
 ///
-/// `job` is the address that came with a [`MappingEvent::Search`].
+/// `job` must be the `SearchJob` address that came with a [`MappingEvent::Search`].
 unsafe fn run_search(job: usize) {
     let job = job as *mut SearchJob;
     // SAFETY: as the caller promised.
@@ -158,13 +158,14 @@ unsafe fn run_search(job: usize) {
 }
 
 extern "C" fn follow_in_all_copies(event: usize, start: usize, len: usize) -> usize {
-    // A copy maps its own tables under its lock, and must not wait for another's meanwhile.
+    // Ignore a mapping call that a copy of the library makes for its own tables. That copy holds its lock, and
+    // must not wait for another copy's lock meanwhile.
     if lock::is_held_by_this_thread() || copies::is_call_of_another() {
         return 0;
     }
     if event == MappingEvent::Search as usize {
         let mut hooks = copies::hooks_of_others().chain([follow as MappingHook]);
-        // SAFETY: the address has come with that event.
+        // SAFETY: for a `Search` event, `start` is the address of the job.
         search_through(&mut hooks, &mut || unsafe { run_search(start) });
         return 1;
     }
@@ -182,7 +183,7 @@ extern "C" fn follow(event: usize, start: usize, len: usize) -> usize {
     let mapping = match MappingEvent::from_number(event) {
         None => return 0,
         Some(MappingEvent::Search) => {
-            // SAFETY: the address has come with that event.
+            // SAFETY: for a `Search` event, `start` is the address of the job.
             search::around_search(&mut || unsafe { run_search(start) });
             return 1;
         }
@@ -197,7 +198,8 @@ extern "C" fn follow(event: usize, start: usize, len: usize) -> usize {
             return 0;
         }
         Some(MappingEvent::Begin) => {
-            // A leak search puts back the protection that it found, so this call waits for its end.
+            // A leak search holds the lock, and afterwards restores the page protections that it found. Wait
+            // for the search to end, or it would undo this mapping call.
             if lock::is_held() {
                 driver::query(|_, _| ());
             }

@@ -1,7 +1,7 @@
 //! Notices regions whose memory another process may use too.
 //!
-//! Each process has its own ledger and its own Memcheck, so neither hears of the other's objects. Such a
-//! region would give false findings. It is left unchecked instead, and the log says so.
+//! Each process has its own ledger and its own Memcheck, so neither knows about the other's objects. Tracking a
+//! shared region would give false findings, so the region is left unchecked, and the log says so.
 
 use core::sync::atomic::AtomicUsize;
 
@@ -13,12 +13,12 @@ use crate::tools::valgrind;
 use crate::tracker::backend::NO_OWNER;
 use crate::tracker::ledger::{Extent, Mapping, Op};
 
-/// How the paths start of the mappings that exist only to be shared: anonymous, POSIX and System V ones.
+/// Path prefixes of mappings that exist only to be shared: anonymous, POSIX and System V shared memory.
 const SHARED_MEMORY: [&[u8]; 3] = [b"/dev/zero", b"/dev/shm/", b"/SYSV"];
 
-/// Whether `extent` is in shared memory, which the log then says.
+/// Returns whether `extent` is in shared memory. If so, logs that the region is not checked.
 pub(super) fn is_shared_memory(extent: Extent) -> bool {
-    // Reading the list of mappings for each of many regions would take quadratic time.
+    // Try a cheap test first, because reading `/proc/self/maps` for every region would take quadratic time.
     if os::is_private_and_anonymous(extent.lo) {
         return false;
     }
@@ -35,7 +35,7 @@ pub(super) fn is_shared_memory(extent: Extent) -> bool {
 
 /// Whether this process is a forked child, or has a child.
 fn has_forked() -> bool {
-    /// `PF_FORKNOEXEC`, in the seventh field after the program's name.
+    /// The kernel's `PF_FORKNOEXEC` flag. The flags are the seventh field after the program's name in `stat`.
     const IS_FORKED: u64 = 0x40;
     let flags = |stat: Table<u8>| {
         let fields = core::str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
@@ -45,7 +45,8 @@ fn has_forked() -> bool {
         || os::has_children()
 }
 
-/// A shared mapping of a file may be one process's alone, until that forks.
+/// Stops tracking the regions that are in shared mappings. A shared mapping of a file may have been used by
+/// this process alone so far, but the child will use it too.
 pub(super) extern "C" fn before_fork() {
     let Some(maps) = procfs::read(c"/proc/self/maps") else { return };
     for mapping in procfs::shared_mappings(&maps) {

@@ -1,9 +1,10 @@
-//! Threads take turns at the ledger, and no thread's turn can block the others for long.
+//! Serialises threads' calls to the ledger, in such a way that a stalled thread can't block the others for
+//! long.
 //!
-//! A *call* is one operation, from its first step on the real CPU until its last request has been
-//! made. In between, its thread runs as ordinary code. It can be parked there by a signal, leave by
-//! `siglongjmp`, or be missing from the child of a `fork`. So a call holds no lock. All its state is
-//! here, and a thread that has waited too long for it, or has interrupted it, finishes it.
+//! A *call* is one operation, from its first step on the real CPU until its last request has been made. Between
+//! steps its thread runs ordinary code, where it can be suspended by a signal, leave by `siglongjmp`, or be
+//! missing from the child of a `fork`. So a call holds no lock, and all of its state is in [`Turns`]. A thread
+//! that has waited too long for the call, or a signal handler that has interrupted it, finishes the call.
 
 use super::lock::PATIENCE;
 use super::mirror::Mirror;
@@ -12,18 +13,17 @@ use crate::support::store::Id;
 use crate::sys::{Plan, Verdict};
 use crate::tracker::ledger::{Findings, Inspection, Ledger, Op, Pause};
 
-/// What one thread knows of its call. It lives on that thread's stack, and no other touches it.
-/// It starts as zeros.
+/// One thread's private view of its call. It lives on that thread's stack, and starts as all zeros.
 #[derive(Clone, Copy)]
 pub(super) struct Caller {
     /// The call's number, or 0 until it has begun.
     call: u64,
-    /// The last round that this caller was given.
+    /// The value of `Turns::round` when this caller was last given a plan.
     round: u64,
-    /// The round of someone else's that it is waiting for, and how often it has waited.
+    /// The round of the other call's plan that this caller is waiting for. `waits` counts the waits for it.
     awaited_round: u64,
     pub(super) waits: usize,
-    /// The call that it has waited too long for.
+    /// The number of the call that this caller has given up waiting for, and is about to finish.
     stalled: u64,
 }
 
@@ -33,7 +33,7 @@ impl Caller {
         self.call != 0
     }
 
-    /// Takes over the call that `waiter` has waited too long for, unless it has done so already.
+    /// Makes this caller take over the stalled call that `waiter` gave up on, unless it has done so already.
     pub(super) fn help(&mut self, waiter: &Self) {
         if self.call == 0 {
             *self = Self { call: waiter.stalled, round: 0, ..*waiter };
@@ -45,11 +45,11 @@ pub(super) struct Turns {
     pub(super) ledger: Ledger<Mirror>,
     /// The latest call's number.
     call: u64,
-    /// Its operation, while the ledger has more of it to do.
+    /// The latest call's operation, until the ledger has finished it.
     unfinished: Option<Op>,
-    /// Counts the plans that have been given out.
+    /// The number of the latest plan. It increases each time that a plan is issued.
     round: u64,
-    /// Valgrind's number for the thread that was given the last one.
+    /// Valgrind's number for the thread that was given the latest plan.
     thread: usize,
 }
 
@@ -63,7 +63,7 @@ impl Turns {
         self.ledger.observer.plan.requests.are_made(proof) && self.unfinished.is_none()
     }
 
-    /// Takes one step of `caller`'s call. The first step may number `owner`, and fill in `op`.
+    /// Takes one step of `caller`'s call. The first step may assign `owner` a number, and fill in `op`.
     #[inline(always)]
     pub(super) fn step(
         &mut self,
@@ -79,7 +79,7 @@ impl Turns {
         if caller.call != 0 && (is_over || caller.call != self.call) {
             return Verdict::Done.with_no_requests();
         }
-        // The handle of a named block is stored after its request, and must not be lost in between.
+        // A named block's handle is stored just after its request. A signal in between could lose the handle.
         if self.ledger.observer.stubs.is_degraded() && !has_blocked_signals {
             return Verdict::BlockSignals.with_no_requests();
         }
@@ -105,7 +105,8 @@ impl Turns {
             if core::mem::replace(&mut caller.awaited_round, self.round) != self.round {
                 caller.waits = 0;
             }
-            // On its own thread, a call has been interrupted by a signal or left by a jump.
+            // Wait only if the call belongs to another thread. If it belongs to this thread, then a signal has
+            // interrupted it or a jump has abandoned it, and waiting would not help.
             if self.thread != thread && caller.waits < PATIENCE {
                 return Verdict::Wait.with_no_requests();
             }
@@ -150,12 +151,13 @@ impl Turns {
         self.ledger.observer.plan.requests.issue(proof, verdict)
     }
 
-    /// The inspection that `caller` is to make, unless its call has been taken over.
+    /// Returns the inspection that `caller` must make, or `None` if another caller has taken over its call.
     pub(super) fn inspection(&self, proof: InStep<'_>, caller: &Caller) -> Option<Inspection> {
         self.ledger.inspection(proof).filter(|_| caller.round == self.round)
     }
 
-    /// Returns whether the findings count: after a takeover they may be out of date.
+    /// Passes `findings` to the ledger. Returns `false` and drops them as stale if the call has been taken
+    /// over.
     pub(super) fn conclude(
         &mut self,
         proof: InStep<'_>,

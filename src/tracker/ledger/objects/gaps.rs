@@ -6,18 +6,18 @@ use crate::tracker::ledger::entry::Kind;
 use crate::tracker::ledger::{Access, Extent, Handle, Ledger, Mark, Observer, Step};
 
 impl<O: Observer> Ledger<O> {
-    /// Opens `extent` until it is allocated or reset.
+    /// Makes `extent` accessible, with `mark`, until its bytes are allocated or reset.
     pub(crate) fn expose(&mut self, extent: Extent, mark: Mark) -> Step {
         let Some(region) = self.region_to_open(extent) else { return Ok(()) };
         if mark == Mark::Undefined {
-            // Room that is reserved for new objects does not include the old ones in it.
+            // This is `Tracker::reserve`. Only the gaps are reserved, not the live objects in the range.
             return self.expose_gaps(region, extent, Some(mark));
         }
         self.change_runs(region, extent, |reasons| reasons.exposed(true))?;
         self.mark_gaps(region, extent, mark)
     }
 
-    /// Exposes only the gaps in `extent`, and gives them `mark` if there is one.
+    /// Exposes only the gaps in `extent`, and sets their mark to `mark` if that is `Some`.
     pub(crate) fn expose_gaps(&mut self, region: Id, extent: Extent, mark: Option<Mark>) -> Step {
         while let Some(gap) = self.first_gap(region, extent.from(self.progress.gap_cursor)) {
             self.room()?;
@@ -33,7 +33,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Fills in the handle by which the access will be ended.
+    /// Counts a new access, and fills in the `Handle` that `Op::EndAccess` will need.
     pub(crate) fn locate_access(&mut self, access: &mut Access) {
         self.accesses += 1;
         match access {
@@ -82,7 +82,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Makes each byte of `extent` off limits that is neither live nor open.
+    /// Marks as inaccessible each byte of `extent` that is neither in a live object nor in an opening.
     pub(crate) fn close_gaps(&mut self, region: Id, extent: Extent) -> Step {
         while let Some(closed) = self.first_closed(region, extent.from(self.progress.gap_cursor)) {
             self.room()?;
@@ -103,7 +103,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// The lowest gap in `rest`, or the start of it. The source of a move in progress is no gap.
+    /// Returns the lowest gap in `rest`, or its first part. The source of a move in progress is not a gap.
     fn first_gap(&self, region: Id, mut rest: Extent) -> Option<Extent> {
         while !rest.is_empty() {
             let Some(id) = self.index.first_in(self.regions[region].live, rest) else {

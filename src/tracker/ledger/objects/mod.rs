@@ -1,4 +1,4 @@
-//! An object's birth, its name and its death.
+//! Allocating, renaming and freeing objects.
 
 pub(super) mod openings;
 
@@ -43,7 +43,7 @@ impl<O: Observer> Ledger<O> {
             self.index.entries.add(Entry { red_zone, label, ..Entry::new(Kind::Live, extent) });
         self.link_live(region, id);
         let object = self.object(region, id);
-        // Red zones that are in a window stay open.
+        // Keep the existing marks if the object is adopted, or if a window must keep its red zones open.
         if birth == Birth::Adopted || red_zone > 0 && self.is_open(region, extent) {
             self.observer.add(&object, Fate::Live, Marks::Keep);
             self.close_at_end(region, extent);
@@ -62,7 +62,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Entry `id`, as the observer is told of it.
+    /// Builds the [`Object`] that describes entry `id` to the observer.
     #[inline(always)]
     pub(crate) fn object(&self, region: Id, id: Id) -> Object {
         let entry = &self.index.entries[id];
@@ -72,7 +72,7 @@ impl<O: Observer> Ledger<O> {
         Object { id, region, body, red_zone, label, can_leak, is_unnamed }
     }
 
-    /// Tells the observer that entry `id` is going, if it is an object.
+    /// Tells the observer that entry `id` is being removed, if the observer knows the entry as an object.
     #[inline(always)]
     pub(crate) fn withdraw(&mut self, region: Id, id: Id) {
         let is_known = match self.index.entries[id].kind {
@@ -104,8 +104,8 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Removes every object that overlaps `extent`, except the entry `spared`. If this succeeds,
-    /// there is room for one more step.
+    /// Removes every object that overlaps `extent`, except the entry `spared`. On success, the caller can make
+    /// one more update to the ledger without checking `room()`.
     pub(crate) fn make_way(&mut self, region: Id, extent: Extent, spared: Id) -> Step {
         let maybe_live = extent.within(self.regions[region].touched);
         let mut in_the_way = self.index.first_in(self.regions[region].live, maybe_live);
@@ -115,7 +115,7 @@ impl<O: Observer> Ledger<O> {
         }
         if let Some(id) = in_the_way {
             self.evict(region, id, extent)?;
-            // Evicting can remove regions, so whatever the caller has looked up is stale.
+            // Evicting can remove regions, so the caller's ids may be stale. Pausing restarts the operation.
             return Err(Pause::Flush);
         }
         let (mut rest, mut is_at_an_end) = (extent, extent.lo == self.regions[region].latest_end);
@@ -132,8 +132,8 @@ impl<O: Observer> Ledger<O> {
         self.room()
     }
 
-    /// Reports that the allocator has handed out a live object's bytes, and forgets that object.
-    /// The rest of its bytes stay accessible, so that one mistake gives one report.
+    /// Reports that the allocator has handed out a live object's bytes again, and forgets that object. The
+    /// object's other bytes stay accessible, so that the one mistake does not cause further errors.
     fn evict(&mut self, region: Id, id: Id, wanted: Extent) -> Step {
         self.room()?;
         let entry = self.index.entries[id];
@@ -149,7 +149,7 @@ impl<O: Observer> Ledger<O> {
     }
 
     pub(crate) fn rename(&mut self, at: usize, name: Name) -> Step {
-        // If an object of no size shares the address with another, the one born last is meant.
+        // If a zero-sized object and a normal object start at the same address, rename the newer of the two.
         let is_meant = |&(_, id): &(Id, Id)| {
             self.index.entries[id].kind == Kind::Empty { is_newer: true }
                 || self.find_live(at).is_none()
@@ -185,7 +185,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Makes a live object a dead one. The caller then closes its bytes.
+    /// Turns a live object into a dead object. The caller must then close its bytes.
     pub(crate) fn kill(&mut self, region: Id, id: Id, fate: Fate) {
         self.withdraw(region, id);
         self.unlink_live(region, id);
@@ -207,8 +207,8 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// For bytes that an object has just left. Those that stay open count as defined, and the caller
-    /// closes the others.
+    /// Marks `extent`, which an object has just vacated, as defined if it overlaps an opening and is all
+    /// mapped. The caller must then close the bytes that are outside the openings.
     #[inline(always)]
     pub(crate) fn define_if_open(&mut self, region: Id, extent: Extent) {
         if self.is_open(region, extent) && self.unmapped_in(region, extent).next().is_none() {
@@ -216,7 +216,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// The tracker's live object that starts at `at`, and its region.
+    /// Finds the current tracker's live object whose body starts at `at`. Returns (region id, entry id).
     pub(crate) fn find_live(&self, at: usize) -> Option<(Id, Id)> {
         let mut region = self.region_at(Some(self.owner), at)?;
         while region != NONE && self.regions[region].owner == self.owner {
@@ -239,13 +239,13 @@ impl<O: Observer> Ledger<O> {
         found
     }
 
-    /// An object of no size may be at the very end of its region.
+    /// Finds the region for a zero-sized object at `at`, which may be one past the region's last byte.
     fn region_of_empty(&self, at: usize) -> Option<Id> {
         let before = || self.region_at(Some(self.owner), at.checked_sub(1)?);
         self.region_at(Some(self.owner), at).or_else(before).filter(|_| at != usize::MAX)
     }
 
-    /// Objects of no size are only counted, as any number of them can share an address.
+    /// Adds a zero-sized object. Any number of them can share an address, so one entry counts them all.
     pub(crate) fn add_empty(&mut self, at: usize, red_zone: u16, label: LabelId) {
         let Some(region) = self.region_of_empty(at) else { return };
         let kind = Kind::Empty { is_newer: self.find_live(at).is_some() };

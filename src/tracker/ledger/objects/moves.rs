@@ -1,9 +1,9 @@
 //! Moving an object, in two operations with the allocator's copy between them.
 //!
 //! ```text
-//! begin    the object is at its new place, whose bytes open; the old ones stay open
+//! begin    the entry moves to the new location, whose bytes open; the old bytes stay open
 //! (copy)   Memcheck sees the loads and stores, which carry definedness and origins along
-//! end      the old bytes close, and are a dead object if none of them is in the new one
+//! end      the old bytes close, and become a dead object unless the two locations overlap
 //! ```
 
 use super::NewObject;
@@ -16,7 +16,7 @@ use crate::tracker::ledger::{
 };
 
 impl<O: Observer> Ledger<O> {
-    /// Fills in the two places. The move may still be refused, so `end_move` checks them again.
+    /// Fills in `moving.places`. The move may still be refused, so `end_move` checks both places again.
     pub(crate) fn measure_move(&mut self, moving: &mut Move) {
         let found = self.find_live(moving.from).filter(|_| self.find_empty(moving.from).is_none());
         let Some((_, id)) = found else { return };
@@ -87,8 +87,8 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Forgets the object that a move is into, and leaves its bytes as they are. Returns whether the
-    /// move goes on.
+    /// For `Target::Object`: forgets the live object at the destination, without changing the marks on its
+    /// bytes. Returns `false` if the move must be abandoned.
     fn vacate_target(&mut self, moving: &Move) -> Result<bool, Pause> {
         let source = self.find_or_report(moving.from).filter(|_| !moving.places.old.is_empty());
         let Some((source, (region, id))) = source.zip(self.find_or_report(moving.to)) else {
@@ -99,7 +99,7 @@ impl<O: Observer> Ledger<O> {
             self.withdraw(region, id);
             self.unlink_live(region, id);
             self.index.entries.remove(id);
-            // Until the moved object is there, an inspection would find the bytes open.
+            // Put off the next inspection until the moved object is here, or it would find these bytes open.
             let health = &mut self.regions[region].health;
             health.due_at = health.due_at.max(health.placed + 1);
         }
@@ -131,7 +131,8 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// The copy, or another thread, may have freed, reused or removed either place meanwhile.
+    /// Finishes a move. Looks both places up again, as the copy or another thread may have freed, reused or
+    /// removed either.
     pub(crate) fn end_move(&mut self, Places { old, new, label, was_object }: Places) -> Step {
         if old.is_empty() {
             return Ok(());
@@ -156,7 +157,7 @@ impl<O: Observer> Ledger<O> {
         if let Some((region, id)) = self.entry_at(new, Entry::is_live) {
             let entry = &self.index.entries[id];
             let (body, red_zone) = (entry.body(), entry.red_zone as usize);
-            // What it has grown by may lie where it was, and so look written.
+            // If the object grew, its new tail may overlap its old location and so wrongly look defined.
             let old_size = old.len().saturating_sub(2 * red_zone);
             if !was_object {
                 self.observer.mark_unwritten(label, body.from(body.lo.saturating_add(old_size)));
@@ -171,7 +172,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// The entry in a map of live objects that has exactly this extent, and its region.
+    /// Finds the entry in a `live` map that has exactly `extent`. Returns (region id, entry id).
     fn entry_at(&self, extent: Extent, is_wanted: impl Fn(&Entry) -> bool) -> Option<(Id, Id)> {
         let region = self.region_around(None, extent)?;
         let id = self.index.first_in(self.regions[region].live, extent)?;

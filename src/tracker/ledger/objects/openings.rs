@@ -1,7 +1,7 @@
 //! Openings: bytes that the ledger must not close, although they are in no live object.
 //!
-//! An opening may also lie over a live object. It then has no effect until the object dies or moves
-//! away, and its bytes stay open in place of closing.
+//! An opening may also cover a live object. It has no effect until the object dies or moves away, and then it
+//! keeps those bytes accessible when they would otherwise be closed.
 //!
 //! A region's openings are kept as *runs*: ranges that do not overlap, each with its [`Reasons`].
 //!
@@ -16,17 +16,17 @@ use crate::support::store::Id;
 use crate::tracker::ledger::entry::{Entry, Kind};
 use crate::tracker::ledger::{Extent, Ledger, Observer, Step};
 
-/// Why a run of bytes is not to be closed: three flags, and above them a count of windows.
+/// Why a run of bytes must not be closed. The low three bits are flags, and the higher bits count windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reasons(u32);
 
 impl Reasons {
     pub(crate) const NONE: Self = Self(0);
-    /// Open until they are allocated or reset.
+    /// The bytes stay open until they are allocated or reset.
     const EXPOSED: u32 = 1;
-    /// No longer mapped. Someone else may own the addresses, so their marks are left alone.
+    /// The bytes have been unmapped. Other code may now own the addresses, so their marks must not change.
     const UNMAPPED: u32 = 2;
-    /// Exposed for objects that will be adopted, so a pointer into them is not to the dead.
+    /// The bytes are reserved for objects that will be adopted, so a pointer into them is not dangling.
     const RESERVED: u32 = 4;
     const WINDOW: u32 = 8;
 
@@ -71,7 +71,7 @@ impl<O: Observer> Ledger<O> {
         !openings.is_empty() && self.index.first_in(openings, extent).is_some()
     }
 
-    /// The largest range around `extent` that has no opening. It is empty if `extent` has one.
+    /// Returns the largest range around `extent` that has no opening, or an empty range if `extent` has one.
     #[inline(always)]
     pub(crate) fn closed_around(&self, region: Id, extent: Extent) -> Extent {
         let openings = self.regions[region].openings;
@@ -93,7 +93,7 @@ impl<O: Observer> Ledger<O> {
         runs.filter(|run| Reasons(run.value).is_unmapped()).map(|run| run.extent)
     }
 
-    /// The start of `extent`, as far as its reasons are the same.
+    /// Returns the longest prefix of `extent` whose bytes all have the same `Reasons`, and those reasons.
     #[inline(always)]
     pub(crate) fn first_run(&self, region: Id, extent: Extent) -> (Extent, Reasons) {
         let Some(id) = self.index.first_in(self.regions[region].openings, extent) else {
@@ -106,7 +106,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Gives new reasons to a range from [`Self::first_run`], or to a part of one. It is one step.
+    /// Sets the reasons of `run`, all or part of a range from [`Self::first_run`]. Check `room()` first.
     pub(crate) fn set_run(&mut self, region: Id, mut run: Extent, reasons: Reasons) {
         let (index, map) = (&mut self.index, &mut self.regions[region].openings);
         if let Some(id) = index.at(*map, run.lo) {
@@ -130,7 +130,7 @@ impl<O: Observer> Ledger<O> {
         index.add(map, Entry { value: reasons.0, ..Entry::new(Kind::Opening, run) });
     }
 
-    /// Changes the reasons of each byte in `extent`, once however often the operation pauses.
+    /// Applies `change` to the reasons of each byte in `extent` exactly once, even if the operation pauses.
     pub(crate) fn change_runs(
         &mut self,
         region: Id,
@@ -146,8 +146,8 @@ impl<O: Observer> Ledger<O> {
         self.room()
     }
 
-    /// Ends the exposure of `rest`, and changes no marks. Windows on it stay open. If there was room
-    /// for one more step and this succeeds, there still is.
+    /// Clears the `EXPOSED` and `RESERVED` flags in `rest`, without changing any marks. Windows there stay
+    /// open. If the ledger had `room()` for one more update before a successful call, it still has afterwards.
     #[inline(always)]
     pub(crate) fn end_exposure(&mut self, region: Id, mut rest: Extent) -> Step {
         while self.is_open(region, rest) {

@@ -18,11 +18,11 @@ impl<O: Observer> Ledger<O> {
         self.sweep(self.progress.region, range, fate)
     }
 
-    /// Every object in `range` dies, and the range closes. A reset also ends its exposure.
+    /// Kills every object in `range` and closes its bytes. `Fate::Reset` also ends any exposure in the range.
     pub(crate) fn sweep(&mut self, region: Id, range: Extent, fate: Fate) -> Step {
         let is_whole = range == self.regions[region].extent;
         if !self.progress.has_begun {
-            // This is the last chance to see that the range's bytes were opened.
+            // Inspect now: the sweep closes the bytes, which would hide that a system call had opened them.
             if is_whole {
                 self.make_inspection_due(region);
             }
@@ -72,9 +72,9 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Resets a region, whose allocator may then do what it likes with the memory.
+    /// Resets a region and marks it retired: the allocator may now free or reuse its memory without notice.
     pub(crate) fn retire(&mut self, id: Id) -> Step {
-        // The allocator may write there while it is off limits, and read that back later.
+        // The allocator may write to the closed bytes and read them after removal, so hand them back defined.
         (self.regions[id].is_retired, self.regions[id].plain) = (true, Mark::Defined);
         self.sweep(id, self.regions[id].extent, Fate::Reset)
     }
@@ -85,8 +85,8 @@ impl<O: Observer> Ledger<O> {
         range.from(self.progress.object_cursor)
     }
 
-    /// Tells the observer which of the objects in `map` this operation will both remove and close.
-    /// Returns how many there are. It has nothing to remove for those of an unnamed region.
+    /// Calls `Observer::condemn` for each object in `map` and `range` that this operation will both remove and
+    /// close. Returns their number. Skips an unnamed region, whose objects have no chunks to remove.
     pub(crate) fn condemn(&mut self, region: Id, map: Map, range: Extent) -> usize {
         if self.regions[region].is_unnamed {
             return 0;

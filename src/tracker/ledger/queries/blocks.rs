@@ -1,4 +1,4 @@
-//! The blocks that `Global` has announced to Memcheck itself. Only a leak search needs to know them.
+//! Records the blocks that the `Global` adapter reports directly to Memcheck. Only the leak search needs them.
 
 use crate::support::context::InStep;
 use crate::tracker::ledger::entry::{Entry, Kind};
@@ -8,14 +8,14 @@ use crate::tracker::ledger::{Extent, Ledger, Observer, Pause, Step};
 #[derive(Clone, Copy)]
 pub(crate) enum BlockEvent {
     Allocated,
-    /// It is off limits, and held back from its allocator.
+    /// The block is inaccessible and in quarantine: the underlying allocator does not have it back yet.
     Freed,
-    /// It is its allocator's again.
+    /// The block has been returned to the underlying allocator.
     Released,
 }
 
 impl<O: Observer> Ledger<O> {
-    /// It tells the observer nothing, so it needs no turn.
+    /// Records `event`. This does not notify the observer, so it need not wait for a call in progress.
     pub(crate) fn note_block(
         &mut self,
         _: InStep<'_>,

@@ -1,4 +1,4 @@
-//! Answers what an address points at, and where to look for pointers.
+//! Queries for `verify` and `describe`: which object an address is in, and which memory to scan for pointers.
 
 use crate::Name;
 use crate::names::{FATES, Fate};
@@ -15,7 +15,7 @@ const TAG: usize = 7;
 #[derive(Clone, Copy)]
 pub(crate) struct Found {
     id: Id,
-    /// No other region has had it. It is 0 if the region has been handed back.
+    /// The unique serial number of the object's region, or 0 if the region has been removed.
     pub(crate) region_serial: u64,
     pub(crate) body: Extent,
     pub(crate) label: LabelId,
@@ -24,7 +24,7 @@ pub(crate) struct Found {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Holder {
-    /// `number` stays the same when the object moves.
+    /// The pointer is in a live object. `number` identifies that object, and stays the same when it moves.
     Object {
         label: LabelId,
         number: u32,
@@ -34,7 +34,7 @@ pub(crate) enum Holder {
 
 #[derive(Clone, Copy)]
 pub(crate) struct DanglingPointer {
-    /// Where it is stored, and how far that is into its holder.
+    /// The address where the pointer is stored. `offset` is its distance from the start of the holder.
     pub(crate) at: usize,
     pub(crate) offset: usize,
     pub(crate) value: usize,
@@ -46,13 +46,13 @@ pub(crate) struct DanglingPointer {
 }
 
 impl Found {
-    /// Whether its region has been handed back, so that its bytes may be in use for anything.
+    /// Whether the object's region has been removed, in which case its bytes may now be used for anything.
     pub(crate) fn is_released(&self) -> bool {
         self.region_serial == 0
     }
 }
 
-/// A range of a region that starts and ends in live objects.
+/// A slice of a region that `verify` scans in one go. It starts and ends inside live objects.
 #[derive(Clone, Copy)]
 pub(crate) struct Window {
     region: Handle,
@@ -74,16 +74,16 @@ impl<O: Observer> Ledger<O> {
         Found { id, region_serial, body: entry.body(), label: entry.label, fate }
     }
 
-    /// The object that has `at` in its body or its red zones, in the innermost region there.
+    /// Finds the object whose body or red zones contain `at`, in the innermost region at that address.
     pub(crate) fn object_at(&self, _: InStep<'_>, at: usize) -> Option<Found> {
         let region = &self.regions[self.region_at(None, at)?];
         let id = self.index.at(region.live, at).or_else(|| self.index.at(region.dead, at))?;
-        // What is left of a place that overlaps the new one is no object.
+        // During an overlapping move, the leftover part of the old location does not count as an object.
         let entry = &self.index.entries[id];
         (entry.kind != Kind::MoveSource || entry.value == 0).then(|| self.found(region.serial, id))
     }
 
-    /// Holds every region, and every object of one that has been handed back.
+    /// Returns the smallest range that covers every region, and every remembered object of a removed region.
     pub(crate) fn hull(&self, _: InStep<'_>) -> Extent {
         let ends =
             |map| [self.index.first_in(map, Extent::ALL), self.index.last_starting_by(map, !0)];
@@ -91,7 +91,8 @@ impl<O: Observer> Ledger<O> {
         ends.map(|id| self.index.entries[id].extent).fold(Extent::EMPTY, Extent::hull)
     }
 
-    /// The object in `map` that `pointer` points into. A tag can reach past the end of a small one.
+    /// Finds the object in `map` that `pointer` points into, even if tag bits push it past a small object's
+    /// end.
     #[inline(always)]
     fn target_in(&self, map: Map, pointer: usize) -> Option<Id> {
         let id = self.index.last_starting_by(map, pointer)?;
@@ -104,7 +105,7 @@ impl<O: Observer> Ledger<O> {
         self.object_at(proof, at.checked_sub(1)?).filter(|it| it.body.hi == at)
     }
 
-    /// The dead object that `pointer` points into, unless it also points into a live one.
+    /// Returns the dead object that `pointer` points into, or `None` if it may be meant for a live object.
     #[inline(always)]
     pub(crate) fn dead_target(&self, _: InStep<'_>, pointer: usize) -> Option<Found> {
         let Some(region_id) = self.region_at(None, pointer) else {
@@ -124,8 +125,8 @@ impl<O: Observer> Ledger<O> {
         (!may_be_live).then(|| self.found(region.serial, id))
     }
 
-    /// The window after `previous` among the regions of `owner`. It has at most `len` bytes, and
-    /// does not end inside an aligned field of 8 bytes.
+    /// Returns the next window after `previous` in the regions of `owner`, or `None` if there are no more. The
+    /// window has at most `len` bytes, and never splits an aligned 8-byte field.
     pub(crate) fn next_window(
         &self,
         _: InStep<'_>,
@@ -133,7 +134,7 @@ impl<O: Observer> Ledger<O> {
         previous: Window,
         len: usize,
     ) -> Option<Window> {
-        // If the region has gone, there is no telling which came after it, so this starts over.
+        // If the previous window's region has been removed, its successor is unknown, so start over.
         let (mut id, mut rest) = match self.own_region(owner, previous.region) {
             Some(id) => (id, Extent::ALL.from(previous.extent.hi)),
             None if owner == NONE => return None,
@@ -161,7 +162,7 @@ impl<O: Observer> Ledger<O> {
             .then_some(id)
     }
 
-    /// The live objects in the part of `window` from `start` on.
+    /// Yields the live objects that overlap the part of `window` at or above `start`.
     pub(crate) fn objects_in(
         &self,
         _: InStep<'_>,
@@ -175,8 +176,8 @@ impl<O: Observer> Ledger<O> {
         ids.filter(|&id| self.index.entries[id].is_live()).map(|id| self.found(region.serial, id))
     }
 
-    /// The live object of the window's region that has all of `field`. What lies in a region that is
-    /// nested in an object is no part of that object.
+    /// Returns the live object in the window's region that contains all of `field`. Returns `None` if the field
+    /// is in a nested region, because those bytes do not count as part of the host.
     pub(crate) fn holder_of(&self, _: InStep<'_>, window: Window, field: Extent) -> Option<Found> {
         let region = &self.regions[self.region_at(None, field.lo)?];
         (region.serial == window.region.serial).then_some(())?;
@@ -185,7 +186,7 @@ impl<O: Observer> Ledger<O> {
         (entry.is_live() && entry.body().contains(field)).then(|| self.found(region.serial, id))
     }
 
-    /// A number for a live object, which it keeps through its moves and no other object has had.
+    /// Returns a unique number for a live object, assigned on first use. The object keeps it when it moves.
     pub(crate) fn number_of(&mut self, _: InStep<'_>, object: &Found) -> u32 {
         if self.index.entries[object.id].value == 0 {
             self.index.entries[object.id].value = (self.next_serial() as u32).max(1);

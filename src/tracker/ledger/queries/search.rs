@@ -9,14 +9,14 @@ use crate::tracker::ledger::{Backing, Extent, Ledger, Observer, Unreachable};
 /// A live or dead object, an unnamed region, or a live block of `Global`.
 #[derive(Clone, Copy)]
 pub(crate) struct Searched {
-    /// The id that the observer knows it by. `None` for a block of `Global`.
+    /// The id by which the observer knows this item, or `None` for a block of `Global`.
     pub(crate) entry: Option<Id>,
     pub(crate) body: Extent,
-    /// Whether it is a leak if nothing points at it.
+    /// Whether the item is a leak if nothing points at it.
     pub(crate) can_leak: bool,
-    /// The heap block that holds it, or empty.
+    /// The heap block that contains the item. Empty if there is none.
     pub(crate) heap_block: Extent,
-    /// Whether its memory is a mapping or a static.
+    /// Whether the item is in memory that Memcheck would scan as roots, such as a mapping or a static.
     pub(crate) is_in_roots: bool,
 }
 
@@ -58,7 +58,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Whether the search is to judge this object. It can't if another chunk lies at the same address.
+    /// Whether the leak search can judge this object. It can't if another chunk would overlap the object's.
     fn is_searched_alone(&self, region: &Region, entry: &Entry) -> bool {
         let is_free = match entry.kind {
             Kind::Live => true,
@@ -86,7 +86,7 @@ impl<O: Observer> Ledger<O> {
         })
     }
 
-    /// Emits parts of `range` that are sure to be off limits. There may be others.
+    /// Emits the parts of `range` that are known to be inaccessible. Other parts may be inaccessible too.
     pub(crate) fn each_closed(&self, _: InStep<'_>, range: Extent, emit: &mut dyn FnMut(Extent)) {
         let mut previous = NONE;
         while let Some(id) = self.next_region_in(range, previous) {

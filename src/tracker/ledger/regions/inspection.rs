@@ -1,7 +1,7 @@
-//! Finding out what has happened to a region's memory that no one told the ledger of.
+//! Detects changes to a region's memory that the ledger was not told about.
 //!
-//! Its heap block may have been freed, or a raw system call may have opened its bytes. A region is
-//! inspected before it is reset or removed, at exit, and now and then as objects are placed in it.
+//! The region's heap block may have been freed, or a raw system call may have made its closed bytes accessible.
+//! A region is inspected before it is reset or removed, at exit, and periodically as objects are placed in it.
 
 use super::Region;
 use crate::support::context::InStep;
@@ -10,13 +10,13 @@ use crate::tracker::ledger::{
     Backing, Extent, Findings, Inspection, Ledger, Mistake, Observer, Pause, Step,
 };
 
-/// Inspections come after 1, 2, 4 and so on objects, and then at this interval.
+/// A region is inspected after 1, 2, 4, 8 and so on objects, until the interval reaches this many objects.
 const LONGEST_INTERVAL: u64 = 4096;
-/// System calls open whole pages, so one byte of each is enough.
+/// System calls open whole pages, so it is enough to sample one byte per page.
 const PAGE: usize = 4096;
 
 impl<O: Observer> Ledger<O> {
-    /// What the operation has paused for, with [`Pause::Inspect`].
+    /// Returns the inspection that the operation requested when it returned [`Pause::Inspect`].
     pub(crate) fn inspection(&self, _: InStep<'_>) -> Option<Inspection> {
         self.inspection
     }
@@ -29,8 +29,8 @@ impl<O: Observer> Ledger<O> {
         self.regions[region].health.due_at = 0;
     }
 
-    /// Begins an operation's work in a region, about the address `near`. Returns false if the
-    /// region's memory has been freed, and the region is now removed.
+    /// Inspects region `id` if that is due, including a sample byte near the address `near`. Call this before
+    /// working on a region. Returns `false` if the region's memory was freed, and the region is now removed.
     #[inline(always)]
     pub(crate) fn inspect_if_due(&mut self, id: Id, near: usize) -> Result<bool, Pause> {
         let health = &self.regions[id].health;
@@ -58,7 +58,7 @@ impl<O: Observer> Ledger<O> {
         Ok(true)
     }
 
-    /// Has the region inspected, and notes the findings in its health.
+    /// Has the back end inspect the region, and records the findings in `Region::health`.
     pub(crate) fn inspect(&mut self, id: Id, near: usize) -> Step {
         if self.regions[id].health.is_freed {
             return Ok(());
@@ -75,7 +75,7 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Pauses for an inspection. When the operation comes back here, this returns its findings.
+    /// The first call returns `Pause::Inspect`. When the operation resumes, the next call returns the findings.
     fn findings_of(&mut self, beliefs: impl Fn(&Self) -> Inspection) -> Result<Findings, Pause> {
         self.findings.take().ok_or_else(|| {
             self.inspection = Some(beliefs(self));
@@ -92,7 +92,7 @@ impl<O: Observer> Ledger<O> {
         if health.has_stray_bytes || self.regions[id].is_retired {
             return beliefs;
         }
-        // One byte from `near`, and the others spread over the pages that have been used.
+        // Sample one closed byte at or just above `near`, and spread the others over the used pages.
         let used = health.used.grown(1).within(*extent);
         let stride = used.len().div_ceil(beliefs.closed_bytes.len() - 2).next_multiple_of(PAGE);
         let pages = (used.lo & !(PAGE - 1)..used.hi).step_by(stride.max(PAGE));
@@ -110,7 +110,8 @@ impl<O: Observer> Ledger<O> {
             self.inspect_at_exit(self.progress.region + 1)?;
             self.progress.region += 1;
         }
-        // A thread that runs on may need open bytes to stay so.
+        // `Observer::exit` may close every dead object's bytes. Skip it if any region has an opening, because a
+        // thread that is still running may need those bytes to stay accessible.
         let mut regions = (NONE + 1..=self.regions.highest()).map(|id| &self.regions[id]);
         if regions.any(|region| region.serial != 0 && !region.openings.is_empty()) {
             return Ok(());
@@ -118,8 +119,8 @@ impl<O: Observer> Ledger<O> {
         self.observer.exit()
     }
 
-    /// A program may end without removing its regions, after it has released their memory. That is
-    /// only a mistake if it has placed an object there since.
+    /// A program may release a region's memory and then exit without removing the region. That is only reported
+    /// as a mistake if the program placed an object in the region after releasing the memory.
     fn inspect_at_exit(&mut self, id: Id) -> Step {
         let Region { serial, extent, health, .. } = self.regions[id];
         if serial == 0 || health.placed == 0 || health.backing == Backing::Stack {

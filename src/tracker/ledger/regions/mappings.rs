@@ -1,7 +1,8 @@
 //! Following the system calls that change the marks on a region's memory.
 //!
-//! Memcheck makes every byte accessible that `mprotect` or `mmap` does (`mc_new_mem_mprotect` and
-//! `mc_new_mem_mmap` in `mc_main.c`). That is right for live objects, so only the gaps are closed.
+//! When `mprotect` or `mmap` makes memory accessible, Memcheck marks every byte accessible
+//! (`mc_new_mem_mprotect` and `mc_new_mem_mmap` in `mc_main.c`). That suits live objects, so the ledger only
+//! closes the gaps again.
 
 use core::iter::successors;
 
@@ -22,7 +23,7 @@ impl<O: Observer> Ledger<O> {
             self.progress.go_to(self.next_region_in(extent, region).unwrap_or(NONE));
         }
         self.progress.has_begun = true;
-        // Removing them reports that their memory was unmapped first.
+        // Remove the regions that were unmapped while in use. `remove_region` reports that mistake.
         if mapping == Mapping::Reassigned {
             while let Some(region) = self.first_released(extent) {
                 self.remove_region(region)?;
@@ -31,11 +32,11 @@ impl<O: Observer> Ledger<O> {
         Ok(())
     }
 
-    /// Removes each region that overlaps `extent`. Its tracker's later calls can't be judged.
+    /// Removes each region that overlaps `extent`, and stops reporting the mistakes of those regions' trackers.
     fn give_up_on(&mut self, extent: Extent) -> Step {
         let mut previous = NONE;
         while let Some(id) = self.next_region_in(extent, previous) {
-            // The other process may have written any of its bytes.
+            // The other process may have written any byte of the region.
             self.regions[id].plain = Mark::Defined;
             self.owners[self.regions[id].owner].is_excused = true;
             previous = id;
@@ -54,8 +55,8 @@ impl<O: Observer> Ledger<O> {
         })
     }
 
-    /// Where the region was unmapped, if that was all of it or took a live object. A heap may unmap
-    /// a part that it has no more use for.
+    /// Returns the start of an unmapped run, if the whole region was unmapped or the run held a live object.
+    /// Otherwise returns `None`, because an allocator may unmap a part of a region that it no longer needs.
     pub(crate) fn unmapped_while_in_use(&self, id: Id) -> Option<usize> {
         let region = &self.regions[id];
         let is_gone = self.unmapped_in(id, Extent::ALL).map(Extent::len).sum::<usize>()
@@ -74,7 +75,7 @@ impl<O: Observer> Ledger<O> {
             }
             Mapping::Unmapped => self.change_runs(region, extent, |reasons| reasons.unmapped(true)),
             Mapping::Reassigned => {
-                // The new owner's bytes must not be described as our dead objects.
+                // Forget the dead objects, or reports would describe the new mapping's bytes as those objects.
                 while let Some(id) = self.index.first_in(self.regions[region].dead, extent) {
                     self.room()?;
                     self.withdraw(region, id);

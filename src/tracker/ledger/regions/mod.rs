@@ -19,14 +19,14 @@ use crate::support::store::{Id, NONE};
 #[derive(Clone, Copy)]
 pub(crate) struct Region {
     pub(crate) extent: Extent,
-    /// 0 once it is removed.
+    /// A unique number, or 0 once the region has been removed.
     pub(crate) serial: u64,
-    /// Its entry in the top map, or among the regions that are nested in `parent`.
+    /// This region's entry in `Ledger::top`, or in the `nested` map of `parent`.
     pub(crate) entry: Id,
     pub(crate) parent: Id,
     pub(crate) host: Id,
     pub(crate) owner: Id,
-    // Its neighbours in its owner's list.
+    // The links of the owner's doubly linked list of regions.
     pub(crate) previous: Id,
     pub(crate) next: Id,
 
@@ -38,51 +38,52 @@ pub(crate) struct Region {
     pub(crate) nested: Map,
 
     pub(crate) unreachable: Unreachable,
-    /// Whether the observer follows its objects only by their marks, and whether that is ending.
+    /// Whether objects here get only marks (see `unnamed.rs`), and whether `name_objects` is in progress.
     pub(crate) is_unnamed: bool,
     pub(crate) is_being_named: bool,
-    /// Whether [`Op::Retire`](super::Op::Retire) has reset it.
+    /// Whether [`Op::Retire`](super::Op::Retire) has reset this region.
     pub(crate) is_retired: bool,
-    /// Where the latest object's extent ended when it was placed. No dead object lies across that.
+    /// The end of the most recently placed object, with its red zone. No dead object straddles this address.
     pub(crate) latest_end: usize,
-    /// Every byte outside this is off limits.
+    /// The range that may contain accessible bytes. The rest of the region is closed.
     pub(crate) touched: Extent,
-    /// What its bytes become when they are handed back.
+    /// The mark that the bytes get when they are handed back to the program as plain memory.
     pub(crate) plain: Mark,
-    /// While a part of it is being handed back: where that goes on, and what the bytes become.
+    /// While `hand_back` is in progress: the address at which it resumes, and the mark that it is setting.
     pub(crate) handing_back: Option<(usize, Mark)>,
     pub(crate) health: Health,
 }
 
-/// What inspections of a region have found, and what they need.
+/// The state that inspections of a region need, and what they have found.
 #[derive(Clone, Copy)]
 pub(crate) struct Health {
     pub(crate) backing: Backing,
-    /// Holds every byte that has ever been in an object or open.
+    /// A range that covers every byte that has ever been in an object or an opening.
     pub(crate) used: Extent,
-    /// Where the latest object was placed.
+    /// The start address of the most recently placed object.
     pub(crate) latest: usize,
-    /// How many objects have been placed in it, and at which count the next inspection is due.
+    /// How many objects have been placed in the region. An inspection is due when this reaches `due_at`.
     pub(crate) placed: u64,
     pub(crate) due_at: u64,
-    /// Whether its memory is no longer the program's, so that no mark in it may be changed.
+    /// Whether the region's heap block has been freed. If so, the marks on its bytes must not be changed.
     pub(crate) is_freed: bool,
-    /// Whether it was found open, and has not yet been closed again.
+    /// Whether an inspection found closed bytes accessible, and they have not been closed again yet.
     pub(crate) is_open: bool,
-    /// Whether a mistake has left bytes accessible that are in no object.
+    /// Whether `evict` has left accessible bytes that belong to no object.
     pub(crate) has_stray_bytes: bool,
-    /// Whether a dead object's bytes have been handed out again, since it last changed its size.
+    /// Whether a dead object's bytes have been allocated again since the region was added or resized.
     pub(crate) is_reused: bool,
 }
 
 impl<O: Observer> Ledger<O> {
-    /// The innermost region that holds `at`, of `owner` if one is given.
+    /// Returns the innermost region that contains `at`. If `owner` is `Some`, only its regions count.
     #[inline(always)]
     pub(crate) fn region_at(&self, owner: Option<Id>, at: usize) -> Option<Id> {
         self.region_around(owner, Extent::new(at, 1))
     }
 
-    /// The innermost region that holds all of `extent`, of `owner` if one is given.
+    /// Returns the innermost region that contains all of `extent`. If `owner` is `Some`, only its regions
+    /// count.
     #[inline]
     pub(crate) fn region_around(&self, owner: Option<Id>, extent: Extent) -> Option<Id> {
         let is_it = |&id: &Id| {
@@ -116,7 +117,7 @@ impl<O: Observer> Ledger<O> {
         found
     }
 
-    /// The tracker's region that holds all of `extent`. If it has none, reports that about `at`.
+    /// Finds the current tracker's region that contains `extent`, or reports a mistake at the address `at`.
     #[inline(always)]
     pub(crate) fn region_or_report(&mut self, extent: Extent, at: usize) -> Option<Id> {
         let found = self.region_around(Some(self.owner), extent);
@@ -140,14 +141,14 @@ impl<O: Observer> Ledger<O> {
         self.region_at(Some(self.owner), start).filter(|&id| self.regions[id].extent.lo == start)
     }
 
-    /// Where `owner`'s region that starts at `start` ends.
+    /// Returns the end address of the region of `owner` that starts at `start`.
     pub(crate) fn end_of_region(&self, _: InStep<'_>, owner: Id, start: usize) -> Option<usize> {
         let extent = self.regions[self.region_at(Some(owner), start)?].extent;
         (extent.lo == start).then_some(extent.hi)
     }
 
-    /// Goes through the regions that overlap `extent`, each before those that are nested in it.
-    /// `previous` is the last one that it returned, or `NONE` for the first.
+    /// Returns the next region that overlaps `extent`, in pre-order: a region comes before the regions nested
+    /// in it. Pass the last result as `previous`, or `NONE` to start.
     pub(crate) fn next_region_in(&self, extent: Extent, mut previous: Id) -> Option<Id> {
         let mut found = self.index.first_in(self.nested_in(previous), extent);
         while found.is_none() && previous != NONE {
@@ -158,7 +159,7 @@ impl<O: Observer> Ledger<O> {
         found.map(|entry| self.index.entries[entry].value)
     }
 
-    /// The regions that are directly in `parent`, or in no other if that is `NONE`.
+    /// Returns the map of the regions directly inside `parent`, or of the top-level regions for `NONE`.
     pub(crate) fn nested_in(&self, parent: Id) -> Map {
         if parent == NONE { self.top } else { self.regions[parent].nested }
     }
@@ -178,7 +179,7 @@ impl<O: Observer> Ledger<O> {
         regions.filter(|it| !it.live.is_empty() || !it.openings.is_empty()).map(|it| it.extent)
     }
 
-    /// What the byte at `at` was found to be part of, when a region at or near it was added.
+    /// Returns the backing of the address `at`, if it was already found when an earlier region was added.
     pub(crate) fn known_backing(&self, _: InStep<'_>, at: usize) -> Option<Backing> {
         let holds_it = |backing: &Backing| match backing {
             Backing::HeapBlock(extent) | Backing::Other(extent) => {
@@ -237,7 +238,8 @@ impl<O: Observer> Ledger<O> {
                 used: Extent::EMPTY,
                 latest: 0,
                 placed: 0,
-                // A region for one small block is common, and is inspected when it is removed.
+                // Small one-block regions are common and are inspected on removal, so skip the first
+                // inspection.
                 due_at: if extent.len() < 4096 && matches!(backing, Backing::HeapBlock(_)) {
                     1
                 } else {
@@ -272,8 +274,8 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// The region and the object that a new region at `extent` is nested in, if any. A region that
-    /// it overlaps in any other way is reported, and removed.
+    /// Returns the parent region and the host object for a new region at `extent`, or `NONE` for both if it is
+    /// not nested. An existing region that overlaps `extent` in any other way is reported and removed.
     fn find_place(&mut self, extent: Extent) -> Result<(Id, Id), Pause> {
         let mut place = (NONE, NONE);
         while let Some(entry) = self.index.first_in(self.nested_in(place.0), extent) {
@@ -364,7 +366,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Notes that bytes of the region may no longer be off limits.
+    /// Records that `extent` may now contain accessible bytes.
     #[inline(always)]
     pub(crate) fn touch(&mut self, id: Id, extent: Extent) {
         let region = &mut self.regions[id];
@@ -373,8 +375,8 @@ impl<O: Observer> Ledger<O> {
     }
 }
 
-/// No real memory is at either end of the address space. A chunk near the top would make the leak
-/// search wrap around, and never end (`lc_scan_memory` in `mc_leakcheck.c`).
+/// Rejects ranges at either end of the address space, where there is no real memory. A chunk near the top would
+/// make Memcheck's leak search wrap around and never end (`lc_scan_memory` in `mc_leakcheck.c`).
 fn can_be_memory(extent: Extent) -> bool {
     extent.lo >= 4096 && extent.hi <= usize::MAX - (1 << 17)
 }

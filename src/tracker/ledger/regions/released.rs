@@ -1,4 +1,4 @@
-//! Remembers the objects of regions that have been handed back, so that `verify` can still name them.
+//! Remembers the objects of removed regions, so that `verify` can still name them.
 //!
 //! They are kept in two generations. When the newer one is full, the older one is forgotten.
 
@@ -11,9 +11,9 @@ use crate::tracker::ledger::{Extent, Ledger, Observer};
 const GENERATION: usize = 1 << 19;
 
 pub(crate) struct Released {
-    /// The newer one first. No entry in one overlaps an entry in the other.
+    /// The newer generation comes first. No entry in one generation overlaps an entry in the other.
     generations: [Map; 2],
-    /// How many entries the newer one has been given.
+    /// How many entries have been added to the newer generation.
     count: usize,
 }
 
@@ -34,7 +34,8 @@ fn forget(index: &mut Index, map: &mut Map, range: Extent) {
 }
 
 impl<O: Observer> Ledger<O> {
-    /// Called before the objects in `part` are released. They all go in one generation.
+    /// Call this before releasing the objects in `part`. It starts a new generation if the newer generation is
+    /// full. Nothing else does that, so all of these objects end up in the same generation.
     pub(crate) fn begin_release(&mut self, part: Extent) {
         let Released { generations, count } = &mut self.released;
         if *count >= GENERATION {
@@ -45,12 +46,13 @@ impl<O: Observer> Ledger<O> {
         self.forget_released(part);
     }
 
-    /// Forgets the objects in `range`, whose memory has a new use. It needs no turn.
+    /// Forgets the released objects in `range`, whose memory has been reused. This does not notify the
+    /// observer, so it need not wait for a call in progress.
     pub(crate) fn forget_released(&mut self, range: Extent) {
         self.released.generations.iter_mut().for_each(|map| forget(&mut self.index, map, range));
     }
 
-    /// Takes an entry that is in no map. An object that was still live counts as freed.
+    /// Remembers entry `id`, which must not be in any map. An object that was still live is recorded as freed.
     pub(crate) fn release(&mut self, id: Id) {
         let entry = &mut self.index.entries[id];
         match entry.kind {
@@ -58,7 +60,7 @@ impl<O: Observer> Ledger<O> {
             Kind::Dead => {}
             _ => return self.index.entries.remove(id),
         }
-        // A dead object may reach out of the part of a region that is handed back.
+        // A dead object may extend beyond the part that `begin_release` cleared, so clear its whole extent.
         let extent = entry.extent;
         self.forget_released(extent);
         self.index.link(&mut self.released.generations[0], id);

@@ -1,4 +1,4 @@
-//! Handing a region, or its end, back to the program as plain memory.
+//! Removing or shrinking a region, which *hands back* its bytes to the program as plain memory.
 
 use super::Region;
 use crate::support::store::{Id, NONE};
@@ -7,8 +7,8 @@ use crate::tracker::ledger::objects::openings::Reasons;
 use crate::tracker::ledger::{Extent, Ledger, Mark, Mistake, Observer, Step};
 
 impl<O: Observer> Ledger<O> {
-    /// Removes the nested regions that overlap `extent`. If this succeeds, there is room for one
-    /// more step.
+    /// Removes the regions nested in `region` that overlap `extent`. On success, the caller can make one more
+    /// update to the ledger without checking `room()`.
     #[inline(always)]
     pub(crate) fn remove_nested(&mut self, region: Id, extent: Extent) -> Step {
         while let Some(entry) = self.index.first_in(self.regions[region].nested, extent) {
@@ -17,7 +17,7 @@ impl<O: Observer> Ledger<O> {
         self.room()
     }
 
-    /// Removes a region, after those that are nested in it.
+    /// Removes a region, after first removing all regions nested in it.
     pub(crate) fn remove_region(&mut self, id: Id) -> Step {
         loop {
             let mut innermost = id;
@@ -33,14 +33,15 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Forgets all that is in `part`, which runs to the region's end and has no nested region, and
-    /// makes it plain memory. Memory that has been freed or unmapped keeps the marks that it has.
-    /// If this succeeds, there is room for one more step.
+    /// Forgets the objects and openings in `part`, and marks its bytes as plain memory. `part` must extend to
+    /// the region's end and contain no nested region. Memory that has been freed or unmapped keeps its marks.
+    /// On success, the caller can make one more update to the ledger without checking `room()`.
     pub(crate) fn hand_back(&mut self, id: Id, part: Extent) -> Step {
         if self.regions[id].handing_back.is_none() {
             self.start_handing_back(id, part)?;
         }
-        // An object of no size may be at a region's very end, be that the old end or the new one.
+        // A zero-sized object may sit exactly at a region's end. Drop one at the old end, but keep one at the
+        // new end.
         let shrinks = part != self.regions[id].extent;
         let empties = Extent { lo: part.lo + shrinks as usize, hi: usize::MAX };
         type Pick = fn(&mut Region) -> &mut Map;
@@ -85,7 +86,7 @@ impl<O: Observer> Ledger<O> {
             self.condemn(id, dead, part);
         }
         self.begin_release(part);
-        // The program may go on to read what its objects hold.
+        // If objects are still live, the program may go on to read them, so hand the bytes back as defined.
         let plain = if self.index.first_in(live, part).is_some() { Mark::Defined } else { plain };
         self.regions[id].handing_back = Some((part.lo, plain));
         Ok(())

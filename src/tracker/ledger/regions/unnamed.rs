@@ -1,16 +1,17 @@
-//! Unnamed regions: those whose objects the observer follows only by their marks.
+//! Unnamed regions, in which the observer marks each object's bytes but keeps no record of the object.
 //!
-//! The ledger keeps their objects like any others. Only a garbage region can be unnamed, since no
-//! leak is ever reported in one, and only while no region is nested in it.
+//! The ledger still records their objects as usual. Only a garbage region can be unnamed, because no leak is
+//! ever reported there. A region stops being unnamed when another region is nested in it.
 
 use crate::support::store::Id;
 use crate::tracker::ledger::{Backing, Extent, Ledger, Observer, Step, Unreachable};
 
 impl<O: Observer> Ledger<O> {
-    /// Makes a new region an unnamed one, if it can be and the observer wants that.
+    /// Makes a new region unnamed, if the region qualifies and `Observer::omits_names` asks for that.
     pub(crate) fn omit_names_if_allowed(&mut self, id: Id) {
         let region = &mut self.regions[id];
-        // The leak search skips a heap block that holds a chunk, and scans 4 GiB of a chunk at most.
+        // The leak search skips a heap block that holds a chunk, and scans at most 4 GiB of the chunk. In a
+        // larger block, it could miss pointers that lie beyond the region's single chunk.
         let is_too_large = matches!(region.health.backing, Backing::HeapBlock(block) if block.len() > u32::MAX as usize);
         if region.unreachable == Unreachable::Garbage
             && !is_too_large
@@ -21,7 +22,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// An unnamed region has changed its size, or is being removed if `new` is empty.
+    /// If the region is unnamed, tells the observer its `new` extent. An empty `new` means removal.
     pub(crate) fn resize_if_unnamed(&mut self, id: Id, new: Extent) {
         let region = &self.regions[id];
         if region.is_unnamed && !region.is_being_named {
@@ -29,8 +30,9 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Gives the live objects of an unnamed region their names, so that one of them can be a host.
-    /// If this succeeds, there is room for one more step.
+    /// Turns an unnamed region into a normal region, so that one of its objects can become a host. Announces
+    /// each live object to the observer. On success, the caller can make one more update without checking
+    /// `room()`.
     pub(crate) fn name_objects(&mut self, id: Id) -> Step {
         if !self.regions[id].is_unnamed {
             return Ok(());

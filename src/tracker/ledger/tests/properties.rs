@@ -1,4 +1,4 @@
-//! Seeded random histories.
+//! Property tests that run seeded random sequences of operations.
 
 use std::collections::BTreeMap;
 use std::vec;
@@ -19,7 +19,7 @@ struct Model {
     random: fastrand::Rng,
     red_zone: usize,
     len: usize,
-    /// By the offset of its body: each object's size, name and fate.
+    /// Maps the offset of each object's body to the object's size, name and fate.
     objects: BTreeMap<usize, (usize, &'static str, Fate)>,
     exposed: Vec<bool>,
     windows: Vec<(Op, Extent)>,
@@ -39,7 +39,7 @@ impl Model {
         bytes(at, size).grown(self.red_zone)
     }
 
-    /// Takes room for a body, unless a live object other than `mover` is in the way.
+    /// Claims `size` bytes at `at`. Returns `None` if a live object other than `mover` is in the way.
     fn claim(&mut self, at: usize, size: usize, mover: Option<usize>) -> Option<()> {
         let (wanted, zone) = (self.with_zones(at, size), self.red_zone);
         let overlaps = |at, size| !bytes(at, size).grown(zone).within(wanted).is_empty();
@@ -157,7 +157,7 @@ impl Model {
             if !is_live[at] && is_accessible {
                 assert_eq!(shadow.marks[at], Mark::Defined, "at {at}");
             }
-            // Another thread may be reading these at any moment.
+            // Bytes that stay open must not close even for a moment, as another thread may be reading them.
             if were_in_windows[at] && self.is_open(at) && !is_live[at] {
                 assert!(!shadow.was_closed[at], "at {at}");
             }

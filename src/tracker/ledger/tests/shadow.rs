@@ -17,16 +17,16 @@ pub(super) const BASE: usize = 0x10_0000;
 pub(super) const SIZE: usize = 2048;
 
 pub(super) struct Shadow {
-    /// By offset from `BASE`.
+    /// Each byte's mark, indexed by offset from `BASE`.
     pub(super) marks: Vec<Mark>,
     pub(super) unchecked: Vec<bool>,
-    /// Which bytes have been off limits, if only for a moment, since the test last cleared this.
+    /// Which bytes have been inaccessible, if only for a moment, since the test last cleared this.
     pub(super) was_closed: Vec<bool>,
     pub(super) objects: BTreeMap<Id, (Object, Fate)>,
     pub(super) names: Vec<std::string::String>,
     pub(super) mistakes: Vec<Mistake>,
     pub(super) openings_found: usize,
-    /// Since the last pause, and in all.
+    /// The number of observer calls since the last pause. `total_events` is never reset.
     pub(super) events: usize,
     pub(super) total_events: usize,
     events_per_round: usize,
@@ -140,7 +140,7 @@ impl Observer for Shadow {
         assert!(self.empties.insert(object.id));
     }
 
-    /// It closes all that it may, so that a wrong permission shows.
+    /// Closes the object at once, as an observer may, so that a test fails if the ledger condemns wrongly.
     fn condemn(&mut self, id: Id) {
         let (object, _) = self.objects[&id];
         self.set(Mark::NoAccess, object.body.grown(object.red_zone.into()));

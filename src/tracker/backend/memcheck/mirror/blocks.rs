@@ -1,4 +1,4 @@
-//! Names the latest objects whose labels have no stubs, with Memcheck's named blocks.
+//! The fallback for labels that have no stubs: names the most recent objects with Memcheck's named blocks.
 
 use core::ffi::c_char;
 
@@ -8,8 +8,8 @@ use crate::support::store::{Id, NONE};
 use crate::support::table::Table;
 use crate::tracker::ledger::Object;
 
-/// Memcheck walks all its blocks to add one (`alloc_client_block` in `mc_main.c`), so there are
-/// few. One plan has no room to use every slot, so a handle is always stored before it is needed.
+/// Memcheck walks all named blocks to add one (`alloc_client_block` in `mc_main.c`), so we keep few. A single
+/// plan is too short to wrap around the ring, so a slot's handle is always stored before it is needed.
 const MOST_BLOCKS: usize = 2048;
 
 #[derive(Clone, Copy, Default)]
@@ -18,7 +18,7 @@ struct Block {
     handle: usize,
 }
 
-/// A ring of slots.
+/// A ring buffer of named blocks. When it is full, the oldest block is discarded.
 pub(super) struct Blocks {
     ring: Table<Block>,
     /// The next slot to use.
@@ -39,7 +39,7 @@ impl Blocks {
         self.ring.get(self.oldest).map(|block| block.object).filter(|&object| object != NONE)
     }
 
-    /// Returns the block's slot, counted from 1.
+    /// Plans a named block for `object`. Returns the block's slot number, counted from 1.
     pub(super) fn add(&mut self, plan: &mut Plan, object: &Object, text: *const c_char) -> u16 {
         let slot = self.oldest;
         self.oldest = (slot + 1) % MOST_BLOCKS;

@@ -1,13 +1,12 @@
 //! Decides when a region is busy enough to give up some descriptions for speed.
 //!
-//! Removing one chunk takes ten times as long as making it, while a whole pool goes almost free.
-//! A region that is swept again and again can't remove whole pools if a few chunks hold them:
+//! Removing a single chunk takes ten times as long as making it, while destroying a whole pool is nearly free.
+//! But a pool can't be destroyed while a few of its chunks are still needed. Busy regions avoid two such cases:
 //!
-//! - An object that moved away is still in the pool of those that were born beside it. So an
-//!   object that leaves a busy region gets a new chunk, whose stack is of the move.
-//! - Dead objects' bytes are handed out again one at a time. So when the allocator is working its
-//!   way through a busy region, the pool of the next page's dead objects is destroyed as it comes
-//!   to that page.
+//! - A moved object's chunk normally stays in the pool of the objects that were allocated beside it. An object
+//!   that leaves a busy region gets a new chunk instead, whose stack trace is that of the move.
+//! - Dead objects' chunks are normally removed one at a time, as their bytes are reused. In a busy region, the
+//!   pool of a page's dead objects is destroyed as soon as the allocator reaches that page.
 
 use core::ffi::CStr;
 
@@ -17,15 +16,16 @@ use crate::support::table::Table;
 use crate::sys::os;
 use crate::tools::valgrind;
 
-/// How many such chunks a region removes one by one, unless `GRINDMARK_BUSY_AFTER` says otherwise.
+/// A region becomes busy after this many single-chunk removals, unless `GRINDMARK_BUSY_AFTER` is set.
 const DEFAULT_LIMIT: u64 = 20_000;
 
-/// A collector may take turns among many spaces. Once one is busy, the others need this much less.
+/// Once a tracker has a busy region, each removal in its other regions counts this many times, so that they
+/// become busy sooner. A collector may rotate among many regions.
 const DISCOUNT: u64 = 10;
 
 #[derive(Clone, Copy, Default)]
 struct Region {
-    /// How many chunks it has removed one by one, or will, that the rules above would have saved.
+    /// The single-chunk removals, made or expected, that this region would have avoided if it were busy.
     removals: u64,
     tracker: u64,
 }

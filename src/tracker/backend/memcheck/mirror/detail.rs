@@ -8,7 +8,7 @@ use crate::tools::valgrind;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Detail {
-    /// An object in a garbage region has only marks. One chunk spans its whole region.
+    /// Objects in a garbage region get marks but no chunks. A single chunk spans the whole region.
     Checks,
     Full,
 }

@@ -1,7 +1,8 @@
 //! Addresses for the chunks of objects that are reported as leaks.
 //!
-//! Such a chunk is moved to memory that nothing points at, and is left there. Memcheck's next leak
-//! search then finds it as it does any other leak, with its name and the stack of its birth.
+//! To report a leak, we move the object's chunk to memory that nothing points at, and leave it there.
+//! Memcheck's next leak search then finds the chunk like any other leak, with its name and allocation stack
+//! trace.
 
 use crate::Tool;
 use crate::request::tell;
@@ -10,15 +11,15 @@ use crate::sys::{Protection, codes, os};
 use crate::tracker::ledger::{Extent, Pause};
 
 const LEAST_MAPPING: usize = 1 << 20;
-/// Keeps chunks aligned, and the first away from the mapping's start, which `Lost` points at.
+/// The gap before each chunk. It keeps chunks aligned, and stops `Lost::start` from pointing at the first.
 const SPACING: usize = 16;
 
 pub(super) struct Lost {
-    /// The latest mapping. It is never released.
+    /// The start of the latest mapping. These mappings are never released.
     start: usize,
     len: usize,
     used: usize,
-    /// How many bytes [`Self::take`] has paused for.
+    /// The size for which [`Self::take`] returned `Pause::Supply`, or 0.
     wanted: usize,
 }
 

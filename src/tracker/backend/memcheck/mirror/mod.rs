@@ -1,12 +1,12 @@
-//! The mirror turns the ledger's changes into the requests that keep Memcheck in step with it.
+//! The mirror turns the ledger's changes into the client requests that keep Memcheck's state in sync with it.
 //!
-//! Each object, live or dead, is a chunk in one of Memcheck's pools. The request that makes a chunk
-//! comes from a stub, so the stack that Memcheck keeps for the chunk starts with the object's name.
+//! Each object, live or dead, is a chunk in one of Memcheck's pools. The request that makes a chunk comes from
+//! a stub, so the stack trace that Memcheck stores for the chunk starts with the object's name.
 //!
-//! An object of an unnamed region has no chunk, and one chunk spans that region. The leak search
-//! follows the objects' pointers through it, and its stack says how to get their names.
+//! Objects in an unnamed region have no chunks. A single chunk spans that region instead. The leak search scans
+//! that chunk for the objects' pointers, and its stack trace tells the user how to get names.
 //!
-//! The mirror only writes the requests down, in a [`Plan`]. The driver makes them.
+//! The mirror only records the requests in a [`Plan`]. The driver has them made after the step.
 
 mod blocks;
 mod busy;
@@ -39,17 +39,18 @@ pub(super) use plan::chunk_size;
 use pools::{Class, Pools};
 use watch::{Event, Watch};
 
-/// A sweep of this many objects puts them in pools by page.
+/// A sweep of at least this many objects groups their dead chunks into pools by page (`Pools::join_page`).
 const LARGE_SWEEP: usize = 256;
 
-/// What Memcheck has for one object.
+/// The mirror's record of one object's Memcheck chunk.
 #[derive(Clone, Copy, Default)]
 struct Chunk {
-    /// The pool that holds it, or `NONE` if the object has no chunk.
+    /// The pool that holds the chunk, or `NONE` if the object has no chunk.
     pool: Id,
-    /// Its slot in [`Blocks`], counted from 1, or 0.
+    /// The slot of the object's named block in [`Blocks`], counted from 1, or 0 if it has none.
     block: u16,
-    /// Whether its object is a host or has no size, and so it lies in the scratch range. Its root is then its address.
+    /// Whether the chunk is parked in the scratch range, for a host or a zero-sized object. `roots` has its
+    /// address.
     is_parked: bool,
     is_condemned: bool,
 }
@@ -62,11 +63,12 @@ pub(super) struct ChunkPlace {
 }
 
 pub(crate) struct Mirror {
-    /// By the object's id.
+    /// Indexed by the ledger's entry id.
     chunks: Table<Chunk, true>,
-    /// By id: an address for the leak search to find, or 0. The search can't see the other tables.
+    /// Indexed by entry id: an address that the leak search should find, so that the chunk there is not
+    /// reported as lost, or 0. The search scans this table, but can't see the hidden tables.
     roots: Table<usize>,
-    /// The handle of the named block that tells `who_points_at` what `roots` is.
+    /// The handle of a named block over `roots`, so that `who_points_at` shows that the table is grindmark's.
     roots_block: Option<usize>,
     pools: Pools,
     blocks: Blocks,
@@ -80,10 +82,10 @@ pub(crate) struct Mirror {
     large_sweeps: u64,
     swept_range: Extent,
     pub(super) stubs: Stubs,
-    /// The label that needs texts for named blocks.
+    /// The label for which `prepare` paused. The next `supply` creates the texts of its named blocks.
     wanted_block_texts: Option<LabelId>,
     pub(super) plan: Plan,
-    /// How many pools [`Observer::exit`] has been through.
+    /// How many pools [`Observer::exit`] has processed, so that it can resume after a pause.
     tidied_pools: Id,
 }
 
@@ -134,7 +136,7 @@ impl Mirror {
         if let Some(handle) = self.roots_block {
             tell(Tool::Memcheck, codes::DISCARD, [0, handle]);
         }
-        // Memcheck gives a block's name to the 16 bytes on each side of it too.
+        // Memcheck also uses a block's name for the 16 bytes on each side, so leave those out of the block.
         let bytes = (self.roots.len() + self.roots.spare()) * size_of::<usize>();
         let (start, name) = (self.roots.as_ptr() as usize, c"table of grindmark's own");
         let block = [start + 16, bytes - 32, name.as_ptr() as usize];
@@ -150,7 +152,8 @@ impl Mirror {
             let sweep = if self.is_in_large_sweep { self.large_sweeps } else { 0 };
             return self.pools.join_page(&mut self.plan, object, sweep, self.swept_range);
         }
-        // A new chunk in a shared pool would hold the very pool that its object has just left.
+        // Give the new chunk of a moved object a pool of its region. In a shared pool, the chunk could land in
+        // the very pool that the object has just left, and keep that pool from being destroyed.
         let has_own_pools =
             is_live && is_busy || matches!(fate, Fate::LiveInNewChunk) && self.busy.is_any_busy();
         let region = if has_own_pools { region } else { NONE };
@@ -158,7 +161,7 @@ impl Mirror {
         self.pools.join(&mut self.plan, Class { is_live, defines, red_zone, region })
     }
 
-    /// Keeps a chunk reachable, unless it is a live object whose loss would be a leak.
+    /// Keeps the object's chunk reachable through `roots`, unless the object is live and can leak.
     #[inline(always)]
     fn keep_reachable(&mut self, object: &Object, is_live: bool) {
         let root = if is_live && object.can_leak { 0 } else { object.body.lo };
@@ -199,7 +202,7 @@ impl Mirror {
         }
     }
 
-    /// Names an object whose label has no stubs, or that is too large for a chunk.
+    /// Adds a named block for an object whose label has no stubs, or that is too large for a chunk.
     #[inline(always)]
     fn add_block(&mut self, object: &Object, naming: Naming) {
         let is_huge = chunk_size(object.body) < object.body.len();
@@ -220,7 +223,7 @@ impl Mirror {
         }
     }
 
-    /// Forgets the object's chunk. Returns it, and the address where Memcheck still has it.
+    /// Clears the record of the object's chunk. Returns that record, and the chunk's address in Memcheck.
     #[inline(always)]
     fn take_chunk(&mut self, object: &Object) -> (Chunk, usize) {
         self.remove_block(object.id);
@@ -240,7 +243,7 @@ impl Mirror {
         self.plan.add_chunk(self.stubs.naming(object.label, fate).stub, pool, spot);
     }
 
-    /// Chunks can't lie inside another, so a host's waits in the scratch range, with no size.
+    /// Assigns entry `id` a parking spot. Chunks can't nest, so a host's chunk waits there with size 0.
     fn park(&mut self, id: Id) -> Extent {
         let spot = self.plan.scratch.parking_spot(self.pools.parking.take(self.plan.scratch, NONE));
         (self.chunks[id as usize].is_parked, self.roots[id as usize]) = (true, spot.lo);
@@ -333,9 +336,9 @@ impl Observer for Mirror {
         }
     }
 
-    /// This is for a leak search that was not prepared, such as one from gdb. It leaves out a heap
-    /// block that holds chunks, and so misses the links in it. A block that only such a link
-    /// points at would seem lost, so a region with no live object is kept reachable.
+    /// Keeps a region with no live object reachable, for a leak search that we did not prepare, such as one
+    /// from gdb. That search skips any heap block that holds chunks, and so misses the pointers in its header.
+    /// A region's block that is reachable only through such a pointer would otherwise be reported as lost.
     #[inline(always)]
     fn set_vacant(&mut self, entry: Id, start: Option<usize>) {
         *self.roots.entry(entry as usize) = start.unwrap_or(0);
@@ -350,7 +353,7 @@ impl Observer for Mirror {
         );
     }
 
-    /// Its chunk waits in the scratch range, as another object may start at its address.
+    /// Parks the chunk of a zero-sized object in the scratch range, as another object may start at its address.
     fn add_empty(&mut self, object: &Object) {
         self.roots.entry(object.id as usize);
         self.add_parked_chunk(object, Fate::Live);
@@ -399,7 +402,7 @@ impl Observer for Mirror {
     }
 
     fn relocate(&mut self, from: &Object, to: &Object, marks: Marks) -> Marks {
-        // A place that overlaps the new one is left with no dead object, and so with no other event.
+        // An overlapping move leaves no dead object for `add` to log, so log the old location's death here.
         if from.body.lo == to.body.lo {
             self.log(&Object { body: from.body.hull(to.body), ..*to }, Fate::Live, Event::Resized);
         } else if self.watch.is_on() {
@@ -410,7 +413,7 @@ impl Observer for Mirror {
         }
         let Chunk { pool, is_parked, .. } = self.chunks[to.id as usize];
         if is_parked {
-            // A host only ever changes its size, which its chunk gets when it comes back.
+            // A host can only be resized in place. Its chunk gets the new size when it is unparked.
             return Marks::Keep;
         }
         if to.is_unnamed && pool != NONE {
@@ -425,7 +428,7 @@ impl Observer for Mirror {
             self.add_chunk(to, Fate::LiveInNewChunk, marks);
             return marks;
         }
-        // In a nursery the neighbours are sure to be swept, so their cost is counted in advance.
+        // In a nursery, the pool's other objects are sure to be swept, so count their removals in advance.
         if !from.can_leak {
             self.busy.count_removals(from.region, self.pools.note_move(pool));
         }
@@ -436,7 +439,7 @@ impl Observer for Mirror {
         Marks::Keep
     }
 
-    /// A chunk's stack can't be changed, so the object gets a new chunk.
+    /// Gives the object a new chunk, because the stack trace that holds a chunk's name can't be changed.
     fn rename(&mut self, object: &Object) {
         self.log(object, Fate::Live, Event::Renamed);
         let is_host = self.chunks[object.id as usize].is_parked;
@@ -459,7 +462,7 @@ impl Observer for Mirror {
         }
     }
 
-    /// The chunk stays in its pool for good, and the object goes on without one.
+    /// Moves the chunk to an unreachable address for good. The object stays live, but has no chunk.
     fn report_leak(&mut self, object: &Object) -> Step {
         let place = self.lost.take(chunk_size(object.body))?;
         let (Chunk { pool, is_parked, .. }, from) = self.take_chunk(object);

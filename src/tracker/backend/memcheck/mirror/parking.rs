@@ -1,7 +1,7 @@
 //! Parking spots: addresses in the scratch range where a chunk can wait, with no size.
 //!
-//! A host's chunk waits there for its nested regions to go. The old chunk of an object that has left
-//! a busy region waits there for its pool to be destroyed, which is cheaper than freeing it.
+//! A host's chunk is parked until the host's nested regions are removed. When an object leaves a busy region,
+//! its old chunk is parked until the chunk's pool is destroyed, which is cheaper than freeing the chunk.
 
 use super::scratch::Scratch;
 use crate::support::context::Locked;
@@ -9,9 +9,9 @@ use crate::support::store::{Id, NONE, Store};
 use crate::support::table::Table;
 
 pub(super) struct Parking {
-    /// The spots in use. Each holds the next of its list, or `NONE`.
+    /// The spots in use, as linked lists. Each record holds the id of the next spot, or `NONE`.
     spots: Store<Id>,
-    /// Each spot's address, for the leak search to find.
+    /// Each spot's address. The leak search scans this table, so parked chunks are not reported as leaks.
     roots: Table<usize>,
 }
 
@@ -31,7 +31,7 @@ impl Parking {
         self.roots.reserve(highest + 1 - self.roots.len())
     }
 
-    /// Takes a spot, and puts it at the head of the list `next`. Returns its number.
+    /// Allocates a spot and prepends it to the list that starts at `next`. Returns the new spot's id.
     pub(super) fn take(&mut self, scratch: Scratch, next: Id) -> Id {
         let spot = self.spots.add(next);
         *self.roots.entry(spot as usize) = scratch.parking_spot(spot).lo;

@@ -1,8 +1,8 @@
-//! Writes down each thing that the mirror wants of Memcheck as the requests that do it.
+//! Translates the mirror's actions into client requests, and appends them to the current plan.
 //!
-//! Memcheck aborts if two chunks overlap at a leak search (`MC_(detect_memory_leaks)` in
-//! `mc_leakcheck.c`), which another thread can start between any two requests. So a plan always
-//! removes a chunk before it adds the one that takes its place.
+//! Memcheck aborts if two chunks overlap during a leak search (`MC_(detect_memory_leaks)` in `mc_leakcheck.c`),
+//! and another thread can start a search between any two requests. So a plan always removes a chunk before it
+//! adds the chunk that takes its place.
 
 use core::ffi::c_char;
 use core::ptr;
@@ -18,18 +18,18 @@ use crate::sys::{self, Builtin, RequestStub, codes};
 use crate::tracker::backend::memcheck::options;
 use crate::tracker::ledger::{Extent, Mark, Mistake};
 
-/// A pool that stays empty. Freeing a chunk of it is an error.
+/// A pool that never has a chunk. We free an address in it to make Memcheck report an "Invalid free()".
 const EMPTY_POOL: Id = 0;
 
 pub(crate) struct Plan {
     pub(crate) requests: Requests,
     pub(super) scratch: Scratch,
-    /// Keeps the placeholder block reachable, and a chunk that another thread's leak search finds
-    /// passing through the work area.
+    /// Two addresses that keep chunks reachable: the placeholder block (see `supply`), and the work area, where
+    /// another thread's leak search may find a chunk in transit.
     roots: Table<usize>,
     /// The size that a chunk is given before it is freed. See [`Self::remove_chunk`].
     size_to_free: usize,
-    /// Makes the requests whose stack no report will show, so that Valgrind need not unwind one.
+    /// The stub for requests whose stack trace no report will show. It saves Valgrind from unwinding the stack.
     pub(super) stackless_stub: Option<RequestStub>,
 }
 
@@ -52,7 +52,7 @@ impl Plan {
             self.size_to_free = options::DEFAULT_VOLUME + 1;
         }
         tell(Tool::Memcheck, codes::CREATE_MEMPOOL, [self.scratch.pool_address(EMPTY_POOL)]);
-        // Memcheck does not search for leaks while no heap block is live, so keep one of no size.
+        // Memcheck skips its leak search if no heap block is live, so keep a zero-sized placeholder block.
         self.roots.extend(&[range.lo, self.scratch.work_area(0).lo])?;
         tell(Tool::Memcheck, codes::MALLOCLIKE_BLOCK, [range.lo]);
         Some(())
@@ -81,7 +81,7 @@ impl Plan {
     }
 
     pub(super) fn mark(&mut self, mark: Mark, extent: Extent) {
-        // Only undefined bytes remember a stack, as their origin.
+        // Memcheck stores a stack trace only for undefined bytes, as their origin. Other marks need none.
         let stub = match mark {
             Mark::Undefined => sys::stub(Builtin::NoObject),
             _ => self.cheapest_stub(),
@@ -100,7 +100,7 @@ impl Plan {
         }
     }
 
-    /// Marks bytes as [`Self::add_chunk`] would, with no chunk and no stack.
+    /// Sets the same marks as [`Self::add_chunk`], but creates no chunk and records no stack trace.
     pub(super) fn mark_as_chunk(&mut self, mark: Mark, body: Extent, red_zone: u16) {
         for zone in body.grown(red_zone as usize).outside(body) {
             self.mark(Mark::NoAccess, zone);
@@ -117,33 +117,33 @@ impl Plan {
         self.push_stackless(code, [extent.lo, extent.len()]);
     }
 
-    /// `defines` says whether its new chunks become defined, or undefined.
+    /// Plans a new pool. Its new chunks start as defined if `defines` is set, and otherwise as undefined.
     pub(super) fn create_pool(&mut self, pool: Id, red_zone: u16, defines: bool) {
         let pool = self.scratch.pool_address(pool);
         self.push_stackless(codes::CREATE_MEMPOOL, [pool, red_zone as usize, defines as usize]);
     }
 
-    /// Its chunks become off limits, and Memcheck keeps no record of them.
+    /// Destroys a pool. The bytes of its chunks become inaccessible, and Memcheck keeps no record of them.
     pub(super) fn destroy_pool(&mut self, pool: Id) {
         self.push_stackless(codes::DESTROY_MEMPOOL, [self.scratch.pool_address(pool)]);
     }
 
-    /// The chunk gets its pool's mark, and its red zones become off limits.
+    /// Adds a chunk. Its body becomes defined or undefined, as the pool says, and its red zones inaccessible.
     pub(super) fn add_chunk(&mut self, stub: RequestStub, pool: Id, body: Extent) {
         self.allow_chunk_at(body);
         let pool = self.scratch.pool_address(pool);
         self.push(stub, codes::MEMPOOL_ALLOC, [pool, body.lo, chunk_size(body)]);
     }
 
-    /// Changes no marks, as the chunk is made elsewhere and then moved.
+    /// Adds a chunk without changing the marks on `body`, by creating it in the work area and then moving it.
     pub(super) fn add_chunk_unmarked(&mut self, stub: RequestStub, pool: Id, body: Extent) {
         let elsewhere = self.scratch.work_area(0);
         self.add_chunk(stub, pool, elsewhere);
         self.move_chunk(pool, elsewhere.lo, body);
     }
 
-    /// Changes no marks. It is slow, as Memcheck sorts the pool twice (`MC_(mempool_change)` in
-    /// `mc_malloc_wrappers.c`).
+    /// Moves a chunk without changing any marks. This is slow, because Memcheck sorts the pool twice
+    /// (`MC_(mempool_change)` in `mc_malloc_wrappers.c`).
     pub(super) fn move_chunk(&mut self, pool: Id, from: usize, to: Extent) {
         self.allow_chunk_at(to);
         let pool = self.scratch.pool_address(pool);
@@ -153,14 +153,14 @@ impl Plan {
 
     /// Removes one chunk, and changes no marks.
     ///
-    /// Freeing it where it is would put it in Memcheck's queue of freed blocks. There it would be
-    /// blamed for later errors at its address, and would push out the program's own freed blocks.
-    /// So it is moved away, and made larger than the whole queue. Memcheck releases such a block
-    /// before any other (`add_to_freed_queue` in `mc_malloc_wrappers.c`).
+    /// Freeing the chunk in place would put it in Memcheck's queue of freed blocks. There it would be blamed
+    /// for later errors at its address, and would push out the program's own freed blocks. So we first move the
+    /// chunk to the work area, and make it larger than the whole queue. Memcheck releases such a block before
+    /// any other (`add_to_freed_queue` in `mc_malloc_wrappers.c`).
     ///
-    /// Where the queue is larger, or Memcheck tracks origins and so marks bytes slowly, the chunk gets no size instead.
-    /// It then pushes nothing out either, but its record takes memory until the program's own frees
-    /// age it.
+    /// The chunk gets size 0 instead if the queue may be larger than the default, or if Memcheck tracks
+    /// origins, which makes large ranges slow to mark. A zero-sized chunk pushes nothing out of the queue
+    /// either, but its record uses memory until the program's own frees push that record out.
     pub(super) fn remove_chunk(&mut self, pool: Id, at: usize) {
         let elsewhere = self.scratch.work_area(self.size_to_free);
         self.move_chunk(pool, at, elsewhere);
@@ -169,7 +169,8 @@ impl Plan {
 
     #[inline(always)]
     fn allow_chunk_at(&mut self, chunk: Extent) {
-        // Nothing can point into the middle of a chunk that has no size.
+        // An unaligned chunk only trips Memcheck's heuristics for interior pointers, and nothing can point into
+        // the middle of a zero-sized chunk.
         if chunk.is_empty() {
             return;
         }
@@ -199,9 +200,9 @@ impl Plan {
         self.push(sys::stub(frame), codes::MEMPOOL_FREE, arguments);
     }
 
-    /// Writes `text`, which has no `%` and lasts, in the log. If it is from a stub, the stack follows.
+    /// Logs `text`, which must have no `%` and must outlive the plan. With a `stub`, a stack trace follows it.
     pub(super) fn print(&mut self, stub: Option<RequestStub>, text: *const u8) {
-        /// Valgrind copies the list of arguments, although the text takes none from it.
+        /// A dummy `va_list`. Valgrind copies the list, even though the text has no format specifiers.
         static NO_ARGUMENTS: [u64; 8] = [0; 8];
         let arguments = [text as usize, NO_ARGUMENTS.as_ptr() as usize];
         match stub {
@@ -220,7 +221,7 @@ impl Plan {
     }
 }
 
-/// Memcheck takes a chunk's size as 32 bits.
+/// Returns the size of the chunk for `body`. It is capped, because Memcheck stores chunk sizes in 32 bits.
 #[inline(always)]
 pub(crate) fn chunk_size(body: Extent) -> usize {
     if body.len() > u32::MAX as usize { u32::MAX as usize } else { body.len() }

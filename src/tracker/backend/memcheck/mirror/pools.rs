@@ -1,7 +1,7 @@
 //! Spreads chunks over many small Memcheck pools.
 //!
-//! Moving or removing one chunk makes Memcheck sort its pool, so pools are small. Destroying a pool
-//! removes all of its chunks for the price of one, so chunks that will go together share a pool.
+//! Moving or removing one chunk makes Memcheck sort the chunk's pool, so we keep pools small. Destroying a pool
+//! removes all of its chunks with one request, so chunks that are likely to be removed together share a pool.
 
 use super::parking::Parking;
 use super::plan::Plan;
@@ -10,14 +10,13 @@ use crate::support::store::{Id, NONE, Store};
 use crate::support::table::Table;
 use crate::tracker::ledger::{Extent, Object};
 
-/// A small pool is sorted sooner. But an empty one takes 6 KB of Valgrind's memory, so pools are small
-/// only until there have been many.
+/// Small pools are faster to sort, but even an empty pool takes 6 KB of Valgrind's memory. So a pool holds
+/// `SMALL_CAPACITY` chunks until `MANY_POOLS` pools have been needed, and `CAPACITY` chunks after that.
 const SMALL_CAPACITY: u16 = 32;
 const CAPACITY: u16 = 64;
 const MANY_POOLS: Id = 8192;
 const PAGE_CAPACITY: u16 = 192;
-/// The length of the address ranges by which dead objects are put in pools. They are called pages
-/// here, whatever size the system's pages are.
+/// Dead objects are grouped into pools by *pages* of this many bytes, whatever the system's page size is.
 const PAGE: usize = 8192;
 const BUCKETS: usize = 1 << 17;
 
@@ -25,18 +24,18 @@ const BUCKETS: usize = 1 << 17;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Class {
     pub(super) is_live: bool,
-    /// Whether new chunks are defined. Those of dead objects are, as their open bytes must stay so.
+    /// Whether new chunks start as defined. This is set for dead objects, whose open bytes must stay defined.
     pub(super) defines: bool,
     pub(super) red_zone: u16,
-    /// A busy region has pools of its own. `NONE` for those that the others share.
+    /// The busy region that has these pools to itself, or `NONE` for the pools that all other regions share.
     pub(super) region: Id,
 }
 
 #[derive(Clone, Copy)]
 enum Place {
-    /// It belongs to the class with this number. If it has room, it is on that class's stack.
+    /// The pool belongs to `class`. While it has room it is on that class's stack, on top of the pool `below`.
     InClass { class: Id, is_stacked: bool, below: Id },
-    /// It holds objects that died in a collection, and that start in one page.
+    /// The pool holds objects that died in a collection, and that all start in the same page.
     InPage(PagePool),
 }
 
@@ -45,12 +44,12 @@ struct PagePool {
     page: usize,
     region: Id,
     red_zone: u16,
-    /// The sweep that has put objects in it, or 0 while it has only those that moved away. Another
-    /// sweep may be of memory that is not reused at the same time.
+    /// The number of the sweep that filled this pool, or 0 while it holds only objects that moved away.
+    /// Different sweeps get different pools, because their memory may be reused at different times.
     sweep: u64,
-    /// Holds all of its objects and their red zones.
+    /// A range that covers all of the pool's objects and their red zones.
     extent: Extent,
-    /// Whether the bytes of a neighbouring pool's objects have all been handed out again.
+    /// Whether a neighbouring pool has been emptied by reuse, so the allocator will probably come here next.
     is_next_for_reuse: bool,
     /// The next pool in its bucket of `Pools::pages`.
     next: Id,
@@ -59,23 +58,23 @@ struct PagePool {
 #[derive(Clone, Copy)]
 struct Pool {
     place: Place,
-    /// How many objects name it as their pool.
+    /// How many objects have this pool in their `Chunk::pool`.
     members: u16,
-    /// How many of those the current operation is about to remove.
+    /// How many members the current operation is about to remove.
     condemned: u16,
-    /// The list of spots where the chunks of former members are parked, and its length.
+    /// The head and length of the list of parking spots that hold the chunks of former members.
     parked: (Id, u16),
-    /// Whether a member has moved since Memcheck was given the pool.
+    /// Whether any member has moved since the pool was created in Memcheck.
     has_moved_member: bool,
-    /// Whether Memcheck has it. If not, its members have no chunks.
+    /// Whether the pool exists in Memcheck. If not, its members have no chunks.
     exists: bool,
 }
 
 pub(super) struct Pools {
     pools: Store<Pool>,
-    /// Each with the top of its stack of pools that had room when they were pushed.
+    /// Each class, with the top of its stack of pools. A pool is pushed on the stack when it has room.
     classes: Store<(Class, Id)>,
-    /// A hash table by page number, of lists of page pools.
+    /// A hash table from page number to a linked list of page pools.
     pages: Table<Id, true>,
     pub(super) parking: Parking,
 }
@@ -101,7 +100,7 @@ impl Pools {
         self.pools.supply(proof).and(self.classes.supply(proof)).map(drop)
     }
 
-    /// Picks the pool for a new chunk.
+    /// Picks or creates a pool of the class `wanted` for a new chunk, and counts the chunk as a member.
     pub(super) fn join(&mut self, plan: &mut Plan, wanted: Class) -> Id {
         let class = self.number_of(wanted);
         let capacity = if self.highest() < MANY_POOLS { SMALL_CAPACITY } else { CAPACITY };
@@ -142,8 +141,9 @@ impl Pools {
         if id == NONE { self.classes.add((class, NONE)) } else { id }
     }
 
-    /// Picks the pool for a dead object by its address, so that the pool's objects are reused together.
-    /// `sweep` is 0 for an object that has moved away. A sweep joins those that are in `swept`.
+    /// Picks a dead object's pool by address, so that a pool's objects are reused at about the same time.
+    /// `sweep` is the sweep's number, or 0 for a moved object. A sweep also takes over pools of moved objects
+    /// within `swept`.
     pub(super) fn join_page(
         &mut self,
         plan: &mut Plan,
@@ -153,7 +153,7 @@ impl Pools {
     ) -> Id {
         let Object { region, red_zone, body, .. } = *object;
         let (page, extent) = (body.lo / PAGE, body.grown(red_zone as usize));
-        // The first use fills the table.
+        // On first use, this initialises every bucket to `NONE`.
         self.pages.entry(BUCKETS - 1);
         let first = self.pages[page % BUCKETS];
         let mut id = first;
@@ -204,7 +204,7 @@ impl Pools {
         }
     }
 
-    /// Forgets an empty pool. The allocator is taken to be on its way to the pages beside it.
+    /// Forgets an empty page pool, and flags the pools of the same and adjacent pages as next for reuse.
     fn remove_page_pool(&mut self, id: Id, PagePool { page, next, .. }: PagePool) {
         if self.pages[page % BUCKETS] == id {
             self.pages[page % BUCKETS] = next;
@@ -222,7 +222,7 @@ impl Pools {
         self.pools.remove(id);
     }
 
-    /// A member leaves, and its chunk, which is at `at`, is parked until the pool is destroyed.
+    /// Removes a member from pool `id`, and parks its chunk, now at `at`, until the pool is destroyed.
     pub(super) fn leave_parked(&mut self, plan: &mut Plan, id: Id, at: usize) {
         let (list, len) = self.pools[id].parked;
         let spot = self.parking.take(plan.scratch, list);
@@ -231,14 +231,14 @@ impl Pools {
         self.leave(plan, id, false);
     }
 
-    /// Notes that a member moves away from the others. Returns how many of them, for that reason,
-    /// will have to be removed one by one.
+    /// Records that a member has moved, which stops a sweep from destroying the pool as a whole. Returns how
+    /// many other members must therefore be removed one by one, or 0 if an earlier move has counted them.
     pub(super) fn note_move(&mut self, id: Id) -> u16 {
         let pool = &mut self.pools[id];
         if core::mem::replace(&mut pool.has_moved_member, true) { 0 } else { pool.members - 1 }
     }
 
-    /// Whether [`Self::note_move`] has counted its members.
+    /// Whether [`Self::note_move`] has already counted this pool's members.
     pub(super) fn has_moved_member(&self, id: Id) -> bool {
         self.pools[id].has_moved_member
     }
@@ -247,8 +247,8 @@ impl Pools {
         matches!(self.pools[id].place, Place::InPage(_))
     }
 
-    /// Destroys a page's pool if the allocator is working its way through the pages and has just
-    /// come to this one. All of its objects must lie in `closed`.
+    /// Destroys a page pool if the allocator is advancing through the pages and has just reached this one.
+    /// Destroying a pool closes its objects' bytes, so this is only done if they all lie within `closed`.
     pub(super) fn destroy_if_next_for_reuse(&mut self, plan: &mut Plan, id: Id, closed: Extent) {
         if self.page_pool(id).is_some_and(|it| it.is_next_for_reuse && closed.contains(it.extent)) {
             self.destroy(plan, id);
@@ -262,14 +262,14 @@ impl Pools {
         }
     }
 
-    /// Says that a member will leave in the current operation, and that its bytes may close.
+    /// Records that the current operation will remove a member of pool `id`, and that its bytes may be closed.
     #[inline(always)]
     pub(super) fn condemn(&mut self, id: Id) {
         self.pools[id].condemned += 1;
     }
 
-    /// Begins a member's leaving. Returns whether its chunk is still there for the caller to
-    /// remove: a pool whose members are all condemned goes in one request.
+    /// Call this before removing a member. If all members are condemned, it destroys the pool with one request.
+    /// Returns whether the pool still exists, in which case the caller must remove the member's chunk.
     #[inline(always)]
     pub(super) fn still_holds_chunks(&mut self, plan: &mut Plan, id: Id) -> bool {
         let pool = &self.pools[id];
@@ -279,7 +279,8 @@ impl Pools {
         self.pools[id].exists
     }
 
-    /// Ends a member's leaving, once its chunk is gone.
+    /// Removes a member whose chunk is already gone from the pool's counts. May destroy a pool that is now
+    /// empty.
     pub(super) fn leave(&mut self, plan: &mut Plan, id: Id, was_condemned: bool) {
         let pool = &mut self.pools[id];
         (pool.members, pool.condemned) = (pool.members - 1, pool.condemned - was_condemned as u16);
@@ -288,7 +289,7 @@ impl Pools {
         }
         match pool.place {
             _ if pool.members > 0 => {}
-            // The pool on top is kept, or one object's life could cost a pool's.
+            // Keep the class's top pool, or a loop of alloc and free would create and destroy a pool each time.
             Place::InClass { class, .. } if self.classes[class].1 == id && pool.parked.1 == 0 => {}
             Place::InClass { .. } => self.destroy(plan, id),
             Place::InPage(page_pool) => {
@@ -298,7 +299,7 @@ impl Pools {
         }
     }
 
-    /// Whether Memcheck has the pool. If not, its members have no chunks.
+    /// Whether the pool exists in Memcheck. If not, its members have no chunks.
     pub(super) fn exists(&self, id: Id) -> bool {
         self.pools[id].exists
     }

@@ -1,8 +1,8 @@
 //! The buffer that holds the current plan's requests.
 //!
-//! A thread makes the requests one by one, and can be stopped for good between any two. Another
-//! thread then takes the plan over. The first may still wake up and go on through the slots, so
-//! they are made harmless and never used again:
+//! A thread makes the requests one by one, and can be suspended indefinitely between any two. Another thread
+//! then takes over the plan, and copies the pending requests to new slots. The first thread may still wake up
+//! and continue through the old slots, so those are turned into no-ops and never used again:
 //!
 //! ```text
 //! before   | made | pending | pending | end |
@@ -20,16 +20,17 @@ use crate::tracker::ledger::{Pause, Step};
 
 /// How many slots one plan may take.
 const PLAN: usize = 512;
-/// How many requests one step of the ledger may add, at the most.
+/// The most requests that one update of the ledger may add after a successful `room` check.
 const STEP: usize = 128;
 const SLOTS_IN_A_MAPPING: usize = 3 * PLAN;
 
 pub(crate) struct Requests {
-    /// The plan is at the start. Once there are any slots, there are at least `PLAN`.
+    /// The current plan starts at index 0. The slice is empty before `supply`, and then has at least `PLAN`
+    /// slots.
     slots: &'static mut [Planned],
-    /// How many requests it has. The slot after them is its end, if it has been issued.
+    /// The number of requests in the plan. Once the plan is issued, `slots[len]` is its end marker.
     len: usize,
-    /// A new mapping, for when taking plans over has used up `slots`.
+    /// A fresh mapping that replaces `slots` when takeovers have used it up.
     spare: &'static mut [Planned],
 }
 
@@ -68,20 +69,20 @@ impl Requests {
         self.len += 1;
     }
 
-    /// Keeps `address` reachable until the last request has been made, in case another thread
-    /// searches for leaks before then.
+    /// Keeps `address` reachable until the request that was just pushed has been made, in case another thread
+    /// searches for leaks first. The address is stored in `is_pending`, which the stub clears.
     #[inline(always)]
     pub(super) fn hold_until_made(&mut self, address: usize) {
         self.slots[self.len - 1].request.is_pending = address;
     }
 
-    /// Whether the thread that was given the plan has come to its end.
+    /// Whether the thread that was given the plan has made all of its requests.
     #[inline(always)]
     pub(crate) fn are_made(&self, _: InStep<'_>) -> bool {
         self.slots.is_empty() || self.slots[self.len].request.is_pending == 0
     }
 
-    /// Begins a new plan, once the last has been made.
+    /// Begins a new plan. All requests of the previous plan must have been made.
     #[inline(always)]
     pub(crate) fn clear(&mut self, _: InStep<'_>) {
         self.len = 0;
@@ -95,8 +96,8 @@ impl Requests {
         self.slots.as_mut_ptr()
     }
 
-    /// Begins a new plan with the requests that are still pending. If the thread that had them goes
-    /// on, it makes none, and gets `verdict`.
+    /// Moves the pending requests of a stalled plan into a new plan. If the stalled thread resumes, it finds
+    /// only no-ops in the old plan, and then gets `verdict`.
     pub(crate) fn take_over(&mut self, _: InStep<'_>, verdict: Verdict) -> Step {
         let fits = self.slots.len() > self.len + PLAN;
         if !fits && self.spare.is_empty() {
@@ -117,13 +118,13 @@ impl Requests {
     }
 }
 
-/// The slots are never released.
+/// Maps a new array of slots. It is never unmapped, because a stalled thread may still read it.
 fn map_slots(_: Locked<'_>) -> Option<&'static mut [Planned]> {
     let start = os::map(SLOTS_IN_A_MAPPING * size_of::<Planned>(), Protection::ReadWrite)?;
     let start = start.cast::<Planned>().as_ptr();
     for slot in (0..SLOTS_IN_A_MAPPING).map(|number| start.wrapping_add(number)) {
-        // An address left behind in a request would hide that object's leak. But the search skips
-        // undefined words, and these stay so, because they are only written on the real CPU.
+        // An address left in an old request would hide that object's leak. So mark the words undefined, which
+        // makes the leak search skip them. They stay undefined, because only the real CPU writes them.
         let words = slot as usize + offset_of!(Planned, request.words);
         tell(Tool::Memcheck, codes::MAKE_MEM_UNDEFINED, [words, size_of::<Words>()]);
     }

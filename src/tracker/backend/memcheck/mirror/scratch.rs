@@ -1,4 +1,4 @@
-//! A range of addresses that we reserve and never touch, where chunks can be out of the way.
+//! The scratch range: addresses that we reserve and never access, where chunks can be moved out of the way.
 //!
 //! ```text
 //! | pool identifiers | work area: one chunk at a time | parking spots |
@@ -35,8 +35,8 @@ impl Scratch {
         Extent::new(self.start, SIZE)
     }
 
-    /// A pool is identified by an address. Ours lie in this range, so they can't clash with the
-    /// program's, which would abort Valgrind.
+    /// Returns the address that identifies `pool` to Memcheck. Using the scratch range ensures that it differs
+    /// from the addresses of the program's own pools. A duplicate would abort Valgrind.
     #[inline(always)]
     pub(super) fn pool_address(self, pool: Id) -> usize {
         self.start + pool as usize
@@ -47,7 +47,7 @@ impl Scratch {
         Extent::new(self.start + WORK_AREA, len)
     }
 
-    /// A place for a chunk of no size.
+    /// Returns the zero-length extent of the parking spot `number`.
     pub(super) fn parking_spot(self, number: Id) -> Extent {
         Extent::new(self.start + PARKING + number as usize, 0)
     }

@@ -1,4 +1,4 @@
-//! The requests that the mirror plans, played into a model of Memcheck's pools. No Valgrind runs.
+//! Tests that replay the mirror's planned requests against a model of Memcheck's pools. No Valgrind is needed.
 
 use std::collections::BTreeMap;
 use std::vec::Vec;
@@ -9,7 +9,7 @@ use crate::tracker::ledger::Op;
 
 const LEN: usize = 1 << 16;
 
-/// Each chunk's pool and size, by its address. Like Memcheck, it refuses chunks that overlap.
+/// Maps each chunk's address to its pool and size. Like Memcheck, the model aborts if chunks overlap.
 #[derive(Default)]
 struct Chunks(BTreeMap<usize, (usize, usize)>);
 

@@ -1,4 +1,4 @@
-//! Logs all that happens at the addresses in `GRINDMARK_WATCH`. The report crate reads the lines.
+//! Logs each event at the addresses in `GRINDMARK_WATCH`. The report crate parses these lines.
 //!
 //! ```text
 //! grindmark: watch 0x5008: born, 24 bytes at 0x5000          a stack follows, under the object's name
@@ -18,7 +18,7 @@ use crate::tools::valgrind;
 use crate::tracker::ledger::Extent;
 
 const MOST_ADDRESSES: usize = 16;
-/// More than one plan can have: a move is three events for each address at the most.
+/// The number of line buffers. One plan needs fewer, as a move logs at most three events per address.
 const LINES: usize = 4 * MOST_ADDRESSES;
 
 #[derive(Clone, Copy)]
@@ -51,10 +51,10 @@ impl Write for Line {
 
 pub(super) struct Watch {
     has_read_variable: bool,
-    /// Inverted, as an address would keep its object reachable.
+    /// The watched addresses, with their bits inverted so that they don't keep their objects reachable.
     addresses: Table<usize>,
     logs_reuse: bool,
-    /// They are used in turn.
+    /// A ring of buffers, which hold each line until its print request has been made.
     lines: Table<Line>,
     used: usize,
 }
@@ -74,7 +74,7 @@ impl Watch {
         if core::mem::replace(&mut self.has_read_variable, true) {
             return Some(());
         }
-        // These are mapped with or without the variable, so that it moves no later mapping.
+        // Map these even if the variable is unset, so that setting it does not shift later mappings' addresses.
         self.lines.reserve(LINES)?;
         self.addresses.reserve(MOST_ADDRESSES)?;
         os::with_env(c"GRINDMARK_WATCH", |value| self.read(value)).unwrap_or(Some(()))
@@ -102,7 +102,7 @@ impl Watch {
         !self.addresses.is_empty()
     }
 
-    /// `stub` has the name of the object, whose bytes are `body`.
+    /// Logs `event` for each watched address in `body`. `stub` puts the object's name in the stack trace.
     pub(super) fn log(&mut self, plan: &mut Plan, stub: RequestStub, body: Extent, event: Event) {
         let word = match event {
             Event::Born => "born",
@@ -131,7 +131,7 @@ impl Watch {
         }
     }
 
-    /// It tells `cargo grind` which addresses may have a history that is worth a second run.
+    /// Logs that `region` reuses memory. `cargo grind` then knows that a rerun may find an address's history.
     pub(super) fn log_reuse(&mut self, plan: &mut Plan, region: Extent) {
         if self.logs_reuse {
             let line = self.next_line();

@@ -1,11 +1,11 @@
-//! Finds out which heap blocks are lost, among those that hold both objects and pointers of their own.
+//! Finds the lost heap blocks among those that hold both tracked objects and other pointers, as in a header.
 //!
-//! A pool's header often points at the pool's objects. While the objects are searched one by one, the
-//! header's pointers count as roots, which would hide the loss of the whole pool. So Memcheck is first
-//! asked about the blocks as wholes. It only gives totals, so a block is lost if the total falls when
-//! that block is made a root.
+//! A pool's header often points at the pool's objects. While the objects are searched individually, the
+//! header's pointers count as roots, which would hide the loss of the whole pool. So we first run trial
+//! searches that treat each such block as a whole. Memcheck only returns totals, so we detect a lost block by
+//! making it a root and seeing whether the number of lost blocks falls.
 //!
-//! These searches would spoil the next one that reports only new leaks, so they are made only at exit.
+//! The trials run only at exit, because they would spoil a later search that reports only new leaks.
 
 use super::preparation::Preparation;
 use super::{Frozen, bytes_of, mark, ranges};
@@ -16,20 +16,20 @@ use crate::sys::{self, codes};
 use crate::tools::{memcheck, valgrind};
 use crate::tracker::ledger::Extent;
 
-/// After so many searches, all of a group that holds a lost block are taken to be lost. Memcheck then
-/// judges each of them as a whole.
+/// After this many searches we stop bisecting, and treat every block in the remaining groups as lost. Memcheck
+/// then judges each of those blocks as a whole.
 const MOST_SEARCHES: usize = 256;
-/// A lost object in one block can keep another block reachable in a trial. So if there are at most this
-/// many, each also gets a trial of its own.
+/// In a trial, a lost object in one block can keep another block reachable. So if there are at most this many
+/// suspects, each suspect also gets a trial of its own.
 const MOST_TRIED_ALONE: usize = 8;
 
-/// Returns the lost ones among `suspects`, in their order.
+/// Returns the blocks in `suspects` that are lost, in address order.
 pub(super) fn find(frozen: Frozen<'_>, suspects: Table<Extent>) -> Option<Table<Extent>> {
     let mut trial = Trial { suspects, roots: Table::new(), lost: Table::new(), searches: 0 };
     let count = trial.suspects.len();
     trial.roots.resize(count, 0)?;
     trial.lost.reserve(2 * count)?;
-    // Each search would write a summary in the log.
+    // Make Valgrind quiet, or each trial would write a leak summary in the log.
     tell(Tool::Memcheck, codes::CLO_CHANGE, [c"-q".as_ptr() as usize]);
     let alone = (0..count).filter(|_| (2..=MOST_TRIED_ALONE).contains(&count)).map(|at| at..at + 1);
     for group in core::iter::once(0..count).chain(alone) {
@@ -56,14 +56,15 @@ pub(super) fn find(frozen: Frozen<'_>, suspects: Table<Extent>) -> Option<Table<
 
 struct Trial {
     suspects: Table<Extent>,
-    /// For each suspect: its address while it is to be reachable, or else 0.
+    /// For each suspect: its address while the trial treats it as a root, and otherwise 0.
     roots: Table<usize>,
     lost: Table<Extent>,
     searches: usize,
 }
 
 impl Trial {
-    /// `total` is how many blocks are lost while no suspect is a root.
+    /// Adds the lost suspects in `group` to `self.lost`. `total` counts the lost blocks when no suspect is a
+    /// root.
     fn bisect(&mut self, group: core::ops::Range<usize>, total: usize) {
         if self.searches < MOST_SEARCHES && self.count_lost(group.clone()) == total {
             return;
@@ -76,7 +77,7 @@ impl Trial {
         self.bisect(middle..group.end, total);
     }
 
-    /// How many blocks are lost while the suspects in `rooted` are roots.
+    /// Runs a leak search with the suspects in `rooted` as roots, and returns the number of lost blocks.
     fn count_lost(&mut self, rooted: core::ops::Range<usize>) -> usize {
         self.set_roots(rooted);
         let tables = [bytes_of(&self.suspects), bytes_of(&self.lost)];
@@ -89,7 +90,7 @@ impl Trial {
         memcheck::last_leaks().map_or(0, |it| it.lost.blocks)
     }
 
-    /// Out of line, so that no address is left in a live frame.
+    /// Not inlined, so that no suspect's address is left in a live stack frame for the search to find.
     #[inline(never)]
     fn set_roots(&mut self, rooted: core::ops::Range<usize>) {
         self.roots.fill(0);

@@ -1,14 +1,14 @@
-//! Prepares each leak search, so that tracked objects get the answers that blocks from `malloc` do.
+//! Prepares each leak search, so that Memcheck classifies tracked objects as it does blocks from `malloc`.
 //!
 //! Left alone, Memcheck's search (`mc_leakcheck.c`) gets two things wrong about pool chunks:
 //!
-//! - It leaves out a heap block that holds any chunk. It then misses the pointers in that block's
-//!   header, and never reports the block as lost.
-//! - It takes all writable memory outside its heap for roots, with the chunks in it. A lost cycle in
-//!   a mapping or a static then keeps itself reachable.
+//! - It skips a heap block that holds any chunk. It then misses the pointers in that block's header, and never
+//!   reports the block as lost.
+//! - It treats all writable memory outside its heap as roots, including any chunks there. A lost cycle in a
+//!   mapping or a static then keeps itself reachable.
 //!
-//! [`Preparation`] corrects both for the length of one search. This module says when: around a search
-//! that the program or `cargo grind` asks for, and before the one that Memcheck makes at exit.
+//! [`Preparation`] corrects both for the duration of one search. This module applies it around each search that
+//! the program or `cargo grind` asks for, and before the search that Memcheck makes at exit.
 
 mod lost_blocks;
 mod pages;
@@ -60,7 +60,7 @@ pub(super) fn before_last_search() {
     sys::clear_registers();
 }
 
-/// Shows that this thread holds the lock and no call is in progress, so the ledger can't change.
+/// Proves that this thread holds the lock and no call is in progress, so the ledger can't change.
 #[derive(Clone, Copy)]
 struct Frozen<'lock> {
     proof: Locked<'lock>,
@@ -68,10 +68,12 @@ struct Frozen<'lock> {
     is_at_exit: bool,
 }
 
-/// `None` if tracking has stopped, or if `work` has failed.
+/// Runs `work` under the lock, once no call is in progress. Returns `None` if tracking has stopped or `work`
+/// fails.
 fn freeze(mut work: impl FnMut(Frozen<'_>) -> Option<()>) -> Option<()> {
     loop {
-        // Another thread's call may have requests left to make. This waits for it, or finishes it.
+        // Another thread's call may have requests left to make. An empty operation waits for it, or finishes
+        // it.
         run!(&NO_OWNER, &mut Op::Nothing);
         let outcome = lock::with(|proof| {
             let is_idle = TURNS.in_step_under_lock(proof, |turns, proof| turns.is_idle(proof));
@@ -89,7 +91,7 @@ impl Frozen<'_> {
         TURNS.in_step_under_lock(self.proof, |turns, proof| work(&turns.ledger, proof))
     }
 
-    /// Collects what `produce` emits. It runs twice, as the real CPU can't grow a table.
+    /// Collects what `produce` emits. It runs `produce` twice, first to count, as a step can't grow a table.
     fn list<T>(
         self,
         produce: impl Fn(&Ledger<Mirror>, InStep<'_>, &mut dyn FnMut(T)),
@@ -105,7 +107,7 @@ impl Frozen<'_> {
         Some(items)
     }
 
-    /// The same for ranges, which it sorts and joins.
+    /// Like [`Self::list`] for ranges, but sorts the result and joins ranges that touch or overlap.
     fn set(
         self,
         produce: impl Fn(&Ledger<Mirror>, InStep<'_>, &mut dyn FnMut(Extent)),
@@ -122,7 +124,7 @@ impl Frozen<'_> {
         Some(set)
     }
 
-    /// The parts of `set` that the ledger knows to be off limits.
+    /// Returns the parts of `set` that the ledger knows to be inaccessible.
     fn closed_in(self, set: &[Extent]) -> Option<Table<Extent>> {
         self.set(|ledger, proof, emit| {
             set.iter().for_each(|&it| ledger.each_closed(proof, it, emit))
@@ -130,7 +132,7 @@ impl Frozen<'_> {
     }
 }
 
-/// All of a table's memory, also what lies past its last item.
+/// Returns the address range of a table's memory, including its spare capacity.
 fn bytes_of<T>(table: &Table<T>) -> Extent {
     Extent::new(table.as_ptr() as usize, (table.len() + table.spare()) * size_of::<T>())
 }
@@ -143,7 +145,7 @@ fn say_no_proc<T>() -> Option<T> {
     None
 }
 
-/// `code` is one of Memcheck's `MAKE_MEM` requests.
+/// Marks `bytes` by making the request `code`, which is one of Memcheck's `MAKE_MEM` requests.
 fn mark(code: usize, bytes: Extent) {
     tell(Tool::Memcheck, code, [bytes.lo, bytes.len()]);
 }

@@ -1,11 +1,12 @@
-//! Keeps the leak search from taking some pages for roots.
+//! Hides pages from the leak search, so that it does not treat them as roots.
 //!
 //! The roots are the mappings that Valgrind has recorded as writable (`scan_memory_root_set` in
-//! `mc_leakcheck.c`). So the shim makes the pages read-only in Valgrind's sight, and at once writable
-//! again behind its back. The program can go on writing to them.
+//! `mc_leakcheck.c`). So the shim makes the pages read-only with an `mprotect` that Valgrind sees, and at once
+//! makes them writable again on the real CPU, where Valgrind does not see it. The program can still write to
+//! them.
 //!
-//! Memcheck makes every byte accessible in an `mprotect` (`mc_new_mem_mprotect` in `mc_main.c`), so
-//! the bytes that were off limits are noted first, and closed again afterwards.
+//! An `mprotect` makes Memcheck mark every byte accessible (`mc_new_mem_mprotect` in `mc_main.c`). So we record
+//! the inaccessible bytes first, and close them again afterwards.
 
 use super::{Frozen, bytes_of, mark, ranges, say_no_proc};
 use crate::Span;
@@ -17,12 +18,12 @@ use crate::tools::valgrind;
 use crate::tracker::backend::memcheck::probe;
 use crate::tracker::ledger::Extent;
 
-/// Beyond this many runs of pages, those that are close together are joined.
+/// If there are more runs of consecutive pages than this, runs that are close together are joined.
 const MOST_RUNS: usize = 2048;
-/// Valgrind dies if it must record 30,000 mappings. Each run of pages may split one in three.
+/// Valgrind aborts if it must record 30,000 mappings, and hiding a run may split one mapping into three.
 const MOST_MAPPINGS: usize = 25_000;
-/// No request finds the end of closed bytes that the ledger does not know, so each is asked about.
-/// Pages with more than this many stay roots.
+/// No request finds the end of an inaccessible range, so closed bytes that the ledger does not know about are
+/// probed one at a time. A run of pages with more than this many such bytes is not hidden.
 const MOST_UNKNOWN_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
@@ -54,7 +55,8 @@ impl HiddenPages {
                 emit(Extent { lo: it.lo & !(page - 1), hi: it.hi.next_multiple_of(page) });
             }
         })?;
-        // The shim writes to this thread's stack while the pages are really read-only.
+        // Never hide pages around this frame: the shim writes to the stack while the pages are really
+        // read-only.
         let own_frame = Extent::new(&raw const page as usize, 0).grown(2048);
         let mut runs = Table::<Extent>::new();
         // At exit the main thread may have ended, and `/proc/self` is then empty.
@@ -133,9 +135,9 @@ impl HiddenPages {
     }
 }
 
-/// Whether the only other thread is the main one, which waits for a lock or a thread, as a test
-/// harness's does. Hiding pages could harm any other: the kernel may be about to fill its buffer, or
-/// Valgrind to push a signal's frame on its stack.
+/// Whether the only other thread is the main thread, blocked on a futex, as in a test harness. Hiding pages
+/// makes them read-only for a moment, which could harm any other thread: the kernel may be about to fill that
+/// thread's buffer, or Valgrind may be about to push a signal frame on its stack.
 fn is_only_main_thread_waiting() -> bool {
     let number = |text: Table<u8>| {
         core::str::from_utf8(text.split(|&byte| byte == b' ').next()?).ok()?.parse::<usize>().ok()

@@ -1,10 +1,10 @@
-//! The changes that make one leak search right, and how they are undone.
+//! The temporary changes that make a leak search give correct results, and how they are undone.
 //!
-//! 1. Only the chunks of objects that can leak stay in place. All others are moved away, so a heap
-//!    block with no such object is searched as if it had no region.
-//! 2. Pages of mappings and statics that hold such objects stop being roots (`pages.rs`).
-//! 3. The search now misses the other bytes of those pages, and of heap blocks that hold such
-//!    objects. So the pointers in those bytes are copied to a table that it does scan.
+//! 1. Only the chunks of objects that can leak stay in place. All other chunks are moved away, so a heap block
+//!    with no such object is searched as if it held no region.
+//! 2. The pages of mappings and statics that hold such objects stop being roots (`pages.rs`).
+//! 3. The search would now miss the other bytes of those pages, and of the heap blocks that hold such objects.
+//!    So the pointers in those bytes are copied to a table that the search does scan.
 
 use core::mem::forget;
 
@@ -20,37 +20,39 @@ use crate::tracker::backend::memcheck::probe;
 use crate::tracker::ledger::{Extent, Searched};
 
 const WORD: usize = size_of::<usize>();
-/// No block is in the first page.
+/// No block lies in the first page, so a smaller value can't be a pointer.
 const LOWEST_POINTER: usize = 4096;
 
-/// How many words of [`Preparation::spots`] are left unused at each end. Freeing a chunk closes its
-/// red zones, which must not reach another mapping.
+/// How many words of [`Preparation::spots`] are left unused at each end. Freeing a chunk there marks its red
+/// zones inaccessible, and this margin keeps them from reaching into a neighbouring mapping.
 const MARGIN: usize = (1 << 16) / WORD;
 
 #[derive(Clone, Copy)]
 struct ChunkMove {
     pool: usize,
     from: Extent,
-    /// `None` for a chunk that is moved out of the way, to its word in [`Preparation::spots`].
+    /// Where a parked chunk goes for the search. `None` moves a chunk away, to its word in
+    /// [`Preparation::spots`].
     to: Option<Extent>,
 }
 
 pub(super) struct Preparation {
     moves: Table<ChunkMove>,
-    /// A word for each move. It holds its own address, which keeps a chunk there reachable.
+    /// One word per move. Each word holds its own address, so a chunk that is moved there stays reachable.
     spots: Table<usize>,
     /// The copies of the pointers that the search would miss.
     copies: Table<usize>,
-    /// The heap blocks that some of those are from.
+    /// The heap blocks from which any pointers were copied.
     blocks_with_pointers: Table<Extent>,
     pages: HiddenPages,
-    /// The mirror's table of addresses, which keeps chunks reachable in a search with no preparation.
+    /// The address range of `Mirror::roots`. That table keeps chunks reachable in a search that we did not
+    /// prepare, so `mark_tables` hides it from this search.
     mirror_roots: Extent,
 }
 
 impl Preparation {
-    /// The heap blocks in `whole_blocks` are searched as a whole, and their objects are not.
-    /// `None` if nothing has been changed, as memory has run out or `/proc` is missing.
+    /// Prepares for a search. Each heap block in `whole_blocks` is searched as one block, and not as separate
+    /// objects. Returns `None`, with nothing changed, if memory has run out or `/proc` is missing.
     #[inline(never)]
     pub(super) fn new(frozen: Frozen<'_>, whole_blocks: &[Extent]) -> Option<Self> {
         let stays = |it: &Searched| {
@@ -64,7 +66,7 @@ impl Preparation {
             })
         };
         let split_blocks = set_of(&|it| it.heap_block)?;
-        // A block of `Global` is a chunk of Memcheck's own, unless objects have taken its place.
+        // Memcheck scans a block of `Global` as an ordinary heap block, unless it holds chunks that stay.
         let scanned = |it: &Searched| match it.entry {
             Some(_) => Extent::new(it.body.lo, chunk_size(it.body)),
             None if ranges::overlapping(&split_blocks, it.body).is_empty() => it.body,
@@ -136,7 +138,7 @@ impl Preparation {
     }
 
     fn apply(&mut self) {
-        // Memcheck complains if a host is in place while the objects in it still are.
+        // Move chunks away first, as Memcheck complains if a host's chunk returns while chunks are inside it.
         self.each_away(|it, spot| change(it.pool, it.from, spot));
         self.each_into_place(|it, place| change(it.pool, it.from, place));
         self.pages.hide();
@@ -151,7 +153,8 @@ impl Preparation {
         self.each_away(|it, spot| change(it.pool, spot, it.from));
     }
 
-    /// Removes the chunks that are out of the way, which Memcheck would list as still reachable.
+    /// For the final search: frees the chunks that were moved away, which Memcheck would list as still
+    /// reachable.
     #[inline(never)]
     pub(super) fn make_permanent(self) {
         self.mark_tables(codes::MAKE_MEM_DEFINED);
@@ -160,8 +163,8 @@ impl Preparation {
         forget(self);
     }
 
-    /// The heap blocks whose own pointers now count as roots, if there are any. That is wrong for a
-    /// block that is itself lost.
+    /// Returns the heap blocks whose copied pointers now count as roots, or `None` if there are none. Those
+    /// roots are wrong for a block that is itself lost, which `lost_blocks` checks.
     pub(super) fn blocks_with_pointers(&self) -> Option<Table<Extent>> {
         let mut blocks = Table::new();
         blocks.extend(&self.blocks_with_pointers)?;
@@ -182,7 +185,8 @@ impl Preparation {
         self.moves.iter().for_each(|&chunk| _ = chunk.to.inspect(|&place| visit(chunk, place)));
     }
 
-    /// The addresses in our own lists must keep nothing reachable. The search skips undefined words.
+    /// Marks our own lists. While they are undefined the search skips them, so their addresses can't hide a
+    /// leak.
     fn mark_tables(&self, code: usize) {
         let [runs, closed] = self.pages.tables();
         let tables = [bytes_of(&self.moves), bytes_of(&self.blocks_with_pointers), runs, closed];

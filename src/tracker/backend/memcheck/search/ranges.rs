@@ -19,7 +19,7 @@ pub(super) fn join(ranges: &mut [Extent], gap: usize) -> usize {
     count
 }
 
-/// A `gap` for [`join`] that leaves at most `most` of the ranges in `set`.
+/// Returns a `gap` with which [`join`] would reduce `set` to at most `most` ranges.
 pub(super) fn gap_to_leave(set: &[Extent], most: usize) -> usize {
     let mut gap = 0;
     while set.windows(2).filter(|it| it[1].lo - it[0].hi > gap).count() >= most {

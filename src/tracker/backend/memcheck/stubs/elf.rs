@@ -1,10 +1,10 @@
-//! The bytes of a stub image: the least ELF file whose symbols Valgrind will read.
+//! Builds a stub image: the smallest ELF file whose symbols Valgrind will read.
 //!
-//! An image is made of *units* of two pages, which have the same code wherever they are used.
+//! An image is made of *units* of two pages each. Every unit has the same code, in every image.
 //!
 //! ```text
 //! r-x   in the first unit: the headers, section names, .eh_frame, the dynamic section
-//!       .text: the stubs in each unit's first page; a unit's first is the stackless one
+//!       .text: the stubs, in each unit's first page; a unit's first stub is the stackless stub
 //! rw-   .data: one word in the last unit's second page, as Valgrind ignores an image without it
 //!       .symtab: a slot for each stub
 //!       .strtab: grows with each name
@@ -17,7 +17,7 @@ use core::fmt::{Display, Write};
 use super::machine::Machine;
 use crate::support::table::Table;
 
-/// How many stubs a unit has, where pages are large enough for more.
+/// The most stubs in a unit. This limit only matters where pages are large enough to hold more.
 const MOST_STUBS: usize = 320;
 
 const PROGRAM_HEADERS: usize = 64;
@@ -31,9 +31,9 @@ const DYNAMIC_SIZE: usize = 48;
 const TEXT: usize = 1024;
 const SYMBOL_SIZE: usize = 24;
 
-/// Memcheck compares each symbol of a file with each allocation function that it replaces, unless the
-/// file has a dynamic loader's name (`generate_and_add_actives` in `m_redir.c`). This is the loader
-/// of a 32-bit machine, so nothing is replaced in it here.
+/// The image's soname. Memcheck compares each symbol of a file with each allocation function that it replaces,
+/// unless the file has a dynamic loader's soname (`generate_and_add_actives` in `m_redir.c`). We skip that work
+/// by using the name of a 32-bit machine's loader, in which nothing is replaced on a 64-bit machine.
 const SHARED_OBJECT_NAME: &str = "\0ld-linux-armhf.so.3\0";
 
 // The sections' numbers.
@@ -88,7 +88,7 @@ impl Elf {
         &self.bytes
     }
 
-    /// How many bytes of addresses it takes.
+    /// The size of the address range that the image occupies when it is mapped.
     pub(super) fn span(&self) -> usize {
         self.units * 2 * self.page
     }
@@ -102,7 +102,7 @@ impl Elf {
         MOST_STUBS.min((self.page - TEXT) / self.machine.stride)
     }
 
-    /// Where a stub of the first unit is.
+    /// The offset in the image of the first unit's stub number `stub`.
     pub(super) fn stub_offset(&self, stub: usize) -> usize {
         TEXT + stub * self.machine.stride
     }
@@ -120,7 +120,7 @@ impl Elf {
         Some(())
     }
 
-    /// Takes over the symbols of `part`, a smaller image that lies `offset` bytes into this one.
+    /// Copies the symbols of `part`, a smaller image that lies `offset` bytes into this image.
     pub(super) fn adopt(&mut self, part: &Self, offset: usize) -> Option<()> {
         let first_name = self.strings_len();
         self.bytes.extend(&part.bytes[part.strings()..])?;
@@ -195,7 +195,7 @@ impl Elf {
             .bytes(SHARED_OBJECT_NAME.as_bytes());
     }
 
-    /// One rule for all the stubs. Returns the table's length.
+    /// Writes `.eh_frame`, with one unwind rule that covers all the stubs. Returns the section's length.
     fn write_unwind_table(&mut self) -> usize {
         const ENTRY: usize = 32;
         const MINUS_8: usize = 0x78;

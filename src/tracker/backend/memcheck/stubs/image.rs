@@ -1,4 +1,4 @@
-//! Gets stubs into the process, and their symbols into Valgrind.
+//! Maps stubs into the process, and has Valgrind read their symbols.
 //!
 //! Valgrind reads symbols from a real file, when it sees the file mapped:
 //!
@@ -6,12 +6,11 @@
 //! add symbols ─> write a new temporary file ─> map it over the last one ─> have it read ─> delete
 //! ```
 //!
-//! The code is the same each time, so the stubs that were there stay valid, and there is no moment
-//! when they have no name.
+//! Each version of the file has the same code, so existing stubs stay valid and named throughout.
 //!
-//! Reading a file takes longer with each symbol in it, so new stubs go in an image of one unit. But
-//! each reading and each unwind also slows down with the number of files. So eight full images that
-//! lie side by side are replaced by one, and so on for as long as the reserved range allows.
+//! Valgrind rereads the whole file each time, so new stubs go in a small image of one unit. But reading a file
+//! and unwinding a stack both get slower as more files are loaded. So eight adjacent full images are merged
+//! into one, and eight of those are merged again, for as long as the result fits in the reserved range.
 
 use core::fmt::Display;
 use core::ptr::NonNull;
@@ -24,18 +23,19 @@ use crate::support::temp;
 use crate::sys::os::{self, TempFile};
 use crate::sys::{Protection, RequestStub, codes};
 
-/// A unit is written whole for each label, so it is closed once its names take this much.
+/// A unit's whole file is rewritten for each new label, so it counts as full once its names reach this size.
 const MOST_STRINGS: usize = 32 << 10;
 /// How many images are merged into one.
 const MERGED: usize = 8;
-/// How many bytes of addresses are reserved at a time. Valgrind drops a rule for unwinding that
-/// covers more than 5 MB (`ML_(addDiCfSI)` in `storage.c`).
+/// How much address space is reserved at a time. This also limits an image's size, because Valgrind ignores an
+/// unwind rule that covers more than 5 MB (`ML_(addDiCfSI)` in `storage.c`).
 const RANGE: usize = 4 << 20;
 const NO_MEMORY: &str = "there is no memory for name stubs";
 
 pub(super) struct Image {
     open: Option<Unit>,
-    /// From the smallest size up: the image that gathers the symbols of the full ones of the size below.
+    /// One image per merge level, smallest first. Each collects the symbols of full images from the level
+    /// below.
     merged: [Option<Elf>; 3],
     /// The first unit's stackless stub.
     stackless: Option<RequestStub>,
@@ -45,7 +45,7 @@ pub(super) struct Image {
 struct Unit {
     elf: Elf,
     range: NonNull<u8>,
-    /// Where in `range` it starts.
+    /// The unit's offset in the reserved `range`.
     offset: usize,
     is_odd_load: bool,
 }
@@ -60,7 +60,8 @@ impl Image {
         self.stackless
     }
 
-    /// Makes a stub for each of `count` texts, or says why it can't. The caller holds the lock.
+    /// Makes a stub for each of the `count` texts, or returns the reason for failure. The caller holds the
+    /// lock.
     pub(super) fn add(
         &mut self,
         count: usize,
@@ -85,7 +86,7 @@ impl Image {
         Ok((first..elf.named).map(stub))
     }
 
-    /// Takes the open unit, or begins the next if `stubs` more would not fit.
+    /// Takes the unit in `self.open`, or starts a new unit if `stubs` more stubs would not fit in it.
     fn with_room(&mut self, machine: &'static Machine, stubs: usize) -> Option<Unit> {
         let has_room = |elf: &Elf| {
             elf.named + stubs <= elf.stubs_in_a_unit() && elf.strings_len() < MOST_STRINGS
@@ -109,13 +110,14 @@ impl Image {
             },
         };
         unit.elf.forget_names();
-        // Reports only show the stackless stub for the bytes of an object that has no chunk.
+        // Stub 0 is the stackless stub. Reports show its name only for the bytes of an object with no chunk.
         unit.elf.name_next(&"grindmark_names_need_GRINDMARK_DETAIL_full")?;
         Some(unit)
     }
 
-    /// Adds a full unit to the larger images, and loads those that it completes. `None` if memory or
-    /// the room for files has run out. The smaller images then stay, and their range must be left.
+    /// Adds a full unit's symbols to the merged images, and loads each image that is now complete. Returns
+    /// `None` if memory or disk space has run out. The smaller images then stay loaded, and the caller must
+    /// start a new range.
     fn merge(&mut self, machine: &'static Machine, full: &Unit) -> Option<()> {
         let (mut part, end) = (&full.elf, full.offset + full.elf.span());
         for slot in &mut self.merged {
@@ -142,8 +144,9 @@ impl Image {
     }
 }
 
-/// Valgrind takes a file for one that it has read if their paths are equal. So the name says which of
-/// the eight places of its size the image has, and alternates while a unit is being filled.
+/// Maps `elf` at `offset` in `range`. Valgrind does not read a file whose path equals that of a loaded file. So
+/// the file's name includes the image's size, and its position among the eight images that will be merged.
+/// While a unit is being filled, `is_odd_load` also makes the name alternate from one load to the next.
 fn load(elf: &Elf, range: NonNull<u8>, offset: usize, is_odd_load: bool) -> Option<()> {
     let is_ever_merged = elf.span() * MERGED <= RANGE;
     let place = if is_ever_merged { offset % (elf.span() * MERGED) } else { offset };
@@ -158,7 +161,7 @@ fn load_from(file: &TempFile<'_>, elf: &Elf, start: *mut u8) -> Option<()> {
     // SAFETY: `with_room` reserved the range. A thread that is inside a stub finds the same code there.
     unsafe { file.load(NonNull::new(start)?, elf.code_len()) }?;
 
-    // Newer Valgrinds put off reading the file until they are asked about an address in it.
+    // Newer Valgrinds delay reading a file until they are asked about an address in it, so ask about one.
     let mut place = [0u8; 64];
     let question = [start as usize + elf.stub_offset(1), place.as_mut_ptr() as usize];
     // SAFETY: the answer takes 64 bytes at most.

@@ -1,10 +1,10 @@
 //! The stubs' machine code, for each architecture that has them.
 //!
-//! A stub is a [`RequestStub`](crate::sys::RequestStub): it makes the request at its first argument.
+//! A stub is a [`RequestStub`](crate::sys::RequestStub): it makes the request that its argument points at.
 //!
 //! ```text
 //! named:      point the request register at the words; clear `is_pending`; trap; return the answer
-//! stackless:  the same, with 0 for a return address meanwhile, so that Valgrind stops unwinding
+//! stackless:  the same, but with a return address of 0 during the trap, so that Valgrind stops unwinding
 //! ```
 
 /// Instructions, each as its bytes.
@@ -14,13 +14,13 @@ type Code = &'static [&'static [u8]];
 pub(super) struct Machine {
     pub(super) elf_machine: u16,
     pub(super) elf_flags: u32,
-    /// The room for one stub. Both kinds fit.
+    /// The distance between stubs, in bytes. A named or a stackless stub fits in this space.
     pub(super) stride: usize,
     /// The instructions before and after the trap.
     pub(super) named: [Code; 2],
     pub(super) stackless: [Code; 2],
     pub(super) trap: Code,
-    /// DWARF's number for the return address, and the rules that find it throughout a stub.
+    /// The DWARF register number of the return address. `unwind_rules` say where to find it inside a stub.
     pub(super) return_column: u8,
     pub(super) unwind_rules: &'static [u8],
 }
@@ -38,7 +38,7 @@ pub(super) const MACHINE: Option<&Machine> =
         None
     };
 
-/// Where `is_pending` is in a request, on the machines that have stubs.
+/// The offset of `is_pending` in a `Request`, on the 64-bit machines that have stubs.
 const IS_PENDING: u8 = 48;
 
 const DW_CFA_DEF_CFA: u8 = 0x0c;
@@ -114,7 +114,7 @@ mod aarch64 {
     };
 }
 
-/// Valgrind follows the stack's back chain here, so a stub makes a frame.
+/// On this architecture Valgrind unwinds by following the stack's back chain, so each stub pushes a frame.
 mod ppc64le {
     use super::{DW_CFA_DEF_CFA, Machine};
 

@@ -1,8 +1,8 @@
 //! Gets objects' names into Memcheck's reports.
 //!
-//! Memcheck records a stack for each pool chunk, and prints it wherever it describes the chunk:
-//! in errors, leaks and origins. So the request that makes a chunk is made from a stub, a few
-//! instructions whose *symbol* is the text to show.
+//! Memcheck records a stack trace for each pool chunk, and prints it wherever it describes the chunk: in
+//! errors, leaks and origins. So we make each chunk from a stub, a tiny function whose *symbol* is the text to
+//! show.
 //!
 //! ```text
 //! Name + line of birth ──> label ──> five stubs, in an ELF image that Valgrind has loaded
@@ -33,29 +33,29 @@ use image::Image;
 
 /// How many labels get stubs, unless `GRINDMARK_MAX_NAMES` says otherwise.
 const DEFAULT_CAP: usize = 50_000;
-/// How many of a name's parts get a stub, to be the origin of their undefined bytes.
+/// The most parts (named fields) of one name that get their own stub, to be the origin of undefined bytes.
 const MOST_PARTS: usize = 32;
 
-/// How to get one text into reports.
+/// How reports get the text for one label and fate: from a stub's symbol, or else from a named block.
 #[derive(Clone, Copy)]
 pub(crate) struct Naming {
     pub(crate) stub: RequestStub,
-    /// Whether the stub's symbol is the text.
+    /// Whether the symbol of `stub` is this text. If not, `stub` is the generic `Builtin::Object`.
     pub(crate) has_own_stub: bool,
-    /// The text as a lasting C string, for a named block. It is null until one is needed.
+    /// The text as a permanent C string, for a named block. Null until `add_block_texts` has made it.
     pub(crate) block_text: *const c_char,
 }
 
 #[derive(Clone, Copy)]
 struct Label {
     key: LabelKey,
-    /// Where its namings start in `Stubs::namings`, in the order of `FATES`.
+    /// The index of this label's first naming in `Stubs::namings`. There is one per fate, in `FATES` order.
     namings: usize,
-    /// Where its parts start and end in `Stubs::parts`.
+    /// The start and end indices of this label's parts in `Stubs::parts`.
     parts: (usize, usize),
 }
 
-/// A part of an object, by its offsets.
+/// A named field of an object: its byte offsets, and the stub whose symbol names it.
 #[derive(Clone, Copy)]
 pub(crate) struct Part {
     pub(crate) stub: RequestStub,
@@ -68,10 +68,10 @@ pub(crate) struct Stubs {
     labels: Table<Label>,
     namings: Table<Naming>,
     image: Image,
-    /// Room for a new label's name and place of birth, which is kept to save mapping it each time.
+    /// A buffer for a new label's escaped name and allocation site. It is reused, to save an `mmap` per label.
     escaped: Table<u8>,
     block_texts: Interner,
-    /// Set once stubs have failed or run out, and the log has said so.
+    /// Set once creating stubs has failed or has reached the cap. No more stubs are made after that.
     degraded: bool,
 }
 
@@ -88,7 +88,7 @@ impl Stubs {
         }
     }
 
-    /// A stub whose symbol is `text`, if there can be one.
+    /// Makes a stub whose symbol is `text`. Returns `None` if no more stubs can be made.
     pub(crate) fn add_stub(&mut self, _: Locked<'_>, text: impl Display) -> Option<RequestStub> {
         if self.degraded { None } else { self.image.add(1, [text].into_iter()).ok()?.next() }
     }
@@ -110,7 +110,7 @@ impl Stubs {
         &self.parts[first..end]
     }
 
-    /// A stub that leaves no stack to unwind, for requests whose stack no one needs.
+    /// Returns the stub at which Valgrind stops unwinding, for requests whose stack trace is never shown.
     pub(crate) fn stackless_stub(&self) -> Option<RequestStub> {
         self.image.stackless_stub()
     }
@@ -128,7 +128,7 @@ impl Stubs {
         if has_stubs { Some(()) } else { self.add_block_texts(proof, label) }
     }
 
-    /// Calls `work` with the text of a live object of this key.
+    /// Calls `work` with the `Text` of a live object that has this key. Returns `None` if memory has run out.
     fn with_text<R>(
         &mut self,
         key: LabelKey,
@@ -178,7 +178,7 @@ impl Stubs {
         !self.degraded
     }
 
-    /// Gives each of the label's namings its `block_text`. `None` if memory has run out.
+    /// Fills in `block_text` in each of the label's namings. Returns `None` if memory has run out.
     pub(crate) fn add_block_texts(&mut self, proof: Locked<'_>, label: LabelId) -> Option<()> {
         let Label { key, namings, .. } = self.labels[label.number()];
         self.with_text(key, |stubs, text| {

@@ -1,4 +1,4 @@
-//! Threads are played by hand here, so each order of events can be tried with no Valgrind.
+//! These tests simulate threads by calling `Turns::step` directly, so they can try any order without Valgrind.
 
 use core::panic::Location;
 use std::vec::Vec;
@@ -38,7 +38,7 @@ fn call(thread: usize, op: Op) -> Call {
     Call { thread, caller, op }
 }
 
-/// Does what the shim does with a plan, but only lists the requests.
+/// Walks a plan as the shim would, but appends its requests to `requests` instead of making them.
 fn make(mut plan: Plan, requests: &mut Vec<Words>) -> Verdict {
     loop {
         // SAFETY: a plan's slots are never released, and the last one has no stub.
