@@ -8,12 +8,12 @@
  *     grindmark_reset(tracker);
  *     // A read of nursery[8] is now 8 bytes inside "Pair (reset; born at vm.c:4)".
  *
- * Outside Memcheck a call is one load and one branch. With GRINDMARK_OFF defined it is nothing, and
- * no library is needed. Arguments are evaluated once in every case.
+ * Outside Memcheck a call costs one load and one branch. With GRINDMARK_OFF defined, calls compile to nothing
+ * and no library is needed. Arguments are always evaluated exactly once.
  *
- * No call uses malloc, changes errno or writes the allocator's memory. Any thread may make them, also
- * from a signal handler. The allocator's own mistakes, such as a double free, are Memcheck errors. So
- * is a null, deleted or unknown handle, except that a move or an access may end after its tracker has. */
+ * No call uses malloc, changes errno or writes the allocator's memory. Any thread may call, even from a signal
+ * handler. The allocator's mistakes, such as a double free, become Memcheck errors. A null, deleted or unknown
+ * handle is also an error, but a move or an access may end after its tracker is deleted. */
 #ifndef GRINDMARK_H
 #define GRINDMARK_H
 
@@ -30,7 +30,7 @@ extern "C" {
 #define GRINDMARK_INLINE_ static inline
 #endif
 
-/* GCC would take a const pointer to unwritten bytes for a read of them. */
+/* Marks a pointer argument as never read. GCC would otherwise warn if it points at uninitialised bytes. */
 #if defined(__GNUC__) && __GNUC__ >= 11 && !defined(__clang__)
 #define GRINDMARK_UNREAD_(argument) __attribute__((__access__(__none__, argument)))
 #else
@@ -45,88 +45,87 @@ GRINDMARK_INLINE_ int grindmark_is_running(void);
 
 /* ---- Names ---- */
 
-/* What reports call an object. It is one word, and lasts until the program ends. */
+/* An object's name in reports. The handle is one word, and stays valid until the program ends. */
 typedef const struct grindmark_name_ *grindmark_name;
 
-/* The name for a text in UTF-8, which is copied. Under Memcheck equal texts give equal names, and
- * other texts other names. This takes longer than tracking an object, so keep the result. */
+/* Returns the name for a UTF-8 text, which is copied. Under Memcheck, two names are equal exactly if their
+ * texts are equal. The lookup takes longer than tracking an object, so keep the result. */
 GRINDMARK_INLINE_ grindmark_name grindmark_intern(const char *text);
 GRINDMARK_INLINE_ grindmark_name grindmark_intern_bytes(const char *text, size_t len);
 
-/* The bytes of an object from `start` up to `end`, which may be SIZE_MAX. */
+/* A named field of an object: the bytes from offset `start` up to `end`, which may be SIZE_MAX. */
 typedef struct grindmark_part {
     const char *name;
     size_t start, end;
 } grindmark_part;
 
-/* The same name, for objects with named parts, of which the first 128 are kept. A report then says
- * "Pair.cdr". */
+/* Returns `name` with named fields, so that a report can say "Pair.cdr". Only the first 128 are kept. */
 GRINDMARK_INLINE_ grindmark_name grindmark_with_parts(grindmark_name name, const grindmark_part *parts,
                                                       size_t count);
 
-/* The same name, for objects born at a line of a script. Reports give that in place of the C line. */
+/* Returns `name` with an allocation site, such as a script's line. Reports show that instead of the C line. */
 GRINDMARK_INLINE_ grindmark_name grindmark_born_at(grindmark_name name, const char *file, uint32_t line);
 
 /* ---- Trackers and their regions ---- */
 
 typedef struct grindmark_tracker grindmark_tracker;
 
-/* A tracker with no regions. Each of its objects owns `red_zone` more bytes on both sides, at most
- * 65535, which are off limits. With none, an overrun into a live neighbour goes unseen. */
+/* Creates a tracker with no regions. Each object has `red_zone` inaccessible bytes on both sides, at most
+ * 65535. Without red zones, an overrun into a live neighbour is not detected. */
 GRINDMARK_INLINE_ grindmark_tracker *grindmark_new(size_t red_zone);
 
-/* Hands every region back, so call it before their memory is freed, and while no other thread uses
- * the tracker. Null is allowed. */
+/* Unregisters every region and deletes the tracker. Call this before the regions' memory is freed, and while no
+ * other thread uses the tracker. A null tracker is ignored. */
 GRINDMARK_INLINE_ void grindmark_delete(grindmark_tracker *tracker);
 
-/* How many bytes to leave before each object, and again after it. It is 0 outside Memcheck. */
+/* Returns how many bytes to leave before each object, and again after it. Returns 0 outside Memcheck. */
 GRINDMARK_INLINE_ size_t grindmark_red_zone(grindmark_tracker *tracker);
 
-/* What an object is when nothing points at it. */
+/* Whether an unreachable object in a region is a leak, or is garbage that is never reported. */
 enum { GRINDMARK_LEAK = 0, GRINDMARK_GARBAGE = 1 };
 
-/* Takes charge of `len` bytes, which are off limits until they are allocated. They must not move. */
+/* Registers `len` bytes as a region. They are inaccessible until allocated, and must not move. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_add_region(grindmark_tracker *tracker, const void *start, size_t len,
                                             int unreachable);
 
-/* The region grows or shrinks in place. Call it after getting memory, and before releasing any. */
+/* Grows or shrinks a region in place. Call this after getting more memory, and before releasing any. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_resize_region(grindmark_tracker *tracker, const void *start, size_t new_len);
 
-/* Hands a region back, before its memory is freed. Its objects are forgotten, and are no leaks. */
+/* Unregisters a region. Call this before freeing its memory. Its objects are not reported as leaks. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_remove_region(grindmark_tracker *tracker, const void *start);
 
-/* Passes a region, with its objects, to another tracker. */
+/* Transfers a region and its objects to another tracker. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_give_region(grindmark_tracker *tracker, const void *start,
                                              grindmark_tracker *to);
 
-/* Put these around a raw mmap or mprotect system call on a region, which would open its dead bytes.
- * Calls through libc need nothing. */
+/* Put these around a raw mmap or mprotect system call on a region, as Memcheck would otherwise leave the
+ * region's dead bytes accessible. The tracker sees calls through libc by itself. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_begin_remap(grindmark_tracker *tracker, const void *start, size_t len);
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_end_remap(grindmark_tracker *tracker, const void *start, size_t len);
 
-/* ---- Births ---- */
+/* ---- Allocating objects ---- */
 
-/* The place where this stands, as "FILE:LINE". */
+/* The current source location, as a "FILE:LINE" string. */
 #define GRINDMARK_HERE __FILE__ ":" GRINDMARK_LINE_(__LINE__)
 
-/* A new object, whose bytes are undefined. */
+/* Records a new object, whose bytes are undefined. */
 #define grindmark_alloc(tracker, at, size, name) grindmark_alloc_from(tracker, at, size, name, GRINDMARK_HERE)
 
-/* A new object whose bytes are defined: they are zeros already, or were loaded from an image. */
+/* Records a new object whose bytes are defined: they are already zeroed, or were loaded from an image. */
 #define grindmark_alloc_zeroed(tracker, at, size, name) \
     grindmark_alloc_zeroed_from(tracker, at, size, name, GRINDMARK_HERE)
 
-/* A new object that was written first, in bytes that grindmark_reserve has opened. */
+/* Records a new object that has already been written, in bytes that grindmark_reserve made accessible. */
 #define grindmark_adopt(tracker, at, size, name) grindmark_adopt_from(tracker, at, size, name, GRINDMARK_HERE)
 
-/* The same three, born at `site`. An allocator's own macro can pass its GRINDMARK_HERE down to them,
- * and generated code can call them by address. `site` is "FILE:LINE", and is read only during the call. */
+/* Like the three macros above, with an explicit allocation site: a "FILE:LINE" string that is read only during
+ * the call. An allocator's own macro can pass GRINDMARK_HERE, and generated code can call these by address. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_alloc_from(grindmark_tracker *tracker, const void *at, size_t size,
                                             grindmark_name name, const char *site);
@@ -137,7 +136,7 @@ GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_adopt_from(grindmark_tracker *tracker, const void *at, size_t size,
                                             grindmark_name name, const char *site);
 
-/* Gives a live object another name, for when its type is known only after its allocation. */
+/* Renames a live object. Use this when an object's type is known only after its allocation. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_rename(grindmark_tracker *tracker, const void *at, grindmark_name name);
 
@@ -148,8 +147,9 @@ typedef struct grindmark_move {
     uintptr_t private_[24];
 } grindmark_move;
 
-/* Copy the object between one of these and grindmark_end_move, while both places are open. They may
- * overlap, or be in different regions. The name, the birth and which bytes are defined go along. */
+/* Begin moving an object; copy it, then call grindmark_end_move. Meanwhile `from` and `to` are both accessible.
+ * They may overlap, or be in different regions. The object keeps its name, its allocation's stack trace, and
+ * which of its bytes are defined. grindmark_begin_reallocate also changes its size. */
 GRINDMARK_UNREAD_(3) GRINDMARK_UNREAD_(4)
 GRINDMARK_INLINE_ void grindmark_begin_move(grindmark_tracker *tracker, grindmark_move *move,
                                             const void *from, const void *to);
@@ -157,45 +157,45 @@ GRINDMARK_UNREAD_(3) GRINDMARK_UNREAD_(4)
 GRINDMARK_INLINE_ void grindmark_begin_reallocate(grindmark_tracker *tracker, grindmark_move *move,
                                                   const void *from, const void *to, size_t new_size);
 
-/* The same, where `to` is a live object that the collector has allocated for the copy. The moved object
- * replaces it, and gets its size. Bytes that were written there stay defined. */
+/* Like grindmark_begin_move, but `to` is a live object that the collector has allocated for the copy. The moved
+ * object replaces that object and takes its size. Bytes already written at `to` stay defined. */
 GRINDMARK_UNREAD_(3) GRINDMARK_UNREAD_(4)
 GRINDMARK_INLINE_ void grindmark_begin_move_into(grindmark_tracker *tracker, grindmark_move *move,
                                                  const void *from, const void *to);
 
-/* The old place is now a dead object, which was "moved". */
+/* Ends a move. The old location becomes a dead object, which reports describe as "moved". */
 GRINDMARK_INLINE_ void grindmark_end_move(grindmark_tracker *tracker, grindmark_move *move);
 
-/* Grows or shrinks an object where it stands. New bytes are undefined. */
+/* Grows or shrinks an object in place. New bytes are undefined. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_resize(grindmark_tracker *tracker, const void *at, size_t new_size);
 
-/* ---- Deaths ---- */
+/* ---- Freeing objects ---- */
 
-/* One object, or each in a range of one region, dies as "freed". */
+/* Mark one object dead, or every object in a range that lies in one region. Reports say "freed". */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_free(grindmark_tracker *tracker, const void *at);
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_free_range(grindmark_tracker *tracker, const void *start, size_t len);
 
-/* Each object in a range, in the region that starts at `start`, or in every region dies as "reset". */
+/* Mark every object dead in a range, in the region at `start`, or in all regions. Reports say "reset". */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_reset_range(grindmark_tracker *tracker, const void *start, size_t len);
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_reset_region(grindmark_tracker *tracker, const void *start);
 GRINDMARK_INLINE_ void grindmark_reset(grindmark_tracker *tracker);
 
-/* grindmark_reset, for an allocator that then frees or reuses the regions' memory with no further call. */
+/* Like grindmark_reset, but the allocator may then free or reuse the regions' memory with no further call. */
 GRINDMARK_INLINE_ void grindmark_retire(grindmark_tracker *tracker);
 
-/* ---- Opening dead bytes for the allocator ---- */
+/* ---- Letting the allocator use dead bytes ---- */
 
-/* Opens bytes, such as a forwarding word, until they are allocated or their range is reset. Those of
- * a live object stay open when it moves away or is freed. */
+/* Makes bytes, such as a forwarding word, accessible and defined until they are allocated or their range is
+ * reset. Exposed bytes of a live object stay accessible when the object is moved away or freed. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_expose(grindmark_tracker *tracker, const void *at, size_t len);
 
-/* The same, but as undefined, for objects that will be written and then adopted. */
+/* Like grindmark_expose, but the bytes are undefined. Write objects there, then call grindmark_adopt. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ void grindmark_reserve(grindmark_tracker *tracker, const void *at, size_t len);
 
@@ -204,47 +204,48 @@ typedef struct grindmark_access {
     uintptr_t private_[24];
 } grindmark_access;
 
-/* Opens bytes until grindmark_end_access: to follow a free list's link, or to clear a space. */
+/* Makes bytes accessible until grindmark_end_access, to follow a free list's link or to clear a space. */
 GRINDMARK_UNREAD_(3)
 GRINDMARK_INLINE_ void grindmark_begin_access(grindmark_tracker *tracker, grindmark_access *access,
                                               const void *at, size_t len);
 
-/* Opens all of the tracker's regions, for every thread, in a time that does not depend on their
- * objects. */
+/* Makes all of the tracker's regions accessible to every thread, until grindmark_end_access. The cost does not
+ * depend on the number of objects. */
 GRINDMARK_INLINE_ void grindmark_begin_access_all(grindmark_tracker *tracker, grindmark_access *access);
 GRINDMARK_INLINE_ void grindmark_end_access(grindmark_tracker *tracker, grindmark_access *access);
 
-/* Returns `word`, which then counts as defined while the original stays as it is. A conservative scan
- * passes each word of a stack through this, as some were never written. */
+/* Returns a copy of `word` that Memcheck considers defined. The original is unchanged. A conservative collector
+ * passes each stack word through this function, as some of those words were never written. */
 GRINDMARK_INLINE_ uintptr_t grindmark_defined_copy(uintptr_t word);
 
-/* ---- Questions. Each returns -1 outside Memcheck, or if it could not look. ---- */
+/* ---- Queries. Each returns -1 outside Memcheck, or if the query could not be made. ---- */
 
-/* Reports each aligned, defined word of a live object that points into a dead one, and returns how many
- * it has not reported before. A tag in the low three bits needs no setting. Call it after a collection,
- * while no other thread frees or moves objects. */
+/* Reports each aligned, defined word of a live object that points into a dead object. Returns how many such
+ * pointers are new: each is reported only once. Tags in a pointer's low three bits are handled. Call this after
+ * a collection, while no other thread frees or moves objects. */
 GRINDMARK_INLINE_ long grindmark_verify(grindmark_tracker *tracker);
 
-/* A pointer to where a live object ends and a dead one starts counts as dangling, unless a field near it
- * points into the live one. Call this if the program keeps such end pointers with nothing beside them. */
+/* grindmark_verify reports a pointer to where a live object ends and a dead object starts, unless a nearby
+ * field points into the live object. Call this to allow such end pointers even with no such field. */
 GRINDMARK_INLINE_ void grindmark_allow_end_pointers(grindmark_tracker *tracker);
 
-/* Verifies memory that is no object, such as a value stack. Reports call it `name`. */
+/* Like grindmark_verify, but scans memory outside any object, such as a value stack. Reports call it `name`. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ long grindmark_verify_roots(grindmark_tracker *tracker, const void *start, size_t len,
                                               grindmark_name name);
 
 typedef struct grindmark_field {
-    grindmark_name name; /* what grindmark_intern gives for the text of its object's name */
-    const void *start;   /* of that object */
+    grindmark_name name; /* the containing object's name, as grindmark_intern returns it for that text */
+    const void *start;   /* the containing object's address */
     size_t offset;
-    uint64_t value; /* It may be text, a number or garbage, so don't follow it. */
+    uint64_t value; /* The field may hold text, a number or garbage, so don't dereference it. */
 } grindmark_field;
 
-/* Returns the address that a field must keep alive, or null if it is no pointer or is weak. */
+/* Returns the address that a field must keep alive, or null if the field is not a pointer or is weak. */
 typedef const void *grindmark_decoder(const grindmark_field *field, void *context);
 
-/* The same two, for boxed, compressed or weak pointers. Each field has `width` bytes, 4 or 8. */
+/* Like grindmark_verify and grindmark_verify_roots, with a decoder for boxed, compressed or weak pointers.
+ * `width` is the size of each field in bytes: 4 or 8. */
 GRINDMARK_INLINE_ long grindmark_verify_with(grindmark_tracker *tracker, size_t width,
                                              grindmark_decoder *decode, void *context);
 GRINDMARK_UNREAD_(2)
@@ -258,62 +259,63 @@ typedef struct grindmark_description {
     grindmark_name name; /* as in grindmark_field */
     const void *start;
     size_t size;
-    ptrdiff_t offset; /* In a red zone it is negative, or at least `size`. */
+    ptrdiff_t offset; /* of `at` from `start`. In a red zone it is negative, or at least `size`. */
     int state;
     char text[256]; /* "8 bytes inside Closure (24 bytes), which was moved; born at vm.c:56" */
 } grindmark_description;
 
-/* Returns 1 and fills `out` if a live or dead object is at `at`, and 0 if none is. It reports nothing,
- * and is for assertions and crash handlers. */
+/* Looks up the live or dead object at `at`. Fills `out` and returns 1, or returns 0 if there is no object. This
+ * reports no error, so it suits assertions and crash handlers. */
 GRINDMARK_UNREAD_(2)
 GRINDMARK_INLINE_ int grindmark_describe(grindmark_tracker *tracker, const void *at,
                                          grindmark_description *out);
 
 typedef void grindmark_visitor(const char *name, size_t objects, size_t bytes, void *context);
 
-/* Calls `visit` for each name that has live objects, and returns how many names that is. */
+/* Calls `visit` for each name that has live objects, and returns the number of such names. */
 GRINDMARK_INLINE_ long grindmark_census(grindmark_tracker *tracker, grindmark_visitor *visit, void *context);
 
-/* Makes each live object in a GRINDMARK_LEAK region a leak, whatever points at it, and returns how many
- * there are. Call it as a pool is destroyed. */
+/* Marks every live object in the tracker's GRINDMARK_LEAK regions as leaked, even if it is reachable. Returns
+ * the number of such objects. Call this when you destroy a pool. */
 GRINDMARK_INLINE_ long grindmark_report_leaks(grindmark_tracker *tracker);
 
-/* Searches for leaks now, reports those that are new, and returns how many blocks are lost in all. Use it
- * in place of Valgrind's own macros, whose search the trackers can't prepare for. */
+/* Searches for leaks now, reports the new leaks, and returns the total number of lost blocks. Use this instead
+ * of Valgrind's own macros, because the trackers can't prepare for a search that those macros start. */
 GRINDMARK_INLINE_ long grindmark_search_leaks(void);
 
-/* ---- Keeping dead memory dead ---- */
+/* ---- Delaying the reuse of memory ---- */
 
-/* A queue of spaces or cells that are not to be reused yet. It takes one call at a time. */
+/* A queue of freed spaces or cells that must not be reused yet. Calls on one queue must not be concurrent. */
 typedef struct grindmark_quarantine grindmark_quarantine;
 
 GRINDMARK_INLINE_ grindmark_quarantine *grindmark_quarantine_new(size_t max_bytes);
 
-/* Holds `item`, which counts as `bytes`. Returns what may be reused now: the oldest item if more than
- * `max_bytes` are held, or else null. Outside Memcheck it returns `item` itself. */
+/* Adds `item`, whose size is `bytes`, to the queue. Returns an item that may be reused now: the oldest if more
+ * than `max_bytes` are held, or else null. Outside Memcheck, returns `item` itself. */
 GRINDMARK_INLINE_ void *grindmark_quarantine_hold(grindmark_quarantine *quarantine, void *item, size_t bytes);
 
-/* The oldest item if too much is still held, as can be when items differ in size. Or else null. */
+/* Removes the oldest item if the queue is still too full, as when item sizes differ. Otherwise returns null. */
 GRINDMARK_INLINE_ void *grindmark_quarantine_release_excess(grindmark_quarantine *quarantine);
 
-/* The oldest item, or null if there is none. */
+/* Removes and returns the oldest item, or returns null if the queue is empty. */
 GRINDMARK_INLINE_ void *grindmark_quarantine_release(grindmark_quarantine *quarantine);
 
-/* Forgets the items that it still holds, so release those first. Null is allowed. */
+/* Deletes the queue and forgets any items in it, so release those first. A null queue is ignored. */
 GRINDMARK_INLINE_ void grindmark_quarantine_delete(grindmark_quarantine *quarantine);
 
 /* ---- Suppressions ---- */
 
-/* The shipped sets: Rust's standard library and glibc; the leaks and ioctls of NVIDIA's libraries; and
- * all errors inside those, which also hides bad arguments that a caller passes. */
+/* The built-in suppression sets. RUST covers Rust's standard library and glibc. CUDA covers the leaks and
+ * ioctls of NVIDIA's libraries. CUDA_BROAD hides all errors inside those libraries, even from bad arguments. */
 enum { GRINDMARK_SUPPRESS_RUST = 0, GRINDMARK_SUPPRESS_CUDA = 1, GRINDMARK_SUPPRESS_CUDA_BROAD = 2 };
 
-/* Adds a set to the running Memcheck. Returns 0, or -1 outside it or if it could not. */
+/* Loads a suppression set into the running Memcheck. Returns 0, or -1 on failure or outside Memcheck. */
 GRINDMARK_INLINE_ int grindmark_load_suppressions(int set);
 
-/* ---- The definitions. Nothing below is for use by name. ---- */
+/* ---- Implementation. Don't use the names that are introduced below. ---- */
 
-/* GRINDMARK_CALL_ declares the library's function, and defines the inline one that calls it. */
+/* GRINDMARK_CALL_ declares a library function and defines the inline function that calls it. GRINDMARK_TELL_
+ * does the same for a function that returns void. */
 #if defined(GRINDMARK_OFF) || !defined(__linux__)
 
 GRINDMARK_INLINE_ int grindmark_is_running(void) { return 0; }
@@ -331,8 +333,8 @@ GRINDMARK_INLINE_ int grindmark_is_running(void) { return 0; }
 
 int grindmark_call_is_running(void);
 
-/* Each source file keeps its own copy, so that reading it is one load also in a shared object. It is 0
- * until it is known, 1 outside Memcheck and 2 under it. */
+/* 0 until first checked, then 1 outside Memcheck and 2 under Memcheck. Each source file has its own copy, so
+ * that reading it takes one load even in a shared object. */
 static int grindmark_host_;
 
 static __attribute__((__cold__, __noinline__, __unused__)) int grindmark_find_host_(void) {
@@ -363,7 +365,7 @@ GRINDMARK_INLINE_ int grindmark_is_running(void) {
 
 #endif
 
-/* Outside Memcheck a handle is never followed. It is not null, which would look like a failure. */
+/* A dummy handle for use outside Memcheck. It is never dereferenced. Null would look like a failure. */
 #ifdef __cplusplus
 #define GRINDMARK_UNUSED_(type) reinterpret_cast<type>(16)
 #define GRINDMARK_NULL_ nullptr

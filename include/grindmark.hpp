@@ -1,5 +1,5 @@
 /* grindmark for C++11: scope guards and names for types. From C++17 on, it also has a memory resource.
- * grindmark.h describes the calls that these make.
+ * grindmark.h documents the underlying C calls.
  *
  *     grindmark::access_guard open(tracker, cell, sizeof(void *));
  *     cell->next = free_list;   // The bytes close again at the end of the scope, also on an exception.
@@ -21,7 +21,7 @@
 #endif
 #endif
 
-/* A guard adds no frame to the stacks in a report. */
+/* Guard methods are always inlined, so that they add no frame to the stack traces in a report. */
 #ifdef __GNUC__
 #define GRINDMARK_METHOD_ __attribute__((__always_inline__))
 #else
@@ -43,7 +43,7 @@ protected:
     grindmark_tracker *tracker_;
 };
 
-/* Cuts the type out of "... name_of() [with T = vm::Pair; ...]", or "[T = vm::Pair]" under Clang. */
+/* Extracts the type's name from "... name_of() [with T = vm::Pair; ...]", or Clang's "[T = vm::Pair]". */
 inline grindmark_name type_in(const char *signature) {
     const char *start = std::strstr(signature, "T = ");
     if (!start) return grindmark_intern(signature);
@@ -64,10 +64,10 @@ template <class T> grindmark_name name_of() {
     return name;
 }
 
-/* For a move whose new place is a live object. */
+/* A tag for move_guard: the destination is already a live object, as in grindmark_begin_move_into. */
 struct into_object {};
 
-/* A move, a reallocation, or a move into an object. Copy the bytes while it lives. */
+/* Begins a move, a reallocation or a move into an object. Copy the bytes before the guard is destroyed. */
 class move_guard : detail::guard {
 public:
     GRINDMARK_METHOD_ move_guard(grindmark_tracker *tracker, const void *from, const void *to) : guard(tracker) {
@@ -87,7 +87,7 @@ private:
     grindmark_move move_;
 };
 
-/* Opens some dead bytes for the allocator, or with only a tracker, all of its regions. */
+/* Makes dead bytes accessible while the guard lives. Given only a tracker, it covers all of the regions. */
 class access_guard : detail::guard {
 public:
     GRINDMARK_METHOD_ access_guard(grindmark_tracker *tracker, const void *at, size_t len) : guard(tracker) {
@@ -102,7 +102,7 @@ private:
     grindmark_access access_;
 };
 
-/* Make a raw mmap or mprotect system call on a region while it lives. */
+/* Keep this guard alive around a raw mmap or mprotect system call on a region. */
 class remap_guard : detail::guard {
 public:
     GRINDMARK_METHOD_ remap_guard(grindmark_tracker *tracker, const void *start, size_t len)
@@ -124,11 +124,11 @@ private:
  *     grindmark::tracked_resource tracked(&pool, grindmark_intern("Token"));
  *     std::pmr::vector<int> tokens(&tracked);
  *
- * Under Memcheck each block gets red zones, and up to 4 MB of freed blocks are held back. Outside it every
- * call goes straight through. It is as safe for threads as the other resource is. */
+ * Under Memcheck each block gets red zones, and up to 4 MB of freed blocks are held back from reuse. Outside
+ * Memcheck every call goes straight to `upstream`. This class is thread-safe if `upstream` is. */
 class tracked_resource : public std::pmr::memory_resource {
 public:
-    /* Reports give the line that makes it as its blocks' place of birth. */
+    /* Reports give the line that calls this constructor as the allocation site of every block. */
     tracked_resource(std::pmr::memory_resource *upstream, grindmark_name name, const char *file = __builtin_FILE(),
                      uint32_t line = __builtin_LINE())
         : upstream_(upstream), name_(grindmark_born_at(name, file, line)) {}
@@ -141,8 +141,8 @@ public:
         grindmark_delete(tracker_);
     }
 
-    /* Ends all blocks. Call it before the other resource's own `release`. A use of one is reported, until
-     * the next allocation. */
+    /* Marks all blocks dead. Call this before the upstream resource's own `release`. Memcheck then reports any
+     * use of an old block, until the next allocation. */
     void release() {
         release_held();
         grindmark_retire(tracker_);
@@ -154,7 +154,7 @@ public:
 private:
     static constexpr size_t red_zone = 32, held_bytes = 4 << 20, least_weight = 1024;
 
-    /* What the other resource was asked for. A block that is held back has it at its start. */
+    /* The padded layout that we ask `upstream_` for. A quarantined block stores this struct at its start. */
     struct request {
         size_t size, alignment;
         request(size_t bytes, size_t align)
@@ -174,7 +174,7 @@ private:
 
     void do_deallocate(void *block, size_t bytes, size_t alignment) override {
         if (!grindmark_is_running() || bytes > SIZE_MAX / 2) return upstream_->deallocate(block, bytes, alignment);
-        /* After a double free, the other resource must not get the block twice. */
+        /* After a double free, the upstream resource must not get the block twice. */
         grindmark_description found;
         int is_known = grindmark_describe(tracker_, block, &found);
         grindmark_free(tracker_, block);
@@ -200,7 +200,7 @@ private:
         upstream_->deallocate(base, padded.size, padded.alignment);
     }
 
-    /* The other resource may put its own data where they were. */
+    /* After release(), drops the old blocks' regions, as `upstream_` may now put its own data there. */
     void forget_released_blocks() {
         std::lock_guard<std::mutex> lock(mutex_);
         if (!is_released_) return;

@@ -1,8 +1,8 @@
 /* The client-request trap, for builds that have no valgrind.h.
  *
- * A trap is a run of instructions that does nothing on a real CPU, and that Valgrind recognises.
- * One register points at the request's six words. Another holds the answer to give when no tool
- * takes the request, and receives the tool's answer. */
+ * A trap is a sequence of instructions that does nothing on a real CPU, and that Valgrind recognises. The
+ * register GRINDMARK_WORDS points at the request's six words. GRINDMARK_ANSWER holds the default answer, which
+ * the tool overwrites if it handles the request. */
 #ifndef GRINDMARK_TRAP_H
 #define GRINDMARK_TRAP_H
 

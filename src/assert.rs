@@ -1,7 +1,7 @@
 //! Assertions about what Memcheck finds, for use in tests.
 //!
-//! Each panics if it fails. Outside Memcheck each returns [`Error::NotRunning`], so that a test
-//! can tell that nothing was checked.
+//! Each assertion panics if it fails. Outside Memcheck it returns [`Error::NotRunning`], so that a test can
+//! tell that nothing was checked.
 //!
 //! ```
 //! let checked = grindmark::assert::no_errors(|| drop(vec![0u8; 16]));
@@ -10,9 +10,9 @@
 //! }
 //! ```
 //!
-//! Memcheck counts errors and leaks for the whole process. So when one turns up while other tests
-//! may be running, the assertion panics and asks for `--test-threads=1`. `cargo grind test` and
-//! nextest need nothing.
+//! Memcheck counts errors and leaks for the whole process. So if an error or leak appears while other tests may
+//! be running, the assertion panics and asks for `--test-threads=1`. You don't need that option under
+//! `cargo grind test` or nextest.
 
 use crate::support::procfs;
 use crate::sys::{self, os};
@@ -68,7 +68,7 @@ pub fn no_leaks(work: impl FnOnce()) -> Result<(), Error> {
 /// ```
 #[track_caller]
 pub fn causes_error(work: impl FnOnce()) -> Result<(), Error> {
-    /// Tells `cargo grind` where the expectation ends, also if `work` panics.
+    /// On drop, logs the number of errors in `work` for `cargo grind`, even if `work` panics.
     struct Expecting(usize);
     impl Drop for Expecting {
         fn drop(&mut self) {
@@ -96,14 +96,14 @@ fn errors() -> Result<usize, Error> {
     }
 }
 
-/// Leaves none of `work`'s pointers in a live frame, or in a register.
+/// Runs `work`, and leaves none of its pointers in a live frame or a register, where they would hide leaks.
 #[inline(never)]
 fn run_and_forget(work: impl FnOnce()) {
     work();
     sys::clear_registers();
 }
 
-/// Whether no other test can be running.
+/// Returns `true` if we can be sure that no other test is running in this process.
 fn is_alone() -> bool {
     let has_one_test_thread = || {
         let words = procfs::read(c"/proc/self/cmdline")?;
@@ -113,7 +113,7 @@ fn is_alone() -> bool {
                 .any(|it| procfs::find(&words, it).is_some()),
         )
     };
-    // The harness's own thread, and this test's.
+    // Two threads are expected: the test harness's main thread, and the thread of this test.
     let has_few_threads = || procfs::thread_count().is_some_and(|count| count <= 2);
     memcheck::is_running()
         && (os::with_env(c"RUST_TEST_THREADS", |it| it == c"1") == Some(true)

@@ -1,8 +1,8 @@
-//! Why a query has no answer, and the tools and versions that the reason can name.
+//! The error type of queries, and the `Tool` and `Version` types that an error can mention.
 
 use core::fmt;
 
-/// Why a query has no answer. It is the same with the `valgrind` feature on or off.
+/// Why a query has no answer. This type is the same with the `valgrind` feature on or off.
 ///
 /// ```
 /// if let Err(error) = grindmark::memcheck::last_leaks() {
@@ -12,11 +12,11 @@ use core::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Error {
-    /// The program is not running under the tool that answers this. Nothing was checked.
+    /// The program is not running under the tool that answers this query. Nothing was checked.
     NotRunning(Tool),
     /// This Valgrind is too old for the request.
     Unsupported {
-        /// The first version that has it.
+        /// The first version of Valgrind that supports the request.
         needs: Version,
     },
     /// Some of the memory is not addressable.
@@ -45,9 +45,9 @@ pub enum Tool {
     Cachegrind,
     /// The heap profiler.
     Dhat,
-    /// A thread checker.
+    /// Helgrind, a checker for data races and misuse of locks.
     Helgrind,
-    /// The other thread checker.
+    /// DRD, another checker for data races and misuse of locks.
     Drd,
 }
 

@@ -18,8 +18,8 @@
 //!
 //! The modules hold Valgrind's client requests, one module for each tool.
 //!
-//! Outside Valgrind a call costs one load and one branch. With the `valgrind` feature off, and on
-//! any system but Linux, the API is the same, calls compile to nothing and handles have no size.
+//! Outside Valgrind a call costs one load and one branch. With the `valgrind` feature off, or on any system but
+//! Linux, the API is the same, but calls compile to nothing and handles are zero-sized.
 
 #![no_std]
 
@@ -28,7 +28,7 @@ extern crate alloc;
 #[cfg(any(test, feature = "std"))]
 extern crate std;
 
-/// The hidden lines that many examples start with.
+/// Expands to the hidden setup lines that many doc examples start with.
 macro_rules! example_setup {
     (region) => {
         "# use grindmark::*;

@@ -1,4 +1,4 @@
-//! Holds dead memory back for a while, so that a stale pointer finds it still dead.
+//! Delays the reuse of freed memory, so that an access through a stale pointer is still an error.
 
 use core::fmt;
 use core::mem::MaybeUninit;
@@ -9,11 +9,11 @@ use crate::tracker::backend;
 
 /// Delays the reuse of memory under Memcheck.
 ///
-/// Once a dead object's bytes hold a new object, a stale pointer to them is a valid address, and
-/// nothing can be reported. So an allocator passes what it would reuse through a quarantine: a
-/// from-space, a free cell, or anything else. Outside Memcheck each item comes straight back.
+/// Once a dead object's bytes hold a new object, a stale pointer to them is a valid address, and Memcheck can't
+/// report its use. So an allocator passes memory through a quarantine before reusing it. An item can be a
+/// from-space, a free cell, or anything else. Outside Memcheck each item is returned immediately.
 ///
-/// It never calls the global allocator. Dropping it drops the items that it still holds.
+/// A quarantine never calls the global allocator. When dropped, it drops the items that it still holds.
 ///
 /// ```
 /// use grindmark::{Quarantine, memcheck};
@@ -28,7 +28,7 @@ use crate::tracker::backend;
 pub struct Quarantine<T>(Slot<Queue<T>>);
 
 struct Queue<T> {
-    /// The items from `first` on are held, oldest first, each with its bytes.
+    /// Each item with its size in bytes, oldest first. The entries before `first` have been released.
     items: Table<(MaybeUninit<T>, usize)>,
     first: usize,
     bytes: usize,
@@ -47,8 +47,8 @@ impl<T> Quarantine<T> {
         Self(Slot::new(Queue { items: Table::new(), first: 0, bytes: 0, max_bytes }))
     }
 
-    /// Holds `item`, which counts as `bytes` and at least as 1. Returns what may be reused now: the
-    /// oldest item if too much is held, or `item` itself outside Memcheck.
+    /// Adds `item`, whose size is `bytes` (0 counts as 1). Returns an item that may be reused now: the oldest
+    /// if more than `max_bytes` are held, or else `None`. Outside Memcheck, returns `item` itself.
     ///
     /// ```
     /// let mut held = grindmark::Quarantine::new(32);
@@ -68,8 +68,8 @@ impl<T> Quarantine<T> {
         self.push(item, bytes).err().or_else(|| self.release_excess())
     }
 
-    /// The oldest item, if too much is still held. [`hold`](Self::hold) gives back only one, which
-    /// may not be enough if items differ in size.
+    /// Removes and returns the oldest item if more than `max_bytes` are still held. [`hold`](Self::hold)
+    /// returns at most one item, which may not be enough if items differ in size.
     ///
     /// ```
     /// # let (mut held, mut free_cells) = (grindmark::Quarantine::new(32), Vec::new());
@@ -83,7 +83,7 @@ impl<T> Quarantine<T> {
         self.0.get_mut().filter(|queue| queue.bytes > queue.max_bytes)?.pop()
     }
 
-    /// The oldest item, however little is held. It is for when memory runs out.
+    /// Removes and returns the oldest item, even below the limit. Use this when memory runs out.
     ///
     /// ```
     /// # let mut held = grindmark::Quarantine::new(32);
@@ -96,12 +96,12 @@ impl<T> Quarantine<T> {
         self.0.get_mut()?.pop()
     }
 
-    /// Gets memory for one more item, if there is any. This is the only system call.
+    /// Tries to reserve room for one more item. Adding or releasing an item makes no other system call.
     pub(crate) fn make_room(&mut self) {
         self.0.get_mut().and_then(|queue| queue.items.reserve(1));
     }
 
-    /// Gives `item` back if there is no room for it. Otherwise says whether too much is now held.
+    /// Adds `item` and returns whether the limit is now exceeded. Returns `Err(item)` if there is no room.
     pub(crate) fn push(&mut self, item: T, bytes: usize) -> Result<bool, T> {
         const { assert!(align_of::<T>() <= 4096, "an item's alignment must be at most a page") };
         let Some(queue) = self.0.get_mut().filter(|queue| queue.items.spare() > 0) else {
@@ -116,7 +116,7 @@ impl<T> Quarantine<T> {
 
 impl<T> Queue<T> {
     fn pop(&mut self) -> Option<T> {
-        // Zeros are left behind, as a copy of an address would hide that block's leak.
+        // Zero the vacated entry, as a leftover copy of an address would hide a leak of that block.
         let vacant = || (MaybeUninit::zeroed(), 0);
         let (item, bytes) = core::mem::replace(self.items.get_mut(self.first)?, vacant());
         (self.first, self.bytes) = (self.first + 1, self.bytes - bytes);
@@ -125,7 +125,7 @@ impl<T> Queue<T> {
             (first..len).for_each(|at| self.items.swap(at - first, at));
             self.items.truncate(len - first);
         }
-        // SAFETY: `push` wrote each item from `first` on, and this one is no longer among them.
+        // SAFETY: `push` wrote each item from `first` on, and `first` has now moved past this item.
         Some(unsafe { item.assume_init() })
     }
 }

@@ -1,10 +1,10 @@
-//! The memory that a request is about.
+//! The range of memory that a request applies to.
 
 /// A run of bytes: an address and a length.
 ///
-/// Functions that take `impl Into<Span>` accept any reference, so also a slice, a `str` or a
-/// `MaybeUninit`. [`Span::new`] makes one from a raw range. A span is never read or written
-/// through, so any address is safe.
+/// Functions that take `impl Into<Span>` accept any reference, including to a slice, a `str` or a
+/// `MaybeUninit`. [`Span::new`] makes a span from a raw pointer and a length. Nothing reads or writes memory
+/// through a span, so any address is safe.
 ///
 /// ```
 /// use core::mem::MaybeUninit;
@@ -35,7 +35,7 @@ impl Span {
     #[must_use]
     pub fn new<T: ?Sized>(start: *const T, len: usize) -> Self {
         let start = start.cast::<u8>() as usize;
-        // A range that wraps around would make Valgrind fail an assertion.
+        // Clamp the length: a range that wraps around would make Valgrind fail an assertion.
         Self { start, len: if len > usize::MAX - start { usize::MAX - start } else { len } }
     }
 }

@@ -1,6 +1,6 @@
 //! The suppression files that come with grindmark.
 //!
-//! `cargo grind` has them built in. Under plain Valgrind a program can load one itself:
+//! `cargo grind` has these files built in. Under plain Valgrind, a program can load a file itself:
 //!
 //! ```
 //! let _ = grindmark::suppressions::CUDA.load();
@@ -12,7 +12,7 @@ use crate::support::temp;
 use crate::sys::codes;
 use crate::{Error, Tool};
 
-/// Records that Rust's standard library, its test harness and glibc leave in correct programs.
+/// Suppresses the reports that Rust's standard library, its test harness and glibc cause in correct programs.
 ///
 /// ```
 /// # use grindmark::suppressions;
@@ -20,7 +20,7 @@ use crate::{Error, Tool};
 /// ```
 pub const RUST: Set = Set(include_str!("../valgrind-suppressions/rust.supp"));
 
-/// The leaks and ioctls of NVIDIA's libraries. No rule hides a caller's bug.
+/// Suppresses reports about the leaks and ioctls of NVIDIA's libraries. No rule hides a caller's bug.
 ///
 /// ```
 /// # use grindmark::suppressions;
@@ -28,7 +28,7 @@ pub const RUST: Set = Set(include_str!("../valgrind-suppressions/rust.supp"));
 /// ```
 pub const CUDA: Set = Set(include_str!("../valgrind-suppressions/cuda.supp"));
 
-/// Errors inside NVIDIA's libraries. These rules also hide bad arguments that a caller passes.
+/// Suppresses errors inside NVIDIA's libraries, including errors that a caller's bad arguments cause.
 ///
 /// ```
 /// # use grindmark::suppressions;
@@ -36,7 +36,7 @@ pub const CUDA: Set = Set(include_str!("../valgrind-suppressions/cuda.supp"));
 /// ```
 pub const CUDA_BROAD: Set = Set(include_str!("../valgrind-suppressions/cuda-broad.supp"));
 
-/// One shipped file. No other can be loaded, as a mistake in it would make Valgrind exit.
+/// A built-in suppression file. Other files can't be loaded this way, as a syntax error makes Valgrind exit.
 ///
 /// ```
 /// # use grindmark::suppressions;
@@ -58,7 +58,7 @@ impl Set {
         self.0
     }
 
-    /// Adds its rules to the running Memcheck, for errors from now on and for leaks at exit.
+    /// Loads this set into the running Memcheck. The rules apply to later errors, and to leaks at exit.
     ///
     /// ```
     /// # use grindmark::suppressions;

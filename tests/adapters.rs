@@ -11,12 +11,12 @@ use testkit::{branch_on, memcheck, read};
 
 struct Point(#[expect(dead_code, reason = "only its size matters")] [u32; 3]);
 
-/// Uses much of the API, and returns what the arena says of itself.
+/// Uses much of the API, and returns the arena's `allocated_bytes` and `chunk_capacity`.
 fn exercise(bump: &Bump) -> [usize; 2] {
     assert_eq!(bump.alloc_slice_fill_iter([1, 2, 3]), [1, 2, 3]);
     assert_eq!(bump.alloc_try_with(|| "x".parse::<u8>()).ok(), None);
     assert_eq!((*bump.alloc(()), &*bump.alloc_str("")), ((), ""));
-    // The padding before it depends on the chunk's address, so it has an arena of its own.
+    // This block gets its own arena, as its padding depends on the chunk's address and would vary the counts.
     let aligned = Bump::new().alloc_layout(std::alloc::Layout::from_size_align(8, 256).unwrap());
     assert_eq!(aligned.as_ptr() as usize % 256, 0);
     let mut numbers = bumpalo::vec![in bump; 1, 2];
@@ -35,7 +35,7 @@ fn exercise(bump: &Bump) -> [usize; 2] {
     [bump.allocated_bytes(), bump.chunk_capacity()]
 }
 
-/// Fills an arena that has a limit, and returns what it then holds, and how many blocks fitted.
+/// Fills an arena that has a limit. Returns the bytes in its chunks, and how many more blocks then fitted.
 fn walk_and_fill() -> (std::vec::Vec<u8>, usize) {
     let mut bump = Bump::new();
     bump.set_allocation_limit(Some(4096));
@@ -73,6 +73,29 @@ fn strings_vectors_and_boxes_have_their_everyday_methods() {
         |it| it.split_off(3).to_string();
         |it| (it.shrink_to_fit(), it.capacity());
     }
+    let pair = || String::from_str_in("pair", &bump);
+    let after = |change: fn(&mut String<'_>)| {
+        let mut text = pair();
+        change(&mut text);
+        text
+    };
+    assert_eq!((pair().as_str(), pair().into_bytes()[0]), ("pair", b'p'));
+    assert!(pair().capacity() >= pair().len());
+    assert!(after(|it| it.reserve(60)).capacity() >= 64);
+    assert!(after(|it| it.reserve_exact(60)).capacity() >= 64);
+    assert_eq!(after(|it| it.shrink_to_fit()).capacity(), pair().len());
+    assert_eq!((pair().pop(), pair().remove(0)), (Some('r'), 'p'));
+    assert_eq!(pair().split_off(1), "air");
+    assert_eq!(after(|it| it.as_mut_str().make_ascii_uppercase()), "PAIR");
+    assert_eq!(after(|it| it.push('s')), "pairs");
+    assert_eq!(after(|it| it.push_str("ed")), "paired");
+    assert_eq!(after(|it| it.insert(0, 'a')), "apair");
+    assert_eq!(after(|it| it.insert_str(0, "re")), "repair");
+    assert_eq!(after(|it| it.retain(|it| it != 'i')), "par");
+    assert_eq!(after(|it| drop(it.drain(..1))), "air");
+    assert_eq!(after(|it| it.replace_range(..1, "ch")), "chair");
+    assert_eq!(after(|it| it.truncate(2)), "pa");
+    assert_eq!(after(|it| it.clear()), "");
     let mut bytes = Vec::new_in(&bump);
     std::io::Write::write_fmt(&mut bytes, format_args!("{}", 12)).unwrap();
     assert_eq!(bytes, *b"12");

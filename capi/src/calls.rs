@@ -1,4 +1,4 @@
-//! Trackers, and the calls that tell them what the allocator has done.
+//! The C functions that create trackers, and tell a tracker what the allocator has done.
 
 use core::ffi::{c_char, c_int};
 
@@ -10,7 +10,7 @@ use crate::names::{self, Word};
 
 static TRACKERS: Handles<Tracker> = Handles::new();
 
-/// The tracker of a handle. The header forbids deleting one during a call.
+/// Returns the tracker that `handle` refers to. `grindmark.h` forbids deleting a tracker during a call.
 #[inline(always)]
 pub fn tracker<'call>(handle: *mut Tracker) -> Option<&'call Tracker> {
     // SAFETY: `check` has found a live tracker there.
@@ -82,7 +82,7 @@ macro_rules! births {
         extern "C" fn $symbol(handle: *mut Tracker, at: *const u8, size: usize, name: Word, site: *const c_char) {
             if let Some(tracker) = tracker(handle) {
                 let site = probed(site);
-                // SAFETY: the header asks for a C string.
+                // SAFETY: `grindmark.h` requires `site` to be a C string.
                 unsafe { ffi::alloc_in_c::<names::BornAtSite, { ffi::$birth }>(tracker, at, size, name, site) };
             }
         }
@@ -95,7 +95,7 @@ births! {
     grindmark_call_adopt_from: ADOPTED;
 }
 
-/// For the methods whose arguments are the same in C.
+/// Defines C functions that pass their arguments unchanged to a `Tracker` method.
 macro_rules! plain {
     ($($symbol:ident: $method:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[unsafe(no_mangle)]

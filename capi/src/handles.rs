@@ -1,4 +1,5 @@
-//! Values that C holds by their addresses. They need no `malloc`, as the program may be writing one.
+//! Storage for the values that C code refers to by address. It does not use `malloc`, because the program may
+//! be implementing `malloc` itself.
 
 use core::mem::MaybeUninit;
 use core::ptr;
@@ -12,23 +13,23 @@ use crate::arguments::reject;
 const CAPACITY: usize = 1 << 20;
 const FREE: u32 = 0;
 const LIVE: u32 = 1;
-/// While its value is being written or dropped.
+/// The state of a slot while its value is being written or dropped.
 const CHANGING: u32 = 2;
 
 #[repr(C)]
 struct Slot<T> {
-    /// First, so that a handle is the address of both.
+    /// The first field, so that a handle is the address of both the value and the slot.
     value: MaybeUninit<T>,
     state: AtomicU32,
 }
 
-/// One mapping of slots. An address is a handle only if it is that of a live slot.
+/// An array of slots in one memory mapping. A valid handle is the address of a `LIVE` slot.
 pub struct Handles<T> {
     slots: AtomicPtr<Slot<T>>,
-    /// How many slots are addressable. The rest are off limits, so that a leak search skips them.
+    /// How many slots are addressable. The rest are inaccessible, so that a leak search skips them.
     used: AtomicUsize,
     free: AtomicUsize,
-    /// Where the search for a free slot goes on.
+    /// The index at which `reuse` resumes its search for a free slot.
     cursor: AtomicUsize,
 }
 
@@ -43,7 +44,7 @@ impl<T> Handles<T> {
         }
     }
 
-    /// Null if there is no room, which the log then says.
+    /// Stores `value` and returns its handle. If there is no room, logs a message and returns null.
     pub fn add(&self, value: T) -> *mut T {
         let Some(slot) = self.reuse().or_else(|| self.grow()) else {
             valgrind::print(
@@ -51,7 +52,7 @@ impl<T> Handles<T> {
             );
             return ptr::null_mut();
         };
-        // SAFETY: the slot is mapped, and no other thread takes one that is changing.
+        // SAFETY: the slot is mapped, and no other thread takes a slot that is `CHANGING`.
         unsafe {
             (*slot).value.write(value);
             (*slot).state.store(LIVE, Release);
@@ -59,7 +60,8 @@ impl<T> Handles<T> {
         slot.cast()
     }
 
-    /// Half of the slots stay free, so that the search is short, and a deleted handle stays bad a while.
+    /// Claims a free slot, but only while more than half of the slots are free. This keeps the search short,
+    /// and delays reuse, so that a deleted handle is still rejected for a while.
     fn reuse(&self) -> Option<*mut Slot<T>> {
         let used = self.used.load(Acquire);
         (self.free.load(Relaxed) > 64 + used / 2).then_some(())?;
@@ -98,32 +100,32 @@ impl<T> Handles<T> {
             let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, -1, 0) };
             (start != libc::MAP_FAILED).then_some(())?;
             memcheck::make_no_access(Span::new(start, len));
-            // If another thread has been quicker, this mapping only takes up addresses.
+            // If another thread stored its mapping first, ours stays unused and costs only address space.
             let _ = self.slots.compare_exchange(ptr::null_mut(), start.cast(), AcqRel, Acquire);
         }
         Some(self.slots.load(Acquire))
     }
 
-    /// `handle`, if it is one. If not, Memcheck reports it.
+    /// Returns `handle` if it is valid. Otherwise has Memcheck report a bad argument, and returns `None`.
     #[inline(always)]
     pub fn check(&self, handle: *mut T) -> Option<*mut T> {
         let offset = (handle as usize).wrapping_sub(self.slots.load(Relaxed) as usize);
         let is_slot = offset < self.used.load(Acquire) * size_of::<Slot<T>>()
             && offset % size_of::<Slot<T>>() == 0;
-        // SAFETY: it is the address of a slot that is mapped.
+        // SAFETY: `is_slot` shows that `handle` is the address of a mapped slot.
         if is_slot && unsafe { &(*handle.cast::<Slot<T>>()).state }.load(Acquire) == LIVE {
             return Some(handle);
         }
         reject(handle as usize)
     }
 
-    /// Drops the value. As with `free`, null is no mistake.
+    /// Drops the value that `handle` refers to. As with `free`, a null handle is ignored.
     pub fn delete(&self, handle: *mut T) {
         let Some(value) = (!handle.is_null()).then(|| self.check(handle)).flatten() else { return };
         // SAFETY: `check` has found a slot there.
         let state = unsafe { &(*value.cast::<Slot<T>>()).state };
         if state.compare_exchange(LIVE, CHANGING, Acquire, Relaxed).is_ok() {
-            // SAFETY: the value was live, and only this thread has changed that.
+            // SAFETY: the slot was `LIVE`, and this thread has claimed it by making it `CHANGING`.
             unsafe { value.drop_in_place() };
             state.store(FREE, Release);
             self.free.fetch_add(1, Relaxed);

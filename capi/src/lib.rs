@@ -1,9 +1,9 @@
 //! The C library. `include/grindmark.h` is its header and its documentation, and
 //! `scripts/install-c` builds it.
 //!
-//! The header's inline function `grindmark_m` calls `grindmark_call_m` here, only under Memcheck.
-//! Addresses arrive as numbers. Each handle and each pointer that is followed is checked first, and a
-//! bad one becomes a Memcheck error.
+//! Each inline function `grindmark_m` in the header calls `grindmark_call_m` here, but only under Memcheck.
+//! Addresses in the allocator's memory are treated as plain numbers. Each handle, and each pointer that we
+//! dereference, is checked first. A bad argument becomes a Memcheck error.
 
 #![no_std]
 
@@ -15,10 +15,10 @@ mod pairs;
 mod quarantine;
 mod questions;
 
-/// The library is written not to panic, and C can't be unwound.
+/// Aborts on a panic, as C frames can't be unwound. The library is written not to panic.
 #[cfg(all(feature = "standalone", panic = "abort"))]
 #[panic_handler]
 fn abort(_: &core::panic::PanicInfo<'_>) -> ! {
-    // SAFETY: it has no precondition.
+    // SAFETY: `abort` has no precondition.
     unsafe { libc::abort() }
 }

@@ -1,4 +1,4 @@
-//! Names as one word. That word is the address of the name's lasting text.
+//! Converts between a `Name` and its one-word C form, which is the address of the name's interned text.
 
 use core::ffi::c_char;
 use core::ops::Range;
@@ -13,24 +13,24 @@ use crate::handles::Handles;
 
 const BUCKETS: usize = 1 << 13;
 const MOST_PARTS: usize = 128;
-/// Reports cut a name here.
+/// Reports truncate a name to this many bytes.
 const LONGEST_TEXT: usize = 16 << 10;
 
-/// `grindmark_name`.
+/// The C type `grindmark_name`.
 pub type Word = *const c_char;
 
-/// A name that C has been given, or that name as born at one place of the C source.
+/// A hash table entry: a name that C code has been given, or such a name combined with an allocation site.
 struct Known {
     word: Word,
-    /// The `FILE:LINE` that a macro has passed, or null.
+    /// The `FILE:LINE` string that an allocation macro passed, or null for an entry with no site.
     site: *const c_char,
-    /// The text that was there. Another library may since have been loaded at that address.
+    /// A copy of the text at `site`, to detect that another library has since been loaded at that address.
     site_text: &'static [u8],
     name: Name,
     next: *mut Known,
 }
 
-/// `grindmark_part`.
+/// The C type `grindmark_part`.
 #[repr(C)]
 pub struct Part {
     name: *const c_char,
@@ -39,7 +39,7 @@ pub struct Part {
 }
 
 static ALL: Handles<Known> = Handles::new();
-/// A hash table of lists, which only grow.
+/// The first entry in each bucket of the hash table. Entries are never removed.
 static FIRST: [AtomicPtr<Known>; BUCKETS] = [const { AtomicPtr::new(ptr::null_mut()) }; BUCKETS];
 
 #[inline(always)]
@@ -60,11 +60,11 @@ fn find(word: Word, site: *const c_char) -> Option<Name> {
     None
 }
 
-/// An empty text is not checked.
+/// Returns whether the C string `string` equals `text`. An empty `text` matches without reading `string`.
 #[inline(always)]
 fn has_text(string: *const c_char, text: &[u8]) -> bool {
     let mut bytes = text.iter().chain(&[0]).enumerate();
-    // SAFETY: `string` has not ended before `at`, as it is equal so far.
+    // SAFETY: `string` has not ended before `at`, as all earlier bytes matched `text`.
     text.is_empty() || bytes.all(|(at, &byte)| unsafe { *string.cast::<u8>().add(at) } == byte)
 }
 
@@ -76,7 +76,7 @@ fn remember(word: Word, site: *const c_char, name: Name) {
     let site_text = text.map_or("", |it| ffi::text_of(Name::new(it))).as_bytes();
     let known = ALL.add(Known { word, site, site_text, name, next: ptr::null_mut() });
     let _ = bucket(word, site).fetch_update(Release, Relaxed, |first| {
-        // SAFETY: no other thread has the entry until it is in the list.
+        // SAFETY: no other thread can reach the entry until it is in the list.
         unsafe { known.as_mut() }?.next = first;
         Some(known)
     });
@@ -90,14 +90,14 @@ pub fn word_of(name: Name) -> Word {
     word
 }
 
-/// A bad word is reported, and its object is still tracked.
+/// Returns the name for `word`. An unknown word is reported, and gives "unnamed" so that tracking goes on.
 pub fn name_of(word: Word) -> Name {
     find(word, ptr::null())
         .or_else(|| reject(word as usize))
         .unwrap_or_else(|| Name::new("unnamed"))
 }
 
-/// The name, as born at `site` unless it has a place of birth of its own.
+/// Looks up a name with `site` as its allocation site, unless the name already has a site from `born_at`.
 pub struct BornAtSite;
 
 // SAFETY: `find` only reads lists that are never freed, and a C string.
@@ -119,7 +119,7 @@ unsafe impl ffi::Names for BornAtSite {
             let (file, line) = site.rsplit_once(':').unwrap_or((site, ""));
             name.born_at(file, line.parse().unwrap_or(0))
         });
-        // A bad word or site is reported each time.
+        // Don't cache a bad word or site, so that every use of it is reported.
         if ffi::address_of(name) == word && !site_text.is_empty() {
             remember(word, site, born);
         }
@@ -127,7 +127,7 @@ unsafe impl ffi::Names for BornAtSite {
     }
 }
 
-/// Calls `take` with `bytes` as text. What is not UTF-8 becomes U+FFFD.
+/// Calls `take` with `bytes` as text. Invalid UTF-8 is replaced by U+FFFD.
 fn with_text<R>(bytes: &[u8], take: impl FnOnce(&str) -> R) -> R {
     #[inline(never)]
     fn lossily<R>(bytes: &[u8], take: impl FnOnce(&str) -> R) -> R {
@@ -173,7 +173,7 @@ extern "C" fn grindmark_call_with_parts(name: Word, parts: *const Part, count: u
     let Some(first) = (count > 0).then(|| arguments::addressable(parts, count)).flatten() else {
         return word_of(name);
     };
-    // SAFETY: that many parts are addressable.
+    // SAFETY: `count` parts are addressable.
     let parts = unsafe { core::slice::from_raw_parts(first.as_ptr(), count) };
     let mut list: [(&str, Range<usize>); MOST_PARTS] = [const { ("", 0..0) }; MOST_PARTS];
     for (slot, part) in list.iter_mut().zip(parts) {

@@ -1,4 +1,4 @@
-//! The calls that come in pairs. The first leaves a value in the caller's struct, for the second.
+//! The `begin_*` and `end_*` calls. A move or an access keeps its state in the caller's struct between the two.
 
 use core::mem::MaybeUninit;
 
@@ -7,20 +7,20 @@ use grindmark::{Access, Tracker, ffi};
 use crate::arguments::{addressable, reject};
 use crate::calls::tracker;
 
-/// `grindmark_move` and `grindmark_access`.
+/// The layout of the C types `grindmark_move` and `grindmark_access`.
 #[repr(C)]
 struct Room {
-    /// Says which kind of value it holds, if any.
+    /// `MOVE` or `ACCESS` if `words` holds that kind of value. Otherwise `FAILED`, or 0 after the end call.
     mark: usize,
     words: [MaybeUninit<usize>; 23],
 }
 
 const MOVE: usize = 0x6d6f_7665;
 const ACCESS: usize = 0x6163_6365;
-/// The first call has failed, and has been reported.
+/// The begin call got a bad handle and reported it, so the end call must do nothing.
 const FAILED: usize = 0x6661_696c;
 
-/// Marks the room, and gives the tracker and where in the room the value goes.
+/// Sets `room.mark`, and returns the tracker and the address in `room` at which to store the value.
 #[inline(always)]
 fn begin<'call, T>(
     room: *mut Room,
@@ -36,7 +36,7 @@ fn begin<'call, T>(
     }
 }
 
-/// Where the value is that the first call has left. It can be taken only once.
+/// Returns the address of the value that the begin call stored. Clears the mark, so a second end is an error.
 #[inline(always)]
 fn take<T>(room: *mut Room, mark: usize) -> Option<*const T> {
     let room = addressable(room, 1)?.as_ptr();

@@ -1,4 +1,4 @@
-//! Quarantines of pointers. Null stands for no item.
+//! The C functions for a `Quarantine` of pointers. A null pointer means "no item".
 
 use core::ffi::c_void;
 use core::ptr;
@@ -10,7 +10,7 @@ type Quarantine = grindmark::Quarantine<*mut c_void>;
 static QUARANTINES: Handles<Quarantine> = Handles::new();
 
 fn quarantine<'call>(handle: *mut Quarantine) -> Option<&'call mut Quarantine> {
-    // SAFETY: `check` has found a live quarantine there, and the header allows one call at a time.
+    // SAFETY: `check` has found a live quarantine, and `grindmark.h` allows only one call on it at a time.
     QUARANTINES.check(handle).map(|it| unsafe { &mut *it })
 }
 

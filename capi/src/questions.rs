@@ -1,4 +1,4 @@
-//! The calls that have an answer. Each gives -1 if it could not look.
+//! The C functions that query a tracker or Memcheck. Each returns -1 if the query could not be made.
 
 use core::ffi::{c_char, c_int, c_long, c_void};
 use core::fmt::{self, Write};
@@ -10,7 +10,7 @@ use crate::arguments::{addressable, reject};
 use crate::calls::tracker;
 use crate::names::{self, Word};
 
-/// `grindmark_field`.
+/// The C type `grindmark_field`.
 #[repr(C)]
 struct Field {
     name: Word,
@@ -19,7 +19,7 @@ struct Field {
     value: u64,
 }
 
-/// `grindmark_description`.
+/// The C type `grindmark_description`.
 #[repr(C)]
 struct Description {
     name: Word,
@@ -38,12 +38,12 @@ fn count(answer: Option<Result<usize, Error>>) -> c_long {
     answer.and_then(Result::ok).map_or(-1, |count| count.try_into().unwrap_or(c_long::MAX))
 }
 
-/// The word that `grindmark_intern` gives for the name's text.
+/// Returns what `grindmark_intern` would for the text of `name`, without its parts or allocation site.
 fn plain_word(name: Name) -> Word {
     names::word_of(Name::new(ffi::text_of(name)))
 }
 
-/// A function's address, if there is anything there.
+/// Returns `function` if its address is addressable. Otherwise has Memcheck report an error.
 fn callable<F: Copy>(function: Option<F>, address: impl Fn(F) -> usize) -> Option<F> {
     addressable(function.map_or(0, address) as *const u8, 1).and(function)
 }
@@ -55,7 +55,7 @@ fn decoding(
 ) -> Option<(Width, impl FnMut(grindmark::Field) -> Option<*const u8>)> {
     let known = [Width::U32, Width::U64].into_iter().find(|&it| it as usize == width);
     let (width, decoder) = (known.or_else(|| reject(width))?, callable(decoder, |it| it as usize)?);
-    // Looking a text up takes far longer than a decoder does.
+    // A cache of `plain_word`, which takes far longer than a typical decoder.
     let mut recent = [(ptr::null(), ptr::null()); 64];
     let decode = move |grindmark::Field { name, start, offset, value, .. }| {
         let address = ffi::address_of(name);
@@ -63,7 +63,7 @@ fn decoding(
         if known.0 != address {
             *known = (address, plain_word(name));
         }
-        // SAFETY: the header gives a decoder this signature.
+        // SAFETY: `grindmark.h` declares a decoder with this signature.
         let pointer = unsafe { decoder(&Field { name: known.1, start, offset, value }, context) };
         (!pointer.is_null()).then_some(pointer)
     };
@@ -135,7 +135,7 @@ extern "C" fn grindmark_call_census(
     count(arguments.map(|(tracker, visit)| {
         let census = tracker.census()?;
         for (text, amount) in &census {
-            // SAFETY: the header gives a visitor this signature. A new name's text is a C string.
+            // SAFETY: `grindmark.h` gives a visitor this signature, and `Name::new` makes a C string.
             unsafe {
                 visit(ffi::address_of(Name::new(text)), amount.blocks, amount.bytes, context)
             };
@@ -144,7 +144,7 @@ extern "C" fn grindmark_call_census(
     }))
 }
 
-/// Keeps as many whole characters as fit before a last NUL.
+/// Writes as many whole characters as fit in the buffer, and leaves room for a final NUL.
 struct Cut<'a>(&'a mut [u8]);
 
 impl Write for Cut<'_> {
@@ -175,7 +175,7 @@ extern "C" fn grindmark_call_describe(
     let states = [ObjectState::Live, ObjectState::Freed, ObjectState::Reset, ObjectState::Moved];
     let state = states.iter().position(|&it| it == object.state).unwrap_or(1) as c_int;
     let grindmark::Description { name, start, size, offset, .. } = object;
-    // SAFETY: a whole description is addressable there.
+    // SAFETY: `addressable` has checked that a whole `Description` fits at `out`.
     unsafe { out.write(Description { name: plain_word(name), start, size, offset, state, text }) };
     1
 }

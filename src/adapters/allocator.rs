@@ -15,7 +15,7 @@ use crate::tracker::backend;
 use crate::{Name, Tracker};
 
 const HELD_BYTES: usize = 4 << 20;
-/// A block weighs at least this much, for the records that it needs.
+/// The least size that a block counts as in the quarantine, to allow for the cost of tracking the block.
 const LEAST_WEIGHT: usize = 1024;
 
 /// Makes Memcheck check and name the blocks of any `Allocator` of the allocator-api2 crate.
@@ -29,27 +29,27 @@ const LEAST_WEIGHT: usize = 1024;
 /// tokens.push(1);
 /// ```
 ///
-/// Under Memcheck each block gets red zones, and up to 4 MB of freed blocks are held back until
-/// this is dropped. Outside Memcheck every call goes straight through.
+/// Under Memcheck each block gets red zones, and up to 4 MB of freed blocks are held back from reuse until the
+/// wrapper is dropped. Outside Memcheck every call goes straight to the inner allocator.
 pub struct Tracked<A> {
-    /// Each block is a region of its own. First, so that they are handed back before `inner` goes.
+    /// Has one region per block. Declared first, so that the regions are removed before `inner` is dropped.
     tracker: Tracker,
     name: Name,
-    /// Where it was made, which is given as the place of birth of its blocks.
+    /// The line that called `new`. Reports give this line as the allocation site of every block.
     site: Slot<Site>,
     held: Slot<SharedQuarantine<Held>>,
     has_been_reset: Slot<bool>,
     inner: A,
 }
 
-/// The inner allocator's methods, in one version of the `Allocator` trait. Each takes its address.
+/// The inner allocator's methods, from one version of the `Allocator` trait. Each takes `&inner` untyped.
 #[derive(Clone, Copy)]
 struct Methods {
     allocate: unsafe fn(*const (), Layout, Birth) -> Option<NonNull<u8>>,
     deallocate: unsafe fn(*const (), NonNull<u8>, Layout),
 }
 
-/// A freed block, as the inner allocator knows it.
+/// A quarantined block, with the address and layout that the inner allocator knows it by.
 #[derive(Clone, Copy)]
 struct Held {
     base: usize,
@@ -58,8 +58,8 @@ struct Held {
 }
 
 impl<A> Tracked<A> {
-    /// Wraps `inner`. Reports call each of its blocks `name`, and give the line of this call as their
-    /// place of birth: the line that asks for a block is usually inside a collection.
+    /// Wraps `inner`. Reports call every block `name`, and give the line of this call as the allocation site,
+    /// because the line that really asks for a block is usually inside a collection's code.
     ///
     /// ```
     /// # use allocator_api2::alloc::Global;
@@ -90,11 +90,11 @@ impl<A> Tracked<A> {
         &self.inner
     }
 
-    /// Calls `reset`, in which the wrapped allocator ends all of its blocks at once. A later use of one
-    /// is reported, until its bytes are handed out again.
+    /// Calls `reset`, which should make the inner allocator free all of its blocks at once. Memcheck then
+    /// reports any use of an old block, until its bytes are allocated again.
     ///
-    /// From then on, allocate only through this wrapper. The old blocks' bytes are off limits, so a
-    /// block from [`inner`](Self::inner) would be too.
+    /// From then on, allocate only through this wrapper. The old blocks' bytes are inaccessible, so a block
+    /// that came directly from [`inner`](Self::inner) would be inaccessible too.
     ///
     /// ```
     /// # use grindmark::{Name, Tracked};
@@ -113,7 +113,8 @@ impl<A> Tracked<A> {
         result
     }
 
-    /// Calls a method of the inner allocator. After a reset, that may use bytes that are off limits.
+    /// Calls a method of the inner allocator. After a reset, that method may legitimately use the inaccessible
+    /// bytes of old blocks, so errors are disabled during the call.
     fn call_inner<R>(&self, method: impl FnOnce(*const ()) -> R) -> R {
         let _no_errors = (self.has_been_reset.get() == Some(&true)).then(valgrind::disable_errors);
         method((&raw const self.inner).cast())
@@ -131,7 +132,7 @@ impl<A> Tracked<A> {
         self.held.get().is_some_and(|held| held.release_all(|block| self.release(block)))
     }
 
-    /// `methods` are those of `A`, here and below.
+    /// Here and in the functions below, `methods` must be the methods of `A`.
     #[cold]
     fn allocate_tracked(
         &self,
@@ -140,7 +141,7 @@ impl<A> Tracked<A> {
         birth: Birth,
     ) -> Option<NonNull<[u8]>> {
         let (outer, before) = padded(layout)?;
-        // SAFETY: the method is for an `A`.
+        // SAFETY: `methods.allocate` expects the address of an `A`, which `call_inner` passes.
         let ask = || self.call_inner(|inner| unsafe { (methods.allocate)(inner, outer, birth) });
         let base = ask().or_else(|| self.release_all().then(ask)?)?;
         // SAFETY: `before` is inside the block.
@@ -176,7 +177,7 @@ impl<A> Tracked<A> {
         birth: Birth,
     ) -> Option<NonNull<[u8]>> {
         let moved = self.allocate_tracked(methods, new, birth)?;
-        // SAFETY: both blocks are live, and at least this long.
+        // SAFETY: both blocks are live, and we copy only the smaller of their sizes.
         unsafe { block.copy_to_nonoverlapping(moved.cast(), old.size().min(new.size())) };
         self.free_tracked(methods, block, old);
         Some(moved)
@@ -201,16 +202,16 @@ macro_rules! implement {
                         };
                         block.ok().map(NonNull::cast)
                     },
-                    // SAFETY: as above, and the caller answers for the block.
+                    // SAFETY: `inner` is the address of the `A`, and the caller passes a valid block.
                     deallocate: |inner, block, layout| unsafe {
                         (*inner.cast::<A>()).deallocate(block, layout);
                     },
                 }
             }
 
-            // SAFETY: a block is either the inner allocator's own, or lies inside one of the inner
-            // allocator's that is aligned as strictly. Which it is never changes, so each is freed the
-            // way it was made.
+            // SAFETY: outside Memcheck a block is the inner allocator's own. Under Memcheck it lies inside a
+            // padded inner block that is at least as strictly aligned. The mode never changes, so each block is
+            // freed the way it was allocated.
             unsafe impl<A: Allocator> Allocator for Tracked<A> {
                 implement!(allocating allocate: Undefined, allocate_zeroed: Zeroed);
                 implement!(resizing grow: Undefined, grow_zeroed: Zeroed, shrink: Undefined);

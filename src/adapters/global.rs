@@ -14,15 +14,15 @@ use crate::tools::valgrind::{self, Contents};
 use crate::tracker::BlockEvent;
 use crate::tracker::backend::{note_block, with_lock};
 
-/// More than Memcheck's own queue of freed blocks holds, so that it has forgotten a block before
-/// the block's address comes back.
+/// The quarantine's size. It exceeds Memcheck's own queue of freed blocks, so that Memcheck has forgotten a
+/// block before the block's address is reused.
 const HELD_BYTES: usize = 21_000_000;
 
 const UNKNOWN: u8 = 0;
 const ALREADY_SEEN: u8 = 1;
 const UNSEEN: u8 = 2;
 
-/// Makes Memcheck check a global allocator's blocks as it does those of `malloc`.
+/// Makes Memcheck check a global allocator's blocks in the same way as blocks from `malloc`.
 ///
 /// ```
 /// # use std::alloc::System as Jemalloc;
@@ -30,19 +30,19 @@ const UNSEEN: u8 = 2;
 /// static ALLOCATOR: grindmark::Global<Jemalloc> = grindmark::Global::new(Jemalloc);
 /// ```
 ///
-/// Under Memcheck each block gets red zones, and 21 MB of freed blocks are held back. So the inner
-/// allocator sees larger requests and later frees, and a block must not be passed to that
-/// allocator's own functions. Outside Memcheck, and for an allocator that is built on `malloc`,
-/// every call goes straight through.
+/// Under Memcheck each block gets red zones, and 21 MB of freed blocks are held back from reuse. So the inner
+/// allocator sees larger requests and later frees, and you must not pass a block to that allocator's own
+/// functions. Outside Memcheck, or if the inner allocator is built on `malloc`, every call goes straight
+/// through.
 pub struct Global<A> {
     inner: A,
     state: Slot<State>,
 }
 
 struct State {
-    /// Whether Memcheck sees the inner allocator's blocks by itself.
+    /// `ALREADY_SEEN` if Memcheck tracks the inner allocator's blocks without our help, or else `UNSEEN`.
     kind: AtomicU8,
-    /// Each block's address and layout, as the inner allocator knows them.
+    /// The quarantined blocks, each with the address and layout that the inner allocator knows it by.
     held: SharedQuarantine<(usize, Layout)>,
 }
 
@@ -78,7 +78,7 @@ impl<A> Global<A> {
 }
 
 impl<A: GlobalAlloc> Global<A> {
-    /// `None` if calls are to go straight through.
+    /// Returns `None` if calls should go straight to the inner allocator.
     #[inline(always)]
     fn active(&self) -> Option<&State> {
         self.state.get().filter(|state| sys::under_memcheck() && self.is_unseen(state))
@@ -87,11 +87,11 @@ impl<A: GlobalAlloc> Global<A> {
     #[cold]
     fn is_unseen(&self, state: &State) -> bool {
         if state.kind.load(Relaxed) == UNKNOWN {
-            // `cargo grind` looks for these words in a program that has jemalloc or its like.
+            // `cargo grind` looks for this string in programs that use jemalloc or a similar allocator.
             core::hint::black_box("grindmark::Global is in use");
             let layout = Layout::new::<[u64; 8]>();
             let is_closed = |at: *mut u8| memcheck::get_validity(at, &mut [0; 128]).is_err();
-            // SAFETY: the layout has a size, and the block is freed with it.
+            // SAFETY: the layout's size is not zero, and the block is freed with the same layout.
             let has_red_zones = unsafe {
                 let block = self.inner.alloc(layout);
                 let has_red_zones =
@@ -101,7 +101,7 @@ impl<A: GlobalAlloc> Global<A> {
                 }
                 has_red_zones
             };
-            // Another thread may have decided, and made red zones that the probe has just seen.
+            // The first result wins: a later probe may mistake our own red zones for those of `malloc`.
             with_lock(|_| {
                 if state.kind.load(Relaxed) == UNKNOWN {
                     state.kind.store(if has_red_zones { ALREADY_SEEN } else { UNSEEN }, Relaxed);
@@ -114,7 +114,7 @@ impl<A: GlobalAlloc> Global<A> {
     #[cold]
     fn allocate(&self, state: &State, layout: Layout, contents: Contents) -> *mut u8 {
         let Some((outer, before)) = padded(layout) else { return ptr::null_mut() };
-        // SAFETY: `outer` has a size.
+        // SAFETY: the size of `outer` is not zero.
         let ask = || unsafe {
             if contents == Contents::Zeroed {
                 self.inner.alloc_zeroed(outer)
@@ -131,7 +131,7 @@ impl<A: GlobalAlloc> Global<A> {
         }
         let block = base.wrapping_add(before);
         let body = Span::new(block, layout.size());
-        // SAFETY: the block starts after a red zone, and so not where one from `malloc` does.
+        // SAFETY: the block starts after a red zone, so no block from `malloc` starts at that address.
         unsafe { valgrind::malloclike_block(body, RED_ZONE, contents) };
         note_block(BlockEvent::Allocated, body, RED_ZONE);
         block
@@ -140,7 +140,7 @@ impl<A: GlobalAlloc> Global<A> {
     #[cold]
     fn free(&self, state: &State, block: *mut u8, layout: Layout) {
         let errors = valgrind::error_count();
-        // SAFETY: `allocate` has announced the block.
+        // SAFETY: `allocate` has registered this block with `malloclike_block`.
         unsafe { valgrind::freelike_block(block, RED_ZONE) };
         // After a double free, the inner allocator must not get the block twice.
         if let Some((outer, before)) = padded(layout).filter(|_| valgrind::error_count() == errors)
@@ -157,15 +157,15 @@ impl<A: GlobalAlloc> Global<A> {
         memcheck::make_undefined(Span::new(base, layout.size()));
         // SAFETY: the inner allocator gave out this block with this layout, and it is not in use.
         unsafe {
-            // The allocator may rely on any of its bytes, and old pointers in it would hide leaks.
+            // Zero the block: the allocator may read any of its bytes, and old pointers would hide leaks.
             base.write_bytes(0, layout.size());
             self.inner.dealloc(base, layout);
         }
     }
 }
 
-// SAFETY: a block is either the inner allocator's own, or lies inside one of the inner allocator's
-// that is aligned as strictly. Which it is never changes, so each is freed the way it was made.
+// SAFETY: a block is either the inner allocator's own, or lies inside a padded inner block that is at least as
+// strictly aligned. The mode never changes, so each block is freed the way it was allocated.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Global<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {

@@ -1,4 +1,4 @@
-//! Ready-made annotations for allocators that others wrote. Each is behind a feature.
+//! Ready-made wrappers that track third-party allocators. Each is behind a Cargo feature.
 
 #[cfg(feature = "tracked")]
 pub(crate) mod allocator;

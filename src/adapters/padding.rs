@@ -2,10 +2,10 @@
 
 use core::alloc::Layout;
 
-/// Memcheck blames a freed heap block for addresses up to this far from it.
+/// Memcheck attributes an address to a freed heap block if the address is within this many bytes of it.
 pub(super) const RED_ZONE: u16 = 32;
 
-/// The layout to ask the inner allocator for, and where in it the caller's block starts.
+/// Returns `layout` with red zones added, and the offset of the caller's block within that padded layout.
 pub(super) fn padded(layout: Layout) -> Option<(Layout, usize)> {
     let before = layout.align().max(RED_ZONE.into());
     let size = layout.size().checked_add(before)?.checked_add(RED_ZONE.into())?;

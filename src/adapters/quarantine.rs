@@ -11,8 +11,8 @@ impl<T: Copy> SharedQuarantine<T> {
         Self(Shared::new(Quarantine::new(max_bytes)))
     }
 
-    /// Holds `item`, then releases the oldest items while too much is held. `release` runs as
-    /// ordinary code, so it may allocate.
+    /// Holds `item`, then passes the oldest items to `release` until the quarantine is within its limit.
+    /// `release` runs outside any step or lock, so it may allocate.
     pub(super) fn hold(&self, item: T, bytes: usize, mut release: impl FnMut(T)) {
         let grow_and_push = || {
             self.0.locked(|held, _| {
@@ -28,7 +28,7 @@ impl<T: Copy> SharedQuarantine<T> {
         }
     }
 
-    /// Returns whether it held any.
+    /// Passes every held item to `release`, and returns whether there were any.
     pub(super) fn release_all(&self, release: impl FnMut(T)) -> bool {
         self.release_each(Quarantine::release, release)
     }

@@ -1,14 +1,14 @@
 //! The calls that `cargo grind --arenas` adds to a copy of an arena crate.
 //!
-//! That copy can't depend on this crate, so it finds the table by its symbol. It prefers the program's
-//! own, as regions can only nest within one copy of this library. The two may be of any releases, so a
-//! table that changes gets a new number in its symbol. `cli/arenas/tracker.rs` declares it again.
+//! The copy can't depend on this crate, so it finds `TABLE` by its symbol. It prefers the program's own
+//! grindmark, as regions can nest only within one copy of this library. The two sides may be of different
+//! releases, so give the symbol a new number if `Table` changes. `cli/arenas/tracker.rs` also declares `Table`.
 
 use core::{slice, str};
 
 use crate::{Name, Tracker, Unreachable, memcheck};
 
-/// The second has red zones.
+/// Indexed by `is_padded`: only the second tracker has red zones.
 static TRACKERS: [Tracker; 2] = [Tracker::new(), Tracker::with_red_zone(16)];
 
 #[repr(C)]
@@ -17,7 +17,7 @@ struct Text(*const u8, usize);
 #[repr(C)]
 struct NameWords(usize, usize);
 
-/// The `bool` that most take first says whether the tracker is the one with red zones.
+/// Most functions take `is_padded` as their first argument, which selects the tracker with red zones.
 #[repr(C)]
 struct Table {
     is_running: extern "C" fn() -> bool,
@@ -57,7 +57,7 @@ extern "C" fn is_running() -> bool {
 
 /// # Safety
 ///
-/// Each text is that of a `str`.
+/// `text` and `file` must each hold the pointer and length of a valid `str`.
 unsafe extern "C" fn name(text: Text, file: Text, line: u32) -> NameWords {
     // SAFETY: as the caller promised.
     let read =
@@ -81,7 +81,7 @@ extern "C" fn reset_region(is_padded: bool, start: *const u8) {
 
 /// # Safety
 ///
-/// The words are from [`name`].
+/// The `name` argument must have been returned by the function [`name`].
 unsafe extern "C" fn alloc(is_padded: bool, at: *const u8, size: usize, name: NameWords) {
     // SAFETY: as the caller promised.
     tracker(is_padded).alloc(at, size, unsafe { Name::from_words(name.0, name.1) });
@@ -91,7 +91,7 @@ unsafe extern "C" fn alloc(is_padded: bool, at: *const u8, size: usize, name: Na
 ///
 /// # Safety
 ///
-/// That many bytes can be read at `from`, and written at `to`.
+/// `copied` bytes must be readable at `from` and writable at `to`.
 unsafe extern "C" fn reallocate(
     is_padded: bool,
     from: *const u8,

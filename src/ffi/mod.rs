@@ -1,5 +1,5 @@
-//! What the C library and the copies of arena crates call, besides the public API. Nothing here is part
-//! of that API, so any release may change it.
+//! Extra functions for the C library and for the annotated copies of arena crates. They are not part of the
+//! public API, so any release may change them.
 
 #[cfg(grindmark_shim)]
 mod arenas;
@@ -10,8 +10,8 @@ use crate::request::words;
 use crate::sys::{self, Builtin, Request, codes};
 use crate::{Name, tracker};
 
-/// Differs for any two names that were made at run time and differ in text, parts or place of birth.
-/// For one from [`Name::new`] it is a C string.
+/// Returns the address of the interned `name`. Names made at run time have different addresses if they differ
+/// in text, parts or allocation site. For a name from [`Name::new`], the address points at a C string.
 #[inline(always)]
 pub fn address_of(name: Name) -> *const c_char {
     name.to_words().0 as *const c_char
@@ -25,7 +25,7 @@ pub fn has_birthplace(name: Name) -> bool {
     !name.birthplace().is_empty()
 }
 
-/// The halves of [`Tracker::remap`](crate::Tracker::remap).
+/// The begin and end halves of [`Tracker::remap`](crate::Tracker::remap).
 pub use tracker::backend::{begin_remap, end_remap};
 
 pub use tracker::backend::Names;
@@ -36,6 +36,6 @@ pub use tracker::in_c::*;
 #[inline(never)]
 pub fn report_bad_argument(value: usize) {
     let mut request = Request::new(words(codes::MEMPOOL_FREE, [value]));
-    // SAFETY: the request touches no memory. It fails, as there is no pool at that address.
+    // SAFETY: the request touches no memory. It fails on purpose, as `value` is not a pool's address.
     unsafe { sys::stub(Builtin::BadArgument)(&mut request) };
 }

@@ -1,4 +1,4 @@
-//! Sends a request to the tool it is for, and to no other.
+//! Sends client requests, but only when the program runs under the tool that they are for.
 
 pub(crate) mod running;
 pub(crate) mod unaligned;
@@ -11,7 +11,7 @@ use crate::support::text::{Escaped, Use, with_c_string};
 use crate::sys::{self, Host, Words};
 use crate::{Error, Tool};
 
-/// Whether `tool` will get requests. Outside Valgrind: one load and one branch.
+/// Returns whether the program runs under `tool`. Outside Valgrind this costs one load and one branch.
 #[inline(always)]
 pub(crate) fn reaches(tool: Tool) -> bool {
     match tool {
@@ -34,12 +34,12 @@ pub(crate) fn require(tool: Tool, minor: u16) -> Result<(), Error> {
     }
 }
 
-/// Makes a request and returns its answer. Inlined, so that the caller stays near the top of the
-/// stack: Valgrind merges errors whose top four frames are equal.
+/// Makes a request and returns its answer. It is inlined to keep the caller near the top of the stack trace,
+/// because Valgrind merges errors whose top four frames are equal.
 ///
 /// # Safety
 ///
-/// What the request reads, writes or calls must be valid for that.
+/// Any memory or function that the arguments point at must be valid for what the request does with it.
 #[inline(always)]
 pub(crate) unsafe fn ask_unchecked<const N: usize>(
     tool: Tool,
@@ -53,7 +53,7 @@ pub(crate) unsafe fn ask_unchecked<const N: usize>(
     Ok(unsafe { sys::request(0, &words(code, arguments)) })
 }
 
-/// For requests whose arguments are only numbers to Valgrind: it follows none as a pointer.
+/// The safe form of [`ask_unchecked`], for requests whose arguments Valgrind does not dereference.
 #[inline(always)]
 pub(crate) fn ask<const N: usize>(
     tool: Tool,
@@ -65,13 +65,13 @@ pub(crate) fn ask<const N: usize>(
     unsafe { ask_unchecked(tool, code, arguments) }
 }
 
-/// [`ask`], where there is no answer.
+/// Like [`ask`], for a request that has no answer.
 #[inline(always)]
 pub(crate) fn tell<const N: usize>(tool: Tool, code: usize, arguments: [usize; N]) {
     let _ = ask(tool, code, arguments);
 }
 
-/// [`tell`], for whichever tool takes the request. The others ignore it, though DHAT would warn.
+/// Like [`tell`], but sent under any tool, as other tools ignore the request. Skips DHAT, which would warn.
 #[inline(always)]
 pub(crate) fn announce<const N: usize>(code: usize, arguments: [usize; N]) {
     if sys::maybe_valgrind() && sys::host() != Host::Dhat {
@@ -79,7 +79,7 @@ pub(crate) fn announce<const N: usize>(code: usize, arguments: [usize; N]) {
     }
 }
 
-/// [`announce`], where the one argument is a line of text that the tool copies.
+/// Like [`announce`], for a request whose only argument is a line of text that the tool copies.
 #[inline(always)]
 pub(crate) fn announce_text(code: usize, text: impl Display) {
     if reaches(Tool::Valgrind) {
@@ -87,11 +87,11 @@ pub(crate) fn announce_text(code: usize, text: impl Display) {
     }
 }
 
-/// Pads the arguments with zeros.
+/// Builds a request's six words from its code and arguments. Unused arguments are zero.
 #[inline(always)]
 pub(crate) fn words<const N: usize>(code: usize, arguments: [usize; N]) -> Words {
     const { assert!(N <= 5) };
-    // Written out: unoptimised, a loop or a slice copy would cost more than the request.
+    // Unrolled by hand: in a debug build, a loop or a slice copy would cost more than the request.
     macro_rules! argument {
         ($index:literal) => {
             if $index < N { arguments[$index % N] } else { 0 }

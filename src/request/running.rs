@@ -1,7 +1,7 @@
-//! Which Valgrind is running: its tool, and its version.
+//! Finds out which Valgrind tool is running, and which version of Valgrind.
 //!
-//! Before 3.27 no request tells either. But the tool's executable is mapped into the process, its
-//! file is named for the tool, and it holds the text that `--version` prints.
+//! Before Valgrind 3.27, no client request gives either fact. But the tool's executable is mapped into the
+//! process. Its file name starts with the tool's name, and the file contains the text that `--version` prints.
 
 use core::ffi::CStr;
 
@@ -21,7 +21,7 @@ const TOOLS: [(&str, Tool); 6] = [
     ("drd", Tool::Drd),
 ];
 
-/// The tool, or `Tool::Valgrind` for one that has no requests. `None` if there is no telling.
+/// Returns the running tool, or `Tool::Valgrind` for a tool that is not in `TOOLS`. `None` if it is unknown.
 #[cold]
 pub(crate) fn tool() -> Option<Tool> {
     static CACHE: Once = Once::new();
@@ -38,7 +38,7 @@ pub(crate) fn version() -> Option<Version> {
     static CACHE: Once = Once::new();
     let packed = CACHE.get(|| {
         let mut found = None;
-        // It is there twice, so one copy may be cut by the end of a piece.
+        // The file is read in pieces. The text occurs twice, so it's fine if a boundary splits one copy.
         os::read_file(CStr::from_bytes_until_nul(&executable()?).ok()?, |piece| {
             found = read_version(piece);
             found.is_none().then_some(())
@@ -59,11 +59,11 @@ fn read_version(mut bytes: &[u8]) -> Option<u32> {
     }
 }
 
-/// The path of a mapped file such as `…/memcheck-amd64-linux`, and a NUL.
+/// Returns the NUL-terminated path of the tool's mapped executable, such as `…/memcheck-amd64-linux`.
 fn executable() -> Option<Table<u8>> {
     procfs::find_mapping(b"-linux\n", |line| {
         let mapping = procfs::Mapping::parse(line).filter(|it| it.is_executable)?;
-        // The program's own name may end so too.
+        // Skip the program's own executable, whose name may also end in `-linux`.
         let found = Some(mapping.path).filter(|it| !os::is_own_program(it))?;
         let mut path = Table::new();
         path.extend(found).and_then(|()| path.extend(b"\0")).map(|()| path)

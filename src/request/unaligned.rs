@@ -1,7 +1,7 @@
 //! Keeps chunks that are not word-aligned from aborting Memcheck.
 //!
-//! A leak search that finds a pointer into the middle of a chunk tries some guesses about C++
-//! layouts, and those assert that the chunk is aligned. So the first such chunk turns them off.
+//! When a leak search finds a pointer into the middle of a chunk, Memcheck tries heuristics for C++ layouts,
+//! which assert that the chunk is aligned. So we turn the heuristics off before the first unaligned chunk.
 
 use core::ffi::CStr;
 use core::sync::atomic::AtomicBool;

@@ -1,4 +1,4 @@
-//! Tells the tracker of the program's own requests: changes to Memcheck's marks, and leak searches.
+//! Tells the tracker when the program uses this crate's requests to change marks or to search for leaks.
 
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
@@ -6,10 +6,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::Span;
 use crate::sys::{self, MappingEvent, MappingHook, SearchJob};
 
-/// A [`MappingHook`], or null while no tracker has had a region.
+/// The installed [`MappingHook`], or null until some tracker has added a region.
 static HOOK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
 
-/// From now on, `hook` hears of libc's mapping calls, and of whatever [`notify`] is given.
+/// From now on, `hook` is called for libc's mapping calls, and for each event passed to [`notify`].
 pub(crate) fn install(hook: MappingHook) {
     HOOK.store(hook as *mut (), Relaxed);
     sys::watch_mappings(hook);
@@ -35,7 +35,7 @@ pub(crate) fn notify(event: MappingEvent, memory: Span) {
     }
 }
 
-/// Runs `search` once, with every tracker prepared for it.
+/// Runs `search` once, after every tracker has prepared for a leak search.
 pub(crate) fn around_search(search: &mut dyn FnMut()) {
     match hook() {
         Some(hook) => search_through(hook, search),
@@ -43,12 +43,12 @@ pub(crate) fn around_search(search: &mut dyn FnMut()) {
     }
 }
 
-/// Has `hook` run `search`, or runs it itself if `hook` declines.
+/// Passes `search` to `hook` as a [`SearchJob`]. If `hook` does not run the job, calls `search` directly.
 pub(crate) fn search_through(hook: MappingHook, search: &mut dyn FnMut()) {
     #[repr(C)]
     struct Closure<'a>(SearchJob, &'a mut dyn FnMut());
     unsafe extern "C" fn run(job: *mut SearchJob) {
-        // SAFETY: the job is the start of the `Closure` below.
+        // SAFETY: `job` points at the first field of `closure` below.
         unsafe { (*job.cast::<Closure<'_>>()).1() }
     }
     let mut closure = Closure(SearchJob(run), search);

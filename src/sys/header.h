@@ -1,7 +1,7 @@
-/* Picks valgrind.h or our own header, and gives both the same few macros. */
+/* Includes valgrind.h if available, or else grindmark_trap.h, and defines the same macros on top of either. */
 #include <stdint.h>
 
-/* For what Valgrind calls on the real CPU. On x86 it keeps its stack aligned to 4 bytes only. */
+/* Marks a function that Valgrind calls on the real CPU. On x86, Valgrind aligns the stack to only 4 bytes. */
 #ifdef __i386__
 #define ON_REAL_CPU __attribute__((force_align_arg_pointer)) static
 #else
@@ -17,7 +17,7 @@
 #endif
 #endif
 
-/* valgrind.h defines NVALGRIND by itself on an architecture that is newer than it is. */
+/* valgrind.h defines NVALGRIND itself if it is too old to support this architecture. */
 #if defined(VALGRIND_DO_CLIENT_REQUEST_EXPR) && !defined(NVALGRIND)
 
 #define TRAP(unanswered, w) \
@@ -42,9 +42,9 @@
 #include "grindmark_trap.h"
 #define TRAP grindmark_trap
 
-/* A wrapper needs two more special instructions. One gives the address of the function that it
- * wraps, and the other calls an address without being redirected. The functions here are written
- * in assembly, so that the compiler sees ordinary calls. Other architectures have no wrappers. */
+/* A function wrapper needs two more special instructions: one to get the wrapped function's address, and one to
+ * call an address without Valgrind redirecting the call. We put each in an assembly function, so that the
+ * compiler sees ordinary calls. Without valgrind.h, only x86-64 and aarch64 have wrappers. */
 #define ASSEMBLY_FUNCTION(name, code) \
     __asm__(".pushsection .text\n .p2align 4\n .globl " #name "\n .hidden " #name "\n" \
             ".type " #name ", %function\n" #name ":\n .cfi_startproc\n" code "\n .cfi_endproc\n" \

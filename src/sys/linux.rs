@@ -7,7 +7,7 @@ use crate::sys::Protection;
 
 pub(crate) const FUTEX_CALL: usize = libc::SYS_futex as usize;
 
-/// Puts `errno` back when dropped: an annotation must not change what the program computes.
+/// Restores `errno` when dropped, because a call to this library must not change the program's behaviour.
 struct KeepErrno(c_int);
 
 impl KeepErrno {
@@ -47,7 +47,7 @@ pub(crate) fn map(len: usize, protection: Protection) -> Option<NonNull<u8>> {
 
 /// # Safety
 ///
-/// `at` and `len` are a whole mapping from [`map`]. On success its old address is dead.
+/// `at` and `len` are a whole mapping from [`map`]. On success, the old address must not be used again.
 pub(crate) unsafe fn remap(at: NonNull<u8>, len: usize, new_len: usize) -> Option<NonNull<u8>> {
     let _errno = KeepErrno::new();
     // SAFETY: the caller owns the mapping.
@@ -63,42 +63,41 @@ pub(crate) unsafe fn unmap(at: NonNull<u8>, len: usize) {
     unsafe { libc::munmap(at.as_ptr().cast(), len) };
 }
 
-/// Where the function that [`usable_size`] calls is.
+/// Returns the address of `malloc_usable_size`, the function that [`usable_size`] calls.
 pub(crate) fn usable_size_code() -> usize {
     libc::malloc_usable_size as *const () as usize
 }
 
 /// # Safety
 ///
-/// `at` is a block from `malloc`, or Memcheck has replaced the function.
+/// `at` is a block from `malloc`, or Memcheck has replaced `malloc_usable_size`.
 pub(crate) unsafe fn usable_size(at: usize) -> usize {
     // SAFETY: as the caller promised.
     unsafe { libc::malloc_usable_size(at as *mut c_void) }
 }
 
 pub(crate) fn with_env<R>(name: &CStr, read: impl FnOnce(&CStr) -> R) -> Option<R> {
-    // SAFETY: `name` is a C string. Whoever sets a variable answers for other threads' reads.
+    // SAFETY: `name` is a C string. Code that sets a variable must ensure that no other thread is reading.
     let value = unsafe { libc::getenv(name.as_ptr()) };
     // SAFETY: a result that is not null is a C string.
     (!value.is_null()).then(|| read(unsafe { CStr::from_ptr(value) }))
 }
 
-/// Whether `path` is that of the program's own executable.
+/// Returns whether `path` is the path of the program's own executable.
 pub(crate) fn is_own_program(path: &[u8]) -> bool {
     let _errno = KeepErrno::new();
     let mut own = [0u8; 4096];
-    // SAFETY: the path is a C string, and the buffer is as long as the call is told.
+    // SAFETY: the path is a C string, and we pass the buffer's own length.
     let len =
         unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), own.as_mut_ptr().cast(), own.len()) };
     usize::try_from(len).is_ok_and(|len| own[..len] == *path)
 }
 
-/// Passes a file's bytes to `each`, piece by piece, until that returns `None`.
+/// Passes a file's bytes to `each`, 4 KB at a time. Stops early if `each` returns `None`.
 pub(crate) fn read_file(path: &CStr, mut each: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
     let _errno = KeepErrno::new();
     let mut buffer = [0u8; 4096];
-    // SAFETY: `path` is a C string, the buffer is as long as `read` is told, and the descriptor is
-    // used only here.
+    // SAFETY: `path` is a C string, `read` gets the buffer's own length, and only we use the descriptor.
     unsafe {
         let file = libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
         if file < 0 {
@@ -135,7 +134,7 @@ impl OwnMemory {
         (file >= 0).then(|| Self { descriptor: file, _errno: errno })
     }
 
-    /// Returns how many bytes it has read. That is fewer than asked if the rest are not mapped.
+    /// Returns the number of bytes read, which is less than `into.len()` if the rest are not mapped.
     pub(crate) fn read(&self, at: usize, into: &mut [u8]) -> usize {
         // SAFETY: the pointer and the length come from one slice.
         let count = unsafe {
@@ -147,12 +146,12 @@ impl OwnMemory {
 
 impl Drop for OwnMemory {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is this value's own.
+        // SAFETY: this value owns the descriptor.
         unsafe { libc::close(self.descriptor) };
     }
 }
 
-/// Whether the page that holds `at` is known to be neither shared nor a file's.
+/// Returns whether the page that holds `at` is known to be neither shared nor backed by a file.
 pub(crate) fn is_private_and_anonymous(at: usize) -> bool {
     // The bits of an entry are in the kernel's `Documentation/admin-guide/mm/pagemap.rst`.
     const IS_PRESENT: u64 = 1 << 63;
@@ -172,7 +171,7 @@ pub(crate) fn has_children() -> bool {
     unsafe { libc::waitid(libc::P_ALL, 0, &mut core::mem::zeroed(), without_waiting) == 0 }
 }
 
-/// libc's search, which is quick even where the library is not optimised.
+/// Returns the offset of `needle` in `bytes`. Uses libc's `memmem`, which is fast even in a debug build.
 pub(crate) fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
     if cfg!(target_arch = "s390x") {
         return find_by_first_byte(bytes, needle);
@@ -184,8 +183,8 @@ pub(crate) fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
     (!found.is_null()).then(|| found as usize - bytes.as_ptr() as usize)
 }
 
-/// On s390x, Memcheck takes glibc's `memmem` for a use of uninitialised bytes, and translates
-/// `memcmp` again for each new length.
+/// The form of [`find`] for s390x. There, Memcheck falsely reports uninitialised bytes in glibc's `memmem`, and
+/// translates `memcmp` again for each new length.
 fn find_by_first_byte(bytes: &[u8], needle: &[u8]) -> Option<usize> {
     let mut rest = bytes;
     loop {
@@ -205,23 +204,23 @@ pub(crate) fn process_id() -> u32 {
     unsafe { libc::getpid() as u32 }
 }
 
-/// The kernel's number for this thread. Unlike its handle, a later thread does not soon get the same.
+/// Returns the kernel's id for this thread. Unlike a [`thread_handle`], an id is not soon reused.
 pub(crate) fn thread_id() -> usize {
     // SAFETY: the system call has no precondition.
     unsafe { libc::syscall(libc::SYS_gettid) as usize }
 }
 
-/// It is never 0.
+/// Returns this thread's `pthread_t`, which is never 0.
 pub(crate) fn thread_handle() -> usize {
     // SAFETY: `pthread_self` has no precondition.
     unsafe { libc::pthread_self() as usize }
 }
 
-/// Adds a line to `/proc/self/maps` that ends in `name` and ` (deleted)`, and stays for good.
+/// Adds a permanent mapping whose line in `/proc/self/maps` ends in `name` and ` (deleted)`.
 pub(crate) fn add_to_memory_map(name: &CStr) -> Option<()> {
     let _errno = KeepErrno::new();
-    // SAFETY: `name` is a C string, the mapping replaces nothing, and the descriptor is used only
-    // here. glibc has had a function for this system call only since 2.27.
+    // SAFETY: `name` is a C string, the mapping replaces nothing, and the descriptor is used only here. We make
+    // a raw system call because glibc has had `memfd_create` only since 2.27.
     unsafe {
         let file = libc::syscall(libc::SYS_memfd_create, name.as_ptr(), libc::MFD_CLOEXEC);
         let file = c_int::try_from(file).ok().filter(|&file| file >= 0)?;
@@ -236,9 +235,9 @@ unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, old_state: *mut c_int) -> c_int;
 }
 
-/// Until it is dropped, this thread is not cancelled, and gets no signal but those of its own faults.
+/// A guard that disables thread cancellation, and blocks all signals except those from the thread's own faults.
 pub(crate) struct Uninterrupted {
-    /// The start of a `sigset_t`, which is all that the kernel reads or writes.
+    /// The previous signal mask. Only the start of a `sigset_t` is kept, as the kernel uses no more.
     signals: [u32; 4],
     cancel_state: c_int,
 }
@@ -264,7 +263,7 @@ impl Uninterrupted {
 
 impl Drop for Uninterrupted {
     fn drop(&mut self) {
-        // SAFETY: both values are what the thread had before, and a set is larger than its start.
+        // SAFETY: we restore the values that `new` saved, and a `sigset_t` is at least as large as `signals`.
         unsafe {
             let mut before = core::mem::zeroed::<libc::sigset_t>();
             (&raw mut before).cast::<[u32; 4]>().write(self.signals);
@@ -274,7 +273,7 @@ impl Drop for Uninterrupted {
     }
 }
 
-/// Lets another thread run. After a few `attempts` it sleeps, as Valgrind's scheduler is not fair.
+/// Yields to another thread. After a few `attempts` it sleeps instead, as Valgrind's scheduler is not fair.
 pub(crate) fn wait(attempts: usize) {
     let _errno = KeepErrno::new();
     // SAFETY: neither call has a precondition.
@@ -300,8 +299,8 @@ pub(crate) struct TempFile<'path> {
 }
 
 impl<'path> TempFile<'path> {
-    /// `template` is a path that ends in `-XXXXXX` and a NUL. The real name is written over it: the
-    /// path without that ending, or with a random one if such a file exists.
+    /// Creates the file. `template` is a path that ends in `-XXXXXX` and a NUL, and is overwritten with the
+    /// real path. We first try the path without that suffix, and use a random suffix if that fails.
     pub(crate) fn create(template: &'path mut [u8]) -> Option<Self> {
         let _errno = KeepErrno::new();
         let ending = CStr::from_bytes_with_nul(template).ok()?.count_bytes().checked_sub(7)?;
@@ -336,11 +335,11 @@ impl<'path> TempFile<'path> {
         (usize::try_from(written) == Ok(bytes.len())).then_some(())
     }
 
-    /// Maps the file as a loader would: `code_len` bytes of code at `at`, then a page of data.
+    /// Maps the file as the dynamic loader would: `code_len` bytes of code at `at`, then a page of data.
     ///
     /// # Safety
     ///
-    /// The caller owns that range, and the file has the same code as any that a thread is running there.
+    /// The caller owns that range. If a thread is running code there, the file has the same code in that place.
     pub(crate) unsafe fn load(&self, at: NonNull<u8>, code_len: usize) -> Option<()> {
         let _errno = KeepErrno::new();
         let flags = libc::MAP_PRIVATE | libc::MAP_FIXED;
@@ -358,7 +357,7 @@ impl<'path> TempFile<'path> {
 impl Drop for TempFile<'_> {
     fn drop(&mut self) {
         let _errno = KeepErrno::new();
-        // SAFETY: `path` is a C string, and the descriptor is this value's own.
+        // SAFETY: `path` is a C string, and this value owns the descriptor.
         unsafe {
             libc::unlink(self.path.as_ptr());
             libc::close(self.descriptor);

@@ -1,8 +1,9 @@
-/* Wrappers for libc's mapping calls, which change Memcheck's marks, and for its last call at exit. shim.rs declares the hook.
+/* Wrappers for libc's mapping calls, which change Memcheck's marks, and for __libc_freeres, which runs at exit.
+ * They report each call to a hook function: `MappingHook` in mod.rs.
  *
- * Valgrind redirects a function to any symbol with a name of this form (`m_redir.c`), so there is
- * no preload, and outside Valgrind none of this runs. A wrapper can be entered as soon as its
- * library is mapped. So until there is a hook, it uses nothing that the loader must relocate. */
+ * Valgrind redirects a function to any symbol that is named as WRAPPER names it (`m_redir.c`). So no preloaded
+ * library is needed, and no wrapper runs outside Valgrind. A wrapper can be entered as soon as its library is
+ * mapped, so until a hook is installed it must use nothing that the loader has to relocate. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stddef.h>
@@ -21,26 +22,27 @@ enum event { BEGIN, END, PROTECTED, REPLACED, PLACED_BY_KERNEL, UNMAPPED, SEARCH
 
 typedef uintptr_t hook_function(uintptr_t event, uintptr_t start, uintptr_t len);
 
-/* It starts as 1, to lie in the mapped file, and not in the zeroed memory that is set up later. */
+/* NO_HOOK is not 0, so that `installed_hook` is in the mapped file. The loader sets up .bss only later. */
 #define NO_HOOK 1
 static volatile uintptr_t installed_hook = NO_HOOK;
 
-/* Valgrind uses the wrappers of the first copy of this library that it loaded, which may never
- * install a hook. So another copy lends it one, by an mprotect of no bytes with these flags. */
+/* Valgrind uses only the wrappers of the first copy of this library that it loads, and that copy may never
+ * install a hook. So another copy lends its own hook, by a zero-length mprotect with one of these flags. */
 #define LEND_HOOK 0x10000000
 #define RECLAIM_HOOK 0x20000000
 static volatile int has_borrowed_hook, has_been_called;
-/* With this flag, such a call passes a SEARCH job to the hook, or EXITING if it has none. The hook that
- * `cargo grind` preloads does that. */
+/* A zero-length mprotect with this flag passes its address to the hook as a SEARCH job, or sends EXITING if the
+ * address is null. The library that `cargo grind` preloads makes these calls. */
 #define TELL_HOOK 0x40000000
 
 static hook_function *own_hook;
 static int has_left, is_exiting;
 
-/* Exit handlers run before any destructor. In dlclose they run after this one. */
+/* Distinguishes exit from dlclose. At exit, our atexit handler has set `has_left` before any destructor runs.
+ * In dlclose, that handler runs only after this destructor. */
 __attribute__((destructor)) static void notice_exit(void) { is_exiting = own_hook && has_left; }
 
-/* Of the destructors in this file's executable or library, it runs last. */
+/* Priority 101 makes this the last destructor to run in the executable or library that contains it. */
 __attribute__((destructor(101))) static void after_destructors(void) {
     if (is_exiting) own_hook(DESTRUCTORS_RUN, 0, 0);
 }
@@ -55,7 +57,7 @@ static void call_wrapper(hook_function *hook, int request) {
 
 #define WRAPPER(tag, function) _vgw##tag##ZU_libcZdZa_##function
 
-/* Evaluates to the hook, which has been told that a call begins, or to null. */
+/* Sends BEGIN to the installed hook and evaluates to that hook, or evaluates to null if there is none. */
 #define BEGIN_CALL() \
     __extension__({ \
         uintptr_t address = installed_hook; \
@@ -75,7 +77,7 @@ protect(ORIGINAL original, uintptr_t start, uintptr_t len, uintptr_t access, uin
     return result;
 }
 
-/* The last three words hold the offset, however the C convention lays out one of 64 bits. */
+/* `a`, `b` and `c` carry the file offset, however the calling convention lays out a 64-bit argument. */
 static inline __attribute__((always_inline)) uintptr_t
 map(ORIGINAL original, uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_t flags,
     uintptr_t file, uintptr_t a, uintptr_t b, uintptr_t c) {
@@ -89,8 +91,8 @@ map(ORIGINAL original, uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_
     return start;
 }
 
-/* The digits put a wrapper in a class of its own, so Valgrind takes that of a second copy of this
- * library for an equal, and keeps the first without a warning. */
+/* The number is the wrapper's equivalence class in Valgrind. A second copy of this library has the same
+ * numbers, so Valgrind treats its wrappers as equivalent, and keeps the first copy's without a warning. */
 uintptr_t WRAPPER(77010, mprotect)(uintptr_t start, uintptr_t len, uintptr_t access) {
     ORIGINAL original;
     GET_ORIGINAL(original);
@@ -124,7 +126,7 @@ uintptr_t WRAPPER(77030, mmap)(uintptr_t hint, uintptr_t len, uintptr_t access, 
 }
 
 #if UINTPTR_MAX == UINT32_MAX
-/* With 64-bit addresses, this is another name for mmap. */
+/* Only 32-bit targets need this wrapper. On 64-bit targets, mmap64 is an alias of mmap. */
 uintptr_t WRAPPER(77040, mmap64)(uintptr_t hint, uintptr_t len, uintptr_t access, uintptr_t flags,
                                  uintptr_t file, uintptr_t a, uintptr_t b, uintptr_t c) {
     ORIGINAL original;
@@ -138,7 +140,7 @@ uintptr_t WRAPPER(77050, munmap)(uintptr_t start, uintptr_t len) {
     GET_ORIGINAL(original);
     hook_function *hook = BEGIN_CALL();
     uintptr_t result;
-    /* Afterwards would be too late: another thread may already have a region at these addresses. */
+    /* Report before unmapping. Afterwards, another thread may already have a region at these addresses. */
     if (hook) hook(UNMAPPED, start, len);
     CALL_ORIGINAL(result, original, start, len, 0, 0, 0, 0, 0, 0);
     if (hook) {
@@ -154,7 +156,7 @@ uintptr_t WRAPPER(77060, mremap)(uintptr_t old, uintptr_t old_len, uintptr_t len
     GET_ORIGINAL(original);
     hook_function *hook = BEGIN_CALL();
     uintptr_t start;
-    /* As in munmap. Whatever turns out to stay is announced again. */
+    /* Report first, as in munmap. Any range that turns out to stay mapped is then reported as REPLACED. */
     if (hook) hook(UNMAPPED, old, old_len);
     CALL_ORIGINAL(start, original, old, old_len, len, flags, target, 0, 0, 0);
     if (!hook) return start;
@@ -170,8 +172,8 @@ uintptr_t WRAPPER(77060, mremap)(uintptr_t old, uintptr_t old_len, uintptr_t len
     return start;
 }
 
-/* Valgrind calls this just before its last leak search, when only one thread is left. It does so after
- * _exit too, but not after a fatal signal (`final_tidyup` in m_main.c). */
+/* Valgrind calls __libc_freeres just before its last leak search, when only one thread is left. It does so
+ * after _exit too, but not after a fatal signal (`final_tidyup` in m_main.c). */
 uintptr_t WRAPPER(77070, __libc_freeres)(void) {
     ORIGINAL original;
     GET_ORIGINAL(original);
@@ -181,7 +183,7 @@ uintptr_t WRAPPER(77070, __libc_freeres)(void) {
     return result;
 }
 
-/* Nothing calls a wrapper, so the linker would drop it without a use such as this. */
+/* References a wrapper so that the linker keeps it. No code calls a wrapper directly. */
 #define KEEP(wrapper) __asm__ volatile("" : : "r"(wrapper))
 
 #endif

@@ -1,4 +1,4 @@
-//! The only module that knows whether the shim exists. `shim.rs` and `noop.rs` have the same signatures.
+//! Hides whether the C shim was built. `shim.rs` and `noop.rs` provide the same functions for the two cases.
 
 pub(crate) mod codes;
 
@@ -21,20 +21,20 @@ pub(crate) type Words = [usize; 6];
 pub(crate) enum Host {
     Cpu = 1,
     Memcheck,
-    /// Known apart because it prints a warning for each request of another tool.
+    /// Separate from `OtherTool`, because DHAT warns about each request that is meant for another tool.
     Dhat,
     OtherTool,
 }
 
-/// Code that makes the request it is given. Its symbol heads the stack that Memcheck records.
+/// A function that makes the given request. Its symbol is the top frame of the recorded stack trace.
 pub(crate) type RequestStub = unsafe extern "C" fn(*mut Request) -> usize;
 
-/// What a stub is given. Matches `struct request` in the shim.
+/// The argument of a [`RequestStub`]. Matches `struct request` in `shim.c`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Request {
     pub(crate) words: Words,
-    /// The stub stores 0 here as it makes the request, and no other thread can run in between.
+    /// The stub clears this flag as it makes the request. No other thread can run between the two.
     pub(crate) is_pending: usize,
     /// Where [`Builtin::Object`] stores the answer, or null. Other stubs ignore it.
     pub(crate) answer: *mut usize,
@@ -65,15 +65,15 @@ pub(crate) enum Builtin {
     RegionWasFreed,
 }
 
-/// Gets a [`MappingEvent`] as a number, and a range's start and length.
+/// The tracker's callback. It takes a [`MappingEvent`] as a number, and the start and length of a range.
 pub(crate) type MappingHook = extern "C" fn(usize, usize, usize) -> usize;
 
-/// Asks Memcheck for a leak search. It is the start of whatever its function needs for that.
+/// A callback that runs a leak search. It is the first field of a larger struct that holds the callback's data.
 #[repr(C)]
 pub(crate) struct SearchJob(pub(crate) unsafe extern "C" fn(*mut SearchJob));
 
-/// What a [`MappingHook`] hears. The numbers match `enum event` in `mappings.c`. Copies of this
-/// library pass these numbers to each other, so they never change.
+/// The events that a [`MappingHook`] receives. The numbers match `enum event` in `mappings.c`. Different copies
+/// of this library pass these numbers to each other, so the numbers must never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum MappingEvent {
     /// A call that may change marks begins. Its range is not known yet.
@@ -86,19 +86,19 @@ pub(crate) enum MappingEvent {
     /// The range has been mapped at an address that the kernel chose, so it was not mapped before.
     PlacedByKernel = 4,
     Unmapped = 5,
-    /// The program is about to open the range with a request of its own.
+    /// The program is about to make the range accessible with a client request of its own.
     OpenedByHand = 6,
-    /// A question from another copy of this library: the answer is 1 if a region overlaps the range.
+    /// A query from another copy of this library. The hook returns 1 if one of its regions overlaps the range.
     IsTracked = 7,
-    /// Another question: the answer is 1 if the calling thread is changing this copy's tables.
+    /// A query from another copy. The hook returns 1 if the calling thread is changing this copy's tables.
     IsOwnCall = 8,
     /// The program is about to make a pool chunk or a heap block of its own in the range.
     ForeignChunk = 9,
-    /// In place of a range there is the address of a [`SearchJob`]. The hook runs it, and answers 1.
+    /// The range's start is the address of a [`SearchJob`]. The hook runs the job, and returns 1.
     Search = 10,
     /// Memcheck is about to make its last leak search, and only this thread is left.
     Exiting = 11,
-    /// The process is exiting, and the destructors of the file that holds this copy have run.
+    /// The process is exiting, and the executable or library that contains this copy has run its destructors.
     DestructorsRun = 12,
 }
 
@@ -130,7 +130,7 @@ pub(crate) enum Protection {
     ReadWrite,
 }
 
-/// Whether requests of Memcheck's own will be answered. Outside Valgrind: one load, one branch.
+/// Returns whether the program runs under Memcheck. Outside Valgrind this costs one load and one branch.
 #[inline(always)]
 pub(crate) fn under_memcheck() -> bool {
     maybe_valgrind() && (is_known_to_be_memcheck() || matches!(host(), Host::Memcheck))

@@ -1,4 +1,4 @@
-//! The back end with no Valgrind: every test for it is a constant `false`, so callers vanish.
+//! Empty stand-ins for `shim.rs`. Each check for Valgrind is a constant `false`, so calls are optimised away.
 
 use core::ffi::{CStr, c_char};
 use core::marker::PhantomData;

@@ -1,11 +1,11 @@
-/* What preparing a leak search needs in C. `tracker/search/pages.rs` says why. */
+/* The C helpers for preparing a leak search. `tracker/backend/memcheck/search/pages.rs` explains the method. */
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "header.h"
 
-/* The bare system call. libc's would be wrapped, and may use thread-local storage. */
+/* A raw mprotect system call. libc's function would enter our wrapper, and may use thread-local storage. */
 static inline __attribute__((always_inline)) long protect(uintptr_t start, uintptr_t len, uintptr_t access) {
 #define ARGUMENTS(number, first, second, third) \
     register long call __asm__(number) = SYS_mprotect, a __asm__(first) = start, b __asm__(second) = len, \
@@ -23,7 +23,7 @@ static inline __attribute__((always_inline)) long protect(uintptr_t start, uintp
     __asm__ volatile("svc 0" : "+r"(a) : "r"(call), "r"(b), "r"(c) : "memory");
     return a;
 #elif defined(__arm__)
-    /* The number goes in r7, which may be the frame pointer. */
+    /* The system call's number goes in r7. That may be the frame pointer, so we save and restore it. */
     ARGUMENTS("r3", "r0", "r1", "r2");
     __asm__ volatile("mov ip, r7\n mov r7, %1\n svc 0\n mov r7, ip" : "+r"(a) : "r"(call), "r"(b), "r"(c) : "ip", "memory");
     return a;
@@ -46,9 +46,9 @@ static inline __attribute__((always_inline)) long protect(uintptr_t start, uintp
 #endif
 }
 
-/* Returns whether Valgrind will now run no other thread for a while. The instruction cuts this thread's
- * time slice to 300 blocks of code (VEX_TRC_JMP_YIELD in scheduler.c), and the loop uses those up. The
- * next slice has 100,000. */
+/* Starts a fresh Valgrind time slice of 100,000 code blocks, in which no other thread runs. Returns 0 if this
+ * architecture can't. The pause or yield instruction cuts the current slice to 300 blocks (VEX_TRC_JMP_YIELD in
+ * scheduler.c), and the loop uses those up. */
 static int begin_time_slice(void) {
 #if defined(__x86_64__) || defined(__i386__)
     __asm__ volatile("pause");
@@ -68,7 +68,7 @@ ON_REAL_CPU uintptr_t protect_on_real_cpu(uintptr_t thread, uintptr_t start, uin
     return protect(start, len, access);
 }
 
-/* Between the two calls the pages are really read-only, so no other thread may run. */
+/* The pages really are read-only between the two mprotect calls, so no other thread may run in between. */
 void grindmark_hide_pages(uintptr_t start, uintptr_t len, _Bool is_executable, _Bool is_alone) {
     enum { CLIENT_CALL3 = 0x1104 };
     const uintptr_t access = read_access(is_executable);
@@ -80,7 +80,8 @@ void grindmark_show_pages(uintptr_t start, uintptr_t len, _Bool is_executable) {
     protect(start, len, read_access(is_executable) | PROT_WRITE);
 }
 
-/* The caller passes zeros. A newer compiler clears the registers that pass no arguments too. */
+/* The caller passes zeros, which clears the argument registers. If the compiler supports this attribute, the
+ * function clears the other caller-saved registers too. */
 #if __has_attribute(zero_call_used_regs) && (defined(__x86_64__) || defined(__aarch64__))
 __attribute__((zero_call_used_regs("all-gpr")))
 #endif

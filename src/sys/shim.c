@@ -1,4 +1,4 @@
-/* The one place where a client request is made. shim.rs declares these functions. */
+/* The C functions that make client requests for the Rust code. shim.rs declares them. */
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -8,7 +8,7 @@
 #include "grindmark_trap.h"
 #include "header.h"
 
-/* Makes a request of four words. Valgrind's own macro would first copy six. */
+/* Makes a four-word request straight from the caller's array. Valgrind's macro would first copy six words. */
 #ifdef GRINDMARK_CODE
 #define TRAP_IN_PLACE grindmark_trap
 #else
@@ -35,18 +35,18 @@ struct request {
     uintptr_t *answer;
 };
 
-/* A stub makes a request from a frame of its own, so its name heads the stack in a report.
- * The bodies differ by a constant, or the linker could fold them into one name.
+/* Defines a stub: a function that makes a request from its own frame, so that its name is the top frame in a
+ * report. __LINE__ makes each body different, or the linker could merge the stubs under one name.
  *
- * Valgrind switches threads and delivers signals only between its blocks of translated code. A stub
- * has no branch before its trap, so it is one block, and `is_pending` is cleared exactly when the request is made. */
+ * Valgrind switches threads and delivers signals only between its blocks of translated code. A stub has no
+ * branch before its trap, so it is one block, and `is_pending` is cleared exactly when the request is made. */
 #define STUB(name) \
     uintptr_t name(struct request *request) { \
         request->is_pending = 0; \
         return TRAP(__LINE__, request->words); \
     }
 
-/* The only stub whose answer may be wanted. */
+/* The only stub that can store the request's answer, in `*request->answer`. */
 uintptr_t grindmark_object(struct request *request) {
     request->is_pending = 0;
     uintptr_t answer = TRAP(__LINE__, request->words);
@@ -72,13 +72,13 @@ struct planned {
     struct request request;
 };
 
-/* The start of whatever is given to the real CPU. */
+/* Matches `Job` in task.rs: the first field of a struct that is passed to code on the real CPU. */
 struct job {
     uintptr_t (*run_on_real_cpu)(uintptr_t thread, struct job *job);
 };
 
-/* The compiler calls these five from any code. On the real CPU a first call through the loader's lazy
- * binding would crash, as that uses thread-local storage. So each is called once beforehand. */
+/* The compiler may emit calls to these five functions anywhere. The loader's lazy binding uses thread-local
+ * storage, so a first call on the real CPU would crash. We call each function once beforehand to bind it. */
 void grindmark_bind_memory_functions(void) {
     char bytes[2] = {0};
     volatile size_t none = 0;
@@ -92,7 +92,7 @@ ON_REAL_CPU uintptr_t call_on_real_cpu(uintptr_t thread, struct job *job) {
 }
 
 enum { CLIENT_CALL1 = 0x1102, CLIENT_CALL2, MAKE_MEM_DEFINED = 0x4d430002 };
-/* The one `Verdict` that the shim knows. */
+/* `Verdict::Done` in task.rs. The shim passes all other verdicts on without interpreting them. */
 enum { DONE = 0 };
 
 uintptr_t grindmark_run_job(struct job *job) {
@@ -100,10 +100,11 @@ uintptr_t grindmark_run_job(struct job *job) {
     return TRAP(0, call);
 }
 
-/* These two match `Task` and `Driver` in task.rs, which describes them.
+/* `struct task` and `struct driver` match `Task` and `Driver` in task.rs, which documents them.
  *
- * Memcheck slows each store, and each byte of a frame unless it has one of a few sizes, such as 144
- * (`mc_new_mem_stack_144` in mc_main.c). So a task is that small, and the real CPU fills most of it. */
+ * Memcheck slows each store. It also spends time on each byte of a new stack frame, unless the frame has one of
+ * a few sizes, such as 144 (`mc_new_mem_stack_144` in mc_main.c). So we keep a task that small, and initialise
+ * most of it on the real CPU. */
 struct task {
     uintptr_t call[4];
     const void *owner;
@@ -122,7 +123,7 @@ struct driver {
     _Bool (*is_memcheck)(void);
 };
 
-/* `call` is the request for the next step: its code, a function, and that function's arguments. */
+/* `task.call` is the request that runs the next step: its code, a function, the task and the driver. */
 #define TASK(task) ((struct task *)(task).call[2])
 #define DRIVER(task) ((const struct driver *)(task).call[3])
 
@@ -135,9 +136,9 @@ ON_REAL_CPU struct planned *take_first_step(uintptr_t thread, struct task *task)
     return DRIVER(*task)->plan_on_real_cpu(thread, task);
 }
 
-/* Returns the request for the task's next step, or null if there is none. */
+/* Has the driver act on `verdict`. Returns the request for the task's next step, or null if there is none. */
 __attribute__((noinline, cold)) static const uintptr_t *grindmark_attend(struct task *task, uintptr_t verdict) {
-    /* Memcheck has not seen what was written on the real CPU. */
+    /* Memcheck does not see writes made on the real CPU, so mark `progress` as defined. */
     const uintptr_t define[6] = {MAKE_MEM_DEFINED, (uintptr_t)task->progress, sizeof task->progress};
     (void)TRAP(0, define);
     task->call[0] = CLIENT_CALL2, task->call[1] = (uintptr_t)take_later_step;
@@ -146,18 +147,18 @@ __attribute__((noinline, cold)) static const uintptr_t *grindmark_attend(struct 
 
 static _Bool is_memcheck;
 
-/* Returns the request for the task's first step, or null under another tool. */
+/* Returns the request for the task's first step, or null if the tool is not Memcheck. */
 __attribute__((noinline, cold)) static const uintptr_t *if_memcheck(struct task *task) {
     if (!DRIVER(*task)->is_memcheck()) return NULL;
     is_memcheck = 1;
     return task->call;
 }
 
-/* Has the driver plan each step on the real CPU, and makes the requests that it planned.
+/* Runs one tracker call: has the driver plan each step on the real CPU, then makes the planned requests.
  *
- * The allocator calls this directly, and it is a macro, so that a stack has only this frame between
- * a stub and the allocator. Valgrind keeps 12 frames, and merges errors whose top four are equal.
- * Only `planned` is kept across a call, as each register that must be saved costs a store. */
+ * This is a macro in functions that the allocator calls directly, so only one frame lies between a stub and the
+ * allocator. That matters because Valgrind keeps 12 frames, and merges errors whose top four are equal. Only
+ * `planned` stays live across a call, as each register that must be saved costs a store. */
 #define RUN(...) \
     struct task task; \
     task.call[0] = CLIENT_CALL1, task.call[1] = (uintptr_t)take_first_step, task.call[2] = (uintptr_t)&task; \
@@ -174,7 +175,7 @@ __attribute__((noinline, cold)) static const uintptr_t *if_memcheck(struct task 
 
 void grindmark_run(const struct driver *driver, const void *owner, void *pointer) { RUN(task.pointer = pointer); }
 
-/* The frequent calls pass their arguments in registers, to add little code to an allocator's fast path. */
+/* Allocations and moves pass their arguments in registers, to add little code to an allocator's fast path. */
 void grindmark_run_alloc(const struct driver *driver, const void *owner, uintptr_t at, size_t size,
                          uintptr_t name, uintptr_t name_len, const void *site) {
     RUN(task.alloc.at = at, task.alloc.size = size, task.alloc.name = name, task.alloc.name_len = name_len,

@@ -1,4 +1,4 @@
-//! The back end that reaches Valgrind, through `shim.c`, `mappings.c` and `search.c`.
+//! The implementation of `sys` that talks to Valgrind, through `shim.c`, `mappings.c` and `search.c`.
 
 #[path = "linux.rs"]
 pub(crate) mod os;
@@ -17,12 +17,12 @@ unsafe extern "C" {
     fn grindmark_bind_memory_functions();
     fn grindmark_clear_registers(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize);
 
-    /// Whether this copy's hook will hear of [`MappingEvent::Exiting`](super::MappingEvent::Exiting).
+    /// Whether this copy's hook will receive [`MappingEvent::Exiting`](super::MappingEvent::Exiting).
     #[link_name = "grindmark_wraps_freeres"]
     pub(crate) safe fn wraps_freeres() -> bool;
 
-    /// Has Valgrind take writable pages for read-only ones, while they stay writable. They must not
-    /// hold the caller's frame. `is_alone` says that the process has no other thread.
+    /// Makes Valgrind record writable pages as read-only, so that a leak search skips them. They stay writable,
+    /// and must not hold the caller's frame. `is_alone` means that the process has no other thread.
     #[link_name = "grindmark_hide_pages"]
     pub(crate) fn hide_pages(start: usize, len: usize, is_executable: bool, is_alone: bool);
 
@@ -31,18 +31,18 @@ unsafe extern "C" {
     pub(crate) fn show_pages(start: usize, len: usize, is_executable: bool);
 }
 
-// These are called with no wrapper, which would be one more line in each stack.
+// These functions have no Rust wrappers, because a wrapper would add a frame to every stack trace.
 unsafe extern "C" {
     /// Runs the job on the real CPU, and returns its result.
     #[link_name = "grindmark_run_job"]
     pub(crate) fn run_job(job: *mut Job) -> usize;
 
-    /// Carries a call through, if this is Memcheck. The driver's steps must plan only sound requests.
+    /// Runs one tracker call, if the tool is Memcheck. `driver` must plan only requests that are safe to make.
     #[cold]
     #[link_name = "grindmark_run"]
     pub(crate) fn run(driver: &Driver, owner: *const (), argument: *mut ());
 
-    /// [`run`] for a birth.
+    /// Like [`run`], for an allocation.
     #[cold]
     #[link_name = "grindmark_run_alloc"]
     pub(crate) fn run_alloc(
@@ -55,7 +55,7 @@ unsafe extern "C" {
         site: *const (),
     );
 
-    /// [`run`] for a birth in a C program.
+    /// Like [`run`], for an allocation through the C API.
     #[cold]
     #[link_name = "grindmark_run_c_alloc"]
     pub(crate) fn run_c_alloc(
@@ -67,7 +67,7 @@ unsafe extern "C" {
         site: *const c_char,
     );
 
-    /// [`run`] for the beginning of a move.
+    /// Like [`run`], for the beginning of a move.
     #[cold]
     #[link_name = "grindmark_run_move"]
     pub(crate) fn run_move(
@@ -111,7 +111,7 @@ stubs! {
     RegionWasFreed => grindmark_error_region_was_freed_before_it_was_removed,
 }
 
-/// A value that only exists when the shim does.
+/// Holds a `T` in builds that have the shim. The `Slot` in `noop.rs` is zero-sized, and holds nothing.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Slot<T>(T);
 
@@ -132,17 +132,17 @@ impl<T> Slot<T> {
     }
 }
 
-/// A [`Host`], or 0 before anyone has asked. It is a word because on riscv64 Valgrind stores the
-/// wrong value in a byte's compare-and-swap.
+/// The cached [`Host`], or 0 until it is detected. It is not an `AtomicU8`, because on riscv64 Valgrind stores
+/// the wrong value in a one-byte compare-and-swap.
 static HOST: AtomicU32 = AtomicU32::new(0);
 
-/// False once the program is known to run outside Valgrind. This is all that a call costs there.
+/// Returns `false` once the program is known to run natively. A native call costs only this check.
 #[inline(always)]
 pub(crate) fn maybe_valgrind() -> bool {
     HOST.load(Relaxed) != Host::Cpu as u32
 }
 
-/// Saves a call to [`host`], which Memcheck makes slow.
+/// A fast check that avoids calling [`host`], because function calls are slow under Memcheck.
 #[inline(always)]
 pub(crate) fn is_known_to_be_memcheck() -> bool {
     HOST.load(Relaxed) == Host::Memcheck as u32
@@ -165,7 +165,7 @@ pub(crate) fn host() -> Host {
 }
 
 fn detect() -> Host {
-    // SAFETY: neither request that this is given touches memory.
+    // SAFETY: neither of the two requests that `answers` is used for touches memory.
     let answers = |code: usize| unsafe { request(0, &[code, 0, 0, 0, 0, 0]) } != 0;
     let is_dhat = |preload: &CStr| preload.to_bytes().windows(14).any(|it| it == b"vgpreload_dhat");
     if !answers(codes::RUNNING_ON_VALGRIND) {
@@ -185,17 +185,17 @@ fn detect() -> Host {
 ///
 /// # Safety
 ///
-/// What the request reads, writes or calls must be valid for that.
+/// Any memory or function that the arguments point at must be valid for what the request does with it.
 #[inline(always)]
 pub(crate) unsafe fn request(unanswered: usize, words: &Words) -> usize {
-    // SAFETY: the shim reads six words; the caller answers for what they point at.
+    // SAFETY: the shim reads six words, and the caller guarantees that what they point at is valid.
     unsafe { grindmark_request(unanswered, words) }
 }
 
-/// Sends `text` with one of the two message requests.
+/// Writes `text` to Valgrind's log. `code` selects the request: with or without a stack trace.
 #[inline(always)]
 pub(crate) fn print(code: usize, text: &CStr) {
-    // SAFETY: `%ps` takes one C string. It is Valgrind's `%s` that escapes in XML mode.
+    // SAFETY: `%ps` takes one C string. It is Valgrind's form of `%s` that escapes the text in XML mode.
     unsafe { grindmark_print(code, c"%ps".as_ptr(), text.as_ptr()) };
 }
 
@@ -205,13 +205,13 @@ pub(crate) fn watch_mappings(hook: MappingHook) {
     unsafe { grindmark_watch_mappings(hook) }
 }
 
-/// Takes `hook` back from another copy's wrappers, before this copy is unloaded.
+/// Withdraws `hook` from the wrappers of another copy of this library, before this copy is unloaded.
 pub(crate) fn reclaim_hook(hook: MappingHook) {
     // SAFETY: the function only compares the pointer.
     unsafe { grindmark_reclaim_hook(hook) }
 }
 
-/// Overwrites the registers that a call may change. An address that is left in one would hide a leak.
+/// Overwrites the caller-saved registers, because an address left in a register would hide a leak.
 #[inline(always)]
 pub(crate) fn clear_registers() {
     // SAFETY: the function does nothing with its arguments.
@@ -223,12 +223,12 @@ pub(crate) fn replace_if(word: &AtomicUsize, old: usize, new: usize) -> bool {
     word.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
 }
 
-/// Adds one to `counter`, and returns what it held. Some no-op targets have no such instruction.
+/// Increments `counter` and returns its old value. It is here as some targets of `noop.rs` lack `fetch_add`.
 pub(crate) fn count(counter: &AtomicUsize) -> usize {
     counter.fetch_add(1, Relaxed)
 }
 
-/// Fills a cache that still holds `empty`. Helgrind and DRD would take a plain store for a race.
+/// Stores `value` if `cache` still holds `empty`. Helgrind and DRD would report a plain store as a race.
 pub(crate) fn settle(cache: &AtomicU32, empty: u32, value: u32) {
     let _ = cache.compare_exchange(empty, value, Relaxed, Relaxed);
 }

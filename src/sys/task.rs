@@ -1,4 +1,4 @@
-//! The structs by which the shim carries one tracker call through. `shim.c` declares each of them again.
+//! The structs that the shim uses to run one tracker call. `shim.c` has a matching declaration of each.
 //!
 //! The shim keeps a [`Task`] on its stack, and repeats three things until the call is done:
 //!
@@ -12,23 +12,23 @@ use core::mem::MaybeUninit;
 
 use super::{Request, RequestStub};
 
-/// Gets Valgrind's number for the calling thread, which is never 0, and its job.
+/// A function for the real CPU. It takes Valgrind's id for the calling thread, which is never 0, and the job.
 ///
-/// It runs while Valgrind holds every thread and signal still. It must not panic, make a system call
-/// or a request, or touch thread-local storage.
+/// Valgrind runs no other thread or signal handler meanwhile. The function must not panic, make a system call
+/// or a client request, or touch thread-local storage.
 pub(crate) type RunOnRealCpu = unsafe extern "C" fn(usize, *mut Job) -> usize;
 
-/// The first field of any struct that is given to the real CPU.
+/// The first field of any struct that `run_job` passes to the real CPU. The other fields are the job's data.
 #[repr(C)]
 pub(crate) struct Job(pub(crate) RunOnRealCpu);
 
-/// The functions that carry one kind of call through.
+/// The callbacks that implement one kind of tracker call.
 #[repr(C)]
 pub(crate) struct Driver {
-    /// Takes one step, under the limits of a [`RunOnRealCpu`].
+    /// Runs one step and returns its plan. The restrictions of [`RunOnRealCpu`] apply.
     pub(crate) plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> Plan,
-    /// Does what a verdict asks for, and returns whether to take another step. The shim skips it if
-    /// the first step is also the last.
+    /// Does what a verdict asks for, and returns whether to take another step. The shim skips this callback if
+    /// the first step returns [`Verdict::Done`].
     pub(crate) attend: unsafe extern "C" fn(*mut Task, Verdict) -> bool,
     pub(crate) is_memcheck: extern "C" fn() -> bool,
 }
@@ -36,18 +36,18 @@ pub(crate) struct Driver {
 /// A call in progress.
 #[repr(C)]
 pub(crate) struct Task {
-    /// The request that has Valgrind take the next step.
+    /// The client request that makes Valgrind run the next step on the real CPU.
     call: [usize; 4],
     pub(crate) owner: *const (),
     pub(crate) arguments: Arguments,
-    /// What the driver keeps from one step to the next. It starts as zeros.
+    /// State that the driver keeps from one step to the next. It starts as zeros.
     pub(crate) progress: Room<8>,
 }
 
 /// A call's arguments. The shim's entry point decides which field is set.
 #[repr(C)]
 pub(crate) union Arguments {
-    /// From `run`.
+    /// Set by `sys::run`.
     pub(crate) pointer: *mut (),
     pub(crate) alloc: AllocArguments,
     pub(crate) c_alloc: CAllocArguments,
@@ -94,7 +94,7 @@ impl<const WORDS: usize> Room<WORDS> {
     }
 }
 
-/// The first of a list of slots. Each slot holds a request to make, and the last holds the verdict.
+/// Points at an array of slots. Each slot holds a request to make, except the last, which holds the verdict.
 pub(crate) type Plan = *mut Planned;
 
 /// One slot of a [`Plan`].
@@ -103,9 +103,9 @@ pub(crate) type Plan = *mut Planned;
 pub(crate) struct Planned {
     /// `None` in the last slot.
     pub(crate) stub: Option<RequestStub>,
-    /// Only the last slot's is read.
+    /// Only read in the last slot.
     pub(crate) verdict: Verdict,
-    /// In the last slot, the shim clears `is_pending` to show that it has made the whole plan.
+    /// In the last slot, the shim clears `is_pending` to show that it has made all of the plan's requests.
     pub(crate) request: Request,
 }
 
@@ -122,13 +122,13 @@ pub(crate) enum Verdict {
     Help,
     /// Grow the ledger's tables, or add a label.
     Supply,
-    /// Compare a region's memory with what the ledger believes.
+    /// Ask Memcheck whether a region's heap block is still allocated, and its dead bytes still inaccessible.
     Inspect,
     /// Block signals for the rest of the call.
     BlockSignals,
-    /// Make the name for a birth in a C program.
+    /// Create the `Name` for an allocation through the C API, as `Names::find` did not find it.
     Name,
-    /// Drop the call: tracking has stopped, or the library has called itself through a hook.
+    /// Abandon the call: tracking has stopped, or a hook has re-entered the library while it holds the lock.
     Refused,
 }
 
@@ -137,7 +137,7 @@ impl Verdict {
     #[inline(always)]
     pub(crate) fn with_no_requests(self) -> Plan {
         struct EmptyPlans(UnsafeCell<[Planned; 9]>);
-        // SAFETY: the only write is the shim's, of 0 to a field that nothing reads.
+        // SAFETY: the only write is the shim clearing `is_pending`, which nothing reads in these plans.
         unsafe impl Sync for EmptyPlans {}
 
         const fn end(verdict: Verdict) -> Planned {

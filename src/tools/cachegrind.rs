@@ -13,7 +13,7 @@ fn send(code: usize) -> Result<(), Error> {
     ask(Tool::Cachegrind, code, []).map(drop)
 }
 
-/// Counts until the guard is dropped. With `--instr-at-start=no`, nothing else is counted.
+/// Counts instructions until the guard is dropped. With `--instr-at-start=no`, nothing else is counted.
 ///
 /// ```
 /// # use grindmark::cachegrind;

@@ -8,7 +8,7 @@ use crate::request::{announce, announce_text};
 use crate::sys::codes;
 use crate::tools::guard::{AnyThread, ThisThread, guard};
 
-/// Writes the counts so far to a file of their own, and zeroes them.
+/// Writes the counts so far to a new profile file, and resets them to zero.
 ///
 /// ```
 /// # use grindmark::callgrind;
@@ -20,7 +20,7 @@ pub fn dump_stats() {
     announce(codes::DUMP_STATS, []);
 }
 
-/// [`dump_stats`], with a label in the file.
+/// Like [`dump_stats`], and writes `label` in the file.
 ///
 /// ```
 /// # use grindmark::callgrind;
@@ -60,7 +60,7 @@ pub fn toggle_collect() -> Toggled {
 }
 
 guard! {
-    /// The guard from [`toggle_collect`]. It stays on its thread.
+    /// The guard from [`toggle_collect`]. It can't be sent to another thread.
     Toggled((), ThisThread), |()| announce(codes::TOGGLE_COLLECT, [])
 }
 

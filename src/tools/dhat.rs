@@ -4,8 +4,8 @@ use crate::request::{ask, require, tell};
 use crate::sys::codes;
 use crate::{Error, Tool};
 
-/// Counts an event of this weight at the current stack, under `--mode=ad-hoc`. It does nothing
-/// outside DHAT, and works on every Valgrind from 3.19 on.
+/// Under `--mode=ad-hoc`, records an event of the given weight at the current stack trace. Does nothing outside
+/// DHAT, and works on every Valgrind from 3.19 on.
 ///
 /// ```
 /// # use grindmark::dhat;
@@ -18,8 +18,8 @@ pub fn ad_hoc_event(weight: usize) {
     tell(Tool::Dhat, codes::DHAT_AD_HOC_EVENT, [weight]);
 }
 
-/// Counts the accesses to each byte of the heap block at `at`, though it is over 1,024 bytes.
-/// It needs Valgrind 3.21, and returns [`Error::NotRunning`] outside DHAT.
+/// Counts the accesses to each byte of the heap block at `at`. By default, DHAT does so only for blocks of up
+/// to 1,024 bytes. Needs Valgrind 3.21, and returns [`Error::NotRunning`] outside DHAT.
 ///
 /// ```
 /// # use grindmark::dhat;

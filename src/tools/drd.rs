@@ -1,8 +1,7 @@
-//! Requests to DRD, the other thread checker. From `drd.h`.
+//! Requests to DRD, one of Valgrind's two thread checkers. From `drd.h`.
 //!
-//! Those that it shares with Helgrind are the very same, and are re-exported here. Outside DRD a
-//! command does nothing, and a query returns [`Error::NotRunning`]. Each works on every Valgrind
-//! from 3.19 on.
+//! The requests that DRD shares with Helgrind are re-exported here. Outside DRD a command does nothing, and a
+//! query returns [`Error::NotRunning`]. Each works on every Valgrind from 3.19 on.
 
 use core::ffi::CStr;
 use core::fmt::Display;
@@ -30,7 +29,7 @@ pub fn valgrind_thread_id() -> Result<usize, Error> {
     ask(Tool::Drd, codes::DRD_GET_VALGRIND_THREAD_ID, [])
 }
 
-/// DRD's number for this thread, as its reports give it.
+/// Returns the number that DRD's reports use for this thread.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -116,7 +115,7 @@ pub fn ignore_reads() -> ReadsIgnored {
 }
 
 guard! {
-    /// The guard from [`ignore_reads`]. It stays on its thread.
+    /// The guard from [`ignore_reads`]. It can't be sent to another thread.
     #[doc(alias = "ANNOTATE_IGNORE_READS_END")]
     ReadsIgnored((), ThisThread), |()| announce(codes::DRD_RECORD_LOADS, [1])
 }
@@ -135,12 +134,12 @@ pub fn ignore_writes() -> WritesIgnored {
 }
 
 guard! {
-    /// The guard from [`ignore_writes`]. It stays on its thread.
+    /// The guard from [`ignore_writes`]. It can't be sent to another thread.
     #[doc(alias = "ANNOTATE_IGNORE_WRITES_END")]
     WritesIgnored((), ThisThread), |()| announce(codes::DRD_RECORD_STORES, [1])
 }
 
-/// A semaphore is about to be made, with this value.
+/// Tells DRD that a semaphore is about to be created, with the initial count `value`.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -153,7 +152,7 @@ pub fn sem_init_pre(semaphore: impl Into<Span>, value: u32) {
     announce(codes::DRD_ANNOTATE_SEM_INIT_PRE, [semaphore.into().start, value as usize]);
 }
 
-/// This thread is about to wait on a semaphore.
+/// Tells DRD that this thread is about to wait on a semaphore.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -166,7 +165,7 @@ pub fn sem_wait_pre(semaphore: impl Into<Span>) {
     announce(codes::DRD_ANNOTATE_SEM_WAIT_PRE, [semaphore.into().start]);
 }
 
-/// This thread's wait on a semaphore has ended.
+/// Tells DRD that this thread's wait on a semaphore has ended.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -180,7 +179,7 @@ pub fn sem_wait_post(semaphore: impl Into<Span>) {
     announce(codes::DRD_ANNOTATE_SEM_WAIT_POST, [semaphore.into().start]);
 }
 
-/// This thread is about to post a semaphore.
+/// Tells DRD that this thread is about to post a semaphore.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -193,7 +192,7 @@ pub fn sem_post_pre(semaphore: impl Into<Span>) {
     announce(codes::DRD_ANNOTATE_SEM_POST_PRE, [semaphore.into().start]);
 }
 
-/// A semaphore has been dropped.
+/// Tells DRD that a semaphore has been destroyed.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -207,7 +206,7 @@ pub fn sem_destroy_post(semaphore: impl Into<Span>) {
     announce(codes::DRD_ANNOTATE_SEM_DESTROY_POST, [semaphore.into().start]);
 }
 
-/// Takes no order between threads from this `pthread_mutex_t`, so that it hides no race.
+/// Stops DRD from inferring happens-before order from this `pthread_mutex_t`, so that the mutex hides no race.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -220,7 +219,7 @@ pub fn ignore_mutex_ordering(mutex: impl Into<Span>) {
     announce(codes::DRD_IGNORE_MUTEX_ORDERING, [mutex.into().start]);
 }
 
-/// Has DRD report that an annotation is not implemented, as the header's macros for barriers do.
+/// Has DRD report that an annotation is not implemented, as the barrier macros in `drd.h` do.
 ///
 /// ```
 /// # use grindmark::drd;
@@ -230,6 +229,6 @@ pub fn ignore_mutex_ordering(mutex: impl Into<Span>) {
 #[doc(alias = "ANNOTATE_BARRIER_DESTROY")]
 #[inline(always)]
 pub fn report_unimplemented(annotation: &'static CStr, object: impl Into<Span>) {
-    // The tool reads this string, and may keep it: it is static.
+    // DRD reads this string and may keep the pointer, which is why `annotation` is `'static`.
     announce(codes::DRD_ANNOTATION_UNIMP, [annotation.as_ptr() as usize, object.into().start]);
 }

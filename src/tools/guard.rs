@@ -1,7 +1,7 @@
 //! Guards for pairs of requests.
 
-/// Defines a guard that runs `$end` when it is dropped, on the value that it was made with.
-/// `PhantomData<*const ()>` as the marker keeps it on its thread.
+/// Defines a guard type. On drop it runs `$end`, with `$value` bound to the value that was passed to `new`.
+/// `$marker` is [`ThisThread`] or [`AnyThread`], and decides whether the guard is `Send`.
 macro_rules! guard {
     ($(#[$attribute:meta])* $name:ident($type:ty, $marker:ty), |$value:pat_param| $end:expr) => {
         $(#[$attribute])*
@@ -29,7 +29,7 @@ macro_rules! guard {
 
 pub(crate) use guard;
 
-/// The marker of a guard on one thread's state.
+/// The marker for a guard on one thread's state. A raw pointer makes the guard `!Send`.
 pub(crate) type ThisThread = *const ();
-/// The marker of a guard on the whole process's state.
+/// The marker for a guard on the whole process's state, which any thread may drop.
 pub(crate) type AnyThread = ();

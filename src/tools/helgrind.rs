@@ -1,8 +1,8 @@
 //! Requests to Helgrind, the thread checker. From `helgrind.h`.
 //!
-//! They describe synchronisation that is built from atomics, which the tool can't recognise. An
-//! object is known by its address, so pass the same reference each time. DRD understands the
-//! `happens_*` and `rwlock_*` requests too, and [`clean_memory`].
+//! These requests describe synchronisation that is built from atomics, which Helgrind can't recognise by
+//! itself. Helgrind identifies a lock or other object by its address, so pass the same reference each time. DRD
+//! also understands the `happens_*` and `rwlock_*` requests, and [`clean_memory`].
 //!
 //! Outside those tools a command does nothing, and a query returns [`Error::NotRunning`]. Each
 //! works on every Valgrind from 3.19 on.
@@ -38,9 +38,9 @@ pub enum Access {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MutexKind {
-    /// It may not.
+    /// Locking the mutex again is an error.
     Plain,
-    /// It may.
+    /// The holder may lock the mutex again.
     Recursive,
 }
 
@@ -53,9 +53,9 @@ pub enum MutexKind {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Locking {
-    /// It waits.
+    /// The attempt blocks until the mutex is free.
     Wait,
-    /// It gives up.
+    /// The attempt fails at once, as `try_lock` does.
     Try,
 }
 
@@ -68,9 +68,9 @@ pub enum Locking {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BarrierKind {
-    /// It can't.
+    /// The number of threads never changes.
     Fixed,
-    /// It can, by [`barrier_resize_pre`].
+    /// [`barrier_resize_pre`] may change the number of threads.
     Resizable,
 }
 
@@ -103,7 +103,7 @@ pub fn happens_after(object: impl Into<Span>) {
     announce(codes::HG_USERSO_RECV_POST, [object.into().start]);
 }
 
-/// Forgets each [`happens_before`] on `object`, as when it is dropped.
+/// Forgets each [`happens_before`] on `object`. Call this when `object` is dropped.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -116,7 +116,7 @@ pub fn happens_before_forget_all(object: impl Into<Span>) {
     announce(codes::HG_USERSO_FORGET_ALL, [object.into().start]);
 }
 
-/// A reader-writer lock has been made.
+/// Tells the tool that a reader-writer lock has been created.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -129,7 +129,7 @@ pub fn rwlock_create(lock: impl Into<Span>) {
     announce(codes::HG_PTHREAD_RWLOCK_INIT_POST, [lock.into().start]);
 }
 
-/// A reader-writer lock is about to be dropped.
+/// Tells the tool that a reader-writer lock is about to be destroyed.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -143,7 +143,7 @@ pub fn rwlock_destroy(lock: impl Into<Span>) {
     announce(codes::HG_PTHREAD_RWLOCK_DESTROY_PRE, [lock.into().start]);
 }
 
-/// This thread has just taken a reader-writer lock. Drop the guard just before releasing it.
+/// Tells the tool that this thread has just taken a reader-writer lock. Drop the guard just before unlocking.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -164,11 +164,11 @@ pub fn rwlock_acquired(lock: impl Into<Span>, access: Access) -> Acquired {
 }
 
 guard! {
-    /// The guard from [`rwlock_acquired`]. It stays on its thread.
+    /// The guard from [`rwlock_acquired`]. It can't be sent to another thread.
     Acquired(Span, ThisThread), |lock| rwlock_released(lock)
 }
 
-/// This thread is about to release a lock, whose guard from [`rwlock_acquired`] it forgot.
+/// Tells the tool that this thread is about to release a lock. Use it if you forgot the [`Acquired`] guard.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -186,7 +186,7 @@ pub fn rwlock_released(lock: impl Into<Span>) {
     announce(codes::HG_PTHREAD_RWLOCK_RELEASED, [lock.into().start]);
 }
 
-/// A mutex has been made.
+/// Tells Helgrind that a mutex has been created.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -199,7 +199,7 @@ pub fn mutex_init_post(mutex: impl Into<Span>, kind: MutexKind) {
     announce(codes::HG_PTHREAD_MUTEX_INIT_POST, [mutex.into().start, kind as usize]);
 }
 
-/// This thread is about to lock a mutex.
+/// Tells Helgrind that this thread is about to lock a mutex.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -212,7 +212,7 @@ pub fn mutex_lock_pre(mutex: impl Into<Span>, locking: Locking) {
     announce(codes::HG_PTHREAD_MUTEX_ACQUIRE_PRE, [mutex.into().start, locking as usize]);
 }
 
-/// This thread has locked a mutex.
+/// Tells Helgrind that this thread has locked a mutex.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -226,7 +226,7 @@ pub fn mutex_lock_post(mutex: impl Into<Span>) {
     announce(codes::HG_PTHREAD_MUTEX_ACQUIRE_POST, [mutex.into().start]);
 }
 
-/// A mutex is about to be dropped.
+/// Tells Helgrind that a mutex is about to be destroyed.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -239,8 +239,8 @@ pub fn mutex_destroy_pre(mutex: impl Into<Span>) {
     announce(codes::HG_PTHREAD_MUTEX_DESTROY_PRE, [mutex.into().start]);
 }
 
-/// This thread is about to unlock a mutex. Drop the guard once it has: Helgrind checks none of the
-/// thread's accesses in between.
+/// Tells Helgrind that this thread is about to unlock a mutex. Drop the guard right after unlocking, because
+/// Helgrind checks none of this thread's accesses while the guard lives.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -258,12 +258,12 @@ pub fn mutex_unlocking(mutex: impl Into<Span>) -> Unlocking {
 }
 
 guard! {
-    /// The guard from [`mutex_unlocking`]. It stays on its thread.
+    /// The guard from [`mutex_unlocking`]. It can't be sent to another thread.
     #[doc(alias = "VALGRIND_HG_MUTEX_UNLOCK_POST")]
     Unlocking(usize, ThisThread), |mutex| announce(codes::HG_PTHREAD_MUTEX_UNLOCK_POST, [mutex])
 }
 
-/// A semaphore has been made, with this value.
+/// Tells Helgrind that a semaphore has been created, with the initial count `value`.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -276,7 +276,7 @@ pub fn sem_init_post(semaphore: impl Into<Span>, value: usize) {
     announce(codes::HG_POSIX_SEM_INIT_POST, [semaphore.into().start, value]);
 }
 
-/// This thread's wait on a semaphore has ended.
+/// Tells Helgrind that this thread's wait on a semaphore has ended.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -289,7 +289,7 @@ pub fn sem_wait_post(semaphore: impl Into<Span>) {
     announce(codes::HG_POSIX_SEM_ACQUIRED, [semaphore.into().start]);
 }
 
-/// This thread is about to post a semaphore.
+/// Tells Helgrind that this thread is about to post a semaphore.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -302,7 +302,7 @@ pub fn sem_post_pre(semaphore: impl Into<Span>) {
     announce(codes::HG_POSIX_SEM_RELEASED, [semaphore.into().start]);
 }
 
-/// A semaphore is about to be dropped.
+/// Tells Helgrind that a semaphore is about to be destroyed.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -315,7 +315,7 @@ pub fn sem_destroy_pre(semaphore: impl Into<Span>) {
     announce(codes::HG_POSIX_SEM_DESTROY_PRE, [semaphore.into().start]);
 }
 
-/// A barrier for `count` threads is about to be made.
+/// Tells Helgrind that a barrier for `count` threads is about to be created.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -328,7 +328,7 @@ pub fn barrier_init_pre(barrier: impl Into<Span>, count: usize, kind: BarrierKin
     announce(codes::HG_PTHREAD_BARRIER_INIT_PRE, [barrier.into().start, count, kind as usize]);
 }
 
-/// This thread is about to wait at a barrier.
+/// Tells Helgrind that this thread is about to wait at a barrier.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -341,7 +341,7 @@ pub fn barrier_wait_pre(barrier: impl Into<Span>) {
     announce(codes::HG_PTHREAD_BARRIER_WAIT_PRE, [barrier.into().start]);
 }
 
-/// A barrier is about to be changed to wait for `count` threads.
+/// Tells Helgrind that a barrier is about to be changed to wait for `count` threads.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -354,7 +354,7 @@ pub fn barrier_resize_pre(barrier: impl Into<Span>, count: usize) {
     announce(codes::HG_PTHREAD_BARRIER_RESIZE_PRE, [barrier.into().start, count]);
 }
 
-/// A barrier is about to be dropped.
+/// Tells Helgrind that a barrier is about to be destroyed.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -381,7 +381,7 @@ pub fn clean_memory(memory: impl Into<Span>) {
     announce(codes::HG_CLEAN_MEMORY, [start, len]);
 }
 
-/// [`clean_memory`], for the whole heap block that holds `at`. Returns its size, if there is one.
+/// Calls [`clean_memory`] on the heap block that holds `at`. Returns its size, or `None` if there is no block.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -418,8 +418,8 @@ guard! {
     CheckingDisabled(Span, AnyThread), |memory| announce(codes::HG_ARANGE_MAKE_TRACKED, [memory.start, memory.len])
 }
 
-/// Sets each byte of `bits` to 0xff if the byte as far from `at` is addressable, and else to 0.
-/// Returns how many are.
+/// Sets `bits[i]` to 0xff if the byte at `at + i` is addressable, and to 0 otherwise. Returns the number of
+/// addressable bytes.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -435,12 +435,12 @@ pub fn get_addressability(at: *const u8, bits: &mut [u8]) -> Result<usize, Error
         return crate::request::require(Tool::Helgrind, 0).map(|()| 0);
     }
     let arguments = [at as usize, bits.as_mut_ptr() as usize, bits.len()];
-    // SAFETY: the request writes `bits.len()` bytes to `bits`, and only looks `at` up.
+    // SAFETY: the request writes `bits.len()` bytes to `bits`, and does not dereference `at`.
     let count = unsafe { ask_unchecked(Tool::Helgrind, codes::HG_GET_ABITS, arguments) }?;
     if count <= bits.len() { Ok(count) } else { Err(Error::Unaddressable) }
 }
 
-/// For GNAT's Ada runtime: the master task has seen the dependent one end.
+/// For GNAT's Ada runtime: tells Helgrind that the task `master` has seen the task `dependent` end.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -453,8 +453,8 @@ pub fn gnat_dependent_master_join(dependent: *const u8, master: *const u8) {
     announce(codes::HG_GNAT_DEPENDENT_MASTER_JOIN, [dependent as usize, master as usize]);
 }
 
-/// Has the tool report that an annotation is not implemented, as the header's macros for condition
-/// variables and queues do. Helgrind can't take a name of over 50 bytes, so that is replaced.
+/// Has Helgrind report that an annotation is not implemented, as `helgrind.h` does for condition variables and
+/// queues. Helgrind can't take a name of over 50 bytes, so a longer name is replaced by a placeholder.
 ///
 /// ```
 /// # use grindmark::helgrind;
@@ -464,6 +464,6 @@ pub fn gnat_dependent_master_join(dependent: *const u8, master: *const u8) {
 #[inline(always)]
 pub fn report_unimplemented(annotation: &'static CStr) {
     let name = if annotation.count_bytes() > 50 { c"(a long name)" } else { annotation };
-    // The tool reads this string, and may keep it: it is static.
+    // Helgrind reads this string and may keep the pointer, which is why `annotation` is `'static`.
     announce(codes::HG_CLIENTREQ_UNIMP, [name.as_ptr() as usize]);
 }

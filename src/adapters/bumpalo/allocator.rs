@@ -12,19 +12,19 @@ use crate::names::Site;
 use crate::sys::Slot;
 use crate::tracker::backend;
 
-/// An arena, with the name and the place of birth of the blocks that a collection takes from it.
+/// The allocator of one collection: an arena, plus the name and allocation site that its blocks get.
 #[derive(Clone, Copy, Debug)]
 pub struct Named<'bump>(pub(super) &'bump Bump, Name, Slot<Site>);
 
 impl<'bump> Named<'bump> {
-    /// Its blocks are born where the collection is made, as it may grow anywhere.
+    /// The allocation site is the line that creates the collection, since a collection may grow anywhere.
     #[inline(always)]
     #[track_caller]
     pub(super) fn new(bump: &'bump Bump, name: Name) -> Self {
         Self(bump, name, Slot::new(Location::caller()))
     }
 
-    /// The block to hand out for one of the real arena's.
+    /// Returns a tracked block to stand in for the real arena's block `twin`, or `twin` outside Memcheck.
     #[inline(always)]
     fn place(&self, twin: NonNull<[u8]>, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         let Self(bump, name, site) = *self;
@@ -36,13 +36,13 @@ impl<'bump> Named<'bump> {
         }
     }
 
-    /// The real arena's block for one that was handed out. `None` if that is not live.
+    /// The reverse of `place`: returns the real arena's block for `block`, or `None` if `block` is not live.
     #[inline(always)]
     fn twin_of(&self, block: NonNull<u8>, layout: Layout) -> Option<NonNull<u8>> {
         self.0.with_arena(layout, |arena| arena.twin_of(block)).unwrap_or(Some(block))
     }
 
-    /// `resize` has the real arena do the same to the twin.
+    /// Moves `block` to a new tracked block. `resize` grows or shrinks its twin in the real arena to match.
     ///
     /// # Safety
     ///
@@ -57,7 +57,7 @@ impl<'bump> Named<'bump> {
         let twin =
             self.twin_of(block, old).map_or_else(|| (&self.0.inner).allocate(new), resize)?;
         let moved = self.place(twin, new)?;
-        // SAFETY: both blocks are live, and at least this long.
+        // SAFETY: both blocks are live, and we copy only the smaller of their sizes.
         unsafe { block.copy_to_nonoverlapping(moved.cast(), old.size().min(new.size())) };
         self.0.with_arena(old, |arena| arena.free(block));
         Ok(moved)
@@ -66,7 +66,7 @@ impl<'bump> Named<'bump> {
 
 macro_rules! allocator {
     ($type:ty, |$this:ident| $named:expr) => {
-        // SAFETY: outside Memcheck this is the real crate's allocator. Under it, each block is new
+        // SAFETY: outside Memcheck this forwards to bumpalo's allocator. Under Memcheck, each block is new
         // memory of the right layout, which lasts as long as the borrow of the arena.
         unsafe impl Allocator for $type {
             #[inline]

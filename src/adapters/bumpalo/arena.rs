@@ -1,7 +1,7 @@
 //! The memory that a [`Bump`](super::Bump)'s values live in under Memcheck.
 //!
-//! Each value is here with red zones, and has a twin in the real arena. That still gets every request,
-//! so its limit and its counts are what they are outside Valgrind.
+//! Each value lives here between red zones, and has a *twin*: a block of the same layout in the real bumpalo
+//! arena. The real arena still gets every request, so its limit and statistics behave as they do natively.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -16,13 +16,13 @@ use crate::tracker::Birth;
 use crate::{Name, Tracker, Unreachable};
 
 const HELD_BYTES: usize = 16 << 20;
-/// An arena weighs at least this much, for the records that it needs.
+/// The least size that an arena counts as in the quarantine, to allow for the cost of tracking the arena.
 const LEAST_WEIGHT: usize = 64 << 10;
 const FIRST_CHUNK: usize = 1024;
 
-/// One for all arenas, as their objects are still named after they are gone.
+/// Shared by all arenas, so that reports can still name an object after its arena has been dropped.
 static TRACKER: Tracker = Tracker::with_red_zone(RED_ZONE / 2);
-/// The addresses of boxed arenas that were reset or dropped.
+/// The quarantine of arenas that were reset or dropped. Each item is a `Box<Arena>` as a raw address.
 static HELD: SharedQuarantine<usize> = SharedQuarantine::new(HELD_BYTES);
 
 /// The newest chunk is last.
@@ -31,23 +31,23 @@ pub(super) struct Arena(Vec<Chunk>);
 
 #[derive(Debug)]
 struct Chunk {
-    /// It has no items. Its capacity is the chunk.
+    /// Always empty: the vector's spare capacity is the chunk's memory.
     memory: Vec<MaybeUninit<u8>>,
     used: usize,
-    /// In the order of their offsets.
+    /// Sorted by offset.
     blocks: Vec<Block>,
 }
 
 #[derive(Debug)]
 struct Block {
     offset: usize,
-    /// 0 once it is freed.
+    /// 0 once the block is freed.
     size: usize,
     twin: usize,
 }
 
 impl Chunk {
-    /// Where a block would start that has `before` bytes in front of it in `outer`.
+    /// Takes room for the padded layout `outer`, and returns the offset `before` bytes into it. `None` if full.
     fn fit(&mut self, outer: Layout, before: usize) -> Option<usize> {
         let start = self.memory.as_ptr() as usize;
         let base = (start + self.used).checked_next_multiple_of(outer.align())? - start;
@@ -57,7 +57,7 @@ impl Chunk {
 }
 
 impl Arena {
-    /// `twin` is the block that the real arena has given for the same request.
+    /// Allocates a tracked block. `twin` is the block that the real arena returned for the same request.
     pub(super) fn alloc(
         &mut self,
         twin: NonNull<u8>,
@@ -95,19 +95,19 @@ impl Arena {
         })
     }
 
-    /// `None` unless a live block starts there.
+    /// Returns the twin of the live block that starts at `at`, or `None` if there is no such block.
     pub(super) fn twin_of(&mut self, at: NonNull<u8>) -> Option<NonNull<u8>> {
         NonNull::new(self.block_at(at)?.twin as *mut u8)
     }
 
-    /// If no live block starts there, Memcheck reports that.
+    /// Frees the block at `at`. If no live block starts there, Memcheck reports an invalid free.
     #[inline(always)]
     pub(super) fn free(&mut self, at: NonNull<u8>) {
         self.block_at(at).into_iter().for_each(|block| block.size = 0);
         TRACKER.free(at.as_ptr());
     }
 
-    /// Gives each twin its block's bytes, for a program that is about to read the real chunks.
+    /// Copies each block's bytes to its twin, for a program that is about to read the real arena's chunks.
     ///
     /// # Safety
     ///
@@ -123,7 +123,7 @@ impl Arena {
         }
     }
 
-    /// Every object dies. The memory is held back, so that they keep their names for a while.
+    /// Marks every object dead, and quarantines the memory so that reports can name the objects for a while.
     #[inline(always)]
     pub(super) fn retire(mut self: Box<Self>) {
         for chunk in &mut self.0 {
@@ -137,7 +137,7 @@ impl Arena {
             .sum::<usize>()
             .clamp(LEAST_WEIGHT, HELD_BYTES);
         HELD.hold(Box::into_raw(self) as usize, weight, |address| {
-            // SAFETY: the address is from `into_raw`, and the queue gives each out once.
+            // SAFETY: the address is from `into_raw`, and the quarantine releases each item only once.
             let arena = unsafe { Box::from_raw(address as *mut Self) };
             arena.0.iter().for_each(|chunk| TRACKER.remove_region(chunk.memory.as_ptr().cast()));
         });

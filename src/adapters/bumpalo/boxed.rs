@@ -1,4 +1,4 @@
-//! As [`bumpalo::boxed`].
+//! The tracked counterpart of [`bumpalo::boxed`].
 
 use core::pin::Pin;
 use core::{fmt, ops};
@@ -26,11 +26,11 @@ impl<'bump, T> Box<'bump, T> {
     #[inline(always)]
     #[track_caller]
     pub fn new_in(value: T, bump: &'bump Bump) -> Self {
-        // SAFETY: the value is new, is this box's alone, and lasts as long as the borrow.
+        // SAFETY: the value is new, only this box owns it, and it lasts as long as the borrow of `bump`.
         unsafe { Self::from_raw(bump.alloc(value)) }
     }
 
-    /// [`new_in`](Self::new_in), pinned as [`bumpalo::boxed::Box::pin_in`] does it.
+    /// Like [`new_in`](Self::new_in), but pins the value as [`bumpalo::boxed::Box::pin_in`] does.
     ///
     /// ```
     /// # use grindmark::bumpalo::boxed::Box;
@@ -40,7 +40,7 @@ impl<'bump, T> Box<'bump, T> {
     #[inline(always)]
     #[track_caller]
     pub fn pin_in(value: T, bump: &'bump Bump) -> Pin<Self> {
-        // SAFETY: the value can't be moved out of the pinned box. This is the real crate's promise.
+        // SAFETY: the value can't be moved out of the pinned box. bumpalo's `pin_in` relies on the same.
         unsafe { Pin::new_unchecked(Self::new_in(value, bump)) }
     }
 
@@ -64,6 +64,8 @@ impl<'bump, T> Box<'bump, T> {
 /// let owned = unsafe { Box::from_raw(bump.alloc(7)) };
 /// ```
 impl<'bump, T: ?Sized> Box<'bump, T> {
+    /// Takes ownership of a value in an arena.
+    ///
     /// # Safety
     ///
     /// As for [`bumpalo::boxed::Box::from_raw`].
@@ -72,7 +74,7 @@ impl<'bump, T: ?Sized> Box<'bump, T> {
         Self(unsafe { bumpalo::boxed::Box::from_raw(value) })
     }
 
-    /// Gives the value up, without dropping it.
+    /// Consumes the box and returns a raw pointer to the value, which is not dropped.
     ///
     /// ```
     /// # use grindmark::bumpalo::boxed::Box;
@@ -84,7 +86,7 @@ impl<'bump, T: ?Sized> Box<'bump, T> {
         bumpalo::boxed::Box::into_raw(this.0)
     }
 
-    /// Gives the value up, without dropping it, for as long as the arena lasts.
+    /// Consumes the box and returns a reference that lasts as long as the arena. The value is never dropped.
     ///
     /// ```
     /// # use grindmark::bumpalo::boxed::Box;

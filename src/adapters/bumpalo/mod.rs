@@ -1,4 +1,4 @@
-//! A drop-in for the `bumpalo` crate, whose values Memcheck checks and names by their types.
+//! A drop-in replacement for the `bumpalo` crate. Memcheck checks each value, and names it by its type.
 //!
 //! ```
 //! use grindmark::bumpalo; // the one line
@@ -12,8 +12,8 @@
 //! bump.reset();
 //! ```
 //!
-//! Under Memcheck each value has red zones, and 16 MB of arenas that were reset or dropped are held
-//! back. Outside Memcheck every call goes straight to the real crate.
+//! Under Memcheck each value has red zones, and up to 16 MB of reset or dropped arenas are held back from
+//! reuse. Outside Memcheck every call goes straight to the real crate.
 
 pub mod boxed;
 pub mod collections;
@@ -41,9 +41,9 @@ use arena::Arena;
 
 /// An arena, as [`bumpalo::Bump`].
 ///
-/// It dereferences to the real one, for limits and statistics, and for code that needs that very
-/// type. What such code allocates works as ever, but Memcheck does not see inside it. Under
-/// Memcheck, the real one's chunks hold this one's values only as of the last walk through this type.
+/// This type dereferences to the real `bumpalo::Bump`, for limits and statistics, and for code that needs
+/// exactly that type. Such code's allocations work, but are not tracked. Under Memcheck, tracked values live
+/// outside the real arena's chunks, and are copied there only by this type's `iter_allocated_chunks*` methods.
 ///
 /// ```
 /// # use grindmark::bumpalo::Bump;
@@ -51,15 +51,15 @@ use arena::Arena;
 /// ```
 pub struct Bump {
     inner: bumpalo::Bump,
-    /// Made by the first allocation under Memcheck.
+    /// The tracked memory, created by the first allocation under Memcheck.
     arena: Slot<Cell<Option<Box<Arena>>>>,
-    /// Where it was made: the place of birth of the blocks that it gives out as an allocator.
+    /// The line that created this arena: the allocation site of blocks from `&Bump` used as an `Allocator`.
     site: Slot<Site>,
 }
 
-/// The types that the real crate allocates.
+/// The kinds of value that bumpalo allocates: sized values, slices and `str`.
 trait Value {
-    /// A pointer to a value of the same length at `start`.
+    /// Returns a pointer to `start`, with the same type and length as `self`.
     fn at(&self, start: *mut u8) -> *mut Self;
 }
 
@@ -81,7 +81,7 @@ impl Value for str {
     }
 }
 
-/// Defines methods that have the real crate make a value, and then move it where it is tracked.
+/// Defines methods that allocate a value in the real arena, and then move the value to tracked memory.
 macro_rules! forward {
     ($(fn $name:ident[$($generics:tt)*]($($argument:ident: $type:ty),*) -> $result:ty $(| $error:ty)?;)*) => {$(
         #[doc = concat!("As [`bumpalo::Bump::", stringify!($name), "`].")]
@@ -192,13 +192,13 @@ impl Bump {
     /// assert_eq!(bump.iter_allocated_chunks().count(), 1);
     /// ```
     pub fn iter_allocated_chunks(&mut self) -> bumpalo::ChunkIter<'_> {
-        // SAFETY: no value is borrowed while `self` is borrowed so.
+        // SAFETY: `self` is borrowed mutably, so no value in the arena is borrowed.
         let _ = unsafe { self.iter_allocated_chunks_raw() };
         self.inner.iter_allocated_chunks()
     }
 
-    /// As [`bumpalo::Bump::iter_allocated_chunks_raw`]. Under Memcheck the chunks hold copies of the
-    /// values, so a write to a chunk does not reach its value.
+    /// As [`bumpalo::Bump::iter_allocated_chunks_raw`]. Under Memcheck the chunks hold copies of the values, so
+    /// writing to a chunk does not change any value.
     ///
     /// ```
     /// # let mut bump = grindmark::bumpalo::Bump::new();
@@ -208,9 +208,9 @@ impl Bump {
     ///
     /// # Safety
     ///
-    /// As for that.
+    /// The same as for [`bumpalo::Bump::iter_allocated_chunks_raw`].
     pub unsafe fn iter_allocated_chunks_raw(&self) -> bumpalo::ChunkRawIter<'_> {
-        // SAFETY: the caller has promised that no value is borrowed to be changed.
+        // SAFETY: the caller has promised that no value is borrowed mutably.
         unsafe {
             self.with_arena(Layout::new::<u8>(), |arena| arena.update_twins());
             self.inner.iter_allocated_chunks_raw()
@@ -255,13 +255,13 @@ impl Bump {
         // dropped. The old copy is never used again, and an arena drops nothing.
         unsafe {
             place.as_ptr().copy_from_nonoverlapping(ptr::from_ref(made).cast(), size_of_val(made));
-            // Pointers in the old copy would hide leaks.
+            // Pointers left in the old copy would hide leaks. The leak search skips undefined bytes.
             memcheck::make_undefined(made);
             &mut *moved
         }
     }
 
-    /// Tracked memory for the real arena's block `twin`. `None` outside Memcheck, and if it has no size.
+    /// Allocates tracked memory for the real arena's block `twin`. `None` outside Memcheck, or for size 0.
     #[inline(always)]
     #[track_caller]
     fn place(&self, twin: NonNull<u8>, layout: Layout, name: Name) -> Option<NonNull<u8>> {
@@ -269,7 +269,7 @@ impl Bump {
         self.with_arena(layout, |arena| arena.alloc(twin, layout, name, site))?
     }
 
-    /// `None` outside Memcheck, and for a layout of no size.
+    /// Runs `work` on the tracked memory. Returns `None` outside Memcheck, or if `layout` has size 0.
     #[inline(always)]
     fn with_arena<R>(&self, layout: Layout, work: impl FnOnce(&mut Arena) -> R) -> Option<R> {
         let cell = self.arena.get().filter(|_| backend::is_active() && layout.size() > 0)?;

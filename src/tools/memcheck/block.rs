@@ -9,15 +9,15 @@ use crate::request::{ask_unchecked, reaches, tell};
 use crate::support::text::{Escaped, Use, with_c_string};
 use crate::sys::{Slot, codes};
 
-/// A name on a range of memory, which Memcheck uses to describe addresses in it until this is
-/// dropped.
+/// A name for a range of memory. Memcheck uses the name to describe addresses in the range, until the `Block`
+/// is dropped.
 ///
-/// It suits a few long-lived buffers. Each new block costs time for every other that exists, and
-/// its name hides the stacks of the allocation under it. For an allocator's objects, use a
-/// [`Tracker`](crate::Tracker).
+/// Named blocks suit a few long-lived buffers. Creating a block takes time in proportion to the number that
+/// exist, and reports show the name instead of the underlying allocation's stack traces. For an allocator's
+/// objects, use a [`Tracker`](crate::Tracker).
 ///
-/// Valgrind does not escape the name in XML, so `<`, `>` and `&` are sent as `&lt;`, `&gt;` and
-/// `&amp;`. A text report shows them so.
+/// Valgrind does not escape the name in XML, so we send `<`, `>` and `&` as `&lt;`, `&gt;` and `&amp;`. A text
+/// report shows these escapes too.
 ///
 /// ```
 /// let frame = [0u8; 64];
@@ -71,7 +71,7 @@ impl<'memory> Block<'memory> {
         Self { handle: Slot::new(handle), memory: PhantomData }
     }
 
-    /// Takes the name off, as dropping does.
+    /// Removes the name, as dropping the block does.
     ///
     /// ```
     /// # use grindmark::memcheck;

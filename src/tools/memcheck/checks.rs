@@ -20,7 +20,7 @@ pub enum Check {
     Passed,
     /// Memcheck has reported an error.
     Failed {
-        /// How far into the memory the first bad byte is.
+        /// The offset of the first byte that failed the check.
         offset: usize,
     },
 }
@@ -28,12 +28,12 @@ pub enum Check {
 #[inline(always)]
 fn check(code: usize, memory: Span) -> Result<Check, Error> {
     let bad_address = ask(Memcheck, code, [memory.start, memory.len])?;
-    // An answer of 0 means "no bad byte", unless 0 is where the memory starts.
+    // Memcheck returns the first bad address, or 0 for none. If the range starts at null, 0 is a bad address.
     let passed = bad_address == 0 && (memory.start != 0 || memory.len == 0);
     Ok(if passed { Check::Passed } else { Check::Failed { offset: bad_address - memory.start } })
 }
 
-/// Has Memcheck report an error if any byte of `memory` is off limits.
+/// Has Memcheck report an error if any byte of `memory` is inaccessible.
 ///
 /// ```
 /// # use grindmark::memcheck;
@@ -48,7 +48,7 @@ pub fn check_addressable(memory: impl Into<Span>) -> Result<Check, Error> {
     check(codes::CHECK_MEM_IS_ADDRESSABLE, memory.into())
 }
 
-/// Has Memcheck report an error if any byte of `memory` is off limits or undefined. A struct's
+/// Has Memcheck report an error if any byte of `memory` is inaccessible or undefined. A struct's
 /// padding is undefined.
 ///
 /// ```
@@ -62,9 +62,9 @@ pub fn check_defined(memory: impl Into<Span>) -> Result<Check, Error> {
     check(codes::CHECK_MEM_IS_DEFINED, memory.into())
 }
 
-/// Fills `bits` with the validity of as many bytes from `at`. A set bit is an undefined one.
+/// Fills `bits` with the validity bits of `bits.len()` bytes from `at`. A 1 means that the bit is undefined.
 ///
-/// If a byte is off limits, this returns [`Error::Unaddressable`] and Memcheck reports nothing.
+/// If a byte is inaccessible, this returns [`Error::Unaddressable`] and Memcheck reports nothing.
 ///
 /// ```
 /// # use grindmark::memcheck;
@@ -78,7 +78,7 @@ pub fn check_defined(memory: impl Into<Span>) -> Result<Check, Error> {
 #[inline]
 pub fn get_validity(at: *const u8, bits: &mut [u8]) -> Result<(), Error> {
     let arguments = [at as usize, bits.as_mut_ptr() as usize, bits.len()];
-    // SAFETY: the request writes `bits.len()` bytes to `bits`, and only looks `at` up.
+    // SAFETY: the request writes `bits.len()` bytes to `bits`, and does not dereference `at`.
     copied(unsafe { ask_unchecked(Memcheck, codes::GET_VBITS, arguments) }?)
 }
 
@@ -93,7 +93,7 @@ pub fn get_validity(at: *const u8, bits: &mut [u8]) -> Result<(), Error> {
 #[inline]
 pub fn set_validity(at: *const u8, bits: &[u8]) -> Result<(), Error> {
     let arguments = [at as usize, bits.as_ptr() as usize, bits.len()];
-    // SAFETY: the request reads `bits.len()` bytes from `bits`, and only looks `at` up.
+    // SAFETY: the request reads `bits.len()` bytes from `bits`, and does not dereference `at`.
     copied(unsafe { ask_unchecked(Memcheck, codes::SET_VBITS, arguments) }?)
 }
 

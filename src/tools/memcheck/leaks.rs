@@ -14,7 +14,7 @@ use crate::sys::codes;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LeakReport {
-    /// Every leak, with its stack.
+    /// Every leak, with its stack trace.
     #[doc(alias = "VALGRIND_DO_LEAK_CHECK")]
     #[default]
     All,
@@ -24,7 +24,7 @@ pub enum LeakReport {
     /// The leaks that have grown or shrunk since the last search.
     #[doc(alias = "VALGRIND_DO_CHANGED_LEAK_CHECK")]
     Changed,
-    /// The leaks from stacks that had none at the last search. Needs Valgrind 3.21.
+    /// The leaks whose allocation stack trace had no leak at the last search. Needs Valgrind 3.21.
     #[doc(alias = "VALGRIND_DO_NEW_LEAK_CHECK")]
     New,
     /// Only the totals. No leak counts as an error.

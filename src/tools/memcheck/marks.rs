@@ -11,7 +11,7 @@ fn mark(code: usize, memory: Span) {
     tell(Memcheck, code, [memory.start, memory.len]);
 }
 
-/// A tracker is told first, or it would take these bytes for ones that were opened behind its back.
+/// Makes `memory` accessible. Tells the trackers first, or they would warn that dead bytes became accessible.
 #[inline(always)]
 fn open(code: usize, memory: Span) {
     watch::notify(MappingEvent::OpenedByHand, memory);
@@ -32,7 +32,7 @@ pub fn make_no_access(memory: impl Into<Span>) {
     mark(codes::MAKE_MEM_NOACCESS, memory.into());
 }
 
-/// Makes `memory` addressable, and any use of its value before a write an error.
+/// Marks `memory` accessible but undefined, so that using its value before writing it is an error.
 ///
 /// ```
 /// # use grindmark::memcheck;
@@ -45,9 +45,9 @@ pub fn make_undefined(memory: impl Into<Span>) {
     open(codes::MAKE_MEM_UNDEFINED, memory.into());
 }
 
-/// Makes `memory` addressable, and its value fit to use.
+/// Marks `memory` accessible and defined, so that its value may be used.
 ///
-/// Pass a variable as `&mut`. After a `&`, the compiler may go on with a copy in a register.
+/// Pass a variable as `&mut`. With `&`, the compiler may keep using an undefined copy in a register.
 ///
 /// ```
 /// # use grindmark::memcheck;
@@ -60,7 +60,7 @@ pub fn make_defined(memory: impl Into<Span>) {
     open(codes::MAKE_MEM_DEFINED, memory.into());
 }
 
-/// [`make_defined`], for only those bytes that are addressable already.
+/// Like [`make_defined`], but only for the bytes that are already addressable.
 ///
 /// ```
 /// # use grindmark::memcheck;
@@ -73,8 +73,8 @@ pub fn make_defined_if_addressable(memory: impl Into<Span>) {
     mark(codes::MAKE_MEM_DEFINED_IF_ADDRESSABLE, memory.into());
 }
 
-/// A copy of `value` that counts as defined, while the original stays as it is. A conservative
-/// collector needs one of each word that it scans.
+/// Returns a copy of `value` that Memcheck considers defined. The original is unchanged. A conservative
+/// collector needs such a copy of each word that it scans.
 ///
 /// ```
 /// # use grindmark::memcheck;
@@ -92,10 +92,10 @@ pub fn defined_copy<T: Copy>(value: T) -> T {
     copy
 }
 
-/// Runs `fill`, which has a driver or a device write `buffer` where Memcheck can't see, and then
-/// marks the buffer defined. Bytes that are off limits stay so.
+/// Runs `fill`, and then marks `buffer` defined. Use this when a driver or a device writes the buffer, as
+/// Memcheck can't see such writes. Inaccessible bytes stay inaccessible.
 ///
-/// Pass only the part that is really written: the mark hides any use of the rest before a write.
+/// Pass only the part that is really written, or Memcheck will miss uses of the uninitialised rest.
 ///
 /// ```
 /// # fn copy_from_device(_to: &mut [f32]) {}
@@ -111,7 +111,7 @@ pub fn filled_unseen<T: ?Sized, R>(buffer: &mut T, fill: impl FnOnce(&mut T) -> 
 
 /// Ignores every thread's invalid reads and writes of `memory` until the guard is dropped.
 ///
-/// Guards do not nest: the first to be dropped ends it for the bytes that they share.
+/// Guards do not nest. If two ranges overlap, dropping either guard turns checks back on for the shared bytes.
 ///
 /// ```
 /// # use grindmark::memcheck;

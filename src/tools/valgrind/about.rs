@@ -1,4 +1,4 @@
-//! What is running the program.
+//! Queries about the Valgrind that is running the program.
 
 use crate::Tool::Valgrind;
 use crate::error::{Error, Version};
@@ -18,7 +18,7 @@ pub fn is_running() -> bool {
     reaches(Valgrind)
 }
 
-/// How many Valgrinds deep the program runs: 1, unless Valgrind is running under itself.
+/// Returns how many layers of Valgrind the program runs under: 1, unless Valgrind is running under itself.
 ///
 /// ```
 /// # use grindmark::valgrind;
@@ -30,8 +30,8 @@ pub fn depth() -> Result<usize, Error> {
     ask(Valgrind, codes::RUNNING_ON_VALGRIND, [])
 }
 
-/// The running Valgrind's version, or `None` if its executable can't be read. A request that needs
-/// a newer one is then made all the same.
+/// Returns the running Valgrind's version, or `None` if its executable can't be read. In that case, this crate
+/// skips its version checks, and makes even the requests that need a newer Valgrind.
 ///
 /// ```
 /// # use grindmark::valgrind;
@@ -54,7 +54,7 @@ pub fn version() -> Result<Option<Version>, Error> {
 #[inline]
 pub fn replaces_malloc() -> Result<bool, Error> {
     require(Valgrind, 27)?;
-    // If the version is not known, an older Valgrind shows itself by giving no answer.
+    // `require` passes if the version is unknown. An older Valgrind then leaves the request unanswered.
     const UNANSWERED: usize = usize::MAX;
     // SAFETY: the request has no arguments.
     match unsafe { sys::request(UNANSWERED, &words(codes::VALGRIND_REPLACES_MALLOC, [])) } {
@@ -63,8 +63,8 @@ pub fn replaces_malloc() -> Result<bool, Error> {
     }
 }
 
-/// The tool's name, in `buffer`. It is cut if it does not fit with a byte to spare. It needs
-/// Valgrind 3.27.
+/// Writes the tool's name to `buffer` and returns it. The name is truncated unless it fits together with a NUL.
+/// Needs Valgrind 3.27.
 ///
 /// ```
 /// # use grindmark::valgrind;
@@ -82,7 +82,7 @@ pub fn tool_name(buffer: &mut [u8]) -> Result<&str, Error> {
     Ok(text(&buffer[..needed.min(buffer.len())]))
 }
 
-/// The `FILE:LINE` of the code at `address`, in `buffer`, if Valgrind knows it.
+/// Writes the `FILE:LINE` of the code at `address` to `buffer` and returns it, or returns `None` if unknown.
 ///
 /// ```
 /// # use grindmark::valgrind;
@@ -95,12 +95,12 @@ pub fn tool_name(buffer: &mut [u8]) -> Result<&str, Error> {
 #[inline]
 pub fn source_location(address: *const (), buffer: &mut [u8; 64]) -> Result<Option<&str>, Error> {
     let arguments = [address as usize, buffer.as_mut_ptr() as usize];
-    // SAFETY: the request writes 64 bytes to `buffer`, and only looks `address` up.
+    // SAFETY: the request writes 64 bytes to `buffer`, and does not dereference `address`.
     unsafe { ask_unchecked(Valgrind, codes::MAP_IP_TO_SRCLOC, arguments) }?;
     Ok(Some(text(buffer)).filter(|place| !place.is_empty()))
 }
 
-/// Up to the first NUL, or the first byte that is not UTF-8.
+/// Returns the text in `bytes` up to the first NUL, or up to the first invalid UTF-8.
 fn text(bytes: &[u8]) -> &str {
     let bytes = bytes.split(|&byte| byte == 0).next().unwrap_or(bytes);
     bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid())

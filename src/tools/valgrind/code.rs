@@ -20,10 +20,10 @@ pub fn discard_translations(code: impl Into<Span>) {
     tell(Valgrind, codes::DISCARD_TRANSLATIONS, [start, len]);
 }
 
-/// Memory that Valgrind knows to be a stack, such as a coroutine's, until this is dropped.
+/// Registers memory with Valgrind as a stack, such as a coroutine's stack, until this value is dropped.
 ///
-/// Without it, Memcheck takes a switch to a nearby stack for a huge frame, and marks everything
-/// between the two.
+/// Otherwise Memcheck mistakes a switch to a nearby stack for a huge frame being pushed or popped, and changes
+/// the state of all memory between the two stacks.
 ///
 /// ```
 /// # use grindmark::valgrind;
@@ -77,7 +77,7 @@ impl Drop for Stack {
     }
 }
 
-/// The lowest byte and the highest.
+/// Returns the addresses of the first and last bytes of `memory`.
 #[inline(always)]
 fn ends(memory: Span) -> [usize; 2] {
     [memory.start, memory.start + memory.len.saturating_sub(1)]

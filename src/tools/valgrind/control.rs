@@ -1,4 +1,4 @@
-//! Requests that hand Valgrind code, options or files. It trusts them, so each is `unsafe`.
+//! Requests that pass code, options or files to Valgrind. Valgrind trusts its input, so each is `unsafe`.
 
 use core::ffi::{CStr, c_int};
 
@@ -18,12 +18,12 @@ use crate::{Error, Span};
 ///
 /// # Safety
 ///
-/// Some commands end the program or read any address, so the caller answers for the command.
+/// The caller must ensure that the command is safe. Some commands end the program or read any address.
 #[doc(alias = "VALGRIND_MONITOR_COMMAND")]
 #[inline]
 pub unsafe fn monitor_command(command: &CStr) -> Result<bool, Error> {
     let arguments = [command.as_ptr() as usize];
-    // SAFETY: the argument is a C string, and the caller answers for what it says.
+    // SAFETY: the argument is a C string, and the caller guarantees that the command is safe.
     unsafe { ask_unchecked(Valgrind, codes::GDB_MONITOR_COMMAND, arguments) }.map(|it| it == 0)
 }
 
@@ -38,18 +38,18 @@ pub unsafe fn monitor_command(command: &CStr) -> Result<bool, Error> {
 ///
 /// # Safety
 ///
-/// Some options end the program, as a bad suppression file does, so the caller answers for it.
+/// The caller must ensure that the option is safe. Some end the program, as a bad suppression file does.
 #[doc(alias = "VALGRIND_CLO_CHANGE")]
 #[inline]
 pub unsafe fn change_option(option: &'static CStr) -> Result<(), Error> {
-    // SAFETY: the argument is a C string that lasts, and the caller answers for what it says.
+    // SAFETY: the argument is a static C string, and the caller guarantees that the option is safe.
     unsafe { ask_unchecked(Valgrind, codes::CLO_CHANGE, [option.as_ptr() as usize]) }.map(drop)
 }
 
 macro_rules! native_calls {
     ($($name:ident, $alias:literal, $code:ident($($argument:ident: $type:ty),*);)*) => {$(
-        /// Runs `function` on the real CPU, unseen by the tool, and returns its result. It gets
-        /// Valgrind's number for the thread first. Outside Valgrind it is not called.
+        /// Runs `function` on the real CPU, unseen by the tool, and returns its result. Its first argument is
+        /// Valgrind's id for the calling thread. Outside Valgrind, `function` is not called.
         ///
         /// # Safety
         ///
@@ -95,7 +95,7 @@ pub unsafe fn load_pdb_debuginfo(
     unsafe { ask_unchecked(Valgrind, codes::LOAD_PDB_DEBUGINFO, arguments) }.map(drop)
 }
 
-/// For a Valgrind that runs under another: tells the outer one where its threads' states are.
+/// For a Valgrind that runs under another Valgrind: tells the outer where the inner keeps its thread states.
 ///
 /// ```no_run
 /// # use grindmark::valgrind;
@@ -106,7 +106,7 @@ pub unsafe fn load_pdb_debuginfo(
 ///
 /// # Safety
 ///
-/// `threads` is the inner Valgrind's array of them, which the outer one reads from now on.
+/// `threads` is the inner Valgrind's array of thread states. The outer Valgrind reads it from now on.
 #[doc(alias = "VALGRIND_INNER_THREADS")]
 #[inline]
 pub unsafe fn inner_threads(threads: *const ()) -> Result<(), Error> {

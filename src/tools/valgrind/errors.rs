@@ -34,7 +34,7 @@ pub fn disable_errors() -> ErrorsDisabled {
 }
 
 guard! {
-    /// The guard from [`disable_errors`]. It stays on the thread that it silences.
+    /// The guard from [`disable_errors`]. It can't be sent to another thread.
     #[doc(alias = "VALGRIND_ENABLE_ERROR_REPORTING")]
     ErrorsDisabled((), ThisThread), |()| tell(Valgrind, codes::CHANGE_ERR_DISABLEMENT, [-1isize as usize])
 }

@@ -15,17 +15,17 @@ use crate::sys::{MappingEvent, codes};
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Contents {
-    /// Nothing yet: Memcheck reports a use of it before a write.
+    /// Uninitialised bytes. Memcheck reports any use of their value before they are written.
     #[default]
     Undefined,
     /// Zeros, or any other value that may be used.
     Zeroed,
 }
 
-/// Announces a heap block, with `red_zone` bytes on each side of it that become off limits.
+/// Announces a heap block, with `red_zone` bytes on each side of it that become inaccessible.
 ///
-/// Blocks must not overlap each other: Memcheck stops at its next leak search if they do. A
-/// [`Tracker`](crate::Tracker) checks that for you.
+/// Blocks must not overlap each other, or Memcheck aborts at its next leak search. A
+/// [`Tracker`](crate::Tracker) checks for overlaps for you.
 ///
 /// ```
 /// # use grindmark::valgrind;
@@ -36,9 +36,9 @@ pub enum Contents {
 ///
 /// # Safety
 ///
-/// The block does not start at null. If it starts where a block from `malloc` does, Memcheck may take
-/// either for the other. That one must then not be reallocated, and its contents may be lost once this one
-/// is freed.
+/// The block must not start at null. If it starts at the same address as a block from `malloc`, Memcheck may
+/// confuse the two. The `malloc` block must then not be reallocated, and its contents may be lost once the
+/// announced block is freed.
 #[doc(alias = "VALGRIND_MALLOCLIKE_BLOCK")]
 #[inline(always)]
 pub unsafe fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: Contents) {
@@ -49,7 +49,7 @@ pub unsafe fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: 
     tell(Valgrind, codes::MALLOCLIKE_BLOCK, [start, len, red_zone.into(), contents as usize]);
 }
 
-/// Changes the size of a block from [`malloclike_block`] where it stands. `block` has the old size.
+/// Resizes a block from [`malloclike_block`] in place. `block` is the range at its old size.
 ///
 /// ```
 /// # use grindmark::valgrind;
@@ -61,8 +61,8 @@ pub unsafe fn malloclike_block(block: impl Into<Span>, red_zone: u16, contents: 
 ///
 /// # Safety
 ///
-/// The block is from [`malloclike_block`]. Memcheck would also change the size of a block from `malloc`,
-/// and `realloc` would then copy the wrong number of bytes.
+/// The block must be from [`malloclike_block`]. Given a block from `malloc`, Memcheck would change its recorded
+/// size, and `realloc` would then copy the wrong number of bytes.
 #[doc(alias = "VALGRIND_RESIZEINPLACE_BLOCK")]
 #[inline(always)]
 pub unsafe fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u16) {
@@ -81,7 +81,7 @@ pub unsafe fn resize_block(block: impl Into<Span>, new_size: usize, red_zone: u1
 ///
 /// # Safety
 ///
-/// No block from `malloc` that is still in use starts at `at`. Memcheck would really free it.
+/// `at` must not be the start of a `malloc` block that is still in use. Memcheck would really free that block.
 #[doc(alias = "VALGRIND_FREELIKE_BLOCK")]
 #[inline(always)]
 pub unsafe fn freelike_block(at: *const u8, red_zone: u16) {

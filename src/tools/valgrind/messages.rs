@@ -19,7 +19,7 @@ pub fn print(message: impl Display) {
     send(codes::PRINTF_VALIST_BY_REF, message);
 }
 
-/// [`print()`], followed by the current stack.
+/// Like [`print()`], and also writes the current stack trace.
 ///
 /// ```
 /// # use grindmark::valgrind;

@@ -1,4 +1,4 @@
-//! Memory pools, as Valgrind has them.
+//! Valgrind's raw memory pool requests.
 
 use core::sync::atomic::AtomicUsize;
 
@@ -27,11 +27,11 @@ pub enum PoolKind {
     Meta = 2,
 }
 
-/// A Valgrind memory pool. Dropping it destroys it, and its chunks become off limits.
+/// A Valgrind memory pool. Dropping it destroys it, and its chunks become inaccessible.
 ///
-/// These are the bare requests. They give objects no names, and blame the wrong one once an
-/// address is reused. Chunks must not overlap: Memcheck stops at its next leak search if they do.
-/// A [`Tracker`](crate::Tracker) has none of these faults.
+/// These are Valgrind's raw requests. Reports give objects no names, and describe the wrong object once an
+/// address is reused. Chunks must not overlap, or Memcheck aborts at its next leak search. A
+/// [`Tracker`](crate::Tracker) has none of these problems.
 ///
 /// ```
 /// use grindmark::valgrind::Pool;
@@ -46,7 +46,7 @@ pub enum PoolKind {
 #[doc(alias = "VALGRIND_DESTROY_MEMPOOL")]
 #[derive(Debug)]
 pub struct Pool {
-    /// Valgrind's key for the pool. It is a number, not this value's address, which may change.
+    /// Valgrind's key for the pool. It is a unique number rather than our address, because a `Pool` can move.
     anchor: Slot<usize>,
 }
 
@@ -64,7 +64,7 @@ impl Pool {
         Self::with_options(0, Contents::Undefined, PoolKind::Plain)
     }
 
-    /// A pool that makes `red_zone` bytes on each side of a chunk off limits. The allocator must
+    /// A pool that makes `red_zone` bytes on each side of a chunk inaccessible. The allocator must
     /// set those bytes aside.
     ///
     /// ```
@@ -90,7 +90,7 @@ impl Pool {
     ///
     /// # Safety
     ///
-    /// No chunk that is freed covers all of a block from `malloc` that is still in use. Memcheck would
+    /// A chunk must not be freed while it contains a whole `malloc` block that is still in use. Memcheck would
     /// really free that block.
     #[doc(alias = "VALGRIND_MEMPOOL_AUTO_FREE")]
     #[inline]
@@ -113,7 +113,7 @@ impl Pool {
         self.anchor.get().map_or(0, |anchor| *anchor)
     }
 
-    /// Announces a chunk. Valgrind can't hold one at null or of 4 GiB and more: it is left out.
+    /// Announces a chunk. A chunk at null, or of 4 GiB or more, is skipped because Valgrind can't record it.
     ///
     /// ```
     /// # use grindmark::valgrind;
@@ -147,8 +147,7 @@ impl Pool {
         tell(Valgrind, codes::MEMPOOL_FREE, [self.anchor(), at as usize]);
     }
 
-    /// Frees every chunk outside `keep`. Memcheck gets the size of a chunk wrong if `keep` cuts
-    /// through it.
+    /// Frees every chunk outside `keep`. If a chunk is only partly inside `keep`, Memcheck gets its size wrong.
     ///
     /// ```
     /// # use grindmark::valgrind;
@@ -186,7 +185,7 @@ impl Pool {
         }
     }
 
-    /// Gives the pool a new anchor. A `Pool` can be moved without this.
+    /// Gives the pool a new anchor, which is Valgrind's key for it. You don't need this call to move a `Pool`.
     ///
     /// ```
     /// # use grindmark::valgrind;
@@ -241,8 +240,8 @@ fn exists(anchor: usize) -> Result<bool, Error> {
     ask(Valgrind, codes::MEMPOOL_EXISTS, [anchor]).map(|answer| answer != 0)
 }
 
-/// A second pool with one anchor aborts Valgrind. These count down from the top of the address
-/// space, where other code's anchors, which are addresses, can't be.
+/// Returns an anchor that no pool has, because Valgrind aborts if two pools share an anchor. Ours count down
+/// from the top of the address space, so they can't clash with the real addresses that other code uses.
 #[cold]
 fn unused_anchor() -> usize {
     static MADE: AtomicUsize = AtomicUsize::new(0);

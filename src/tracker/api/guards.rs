@@ -1,4 +1,4 @@
-//! Moves and accesses in progress. Neither borrows its tracker, and each ends when it is dropped.
+//! Guards that end a move or an access when they are dropped. A guard does not borrow its tracker.
 
 use core::fmt;
 use core::mem::MaybeUninit;
@@ -20,14 +20,15 @@ use crate::tracker::ledger::{self, Op};
 /// ```
 #[must_use = "the move ends as soon as this is dropped"]
 pub struct Move(
-    /// The real CPU writes the places, unseen by Memcheck, and only it reads them.
+    /// `MaybeUninit`, because only code on the real CPU uses the `Places`, and Memcheck doesn't see its writes.
     pub(super) Slot<Option<MaybeUninit<ledger::Places>>>,
 );
 
-/// Bytes that are open for the allocator, from [`Tracker::begin_access`](crate::Tracker::begin_access)
-/// or [`Tracker::begin_access_all`](crate::Tracker::begin_access_all).
+/// Keeps dead bytes accessible to the allocator. Returned by
+/// [`Tracker::begin_access`](crate::Tracker::begin_access) and
+/// [`Tracker::begin_access_all`](crate::Tracker::begin_access_all).
 ///
-/// They close at [`Tracker::end_access`](crate::Tracker::end_access), or when this is dropped.
+/// The access ends at [`Tracker::end_access`](crate::Tracker::end_access), or when this guard is dropped.
 ///
 /// ```
 #[doc = example_setup!(region)]

@@ -8,12 +8,12 @@ use crate::names::Site;
 use crate::sys::Slot;
 use crate::tracker::ledger::Birth;
 
-/// Lets machine code announce the objects that it allocates inline.
+/// Lets generated machine code tell a tracker about the objects that it allocates inline.
 ///
-/// After its bump, the code calls [`AllocHook::call`] by the C convention, with the hook's address
-/// first. So the hook must stay where it is while that code can run. Emit the call only if
-/// [`memcheck::is_running`](crate::memcheck::is_running), and keep a frame pointer so that the
-/// stack of birth goes on through the generated code. `examples/jit.rs` does all of this.
+/// After bumping its allocation pointer, the code calls [`AllocHook::call`] by the C calling convention, with
+/// the hook's address as the first argument. So the hook must not move while that code can run. Emit the call
+/// only if [`memcheck::is_running`](crate::memcheck::is_running). Keep a frame pointer, so that the
+/// allocation's stack trace continues through the generated code. `examples/jit.rs` does all of this.
 ///
 /// ```
 #[doc = example_setup!(region)]
@@ -29,7 +29,7 @@ pub struct AllocHook<'tracker> {
 }
 
 impl<'tracker> AllocHook<'tracker> {
-    /// A hook for objects called `name`. Reports give this line as their place of birth.
+    /// Creates a hook for objects called `name`. Reports give the line of this call as their allocation site.
     ///
     /// ```
     /// # use grindmark::{Name, Tracker};
@@ -42,7 +42,7 @@ impl<'tracker> AllocHook<'tracker> {
         Self { tracker, name, site: Slot::new(Location::caller()) }
     }
 
-    /// As [`Tracker::alloc`].
+    /// Records a new object, as [`Tracker::alloc`] does.
     pub extern "C" fn call(&self, at: *const u8, size: usize) {
         if let Some(site) = self.site.get() {
             self.tracker.announce(at, size, self.name, Birth::Undefined, site);

@@ -1,5 +1,5 @@
-//! Births and moves for the C library. Unlike the methods, they copy nothing and end in a jump to the
-//! shim, since Memcheck slows each load and store. Outside Memcheck they must not be called.
+//! Allocations and moves for the C library. Memcheck slows each load and store, so unlike the `Tracker` methods
+//! these functions copy nothing, and end in a tail call to the shim. Call them only under Memcheck.
 
 use core::ffi::c_char;
 use core::ptr;
@@ -9,16 +9,16 @@ use crate::tracker::Tracker;
 use crate::tracker::backend::frequent::{Names, allocation_in_c};
 use crate::tracker::ledger::{Birth, Places, Target};
 
-/// Room for what a move's end must know of its beginning.
+/// Storage for the `Places` that the beginning of a move passes to its end.
 type Room = [usize; 6];
 
 const _: () = assert!(size_of::<Places>() <= size_of::<Room>());
 
-/// The `BIRTH` of `alloc`.
+/// The `BIRTH` parameter that makes [`alloc_in_c`] act as `Tracker::alloc`.
 pub const UNDEFINED: usize = Birth::Undefined as usize;
-/// The `BIRTH` of `alloc_zeroed`.
+/// The `BIRTH` parameter for `Tracker::alloc_zeroed`.
 pub const ZEROED: usize = Birth::Zeroed as usize;
-/// The `BIRTH` of `adopt`.
+/// The `BIRTH` parameter for `Tracker::adopt`.
 pub const ADOPTED: usize = Birth::Adopted as usize;
 
 /// # Safety
@@ -38,7 +38,7 @@ pub unsafe fn alloc_in_c<N: Names, const BIRTH: usize>(
     unsafe { sys::run_c_alloc(driver, state, at, size, word, site) }
 }
 
-/// `begin_move`, or `begin_reallocate` if there is a size.
+/// Acts as `Tracker::begin_move`, or as `Tracker::begin_reallocate` if `size` is given.
 ///
 /// # Safety
 ///
@@ -56,7 +56,7 @@ pub unsafe fn begin_move_in_c(
     }
 }
 
-/// `begin_move_into`.
+/// Acts as `Tracker::begin_move_into`.
 ///
 /// # Safety
 ///
@@ -75,7 +75,7 @@ pub unsafe fn begin_move_into_in_c(
 
 /// # Safety
 ///
-/// One of those two has been given `room`.
+/// `room` must have been passed to [`begin_move_in_c`] or [`begin_move_into_in_c`].
 #[inline(always)]
 pub unsafe fn end_move_in_c(room: *const Room) {
     end_move!(room.cast());

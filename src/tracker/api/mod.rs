@@ -1,4 +1,4 @@
-//! The tracker's public methods. Each only builds an operation, and hands it to the driver.
+//! The tracker's public methods. Each describes what the allocator did as an `Op`, for the back end to run.
 
 pub(super) mod guards;
 pub(super) mod hook;
@@ -23,17 +23,17 @@ use crate::tracker::backend;
 ///
 /// | The address is in | The report gives |
 /// |---|---|
-/// | a live object, or its red zone | name, size, offset, and the stack of its birth, also after moves |
-/// | a dead object whose bytes are not yet reused | name, size, offset, how it died, the stack there, and the line of its birth |
+/// | a live object, or its red zone | name, size, offset, and the allocation's stack trace, even after moves |
+/// | a dead object whose bytes are not yet reused | name, size, offset, how it died, the stack trace of its death, and the allocation's line |
 /// | no object, as after an overrun with no red zone | no name: Memcheck describes the region's own memory |
-/// | a leaked object, or undefined bytes under `--track-origins` | name, and the stack of its birth |
+/// | a leaked object, or undefined bytes under `--track-origins` | name, and the allocation's stack trace |
 ///
-/// It never names a neighbour or an earlier occupant. The allocator's own mistakes, such as a
-/// double free, an overlap or an unknown pointer, become Memcheck errors with a stack.
+/// A report never names a neighbour, or an earlier object at the same address. The allocator's own mistakes,
+/// such as a double free, an overlap or an unknown pointer, become Memcheck errors with a stack trace.
 ///
-/// No method writes the allocator's memory or can fault on it, so all are safe with any address. They do
-/// nothing outside Memcheck, and never call the global allocator. Any thread may call them, also
-/// from a signal handler, and none waits for long for a thread that has been stopped.
+/// No method writes the allocator's memory or can fault on it, so all are safe with any address. The methods do
+/// nothing outside Memcheck, and never call the global allocator. Any thread may call them, even from a signal
+/// handler. If a thread is suspended in the middle of a call, other callers wait only briefly.
 ///
 /// ```
 /// use grindmark::{Name, Tracker, Unreachable};
@@ -68,8 +68,8 @@ impl Tracker {
         Self::with_red_zone(0)
     }
 
-    /// A tracker whose objects each own `bytes` more on both sides, which are off limits. Without
-    /// them, an overrun into a live neighbour goes unseen.
+    /// A tracker whose objects each have a red zone of `bytes` inaccessible bytes on both sides. Without red
+    /// zones, an overrun into a live neighbour is not detected.
     ///
     /// The allocator sets those bytes aside, as the example of [`red_zone`](Self::red_zone) shows.
     ///
@@ -103,7 +103,7 @@ impl Tracker {
         self.active().map_or(0, |state| state.red_zone as usize)
     }
 
-    /// Its state, under Memcheck.
+    /// Returns the tracker's state, or `None` outside Memcheck.
     #[inline(always)]
     fn active(&self) -> Option<&State> {
         match self.0.get() {
@@ -121,7 +121,7 @@ impl Default for Tracker {
 }
 
 impl Drop for Tracker {
-    /// Hands every region back.
+    /// Unregisters every region, as [`Tracker::remove_region`] does.
     #[inline(always)]
     fn drop(&mut self) {
         if self.0.get().is_some_and(|state| state.owner.load(Relaxed) != 0) {

@@ -7,7 +7,7 @@ use super::guards::Move;
 use crate::tracker::backend;
 use crate::tracker::ledger::Target;
 
-/// Ends a move. Dropping it would do the same, with more frames in the stack of the object's death.
+/// Ends a move. Dropping the `Move` would do the same, but would add frames to the dead object's stack trace.
 macro_rules! end {
     ($moving:expr) => {
         if let Some(&Some(places)) = ManuallyDrop::new($moving).0.get() {
@@ -16,7 +16,7 @@ macro_rules! end {
     };
 }
 
-/// A whole move, around `$copy`.
+/// Begins a move with `$begin`, evaluates `$copy`, and ends the move. Outside Memcheck, only evaluates `$copy`.
 macro_rules! moving {
     ($begin:expr, $copy:expr) => {{
         if !backend::is_active() {
@@ -30,11 +30,12 @@ macro_rules! moving {
 }
 
 impl Tracker {
-    /// Moves the object at `from` to `to`. `copy` does the copying, with both places open, and
-    /// is always called. The name, the birth and which bytes are defined go with the object.
+    /// Moves the object at `from` to `to`. `copy` is always called, and must copy the bytes; both ranges are
+    /// accessible while it runs. The object keeps its name, its allocation's stack trace, and Memcheck's record
+    /// of which bytes are defined.
     ///
-    /// The two places may overlap. `to` may be in another region, whose leak policy then applies,
-    /// or in another tracker with the same red zone, which then owns the object.
+    /// The two ranges may overlap. `to` may be in another region, whose leak policy then applies. It may also
+    /// be in another tracker with the same red zone size, which then owns the object.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -47,8 +48,8 @@ impl Tracker {
         moving!(self.begin_move(from, to), copy())
     }
 
-    /// [`relocate`](Self::relocate), to a new size. Afterwards the bytes past the old size are
-    /// undefined, so fill them after the call, not in `copy`.
+    /// Like [`relocate`](Self::relocate), and also changes the object's size. The bytes past the old size are
+    /// undefined afterwards, so fill them after this call and not in `copy`.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -67,9 +68,9 @@ impl Tracker {
         moving!(self.begin_reallocate(from, to, new_size), copy())
     }
 
-    /// [`relocate`](Self::relocate), for a collector that first allocates the new place as an object.
-    /// The moved object replaces the live one at `to`, and gets its size. Bytes that were written there
-    /// stay defined.
+    /// Like [`relocate`](Self::relocate), for a collector that first allocates the destination as an object.
+    /// The moved object replaces the live object at `to`, and takes its size. Bytes that were already written
+    /// at `to` stay defined.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -82,7 +83,7 @@ impl Tracker {
         moving!(self.begin_move_into(from, to), copy())
     }
 
-    /// Grows or shrinks an object where it stands. New bytes are undefined.
+    /// Grows or shrinks an object in place. New bytes are undefined.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -93,8 +94,8 @@ impl Tracker {
         self.reallocate(at, at, new_size, || ());
     }
 
-    /// The first half of [`relocate`](Self::relocate), for a copy that needs more than a closure
-    /// can borrow. Both places are open until [`end_move`](Self::end_move).
+    /// The first half of [`relocate`](Self::relocate), for when the borrow checker won't let a closure do the
+    /// copy. Both ranges are accessible until [`end_move`](Self::end_move).
     ///
     /// ```
     /// # use grindmark::Tracker;
@@ -121,7 +122,7 @@ impl Tracker {
         Move::begin(self.0.get(), from, to, Target::SameSize)
     }
 
-    /// The first half of [`reallocate`](Self::reallocate). [`end_move`](Self::end_move) is the other.
+    /// The first half of [`reallocate`](Self::reallocate). Finish with [`end_move`](Self::end_move).
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -135,7 +136,7 @@ impl Tracker {
         Move::begin(self.0.get(), from, to, Target::NewSize(new_size))
     }
 
-    /// The first half of [`relocate_into`](Self::relocate_into). [`end_move`](Self::end_move) is the other.
+    /// The first half of [`relocate_into`](Self::relocate_into). Finish with [`end_move`](Self::end_move).
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -150,9 +151,9 @@ impl Tracker {
         Move::begin(self.0.get(), from, to, Target::Object)
     }
 
-    /// Ends a move: the old place is now a dead object. Its bytes close, except those that
-    /// [`expose`](Self::expose) or an [access](Self::access) has opened. See
-    /// [`begin_move`](Self::begin_move) for an example.
+    /// Ends a move. The old location becomes a dead object, and its bytes become inaccessible unless
+    /// [`expose`](Self::expose) or an [access](Self::access) covers them. See also
+    /// [`begin_move`](Self::begin_move).
     ///
     /// ```
     #[doc = example_setup!(pair)]

@@ -1,4 +1,4 @@
-//! The ways to make a [`Name`] at run time. Each keeps one lasting copy of the text, shared by all threads.
+//! The ways to make a [`Name`] at run time. Each interns the text in a table that all threads share.
 
 use core::fmt::Write;
 use core::ops::Range;
@@ -12,8 +12,8 @@ use crate::tracker::backend::{self, Shared};
 static INTERNER: Shared<Interner> = Shared::new(Interner::new());
 
 impl Name {
-    /// A name from any text. Under Memcheck each distinct text is copied once and kept for good.
-    /// Outside it nothing is copied.
+    /// Makes a name from any text. Under Memcheck each distinct text is copied once and never freed. Outside
+    /// Memcheck nothing is copied.
     ///
     /// Looking the text up takes longer than tracking an object, so keep the result.
     ///
@@ -27,23 +27,23 @@ impl Name {
         if backend::is_active() { intern(&[text.as_bytes()]) } else { Self::from_static("") }
     }
 
-    /// This name, for objects whose parts have names too, by their ranges of bytes. A part that
-    /// runs to the object's end can end at `usize::MAX`.
+    /// Returns this name with names for the object's fields, each given with its range of bytes. For a field
+    /// that runs to the end of the object, the range can end at `usize::MAX`.
     ///
     /// ```
     /// let pair = grindmark::Name::new("Pair").with_parts(&[("car", 8..16), ("cdr", 16..24)]);
     /// ```
     ///
-    /// `cargo grind` then says `Pair.cdr`. Valgrind's own report says so for the origin of an
-    /// undefined value in one of the first 32 parts, and otherwise lists the parts beside the offset.
+    /// `cargo grind` then reports `Pair.cdr`. Plain Valgrind does so only for the origin of an undefined value
+    /// in one of the first 32 parts. Its other reports list all the parts beside the offset.
     #[inline]
     #[must_use]
     pub fn with_parts(self, parts: &[(&str, Range<usize>)]) -> Self {
         if backend::is_active() { add_parts(self, parts) } else { self }
     }
 
-    /// This name, for objects that are born at a place which is only known at run time, such as a
-    /// line of the script that a VM is running. Reports give it in place of the line of Rust.
+    /// Returns this name with an allocation site that is known only at run time, such as a line of the script
+    /// that a VM is running. Reports give that site instead of the line of Rust.
     ///
     /// ```
     /// # let (script, line) = (String::from("script.lua"), 12);
@@ -51,7 +51,7 @@ impl Name {
     /// // A report says "Table (born at script.lua:12)".
     /// ```
     ///
-    /// It looks the text up as [`new`](Self::new) does, so keep the result where you can.
+    /// This method interns the text as [`new`](Self::new) does, so keep the result where you can.
     #[inline]
     #[must_use]
     pub fn born_at(self, file: &str, line: u32) -> Self {

@@ -1,4 +1,4 @@
-//! The methods for an object's birth and death, and for counting the live ones.
+//! The methods that allocate and free objects, and that count the live objects.
 
 use core::panic::Location;
 use core::sync::atomic::Ordering::Relaxed;
@@ -11,11 +11,10 @@ use crate::tracker::query::census::Census;
 use crate::{Error, Name, Span, Tool};
 
 impl Tracker {
-    /// A new object: its bytes are addressable, and undefined.
+    /// Records a new object. Its bytes become accessible, but undefined.
     ///
-    /// Reports give the line of this call as the place of birth. Put `#[track_caller]` on the
-    /// allocator's own function to make that its caller's line, or give one with
-    /// [`Name::born_at`].
+    /// Reports give the line of this call as the allocation site. To get the line that called your allocator
+    /// instead, mark the allocator's function `#[track_caller]`. [`Name::born_at`] can supply any other site.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -29,7 +28,7 @@ impl Tracker {
         announce!(self, at, size, name, Birth::Undefined, Location::caller());
     }
 
-    /// A new object whose bytes are defined: zeroed, or loaded from an image.
+    /// Records a new object whose bytes are defined, because they are zeroed or were loaded from an image.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -42,8 +41,8 @@ impl Tracker {
         announce!(self, at, size, name, Birth::Zeroed, Location::caller());
     }
 
-    /// A new object that was written first, in bytes opened with [`reserve`](Self::reserve).
-    /// Those that were written stay defined, and the rest undefined.
+    /// Records a new object that has already been written, in bytes that [`reserve`](Self::reserve) made
+    /// accessible. The bytes that were written stay defined, and the rest stay undefined.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -57,7 +56,7 @@ impl Tracker {
         announce!(self, at, size, name, Birth::Adopted, Location::caller());
     }
 
-    /// A new object, born at a line that the caller has kept.
+    /// Records a new object, with an allocation site that the caller saved earlier.
     #[inline(always)]
     pub(crate) fn announce(
         &self,
@@ -70,11 +69,11 @@ impl Tracker {
         announce!(self, at, size, name, birth, site);
     }
 
-    /// Gives the live object at `at` a new name, for when its type is known only after it has been
-    /// allocated. Its bytes and the line of its birth stay as they are.
+    /// Renames the live object at `at`. Use this when an object's type is known only after its allocation. The
+    /// object's bytes and allocation site are unchanged.
     ///
-    /// Memcheck can't change a block's stack, so reports show this call's in place of the birth's.
-    /// Bytes that are still undefined keep the old name as their origin.
+    /// Memcheck can't edit a chunk's stack trace, so reports show the trace of this call instead of the
+    /// allocation's trace. Bytes that are still undefined keep the old name as their origin.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -86,7 +85,7 @@ impl Tracker {
         perform!(self, Op::Rename { at: at as usize, name });
     }
 
-    /// The object at `at` is freed.
+    /// Marks the object at `at` dead. Reports say "freed".
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -98,7 +97,7 @@ impl Tracker {
         perform!(self, Op::Free { at: at as usize });
     }
 
-    /// Every object in the range is freed, as by a sweep. The range lies in one region.
+    /// Marks every object in the range as freed, as after a sweep. The range must lie in one region.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -109,7 +108,7 @@ impl Tracker {
         perform!(self, Op::SweepRange(Span::new(start, len), Fate::Freed));
     }
 
-    /// Every object in the range dies by a reset, as when a bump pointer is rewound.
+    /// Marks every object in the range dead, as when a bump pointer is rewound. Reports say "reset".
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -122,8 +121,8 @@ impl Tracker {
         perform!(self, Op::SweepRange(Span::new(start, len), Fate::Reset));
     }
 
-    /// Every object dies in the region that starts at `start`. Those that had died before are still
-    /// described as they were.
+    /// Marks every object dead in the region that starts at `start`. Reports say "reset", except that objects
+    /// which were already dead keep their description.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -134,7 +133,7 @@ impl Tracker {
         perform!(self, Op::ResetRegion { start: start as usize });
     }
 
-    /// Every object dies, in every region.
+    /// Marks every object dead, in all of this tracker's regions. Reports say "reset".
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -145,8 +144,8 @@ impl Tracker {
         perform!(self, Op::Reset);
     }
 
-    /// [`reset`](Self::reset), for an allocator that then frees or reuses the regions' memory with no
-    /// further call. The objects stay dead until a new region overlaps theirs, or the tracker is dropped.
+    /// Like [`reset`](Self::reset), but the allocator may then free or reuse the regions' memory with no
+    /// further call. The objects stay dead until a new region overlaps their region, or the tracker is dropped.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -163,7 +162,7 @@ impl Tracker {
         perform!(self, Op::RemoveFreedRegions);
     }
 
-    /// Counts the live objects of each name. Objects of no size are left out.
+    /// Counts the live objects of each name. Zero-sized objects are left out.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -180,13 +179,13 @@ impl Tracker {
         Ok(Census::take(state.owner.load(Relaxed)))
     }
 
-    /// Makes each object that is still live a leak, whatever points at it, and returns how many
-    /// there are. Call it as a pool is destroyed, since removing a region forgets its objects.
+    /// Marks every live object as leaked, even if it is reachable, and returns the number of such objects. Call
+    /// this when you destroy a pool, since removing a region forgets its objects.
     ///
-    /// Memcheck's next leak search, or the one at exit, reports them as definitely lost, each with
-    /// its name and the stack of its birth. As for any leak, plain Valgrind needs
-    /// `--leak-check=full`. Regions of [`Garbage`](crate::Unreachable::Garbage), and objects
-    /// that were reported before are left out.
+    /// Memcheck's next leak search, or the search at exit, reports the objects as definitely lost, each with
+    /// its name and its allocation's stack trace. As for any leak, plain Valgrind needs `--leak-check=full`.
+    /// Objects in [`Garbage`](crate::Unreachable::Garbage) regions, and objects that were reported before, are
+    /// left out.
     ///
     /// ```
     /// struct Pool {

@@ -1,4 +1,4 @@
-//! The methods that open dead bytes for the allocator's own use.
+//! The methods that make dead bytes accessible for the allocator's own use.
 
 use super::Tracker;
 use super::guards::Access;
@@ -7,12 +7,12 @@ use crate::tracker::backend;
 use crate::tracker::ledger::{self, Handle, Mark, Op};
 
 impl Tracker {
-    /// Opens bytes that the allocator keeps its own data in, such as a moved object's forwarding
-    /// word. They count as defined, until they are allocated or their range is reset.
+    /// Makes bytes accessible for the allocator's own data, such as a moved object's forwarding word. They
+    /// count as defined until they are allocated or their range is reset.
     ///
-    /// Bytes of a live object are left as they are, and stay open when it moves away or is freed.
-    /// So a collector whose threads read each other's old objects exposes them *before* the move.
-    /// A stale pointer can read open bytes unseen, so [`access`](Self::access) finds more bugs.
+    /// Bytes of a live object are unchanged, and stay accessible when the object is moved away or freed. So if
+    /// a collector's threads read each other's old objects, expose the bytes *before* the move. Memcheck can't
+    /// report a stale pointer that reads exposed bytes, so [`access`](Self::access) finds more bugs.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -26,8 +26,8 @@ impl Tracker {
         perform!(self, Op::Expose(Span::new(at, len), Mark::Defined));
     }
 
-    /// Opens bytes, as undefined, for objects that will be written and then adopted. They stay open
-    /// until they are allocated or their range is reset. [`adopt`](Self::adopt) has an example.
+    /// Makes bytes accessible but undefined, so that you can write objects there and then
+    /// [`adopt`](Self::adopt) them. The bytes stay accessible until they are allocated or their range is reset.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -40,12 +40,12 @@ impl Tracker {
         perform!(self, Op::Expose(Span::new(at, len), Mark::Undefined));
     }
 
-    /// Opens bytes for the length of `work`: to follow a free list's link, to read a header or a
-    /// forwarding word, or to fill dead memory with poison.
+    /// Makes bytes accessible while `work` runs: to follow a free list's link, to read a header or a forwarding
+    /// word, or to fill dead memory with poison.
     ///
-    /// Bytes of live objects are left as they are. The others count as defined meanwhile, as do
-    /// those of objects that move away or die, and are off limits afterwards. It takes longer the
-    /// more objects the bytes hold: for a whole heap, use [`access_all`](Self::access_all).
+    /// Bytes of live objects are unchanged. All other bytes in the range, including those of objects that move
+    /// away or die during `work`, count as defined until `work` returns, and are then inaccessible. The cost
+    /// grows with the number of objects in the range, so use [`access_all`](Self::access_all) for a whole heap.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -62,12 +62,12 @@ impl Tracker {
         work()
     }
 
-    /// Lets the allocator use any byte of this tracker's regions for the length of `work`. It is
-    /// for one that can't say which bytes it will visit, such as a free list that joins its holes.
-    /// The time that it takes depends on the number of regions, and not on their objects.
+    /// Lets the allocator use any byte of this tracker's regions while `work` runs. Use this if the allocator
+    /// can't say which bytes it will visit, as when a free list merges adjacent holes. The cost depends on the
+    /// number of regions, and not on the number of objects.
     ///
-    /// Memcheck has no such setting for one thread, so other threads' uses of dead bytes in these
-    /// regions go unreported meanwhile. All other memory is still checked.
+    /// Memcheck can't suspend these checks for just one thread, so other threads' uses of dead bytes in these
+    /// regions also go unreported meanwhile. All other memory is still checked.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -84,8 +84,8 @@ impl Tracker {
         work()
     }
 
-    /// The first half of [`access`](Self::access), for work that needs more than a closure can
-    /// borrow. Accesses may overlap, and may end in any order and on any thread.
+    /// The first half of [`access`](Self::access), for when the borrow checker won't let a closure do the work.
+    /// Accesses may overlap, and may end in any order and on any thread.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -112,8 +112,8 @@ impl Tracker {
         Access::begin(self.0.get(), ledger::Access::All { owner: Handle::NONE })
     }
 
-    /// Ends an access. Its bytes close, except those that are still open for another reason. See
-    /// [`begin_access`](Self::begin_access) for an example.
+    /// Ends an access. Its dead bytes become inaccessible again, unless they are exposed, reserved, or covered
+    /// by another access or a move. See also [`begin_access`](Self::begin_access).
     ///
     /// ```
     #[doc = example_setup!(region)]

@@ -1,4 +1,4 @@
-//! The methods that ask what pointers point at.
+//! The methods that find dangling pointers, and that look up the object at an address.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -13,25 +13,24 @@ impl Tracker {
     /// Reports each live object of this tracker that points at a dead object. Call it after a
     /// collection, while no other thread frees or moves objects.
     ///
-    /// It looks at each aligned word that is defined. One that points into a dead object of any
-    /// tracker is a Memcheck error, which gives the holder's birth and the target's death:
+    /// The scan looks at each aligned, defined word. A word that points into a dead object of any tracker is a
+    /// Memcheck error. The report shows where the pointer's holder was allocated, and where its target died:
     ///
     /// ```text
     /// Tally.count, 8 bytes inside Tally, points at Pair, which was reset
     /// ```
     ///
-    /// So is one that points into a region which has been handed back, while that memory is freed or
-    /// unmapped.
+    /// A pointer into a removed region is also an error, as long as that memory is freed or unmapped.
     ///
-    /// A tag in the low three bits needs no setting. If a number can look like an address, use
+    /// Tags in a pointer's low three bits are handled automatically. If a number can look like an address, use
     /// [`verify_with`](Self::verify_with).
     ///
-    /// With no red zones, a dead object may start where a live one ends. A pointer there counts as
-    /// dangling, unless a field near it points into the live object, as the start of a slice does. See
+    /// Without red zones, a dead object may start where a live object ends. A pointer to that address counts as
+    /// dangling, unless a nearby field points into the live object, as the start pointer of a slice does. See
     /// [`allow_end_pointers`](Self::allow_end_pointers).
     ///
-    /// Returns how many pointers it has reported. Each is reported only by the first call that finds
-    /// it, and Memcheck shows those with one cause as one error.
+    /// Returns how many pointers this call reported. Each pointer is reported only by the first call that finds
+    /// it, and Memcheck merges pointers with the same cause into one error.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -41,16 +40,16 @@ impl Tracker {
     ///
     /// # Errors
     ///
-    /// [`Error::NotRunning`] outside Memcheck. [`Error::Unaddressable`] if a live object's memory
-    /// can't be read, which the log says too.
+    /// [`Error::NotRunning`] outside Memcheck. [`Error::Unaddressable`] if a live object's memory can't be
+    /// read; this is also written to Valgrind's log.
     #[inline(always)]
     pub fn verify(&self) -> Result<usize, Error> {
         verify::verify(self.active().ok_or(NOT_RUNNING)?, None, None)
     }
 
-    /// Says that the program keeps pointers to the ends of objects, with no other pointer to the same
-    /// object beside them. [`verify`](Self::verify) and its variants then never report a pointer to a
-    /// live object's end, and so miss one to a dead object that starts there.
+    /// Tells the tracker that the program keeps one-past-the-end pointers with no start pointer beside them.
+    /// [`verify`](Self::verify) and its variants then never report a pointer to the end of a live object. So
+    /// they also miss a dangling pointer to a dead object that starts at that address.
     ///
     /// ```
     /// let tracker = grindmark::Tracker::new();
@@ -61,8 +60,8 @@ impl Tracker {
         self.active().inspect(|state| state.has_end_pointers.store(true, Relaxed));
     }
 
-    /// [`verify`](Self::verify), for pointers that are boxed, compressed or weak. `decode` is given
-    /// each field of each live object, and returns the address that it must keep alive, if any.
+    /// Like [`verify`](Self::verify), for pointers that are boxed, compressed or weak. `decode` is called for
+    /// each field of each live object, and returns the address that the field must keep alive, if any.
     ///
     /// ```
     /// # use grindmark::{Name, Tracker, Width};
@@ -94,8 +93,8 @@ impl Tracker {
         verify::verify(self.active().ok_or(NOT_RUNNING)?, None, Some((width, &mut decode)))
     }
 
-    /// [`verify`](Self::verify), for memory that is no object: a value stack, a table of handles, or
-    /// an array of slots from `malloc`. Reports call it `name`.
+    /// Like [`verify`](Self::verify), but scans memory outside any tracked object: a value stack, a table of
+    /// handles, or an array of slots from `malloc`. Reports call that memory `name`.
     ///
     /// ```
     /// # use grindmark::{Name, Tracker};
@@ -112,7 +111,7 @@ impl Tracker {
         verify::verify(state, Some((name, roots.into().extent())), None)
     }
 
-    /// [`verify_roots`](Self::verify_roots), with a decoder as for [`verify_with`](Self::verify_with).
+    /// Like [`verify_roots`](Self::verify_roots), with a decoder as in [`verify_with`](Self::verify_with).
     ///
     /// ```
     /// # use grindmark::{Name, Tracker, Width};
@@ -139,8 +138,8 @@ impl Tracker {
         verify::verify(state, Some((name, roots.into().extent())), Some((width, &mut decode)))
     }
 
-    /// The live or dead object, of any tracker, that has `at` in its bytes or its red zones. It is
-    /// for a VM's own assertions and its crash handler: it reports nothing, and does not allocate.
+    /// Returns the live or dead object, of any tracker, whose bytes or red zones contain `at`. This reports no
+    /// error and does not allocate, so it suits a VM's own assertions and its crash handler.
     ///
     /// ```
     /// # use grindmark::{Name, ObjectState, Tracker};

@@ -1,4 +1,4 @@
-//! The methods that say which memory a tracker is in charge of.
+//! The methods that register and unregister the memory that a tracker covers.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -8,16 +8,16 @@ use crate::tracker::backend;
 use crate::tracker::ledger::{Extent, Op, Unreachable};
 
 impl Tracker {
-    /// Takes charge of `len` bytes, which are off limits until they are allocated. An object in
-    /// them that becomes unreachable is a leak.
+    /// Registers `len` bytes as a region. The bytes are inaccessible until they are allocated. An object in the
+    /// region that becomes unreachable counts as a leak.
     ///
     /// The memory may come from anywhere, a live object of another tracker included. It may be
     /// address space that is committed later, with libc's `mprotect` or `mmap`.
     ///
-    /// **It must not move**, as a `Vec`'s does when it grows and an array's does with the struct
-    /// that holds it. Hand it back before it is released: with
-    /// [`remove_region`](Self::remove_region), or by dropping this. In a struct, that means putting
-    /// the tracker before the memory.
+    /// **The memory must not move**, so don't use a `Vec` that may grow, or an array in a struct that may be
+    /// moved. Unregister the region before you release the memory, with [`remove_region`](Self::remove_region)
+    /// or by dropping the tracker. In a struct, declare the tracker before the memory, so that it is dropped
+    /// first.
     ///
     /// ```
     /// let memory = vec![0u8; 4096];
@@ -29,7 +29,7 @@ impl Tracker {
         self.add_region_with(start, len, Unreachable::Leak);
     }
 
-    /// [`add_region`](Self::add_region), with a choice of what an unreachable object is.
+    /// Like [`add_region`](Self::add_region), with a choice of whether unreachable objects are leaks.
     ///
     /// ```
     /// # use grindmark::{Name, Tracker};
@@ -46,12 +46,11 @@ impl Tracker {
         }
     }
 
-    /// The region that starts at `start` grows or shrinks where it stands. An object may then lie
-    /// across its old end.
+    /// Grows or shrinks, in place, the region that starts at `start`. An object may then span the old end.
     ///
-    /// Bytes that it gains are off limits, and those that it loses are handed back, as by
-    /// [`remove_region`](Self::remove_region). So call this after getting more memory, and before
-    /// releasing any. The new end must not cut through a live object.
+    /// Added bytes are inaccessible, and removed bytes become plain memory, as after
+    /// [`remove_region`](Self::remove_region). So call this after getting more memory, and before releasing
+    /// any. The new end must not cut through a live object.
     ///
     /// ```
     /// # use grindmark::{Name, Tracker};
@@ -71,12 +70,12 @@ impl Tracker {
         }
     }
 
-    /// Hands back the region that starts at `start`. Its objects are forgotten, not leaked: see
-    /// [`report_leaks`](Self::report_leaks).
+    /// Unregisters the region that starts at `start`. Its objects are forgotten, and not reported as leaks. To
+    /// have them reported, call [`report_leaks`](Self::report_leaks) first.
     ///
-    /// It is plain memory again: undefined if it came so and holds no live object, else defined.
-    /// Memory that has already been freed or unmapped stays off limits, and Memcheck reports an error
-    /// whose top frame is `grindmark_error_region_was_freed_before_it_was_removed`.
+    /// The bytes become plain memory again. They are undefined if they were undefined when the region was added
+    /// and no object in it is live, and otherwise defined. If the memory was already freed or unmapped, it
+    /// stays inaccessible, and Memcheck reports `grindmark_error_region_was_freed_before_it_was_removed`.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -88,7 +87,7 @@ impl Tracker {
         perform!(self, Op::RemoveRegion { start: start as usize });
     }
 
-    /// Passes the region that starts at `start` to another tracker, with all that is in it.
+    /// Transfers the region that starts at `start`, and everything in it, to the tracker `to`.
     ///
     /// ```
     #[doc = example_setup!(pair)]
@@ -103,11 +102,11 @@ impl Tracker {
         perform!(self, Op::GiveRegion { start: start as usize, to: heir.owner.load(Relaxed) });
     }
 
-    /// Runs `change`, which makes a raw `mprotect` or `mmap` system call on `len` bytes, and then
-    /// makes the dead bytes there off limits again. It does so for every tracker.
+    /// Runs `change`, which makes a raw `mprotect` or `mmap` system call on the `len` bytes at `start`. Then
+    /// marks the dead bytes in that range inaccessible again, in the regions of every tracker.
     ///
-    /// Memcheck opens every byte that such a call makes accessible. The tracker sees the calls that
-    /// go through libc by itself. This is for the others, such as those of the `rustix` crate.
+    /// Such a system call makes Memcheck mark the whole range accessible. The tracker sees calls through libc
+    /// by itself, so you need this method only for raw calls, such as those of the `rustix` crate.
     ///
     /// ```
     #[doc = example_setup!(region)]
@@ -133,7 +132,7 @@ impl Tracker {
     }
 }
 
-/// The part of `extent` that lies past the end of the tracker's region at its start.
+/// Returns the part of `extent` that a resize adds: the bytes past the end of the region at `extent.lo`.
 #[cold]
 fn gained(state: &backend::State, extent: Extent) -> Extent {
     let owner = state.owner.load(Relaxed);

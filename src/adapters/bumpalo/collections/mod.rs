@@ -1,4 +1,4 @@
-//! As [`bumpalo::collections`]. The real ones can only allocate where Memcheck does not see.
+//! Tracked counterparts of [`bumpalo::collections`], whose own types allocate only in an untracked arena.
 
 pub mod string;
 
@@ -19,7 +19,7 @@ use super::Bump;
 /// let digits: Vec<u8> = FromIteratorIn::from_iter_in(0..10, &bump);
 /// ```
 pub trait FromIteratorIn<'bump, Item> {
-    /// Makes it.
+    /// Builds the collection from `items`, in `bump`.
     #[track_caller]
     fn from_iter_in(items: impl IntoIterator<Item = Item>, bump: &'bump Bump) -> Self;
 }

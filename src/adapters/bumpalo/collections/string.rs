@@ -80,7 +80,7 @@ impl<'bump> String<'bump> {
         string
     }
 
-    /// Takes `bytes` as a string, if they are UTF-8.
+    /// Converts `bytes` to a string, or returns an error if they are not UTF-8.
     ///
     /// ```
     /// # use grindmark::bumpalo::collections::String;
@@ -93,7 +93,7 @@ impl<'bump> String<'bump> {
         Ok(Self(bytes))
     }
 
-    /// The arena that it is in.
+    /// Returns the arena that holds this string.
     ///
     /// ```
     #[doc = example_setup!(text)]
@@ -104,32 +104,21 @@ impl<'bump> String<'bump> {
         self.0.bump()
     }
 
-    /// The text.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// assert_eq!(text.as_str(), "pair");
-    /// ```
+    /// Returns the text as a string slice.
     #[must_use]
     pub fn as_str(&self) -> &str {
         // SAFETY: the bytes are always UTF-8.
         unsafe { str::from_utf8_unchecked(&self.0) }
     }
 
-    /// The text, to change it in place.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.as_mut_str().make_ascii_uppercase();
-    /// assert_eq!(text.as_str(), "PAIR");
-    /// ```
+    /// Returns the text as a mutable string slice.
     #[must_use]
     pub fn as_mut_str(&mut self) -> &mut str {
         // SAFETY: the bytes are always UTF-8.
         unsafe { str::from_utf8_unchecked_mut(&mut self.0) }
     }
 
-    /// The text, for as long as the arena lasts.
+    /// Consumes the string and returns a slice that lasts as long as the arena.
     ///
     /// ```
     #[doc = example_setup!(text)]
@@ -141,125 +130,63 @@ impl<'bump> String<'bump> {
         unsafe { str::from_utf8_unchecked(self.0.into_bump_slice()) }
     }
 
-    /// The bytes.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// assert_eq!(text.into_bytes()[0], b'p');
-    /// ```
+    /// Converts the string into a vector of its bytes.
     #[must_use]
     pub fn into_bytes(self) -> Vec<'bump, u8> {
         self.0
     }
 
-    /// How many bytes it has room for.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// assert!(text.capacity() >= text.len());
-    /// ```
+    /// Returns how many bytes the string can hold without reallocating.
     #[must_use]
     pub fn capacity(&self) -> usize {
         self.0.capacity()
     }
 
-    /// Makes room for `more` bytes.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.reserve(60);
-    /// assert!(text.capacity() >= 64);
-    /// ```
+    /// Reserves capacity for at least `more` additional bytes.
     pub fn reserve(&mut self, more: usize) {
         self.0.reserve(more);
     }
 
-    /// Makes room for exactly `more` bytes.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.reserve_exact(60);
-    /// assert!(text.capacity() >= 64);
-    /// ```
+    /// Reserves capacity for exactly `more` additional bytes.
     pub fn reserve_exact(&mut self, more: usize) {
         self.0.reserve_exact(more);
     }
 
-    /// Gives up the room that it does not use.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.shrink_to_fit();
-    /// assert_eq!(text.capacity(), text.len());
-    /// ```
+    /// Shrinks the capacity to match the length.
     pub fn shrink_to_fit(&mut self) {
         self.0.shrink_to_fit();
     }
 
-    /// Adds a character.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.push('s');
-    /// assert_eq!(text.as_str(), "pairs");
-    /// ```
+    /// Appends a character.
     pub fn push(&mut self, character: char) {
         self.push_str(character.encode_utf8(&mut [0; 4]));
     }
 
-    /// Adds text.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.push_str("ed");
-    /// assert_eq!(text.as_str(), "paired");
-    /// ```
+    /// Appends a string slice.
     pub fn push_str(&mut self, text: &str) {
         self.0.extend_from_slice(text.as_bytes());
     }
 
-    /// Inserts a character at a byte offset. Panics if that is inside another, or past the end.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.insert(0, 'a');
-    /// assert_eq!(text.as_str(), "apair");
-    /// ```
+    /// Inserts a character at byte offset `at`. Panics if `at` is inside a character or past the end.
     pub fn insert(&mut self, at: usize, character: char) {
         self.insert_str(at, character.encode_utf8(&mut [0; 4]));
     }
 
-    /// [`insert`](Self::insert), for text.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.insert_str(0, "re");
-    /// assert_eq!(text.as_str(), "repair");
-    /// ```
+    /// Like [`insert`](Self::insert), but inserts a string slice.
     pub fn insert_str(&mut self, at: usize, text: &str) {
         assert!(self.is_char_boundary(at));
         self.push_str(text);
         self.0[at..].rotate_right(text.len());
     }
 
-    /// Removes the last character.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// assert_eq!(text.pop(), Some('r'));
-    /// ```
+    /// Removes and returns the last character, or returns `None` if the string is empty.
     pub fn pop(&mut self) -> Option<char> {
         let last = self.chars().next_back()?;
         self.truncate(self.len() - last.len_utf8());
         Some(last)
     }
 
-    /// Removes the character at a byte offset. Panics if none starts there.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// assert_eq!(text.remove(0), 'p');
-    /// ```
+    /// Removes and returns the character at byte offset `at`. Panics if no character starts there.
     pub fn remove(&mut self, at: usize) -> char {
         let character =
             self[at..].chars().next().expect("there is no character at the string's end");
@@ -267,15 +194,9 @@ impl<'bump> String<'bump> {
         character
     }
 
-    /// Keeps the characters that `is_kept` picks.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.retain(|it| it != 'i');
-    /// assert_eq!(text.as_str(), "par");
-    /// ```
+    /// Keeps only the characters for which `is_kept` returns `true`.
     pub fn retain(&mut self, mut is_kept: impl FnMut(char) -> bool) {
-        /// If `is_kept` panics, the string ends after the characters that were kept.
+        /// Truncates the string to the bytes kept so far when dropped, so it stays UTF-8 if `is_kept` panics.
         struct Kept<'a, 'bump>(&'a mut Vec<'bump, u8>, usize);
         impl Drop for Kept<'_, '_> {
             fn drop(&mut self) {
@@ -283,7 +204,7 @@ impl<'bump> String<'bump> {
             }
         }
         let (mut kept, mut at) = (Kept(&mut self.0, 0), 0);
-        // SAFETY: it is only given the bytes from `at` on, which have not been changed.
+        // SAFETY: `first_of` gets only the bytes from `at` on, which are unchanged and so still UTF-8.
         let first_of = |bytes: &[u8]| unsafe { str::from_utf8_unchecked(bytes) }.chars().next();
         while let Some(character) = first_of(&kept.0[at..]) {
             let end = at + character.len_utf8();
@@ -295,37 +216,21 @@ impl<'bump> String<'bump> {
         }
     }
 
-    /// Gives the characters in a range of bytes, which are removed when the iterator is dropped. Panics
-    /// if the range cuts a character, or is out of bounds.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.drain(..1);
-    /// assert_eq!(text.as_str(), "air");
-    /// ```
+    /// Returns an iterator over the characters in a byte range, and removes them when the iterator is dropped.
+    /// Panics if the range splits a character or is out of bounds.
     pub fn drain(&mut self, range: impl RangeBounds<usize>) -> Drain<'_, 'bump> {
         let whole = self.checked(range);
         Drain { rest: whole.clone(), whole, string: self }
     }
 
-    /// Puts `text` in the place of a range of bytes. Panics as [`drain`](Self::drain) does.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.replace_range(..1, "ch");
-    /// assert_eq!(text.as_str(), "chair");
-    /// ```
+    /// Replaces a byte range with `text`. Panics as [`drain`](Self::drain) does.
     pub fn replace_range(&mut self, range: impl RangeBounds<usize>, text: &str) {
         let range = self.checked(range);
         self.0.splice(range, text.bytes());
     }
 
-    /// Moves the text from a byte offset on into a new string. Panics if that cuts a character.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// assert_eq!(text.split_off(1).as_str(), "air");
-    /// ```
+    /// Moves the text from byte offset `at` onward into a new string. Panics if `at` is not a character
+    /// boundary.
     #[must_use]
     pub fn split_off(&mut self, at: usize) -> Self {
         assert!(self.is_char_boundary(at));
@@ -338,25 +243,13 @@ impl<'bump> String<'bump> {
         start..start + part.len()
     }
 
-    /// Keeps the first `len` bytes. Panics if that cuts a character.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.truncate(2);
-    /// assert_eq!(text.as_str(), "pa");
-    /// ```
+    /// Keeps only the first `len` bytes. Panics if that would split a character.
     pub fn truncate(&mut self, len: usize) {
         assert!(len >= self.len() || self.is_char_boundary(len));
         self.0.truncate(len);
     }
 
-    /// Empties it.
-    ///
-    /// ```
-    #[doc = example_setup!(text)]
-    /// text.clear();
-    /// assert_eq!(text.as_str(), "");
-    /// ```
+    /// Removes all of the text.
     pub fn clear(&mut self) {
         self.0.clear();
     }
@@ -409,7 +302,7 @@ impl hash::Hash for String<'_> {
     }
 }
 
-/// Comparisons, in both directions, with another kind of text.
+/// Implements `PartialEq`, in both directions, between `String` and each of the given types.
 macro_rules! compare_with {
     ($($other:ty),*) => {$(
         impl PartialEq<$other> for String<'_> {

@@ -8,7 +8,7 @@ use crate::Name;
 use crate::bumpalo::allocator::Named;
 use crate::bumpalo::{Bump, boxed};
 
-/// As [`bumpalo::collections::Vec`]. It dereferences to a vector with the standard one's methods.
+/// Like [`bumpalo::collections::Vec`]. It dereferences to a vector that has the methods of std's `Vec`.
 ///
 /// ```
 /// # use grindmark::bumpalo::collections::Vec;
@@ -58,7 +58,7 @@ impl<'bump, T> Vec<'bump, T> {
         vector
     }
 
-    /// The arena that it is in.
+    /// Returns the arena that holds this vector.
     ///
     /// ```
     /// # use grindmark::bumpalo::collections::Vec;
@@ -84,7 +84,7 @@ impl<'bump, T> Vec<'bump, T> {
         Self(self.0.split_off(at))
     }
 
-    /// Adds copies of `items`.
+    /// Appends copies of `items`.
     ///
     /// ```
     /// # use grindmark::bumpalo::collections::Vec;
@@ -100,7 +100,7 @@ impl<'bump, T> Vec<'bump, T> {
         self.0.extend_from_slice(items);
     }
 
-    /// The items, for as long as the arena lasts. They are never dropped.
+    /// Consumes the vector and returns a slice that lasts as long as the arena. The items are never dropped.
     ///
     /// ```
     /// # use grindmark::bumpalo::collections::Vec;
@@ -113,7 +113,7 @@ impl<'bump, T> Vec<'bump, T> {
         self.into_bump_slice_mut()
     }
 
-    /// [`into_bump_slice`](Self::into_bump_slice), to change them.
+    /// Like [`into_bump_slice`](Self::into_bump_slice), but returns a mutable slice.
     ///
     /// ```
     /// # use grindmark::bumpalo::collections::Vec;
@@ -126,7 +126,7 @@ impl<'bump, T> Vec<'bump, T> {
         self.0.leak()
     }
 
-    /// The items, in a box that drops them.
+    /// Converts the vector into a boxed slice, which drops the items when it is dropped.
     ///
     /// ```
     /// # use grindmark::bumpalo::collections::Vec;
@@ -136,7 +136,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// ```
     #[must_use]
     pub fn into_boxed_slice(self) -> boxed::Box<'bump, [T]> {
-        // SAFETY: the items are valid, and no one else's, for as long as the arena lasts.
+        // SAFETY: the items are valid for as long as the arena lasts, and nothing else owns them.
         unsafe { boxed::Box::from_raw(self.into_bump_slice_mut()) }
     }
 }
