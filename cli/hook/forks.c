@@ -22,7 +22,7 @@ static void say_forking(void) {
     /* Linux's thread ids have at most 22 bits. */
     fork_key = nanoseconds() << 22 | syscall(SYS_gettid);
     had_threads = !&__libc_single_threaded || !__libc_single_threaded;
-    say("forking %llu", fork_key);
+    write_mark("forking %llu", fork_key);
 }
 
 /* The stacks of the most recently started threads. Writes are atomic, so that Helgrind and DRD see no race. */
@@ -58,7 +58,7 @@ static void set_other_stacks(uintptr_t code) {
  * leak search now, and the log reader does not count what that search finds as the child's leaks. */
 static void say_forked(void) {
     int has_frames = map_forked_frames();
-    say("forked %llu %u %u %d", fork_key, count_errors(), leaks_counted, has_frames);
+    write_mark("forked %llu %u %u %d", fork_key, count_errors(), leaks_counted, has_frames);
     if (!had_threads || has_frames) return;
     set_other_stacks(IGNORE_RANGE);
     search_for_leaks("inherited", ALL_LEAKS);
@@ -74,7 +74,7 @@ void start_forks(void) {
 /* The log reader expects a child's log for each "forking" mark, so a failed fork must cancel its mark. */
 INTERPOSED pid_t fork(void) {
     pid_t child = find_fork()();
-    if (child < 0) say("fork-failed %llu", fork_key);
+    if (child < 0) write_mark("fork-failed %llu", fork_key);
     return child;
 }
 
@@ -89,14 +89,14 @@ INTERPOSED void __libc_freeres(void) {
 
 /* Writes a "child" mark for each child that has an XML log in `folder`. Then moves that log to seen/, so that
  * the child is not reported again after the next test. */
-void name_children(int folder) {
+void log_new_children(int folder) {
     char entries[4096] __attribute__((aligned(8))), seen[NAME_MAX + 8];
     for (long length; (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < length; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             char *name = ((struct dirent64 *)(entries + at))->d_name, *rest;
             long process = strtol(name, &rest, 10);
             if (!process || process == getpid() || !strstr(rest, ".xml")) continue;
-            say("child %ld %d", process, kill(process, 0) == 0);
+            write_mark("child %ld %d", process, kill(process, 0) == 0);
             renameat(folder, name, folder, strcat(strcpy(seen, "seen/"), name));
         }
     }

@@ -12,7 +12,7 @@ static int is_addressable(const char *start, size_t length) {
 /* `text` points into Rust's stdout buffer, which comes from the global allocator. If Memcheck sees that
  * allocator's blocks, the 128 bytes before `text` include an inaccessible red zone. If not, we log "blind". */
 void check_heap_by_buffer(const char *text) {
-    if (is_addressable(text - 128, 128)) say("blind");
+    if (is_addressable(text - 128, 128)) write_mark("blind");
 }
 
 static int take_first_base(struct dl_phdr_info *module, size_t size, void *base) {
@@ -34,6 +34,6 @@ void probe_allocator(const char *offsets) {
         if (block) release(block, size, 8);
         is_seen &= block && !is_addressable(block, size);
     }
-    say(is_seen ? "seen" : "blind");
+    write_mark(is_seen ? "seen" : "blind");
     _exit(0);
 }

@@ -147,7 +147,7 @@ void report_failed_spawn(void);
 
 /* log.c. `logs` is the logs' folder. It is empty unless we run under our own Valgrind, with XML output. */
 extern char logs[PATH_MAX];
-void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void write_mark(const char *format, ...) __attribute__((format(printf, 1, 2)));
 unsigned long long nanoseconds(void);
 unsigned long milliseconds(void);
 
@@ -177,7 +177,7 @@ int map_forked_frames(void);
 /* forks.c */
 void start_forks(void);
 void remember_own_stack(void);
-void name_children(int folder);
+void log_new_children(int folder);
 
 /* overflow.c. Our `write` calls this with everything that is written to standard error. */
 void notice_overflow(const char *text, size_t length);

@@ -30,12 +30,12 @@ static void tell_trackers(struct search *search) {
 /* Runs a leak search. In the log, its leak records appear between the marks `mark` and "searched". */
 void search_for_leaks(const char *mark, enum shown_leaks shown) {
     struct search search = {run_search, shown, 0};
-    say("%s", mark);
+    write_mark("%s", mark);
     unsigned before = count_errors();
     tell_trackers(&search);
     if (!search.has_run) run_search(&search);
     leaks_counted += count_errors() - before;
-    say("searched");
+    write_mark("searched");
 }
 
 void prepare_for_last_search(void) { tell_trackers(NULL); }

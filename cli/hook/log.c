@@ -7,7 +7,7 @@
 char logs[PATH_MAX];
 
 /* Each mark starts with the log folder's random name, so a program's own message can't be taken for a mark. */
-void say(const char *format, ...) {
+void write_mark(const char *format, ...) {
     if (!*logs) return;
     const char *folder = strrchr(logs, '/') + 1;
     char line[NAME_MAX + 128];

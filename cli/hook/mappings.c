@@ -14,7 +14,7 @@ INTERPOSED void *mmap(void *at, size_t length, int access, int flags, int file, 
      * so make the system call directly. */
     if (!*logs) return (void *)syscall(SYS_mmap, at, length, (long)access, (long)flags, (long)file, offset);
     void *mapped = find_mmap()(at, length, access, flags, file, offset);
-    if (mapped == MAP_FAILED && length >= GIB) say("refused %lu", length / GIB);
+    if (mapped == MAP_FAILED && length >= GIB) write_mark("refused %lu", length / GIB);
     return mapped;
 }
 

@@ -24,7 +24,7 @@ __attribute__((constructor)) static void start_hook(int count, char **words) {
         restore_name(words, launched_as);
     }
     if (*logs) {
-        say("started");
+        write_mark("started");
         if (getenv("GRIND_PROBE")) probe_allocator(getenv("GRIND_PROBE"));
         start_forks();
         char *harness = getenv("GRIND_HARNESS");

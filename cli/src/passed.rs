@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 /// The Cargo options that take a value. We must know them to tell their values from positional arguments.
-const CARGOS_WITH_VALUES: [&str; 21] = [
+const CARGO_OPTIONS_WITH_VALUES: [&str; 21] = [
     "--package",
     "--exclude",
     "--bin",
@@ -68,7 +68,7 @@ pub fn split(subcommand: &clap::Command, words: Vec<OsString>) -> (Vec<OsString>
                 || it.get_short().is_some_and(|it| name == format!("-{it}"))
         };
         let own = subcommand.get_arguments().find(is_named);
-        let takes_value = own.map_or(CARGOS_WITH_VALUES.contains(&name), |it| {
+        let takes_value = own.map_or(CARGO_OPTIONS_WITH_VALUES.contains(&name), |it| {
             it.get_action().takes_values() && !it.is_require_equals_set()
         });
         let into = if own.is_some() { &mut ours } else { &mut passed.options };

@@ -69,7 +69,9 @@ impl Project {
         let cargos = env::var_os("CARGO_MANIFEST_DIR").map(|it| Path::new(&it).join("Cargo.toml"));
         match nearest {
             Some(_) if nearest == cargos => Self::load(None),
-            Some(manifest) if is_own(&manifest) => Self::load_trusting(None, is_own),
+            Some(manifest) if is_owned_by_user(&manifest) => {
+                Self::load_trusting(None, is_owned_by_user)
+            }
             _ => Ok(Self {
                 root,
                 target: None,
@@ -122,7 +124,7 @@ pub fn current_folder() -> PathBuf {
 }
 
 /// Returns whether the current user owns the file. For a symlink, they must own both link and target.
-fn is_own(path: &Path) -> bool {
+fn is_owned_by_user(path: &Path) -> bool {
     let is_users = |it: fs::Metadata| it.uid() == rustix::process::geteuid().as_raw();
     fs::metadata(path).is_ok_and(is_users) && fs::symlink_metadata(path).is_ok_and(is_users)
 }

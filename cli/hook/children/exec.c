@@ -81,10 +81,10 @@ int start_program(const struct start *given, const char *resolved) {
 /* Logs an "exec" mark first. An exec cuts Valgrind's log short, which would otherwise look like a kill. */
 static int replace_process(const struct start *start, long *process) {
     (void)process;
-    say("exec %u", count_errors());
+    write_mark("exec %u", count_errors());
     find_execve()(start->path, start->words, start->variables);
     int error = errno;
-    say("exec-failed");
+    write_mark("exec-failed");
     return error;
 }
 

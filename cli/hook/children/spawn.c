@@ -25,7 +25,7 @@ static __thread int *spawn_error __attribute__((tls_model("initial-exec")));
 void report_failed_spawn(void) {
     if (!spawn_error) return;
     *spawn_error = errno ? errno : ECHILD;
-    say("exec-failed");
+    write_mark("exec-failed");
 }
 
 static int spawn_process(const struct start *start, long *process) {
@@ -48,7 +48,7 @@ static int spawn_process(const struct start *start, long *process) {
 }
 
 /* Appends a relative `path` to the folder in `into`. An absolute `path` replaces the contents of `into`. */
-static void go_to(char into[PATH_MAX], const char *path) {
+static void join_path(char into[PATH_MAX], const char *path) {
     if (*path == '/') *into = 0;
     if (strlen(into) + strlen(path) + 2 <= PATH_MAX) strcat(strcat(into, *into ? "/" : ""), path);
 }
@@ -68,11 +68,11 @@ static const char *resolve(const char *path, const posix_spawn_file_actions_t *a
         };
     } *action = actions ? (void *)actions->__actions : NULL;
     for (int at = 0; actions && at < actions->__used; at++) {
-        if (action[at].kind == CHDIR) go_to(resolved, action[at].folder);
+        if (action[at].kind == CHDIR) join_path(resolved, action[at].folder);
         if (action[at].kind == FCHDIR) path_of_descriptor(resolved, action[at].descriptor);
     }
 #endif
-    go_to(resolved, path);
+    join_path(resolved, path);
     /* A second buffer of PATH_MAX bytes would not fit on a small thread's stack. */
     char from_here[strlen(resolved) + 1];
     return real_program(strcpy(from_here, resolved), resolved);

@@ -52,7 +52,7 @@ static void search_if_due(void) {
 /* Logs when the harness's own thread, and not a test, calls _exit. The last test must then be over, whether or
  * not the harness wrote its result. */
 void notice_exit(void) {
-    if (harness_thread && syscall(SYS_gettid) == harness_thread) say("harness-exit");
+    if (harness_thread && syscall(SYS_gettid) == harness_thread) write_mark("harness-exit");
 }
 
 /* `result` is a log line such as "ok NAME" or "failed: WHY NAME". Only its first and last 2 KiB are kept. */
@@ -68,9 +68,9 @@ static void end_test(const char *result, size_t length) {
 
     unsigned outliving = wait_for_helpers_of(++ended), before = errors;
     int folder = open(logs, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    name_children(folder);
+    log_new_children(folder);
     errors = count_errors();
-    say("end %lu %u %u %u %s", milliseconds(), errors, helpers_alive(), outliving, hex);
+    write_mark("end %lu %u %u %u %s", milliseconds(), errors, helpers_alive(), outliving, hex);
     int unmerges = errors != before || always_unmerges;
     if (unmerges) unmerge_errors();
 
@@ -84,7 +84,7 @@ static void end_test(const char *result, size_t length) {
      * steps, so that the remaining tests get a fresh process and the cost of a whole suite stays linear. */
     slow_steps += unmerges || searches || always_samples;
     if (slow_steps == MOST_SLOW_STEPS) {
-        say("handover");
+        write_mark("handover");
         exit(0);
     }
     if (*result != 'i') search_if_due();

@@ -65,7 +65,7 @@ void *run_under_frames(const struct thread_start *start) {
 static int map_other_copy(void) { return base && map_copy(image_path[strlen(image_path) - 1] == '0' ? '1' : '0'); }
 
 void unmerge_errors(void) {
-    if (!map_other_copy()) say("merging");
+    if (!map_other_copy()) write_mark("merging");
 }
 
 /* Maps copy 'F' in a forked child, so its stack traces differ from those recorded before the fork. Valgrind

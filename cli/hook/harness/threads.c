@@ -64,7 +64,7 @@ static void *begin_thread(void *boxed) {
     free(boxed);
     own_test = start.test;
     if (start.is_own)
-        say("begin %lu %lu %lu", milliseconds(), size_of("/stdout"), size_of("/stderr"));
+        write_mark("begin %lu %lu %lu", milliseconds(), size_of("/stdout"), size_of("/stderr"));
     else
         pthread_setspecific(helper_key, &helper_key);
     return run_under_frames(&start);

@@ -77,7 +77,7 @@ pub struct Build<'a> {
 
 /// What the JSON messages of one Cargo invocation reported.
 #[derive(Default)]
-struct Said {
+struct CargoMessages {
     artifacts: Vec<Artifact>,
     is_built: bool,
 }
@@ -92,7 +92,7 @@ impl Build<'_> {
             let folder = crate::process::private::scratch_folder()?;
             let mut spool = Spool::new(folder.path());
             let (said, status, remedy) = self.ask_cargo(&configuration, &overrides, &mut spool)?;
-            if interrupt::has_come() {
+            if interrupt::is_requested() {
                 return Err(Error::unchecked("interrupted before anything was checked"));
             }
             if let Some(why) = spool.refusal() {
@@ -126,7 +126,7 @@ impl Build<'_> {
         configuration: &Configuration,
         overrides: &Overrides<'_>,
         spool: &mut Spool,
-    ) -> Result<(Said, u8, Option<Remedy>)> {
+    ) -> Result<(CargoMessages, u8, Option<Remedy>)> {
         let mut cargo = command();
         cargo.args([self.subcommand, "--message-format=json-render-diagnostics"]);
         if self.subcommand == "test" && !self.options.has("--no-fail-fast") {
@@ -151,7 +151,7 @@ impl Build<'_> {
         let mut cargo = Supervised::spawn(&mut cargo, Input::Nothing).doing("run cargo")?;
         let (output, remedy) = (cargo.take_stdout(), OnceLock::new());
         let listen = || {
-            let mut said = Said::default();
+            let mut said = CargoMessages::default();
             let lines = output
                 .into_iter()
                 .flat_map(|it| BufReader::new(it).split(b'\n').map_while(|it| it.ok()));
@@ -174,7 +174,7 @@ impl Build<'_> {
             let (listener, start) = (scope.spawn(listen), Instant::now());
             let ending = cargo.wait(|| remedy.get().map(|_| start));
             if ending.cut.is_some() {
-                cargo.sweep();
+                cargo.kill_group();
             }
             (listener.join().unwrap_or_default(), exit::of_process(ending.status))
         });

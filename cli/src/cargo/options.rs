@@ -68,7 +68,7 @@ impl Options {
     }
 
     /// Returns only the options that affect how the code is built, for a suggested rerun command.
-    pub fn of_the_build(&self) -> Vec<String> {
+    pub fn build_options(&self) -> Vec<String> {
         let mut words: Vec<String> =
             BUILD_FLAGS.into_iter().filter(|flag| self.has(flag)).map(Into::into).collect();
         for option in BUILD_VALUES {

@@ -65,7 +65,7 @@ pub fn compile(invocation: &Invocation) -> Result<Doctests> {
         (invocation.command(&invocation.program), Spool::new(folder.path()));
     rustdoc
         .args(kept)
-        .args(arguments.in_turn().into_iter().flat_map(|it| ["--test-args".into(), it]));
+        .args(arguments.serial_arguments().into_iter().flat_map(|it| ["--test-args".into(), it]));
 
     let help =
         invocation.command(&invocation.program).arg("--help").output().doing("run rustdoc")?;
@@ -83,7 +83,7 @@ pub fn compile(invocation: &Invocation) -> Result<Doctests> {
         Supervised::spawn(rustdoc.stdin(Stdio::null()).stdout(output), Input::Nothing)
             .doing("run rustdoc")?;
     let ending = rustdoc.wait(|| None);
-    rustdoc.sweep();
+    rustdoc.kill_group();
 
     let output = fs::read(path).doing("read rustdoc's output")?;
     let queued = spool.recorded()?.into_iter().filter_map(|(role, invocation)| match role {

@@ -64,7 +64,7 @@ impl Debugger for Gdb {
              gdb {}\nLeaving gdb ends the run, and so does Ctrl-C here.",
             shell_line(words)
         ));
-        while !detached.exists() && !has_ended() && !interrupt::has_come() {
+        while !detached.exists() && !has_ended() && !interrupt::is_requested() {
             thread::sleep(POLL);
         }
     }

@@ -105,7 +105,7 @@ fn checking(check: &Check, command: impl FnOnce() -> Result<Option<Ended>>) -> R
     }
     watching_note(worth_watching).into_iter().for_each(|note| report.add_note(note));
     render::print_output(printed.take(), !emit::takes_stdout(&output.emit));
-    if interrupt::has_come() {
+    if interrupt::is_requested() {
         account.add(Subject::Whole("the run".into()), Evidence::Lacking(interrupt::REASON.into()));
     }
     let status = conclude(report, account, &ended.root, output, &mut anstream::stderr());
@@ -160,7 +160,7 @@ fn project_around_here() -> Result<Project> {
 fn take_account(built: &mut Built, checker: &Checker) -> Checked {
     let mut checked = Checked { account: std::mem::take(&mut built.account), ..Checked::default() };
     built.notes.iter().for_each(|note| checked.report.add_note(note));
-    if built.has_grindmark_off && checker.tool.hears_trackers() {
+    if built.has_grindmark_off && checker.tool.supports_trackers() {
         checked
             .account
             .add(Subject::Whole("grindmark".into()), Evidence::Lacking(FEATURE_OFF.into()));

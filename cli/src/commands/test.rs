@@ -71,13 +71,13 @@ pub fn run(
             "the filter was only passed to tests with no harness: no other test matches it",
         );
     }
-    let mut doctests = take_share(partition, &mut queue, &built, &mut compiled);
+    let mut doctests = apply_partition(partition, &mut queue, &built, &mut compiled);
     let checkers = checkers_for(&queue, check, &project)?;
 
     let is_quiet = options.has("-q") || options.has("--quiet");
     let count = queue.iter().map(|job| job.tests.len()).sum();
     let (progress, workers) = super::progress_and_workers(check, jobs, count, is_quiet);
-    let repeat_with = [check.settings.to_words(), options.of_the_build()].concat();
+    let repeat_with = [check.settings.to_words(), options.build_options()].concat();
     // Start the jobs with the most tests first, so that a long job is not left running alone at the end.
     let mut order: Vec<usize> = (0..queue.len()).collect();
     order.sort_by_key(|&at| std::cmp::Reverse(queue[at].tests.len()));
@@ -132,7 +132,7 @@ fn unmatched_selection(
 
 /// Applies `--partition` to `queue`, drops the jobs that have no tests left, and adds the doctests that need
 /// running. Returns the results of the doctests that don't need running.
-fn take_share(
+fn apply_partition(
     partition: Option<Partition>,
     queue: &mut Vec<Job>,
     built: &Built,

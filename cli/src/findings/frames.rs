@@ -67,7 +67,7 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
         let path = function.trim_start_matches(['<', '&']);
         let is_toolchain = TOOLCHAIN_FILES.iter().any(|it| file.contains(it))
             || !is_in_project(frame) && TOOLCHAIN_PATHS.iter().any(|it| path.starts_with(it))
-            || ["alloc", "core"].iter().any(|it| is_primitives_impl_of(function, it))
+            || ["alloc", "core"].iter().any(|it| is_impl_for_primitive(function, it))
             || function == "main" && file.is_empty();
         let is_system = SYSTEM_MODULES.iter().any(|it| module.starts_with(it))
             || module.is_empty() && SYSTEM_FILES.iter().any(|it| file.starts_with(it));
@@ -84,14 +84,14 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
 }
 
 /// Returns whether `function` is like `<u8 as OWNER::Trait>::method`. Only crate `owner` can have such an impl.
-fn is_primitives_impl_of(function: &str, owner: &str) -> bool {
+fn is_impl_for_primitive(function: &str, owner: &str) -> bool {
     let parts = function.strip_prefix('<').and_then(|it| it.split_once(" as "));
     parts.is_some_and(|(implementer, rest)| {
         !implementer.contains("::") && rest.split("::").next() == Some(owner)
     })
 }
 
-pub fn is_arena_crates(frame: &Frame) -> bool {
+pub fn is_in_arena_crate(frame: &Frame) -> bool {
     frame.file.as_ref().is_some_and(|it| it.contains(ARENAS) && it.contains("/copies/"))
 }
 
@@ -101,7 +101,7 @@ pub fn is_in_project(frame: &Frame) -> bool {
         file.contains('/')
             && !file.starts_with(['/', '.'])
             && !file.starts_with("library/")
-            && !is_arena_crates(frame)
+            && !is_in_arena_crate(frame)
     })
 }
 

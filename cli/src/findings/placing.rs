@@ -90,7 +90,7 @@ pub enum Reason {
     /// Run all the tests with a leak search after each.
     Searches,
     /// Run the tests that allocated leaked blocks, with a search after each, to see if they also lost them.
-    Losers,
+    ConfirmLeaks,
     /// Run one suspected test by itself.
     Alone,
     /// Run the tests whose findings lack the origin of an uninitialised value, or the name of an object.
@@ -272,7 +272,7 @@ impl Placing {
         if let Some(reason) = self.questions.iter().filter_map(|it| it.needs).max() {
             ask(reason, self.finished.iter().copied().collect(), false);
         }
-        ask(Reason::Losers, self.allocated.keys().copied().collect(), false);
+        ask(Reason::ConfirmLeaks, self.allocated.keys().copied().collect(), false);
         let needs_origin = |it: &Finding| !has_origins && lacks_origin(it);
         let finished = self.placed.iter().filter(|(test, _)| self.finished.contains(test));
         let lacking =
@@ -289,8 +289,8 @@ impl Placing {
 
     /// Updates the attributions from a rerun's sightings. Call this only if the rerun ran to its end.
     pub fn learn(&mut self, rerun: &Rerun, sightings: Vec<Sighting>) {
-        if rerun.reason == Reason::Losers {
-            return self.learn_losers(sightings);
+        if rerun.reason == Reason::ConfirmLeaks {
+            return self.confirm_leaks(sightings);
         }
         let alone = rerun.tests.first().copied().filter(|_| rerun.reason == Reason::Alone);
         let is_whole = rerun.reason.runs_all_tests();
@@ -335,9 +335,9 @@ impl Placing {
         }
     }
 
-    /// Handles a `Losers` rerun. If a leak does not recur, a test that was left out of the rerun lost the
+    /// Handles a `ConfirmLeaks` rerun. If a leak does not recur, a test that was left out of the rerun lost the
     /// block, so the leak stays unattributed.
-    fn learn_losers(&mut self, sightings: Vec<Sighting>) {
+    fn confirm_leaks(&mut self, sightings: Vec<Sighting>) {
         for sighting in sightings.into_iter().filter(|it| it.finding.leak.is_some()) {
             let (Source::OwnThread(test)
             | Source::Helper { starter: test, outlives: false }

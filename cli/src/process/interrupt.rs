@@ -25,7 +25,7 @@ pub fn raise() {
     FLAG.store(true, Ordering::Relaxed);
 }
 
-pub fn has_come() -> bool {
+pub fn is_requested() -> bool {
     FLAG.load(Ordering::Relaxed)
 }
 

@@ -97,12 +97,13 @@ impl Supervised {
             let is_late = deadline().is_some_and(|deadline| Instant::now() > deadline);
             if let Some(status) = self.child.try_wait().unwrap_or(Some(ExitStatus::from_raw(LOST)))
             {
-                let cut =
-                    cut.map(|(cut, _)| cut).or(interrupt::has_come().then_some(Cut::Interrupted));
+                let cut = cut
+                    .map(|(cut, _)| cut)
+                    .or(interrupt::is_requested().then_some(Cut::Interrupted));
                 return Ending { status, cut };
             }
             match cut {
-                None if interrupt::has_come() || is_late => {
+                None if interrupt::is_requested() || is_late => {
                     cut = Some((
                         if is_late { Cut::TimedOut } else { Cut::Interrupted },
                         Instant::now(),
@@ -121,7 +122,7 @@ impl Supervised {
         let mut stopped = Vec::new();
         for signal in [Signal::TERM, Signal::KILL] {
             let (start, is_patient) =
-                (Instant::now(), || signal == Signal::KILL || !interrupt::has_come());
+                (Instant::now(), || signal == Signal::KILL || !interrupt::is_requested());
             let mut others = running();
             while !others.is_empty() && start.elapsed() < GRACE && is_patient() {
                 thread::sleep(POLL * 5);
@@ -167,7 +168,7 @@ impl Supervised {
     }
 
     /// Kills every process that is left in the child's process group, if the child has its own group.
-    pub fn sweep(&self) {
+    pub fn kill_group(&self) {
         if self.has_own_group {
             self.signal(Signal::KILL);
         }

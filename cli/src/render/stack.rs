@@ -2,7 +2,7 @@
 
 use grindmark_report::{Finding, Frame};
 
-use crate::findings::frames::{is_arena_crates, own_frames};
+use crate::findings::frames::{is_in_arena_crate, own_frames};
 
 /// Formats a frame as `function (file:line)`, leaving out the parts that are unknown.
 pub fn describe(frame: &Frame) -> String {
@@ -38,7 +38,9 @@ pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> 
     // Of consecutive frames in an arena crate, show only the outermost, which the program called.
     let is_inside_arena = |at: usize| {
         let mut own = stack[at..].iter().filter(|it| is_own(it));
-        at > 0 && own.next().is_some_and(is_arena_crates) && own.next().is_some_and(is_arena_crates)
+        at > 0
+            && own.next().is_some_and(is_in_arena_crate)
+            && own.next().is_some_and(is_in_arena_crate)
     };
     let shown = stack.iter().enumerate().filter(|&(at, frame)| {
         let matters =

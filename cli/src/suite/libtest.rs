@@ -71,7 +71,7 @@ impl Arguments {
     }
 
     /// Returns the arguments that run the user's selected tests one at a time.
-    pub fn in_turn(&self) -> Vec<OsString> {
+    pub fn serial_arguments(&self) -> Vec<OsString> {
         let ours = ONE_AT_A_TIME.map(Into::into);
         [&self.filters[..], &self.narrowing, &self.options, &ours].concat()
     }

@@ -149,7 +149,7 @@ fn first_pass<'a>(checker: &'a Checker, invocation: &'a Invocation) -> Pass<'a> 
 }
 
 fn check(pass: Pass<'_>, name: &str) -> Result<Ran> {
-    if interrupt::has_come() {
+    if interrupt::is_requested() {
         return Err(Error::unchecked(interrupt::REASON));
     }
     if let Some(refusal) = pass.checker.tool.refusal(&pass.invocation.name(), pass.binary) {

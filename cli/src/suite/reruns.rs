@@ -91,7 +91,7 @@ impl Reruns<'_> {
     }
 
     fn has_time(&self) -> bool {
-        *self.spent() < self.budget && !interrupt::has_come()
+        *self.spent() < self.budget && !interrupt::is_requested()
     }
 
     /// Calls `pass` with the remaining budget, and adds its time to `spent`. Returns `None` if no time is left.
@@ -109,7 +109,7 @@ impl Reruns<'_> {
             let why = match alike[0].reason {
                 Reason::DeepStacks => "with deeper stacks, to place a leak",
                 Reason::Searches => "with a search after each, to place a leak",
-                Reason::Losers => "to see which test lost each leaked block",
+                Reason::ConfirmLeaks => "to see which test lost each leaked block",
                 Reason::Alone => "alone, to place a finding",
                 Reason::Details => for_details(alike[0].tracks_origins),
             };

@@ -153,7 +153,7 @@ impl Harness<'_> {
         let mut waiting: Vec<TestId> = (0..self.names.len()).collect();
         let mut batches = Batches::default();
         while !waiting.is_empty() {
-            if interrupt::has_come() {
+            if interrupt::is_requested() {
                 return Err(Error::unchecked(interrupt::REASON));
             }
             let Batch { ran, observed } =
@@ -162,7 +162,7 @@ impl Harness<'_> {
                 first.lacks_results = true;
                 return Ok(());
             }
-            let mut settled = self.take_pass(arguments, first, &ran, observed)?;
+            let mut settled = self.record_pass(arguments, first, &ran, observed)?;
             settled.sort_unstable();
             waiting.retain(|test| settled.binary_search(test).is_err());
         }
@@ -170,7 +170,7 @@ impl Harness<'_> {
     }
 
     /// Records a pass's results in `first`. Returns the tests that need not run again, or an error if none.
-    fn take_pass(
+    fn record_pass(
         &self,
         arguments: &Arguments,
         first: &mut FirstPasses,

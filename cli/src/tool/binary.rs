@@ -44,7 +44,7 @@ pub struct Binary {
     /// The name of the allocator from `ALLOCATORS` that it contains, unless `grindmark::Global` is in use.
     pub allocator: Option<&'static str>,
     /// Whether it contains Rust's std but does not import `malloc`, and does not use `grindmark::Global`.
-    pub shuns_malloc: bool,
+    pub never_imports_malloc: bool,
     /// The offsets of `__rust_alloc` and `__rust_dealloc`, if the executable has a `#[global_allocator]`.
     pub global_allocator: Option<[u64; 2]>,
 }
@@ -126,7 +126,7 @@ impl Binary {
             is_static,
             uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
-            shuns_malloc: !is_wrapped
+            never_imports_malloc: !is_wrapped
                 && has("run with `RUST_BACKTRACE=1` environment variable")
                 && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"malloc")),
             global_allocator,
@@ -158,10 +158,10 @@ impl Binary {
         let has_unit = memmem::find_iter(&strings, "/@/").any(|end| {
             let start = memchr::memrchr(0, &strings[..end]).map_or(0, |at| at + 1);
             let root = String::from_utf8_lossy(&strings[start..end]);
-            let is_toolchains =
+            let is_in_toolchain =
                 ["library/", "/rust", "/cargo/"].iter().any(|it| root.starts_with(it));
             source.ends_with(&*root)
-                || !is_toolchains && source.file_name() == Path::new(&*root).file_name()
+                || !is_in_toolchain && source.file_name() == Path::new(&*root).file_name()
         });
         has_unit && memmem::find(&strings, b".rcgu.dwo\0").is_none()
     }

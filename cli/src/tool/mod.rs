@@ -57,7 +57,7 @@ pub trait Tool: Sync {
     }
 
     /// Whether grindmark's annotations work under the tool.
-    fn hears_trackers(&self) -> bool {
+    fn supports_trackers(&self) -> bool {
         false
     }
 
@@ -70,7 +70,7 @@ pub trait Tool: Sync {
 /// The state that a tool keeps during one pass.
 pub trait Session {
     /// Called once the process has started.
-    fn attend(&mut self, _process: &mut Supervised) -> Result<()> {
+    fn on_started(&mut self, _process: &mut Supervised) -> Result<()> {
         Ok(())
     }
 

@@ -77,7 +77,7 @@ impl Pass<'_> {
         let mut child = Supervised::spawn(&mut command, input)
             .doing(format_args!("run {}", command.get_program().display()))?;
         let start = Instant::now();
-        session.attend(&mut child)?;
+        session.on_started(&mut child)?;
 
         let limit = self.checker.settings.time_limit(!matches!(self.subject, Subject::Program));
         let (mut ended, mut last_end) = (0, start);
@@ -100,7 +100,7 @@ impl Pass<'_> {
             [native, session.checked_processes()].concat()
         });
         if is_captured || ending.cut.is_some() {
-            child.sweep();
+            child.kill_group();
         }
         session.read(Finished { folder, process: child.id(), ending, time, stopped })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::object::{drop_helpers_frames, name_in, read_label};
+use super::object::{drop_finishing_thread_frames, name_in, read_label};
 use crate::scan::{hex, number};
 use crate::{Block, Finding, Frame, Occurrence};
 
@@ -49,6 +49,6 @@ fn read(text: &str, stack: &[Frame]) -> Option<(u64, Occurrence)> {
     let mut block = Block { size: number(rest), offset, ..Block::default() };
     let object = name_in(stack).and_then(|label| read_label(&label, &mut block));
     let mut stack = stack.to_vec();
-    drop_helpers_frames(&mut stack);
+    drop_finishing_thread_frames(&mut stack);
     Some((address, Occurrence { event: event.into(), object, block, stack }))
 }

@@ -9,8 +9,8 @@ pub(super) fn describe(finding: &mut Finding) {
     finding.leak = kinds::leak(&finding.message);
     finding.related.iter_mut().for_each(|related| demangle_words(&mut related.message));
     demangle_words(&mut finding.message);
-    drop_helpers_frames(&mut finding.stack);
-    finding.related.iter_mut().for_each(|related| drop_helpers_frames(&mut related.stack));
+    drop_finishing_thread_frames(&mut finding.stack);
+    finding.related.iter_mut().for_each(|related| drop_finishing_thread_frames(&mut related.stack));
     let mut block = Block::default();
     let mut label = name_in(&finding.stack);
 
@@ -49,7 +49,7 @@ fn demangle_words(text: &mut String) {
 
 /// Cuts off the callers of `finish_interrupted_call`. When a thread is stopped inside a tracker call, another
 /// thread finishes that call, and the second thread's frames have nothing to do with the object.
-pub(super) fn drop_helpers_frames(stack: &mut Vec<Frame>) {
+pub(super) fn drop_finishing_thread_frames(stack: &mut Vec<Frame>) {
     let is_helper = |frame: &Frame| {
         let function = frame.function.as_deref().unwrap_or("");
         function.starts_with("grindmark::") && function.ends_with("::finish_interrupted_call")

@@ -84,11 +84,11 @@ pub(super) struct Trouble {
 
 impl Trouble {
     /// Checks one line of a log, and returns whether it reports a failure or limitation of Valgrind.
-    /// `is_valgrinds` says that the line had Valgrind's pid prefix, which the caller has removed.
+    /// `had_pid_prefix` says that the line had Valgrind's pid prefix, which the caller has removed.
     pub(super) fn take(
         &mut self,
         line: &str,
-        is_valgrinds: bool,
+        had_pid_prefix: bool,
         sink: Sink<'_>,
     ) -> Result<bool, Stop> {
         let line = line.trim();
@@ -100,13 +100,15 @@ impl Trouble {
             }
         } else if line.ends_with("Compression type is unsupported") {
             sink(Event::Note(ZSTD.into()))?;
-        } else if !is_valgrinds && NEVER_STARTED.iter().any(|words| line.contains(words)) {
+        } else if !had_pid_prefix && NEVER_STARTED.iter().any(|words| line.contains(words)) {
             sink(Event::Problem(format!("a program was ended before it had run: \"{line}\"")))?;
         } else if line.contains("valgrind: ") && REFUSALS.iter().any(|words| line.contains(words)) {
             self.stop(line, "That program was not checked.", sink)?;
-        } else if line.contains(": unhandled instruction") && !is_valgrinds {
+        } else if line.contains(": unhandled instruction") && !had_pid_prefix {
             sink(Event::UnknownInstruction(line.into()))?;
-        } else if is_valgrinds && line.starts_with("WARNING: unhandled") && line.contains("syscall")
+        } else if had_pid_prefix
+            && line.starts_with("WARNING: unhandled")
+            && line.contains("syscall")
         {
             let call = system_call(line)
                 .map_or("a system call".into(), |it| format!("the system call {it}"));
@@ -114,7 +116,7 @@ impl Trouble {
                 "Valgrind lacks {call}, which failed with ENOSYS: \"{line}\". If no newer Valgrind has \
                  it, the program must do without it under Valgrind."
             )))?;
-        } else if (is_valgrinds || SPEAKERS.iter().any(|it| line.contains(it)))
+        } else if (had_pid_prefix || SPEAKERS.iter().any(|it| line.contains(it)))
             && FATAL.iter().any(|words| line.contains(words))
         {
             match line.ends_with(':') {

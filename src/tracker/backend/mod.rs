@@ -15,7 +15,7 @@ mod memcheck;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 pub(super) use memcheck::dangling::report as report_dangling;
-pub(super) use memcheck::driver::query;
+pub(super) use memcheck::driver::{locked, query};
 pub use memcheck::frequent::Names;
 pub(crate) use memcheck::lock::Shared;
 #[cfg(feature = "global-alloc")]

@@ -85,6 +85,10 @@ impl Index {
         }
     }
 
+    pub(crate) fn node_count(&self) -> usize {
+        self.nodes.highest() as usize
+    }
+
     #[inline(always)]
     pub(crate) fn has_room(&self) -> bool {
         self.entries.has_room() && self.nodes.has_room()
@@ -245,10 +249,14 @@ impl Index {
     }
 
     /// Returns the lowest entry that overlaps `rest`. If the caller knows that no entry straddles `rest.lo`, it
-    /// passes `is_at_an_end`, which saves a lookup.
+    /// passes `starts_at_boundary`, which saves a lookup.
     #[inline(always)]
-    pub(crate) fn next_in(&self, map: Map, rest: Extent, is_at_an_end: bool) -> Option<Id> {
-        if is_at_an_end { self.first_starting_in(map, rest) } else { self.first_in(map, rest) }
+    pub(crate) fn next_in(&self, map: Map, rest: Extent, starts_at_boundary: bool) -> Option<Id> {
+        if starts_at_boundary {
+            self.first_starting_in(map, rest)
+        } else {
+            self.first_in(map, rest)
+        }
     }
 
     /// The lowest entry that overlaps `extent`.

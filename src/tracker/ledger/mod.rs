@@ -33,6 +33,7 @@ pub use op::Unreachable;
 pub(crate) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places, Target};
 #[cfg(feature = "global-alloc")]
 pub(crate) use queries::blocks::BlockEvent;
+pub(crate) use queries::dead_words::DeadWords;
 pub(crate) use queries::pointers::{DanglingPointer, Holder, Window};
 pub(crate) use queries::search::Searched;
 

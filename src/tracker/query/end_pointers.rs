@@ -10,7 +10,7 @@ const LARGEST_RECORD: usize = 256;
 
 /// Returns whether `pointer` is a valid end pointer. `read` decodes the pointer stored at an address in the
 /// holder. `are_allowed` says that the program keeps end pointers with no matching start pointer.
-pub(crate) fn is_one(
+pub(crate) fn is_end_pointer(
     pointer: &DanglingPointer,
     width: usize,
     are_allowed: bool,

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::end_pointers;
 use crate::sys::os::{self, OwnMemory};
 use crate::tracker::backend::{self, State};
-use crate::tracker::ledger::{DanglingPointer, Extent, Holder, Window};
+use crate::tracker::ledger::{DanglingPointer, DeadWords, Extent, Holder, Window};
 use crate::{Error, Name, Tool};
 
 /// The most fields in one window. The window's buffers are on the stack.
@@ -17,6 +17,8 @@ const FIELDS: usize = 1024;
 const WORD: usize = size_of::<usize>();
 /// How many objects `decode` fetches from the ledger in one query.
 const OBJECTS: usize = 32;
+/// A scan of this many windows is long enough to gain from a [`DeadWords`] table.
+const MANY_WINDOWS: usize = 16;
 
 /// The size of the fields that may hold pointers. Each field is aligned to its size.
 ///
@@ -72,6 +74,7 @@ struct Scan<'a> {
     bytes: [u8; FIELDS * WORD],
     /// The address that each field of the window points at.
     pointers: [usize; FIELDS],
+    dead_words: DeadWords,
     has_end_pointers: bool,
     reported: usize,
 }
@@ -94,7 +97,15 @@ pub(crate) fn verify(
     let (bytes, pointers) = ([0; FIELDS * WORD], [0; FIELDS]);
     let (owner, has_end_pointers) =
         (tracker.owner.load(Relaxed), tracker.has_end_pointers.load(Relaxed));
-    let mut scan = Scan { decoder, memory, bytes, pointers, has_end_pointers, reported: 0 };
+    let mut scan = Scan {
+        decoder,
+        memory,
+        bytes,
+        pointers,
+        dead_words: DeadWords::new(),
+        has_end_pointers,
+        reported: 0,
+    };
     let len = FIELDS * scan.width().min(WORD);
     if let Some((name, all)) = roots {
         let mut rest = all;
@@ -105,11 +116,14 @@ pub(crate) fn verify(
         }
         return Ok(scan.reported);
     }
-    let mut window = Window::BEFORE_ALL;
+    let (mut window, mut count) = (Window::BEFORE_ALL, 0);
     while let Some(next) =
         stopped_if_none(backend::query(|it, proof| it.next_window(proof, owner, window, len)))?
     {
-        window = next;
+        (window, count) = (next, count + 1);
+        if count == MANY_WINDOWS {
+            backend::locked(|ledger, proof| scan.dead_words.supply(proof, ledger.pages_in_use()));
+        }
         scan.window(Source::Objects(window), window.extent)?;
     }
     Ok(scan.reported)
@@ -164,7 +178,7 @@ impl Scan<'_> {
             }
         }
         let (width, memory, decoder) = (self.width(), &self.memory, &mut self.decoder);
-        end_pointers::is_one(pointer, width, self.has_end_pointers, |at| {
+        end_pointers::is_end_pointer(pointer, width, self.has_end_pointers, |at| {
             let mut bytes = [0; 8];
             let is_read = memory.read(at, &mut bytes[..width]) == width;
             let value =
@@ -203,7 +217,9 @@ impl Scan<'_> {
                 let (field, value) = (Extent::new(at, width), self.pointers[(at - start) / width]);
                 at = field.hi;
                 let is_near = hull.lo <= value && value < hull.hi;
-                let Some(target) = is_near.then(|| ledger.dead_target(proof, value)).flatten()
+                let Some(target) = is_near
+                    .then(|| ledger.dead_target(proof, &mut self.dead_words, value))
+                    .flatten()
                 else {
                     continue;
                 };

@@ -100,9 +100,9 @@ fn a_leak_stays_on_the_test_that_allocated_it_only_if_that_test_lost_it() {
     let first = ALL.map(|test| leak(test as u64, AllocatedBy(test), None)).into();
     let (asked, tests) = place(first, |rerun| {
         let again = vec![leak(0, AllocatedBy(0), None), leak(1, OwnThread(1), None)];
-        Some(if rerun.reason == Reason::Losers { again } else { Vec::new() })
+        Some(if rerun.reason == Reason::ConfirmLeaks { again } else { Vec::new() })
     });
-    assert_eq!(asked, [(Reason::Losers, ALL.into()), (Reason::Alone, vec![0])]);
+    assert_eq!(asked, [(Reason::ConfirmLeaks, ALL.into()), (Reason::Alone, vec![0])]);
     assert_eq!(tests, [Some(1), None, None]);
 }
 

@@ -28,7 +28,7 @@ pub fn unseen_reason(
                 "{name} has {it} in it, whose blocks Memcheck can't see. {REMEDY}"
             ));
         }
-        (None, _) => binary.shuns_malloc || hook_saw_heap == Some(false),
+        (None, _) => binary.never_imports_malloc || hook_saw_heap == Some(false),
     };
     is_unseen
         .then(|| format!("{name} has a global allocator whose blocks Memcheck can't see. {REMEDY}"))

@@ -119,7 +119,7 @@ impl Tool for Valgrind {
         self.kind != Kind::Profiler && binary.takes_hook
     }
 
-    fn hears_trackers(&self) -> bool {
+    fn supports_trackers(&self) -> bool {
         self.kind == Kind::Memcheck
     }
 

@@ -72,7 +72,7 @@ impl<'a> ValgrindSession<'a> {
 }
 
 impl Session for ValgrindSession<'_> {
-    fn attend(&mut self, process: &mut Supervised) -> Result<()> {
+    fn on_started(&mut self, process: &mut Supervised) -> Result<()> {
         self.supervisor.serve(process.id()).doing(SOCKET_TROUBLE)?;
         self.stops.iter().for_each(|it| it.attend(process, &self.supervisor.folder));
         Ok(())
@@ -96,7 +96,7 @@ impl Session for ValgrindSession<'_> {
     fn read(self: Box<Self>, finished: Finished) -> Result<Observed> {
         let launches = self.supervisor.finish();
         let mut observed = logs::reading::read(self.valgrind, self.pass, &launches, finished)?;
-        options_set_aside(self.pass.invocation).for_each(|it| observed.report.add_note(it));
+        ignored_option_notes(self.pass.invocation).for_each(|it| observed.report.add_note(it));
         Ok(observed)
     }
 }
@@ -166,7 +166,7 @@ fn leak_searches(pass: Pass<'_>) -> Option<HarnessOption> {
         }
         Purpose::First => Some(HarnessOption::SampleSometimes),
         Purpose::Rerun { reason: Reason::Searches, .. } => Some(HarnessOption::SearchAfterEach),
-        Purpose::Rerun { reason: Reason::DeepStacks | Reason::Losers, .. } => {
+        Purpose::Rerun { reason: Reason::DeepStacks | Reason::ConfirmLeaks, .. } => {
             Some(HarnessOption::SampleAfterEach)
         }
         _ => None,
@@ -187,7 +187,7 @@ fn logging_in(logs: &str) -> Vec<u32> {
 }
 
 /// Returns a note for each `VALGRIND_OPTS` or `.valgrindrc` that we ignore but plain Valgrind would read.
-fn options_set_aside(invocation: &Invocation) -> impl Iterator<Item = String> {
+fn ignored_option_notes(invocation: &Invocation) -> impl Iterator<Item = String> {
     let folders =
         invocation.variable("HOME").map(Path::new).into_iter().chain([&*invocation.folder]);
     let files = folders.map(|it| it.join(".valgrindrc")).filter(|it| it.is_file());

@@ -65,7 +65,7 @@ impl Stops {
         let processes = || logs::files(logs).into_iter().map(|it| it.process);
         let is_awaited =
             |since: Instant| since.elapsed() < GRACE && processes().any(is_under_valgrind);
-        while !interrupt::has_come() && ended_at.is_none_or(is_awaited) {
+        while !interrupt::is_requested() && ended_at.is_none_or(is_awaited) {
             ended_at = ended_at.or(child.has_ended().then(Instant::now));
             thread::sleep(POLL);
             for (process, count) in count_stops(logs) {

@@ -150,7 +150,7 @@ fn finish_interrupted_call(waiter: &Caller) {
 }
 
 /// Runs `work`, which may make system calls, under the lock. Returns `None` if tracking has stopped.
-pub(super) fn locked<R>(work: impl FnOnce(&mut Ledger<Mirror>, Locked<'_>) -> R) -> Option<R> {
+pub(crate) fn locked<R>(work: impl FnOnce(&mut Ledger<Mirror>, Locked<'_>) -> R) -> Option<R> {
     TURNS.locked(|turns, proof| {
         let result = work(&mut turns.ledger, proof);
         // The addresses in `Turns` would hide leaks, so mark it undefined: the leak search skips such words.
@@ -171,10 +171,11 @@ pub(super) fn supply() {
 }
 
 fn inspect(caller: Caller) {
-    let Some(Some(beliefs)) = TURNS.in_step(|turns, proof| turns.inspection(proof, &caller)) else {
+    let Some(Some(expected)) = TURNS.in_step(|turns, proof| turns.inspection(proof, &caller))
+    else {
         return;
     };
-    let findings = probe::inspect(&beliefs);
+    let findings = probe::inspect(&expected);
     let counts = TURNS.in_step(|turns, proof| turns.conclude(proof, &caller, findings));
     if let (Some(true), Findings::Opened(at)) = (counts, findings) {
         probe::say_opened(at);

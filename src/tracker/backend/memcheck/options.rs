@@ -9,7 +9,7 @@ use crate::sys::os;
 
 pub(crate) const DEFAULT_VOLUME: usize = 20_000_000;
 
-pub(crate) fn may_be_enlarged(_: Locked<'_>) -> bool {
+pub(crate) fn freelist_may_be_enlarged(_: Locked<'_>) -> bool {
     any_option(enlarges)
 }
 

@@ -85,8 +85,8 @@ fn lowest_accessible_below(end: usize) -> usize {
     floor
 }
 
-pub(crate) fn inspect(beliefs: &Inspection) -> Findings {
-    let Inspection { heap_block, closed_bytes, only_if_in_use } = beliefs;
+pub(crate) fn inspect(expected: &Inspection) -> Findings {
+    let Inspection { heap_block, closed_bytes, only_if_in_use } = expected;
     if !heap_block.is_empty() && heap_block_size(heap_block.lo) < heap_block.len() {
         let counts = *only_if_in_use == 0 || validity(*only_if_in_use).is_some();
         return if counts { Findings::BlockWasFreed } else { Findings::AsExpected };

@@ -118,8 +118,10 @@ impl<O: Observer> Ledger<O> {
             // Evicting can remove regions, so the caller's ids may be stale. Pausing restarts the operation.
             return Err(Pause::Flush);
         }
-        let (mut rest, mut is_at_an_end) = (extent, extent.lo == self.regions[region].latest_end);
-        while let Some(id) = self.index.next_in(self.regions[region].dead, rest, is_at_an_end) {
+        let (mut rest, mut starts_at_boundary) =
+            (extent, extent.lo == self.regions[region].latest_end);
+        while let Some(id) = self.index.next_in(self.regions[region].dead, rest, starts_at_boundary)
+        {
             self.room()?;
             let dead = self.index.entries[id].extent;
             if !core::mem::replace(&mut self.regions[region].health.is_reused, true) {
@@ -127,7 +129,7 @@ impl<O: Observer> Ledger<O> {
             }
             self.observer.reuse(&self.object(region, id), self.closed_around(region, dead));
             self.index.delete(&mut self.regions[region].dead, id);
-            (rest.lo, is_at_an_end) = (dead.hi, true);
+            (rest.lo, starts_at_boundary) = (dead.hi, true);
         }
         self.room()
     }

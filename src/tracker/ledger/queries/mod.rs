@@ -2,5 +2,6 @@
 
 #[cfg(feature = "global-alloc")]
 pub(super) mod blocks;
+pub(super) mod dead_words;
 pub(super) mod pointers;
 pub(super) mod search;

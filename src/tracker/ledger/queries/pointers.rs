@@ -6,7 +6,7 @@ use crate::support::context::InStep;
 use crate::support::store::{Id, NONE};
 use crate::tracker::ledger::entry::Kind;
 use crate::tracker::ledger::index::Map;
-use crate::tracker::ledger::{Extent, Handle, LabelId, Ledger, Observer};
+use crate::tracker::ledger::{DeadWords, Extent, Handle, LabelId, Ledger, Observer};
 
 /// The bits of a pointer that may be a tag.
 const TAG: usize = 7;
@@ -107,12 +107,20 @@ impl<O: Observer> Ledger<O> {
 
     /// Returns the dead object that `pointer` points into, or `None` if it may be meant for a live object.
     #[inline(always)]
-    pub(crate) fn dead_target(&self, _: InStep<'_>, pointer: usize) -> Option<Found> {
+    pub(crate) fn dead_target(
+        &self,
+        proof: InStep<'_>,
+        summary: &mut DeadWords,
+        pointer: usize,
+    ) -> Option<Found> {
         let Some(region_id) = self.region_at(None, pointer) else {
             let id = self.released.maps().into_iter().find_map(|it| self.target_in(it, pointer))?;
             return Some(self.found(0, id));
         };
         let region = &self.regions[region_id];
+        if region.dead.is_empty() || !self.may_be_dead(proof, summary, region_id, pointer) {
+            return None;
+        }
         let (id, untagged) = (self.target_in(region.dead, pointer)?, pointer & !TAG);
         let live_at = |at: usize| {
             let id = self.index.at(self.regions[self.region_at(None, at)?].live, at)?;

@@ -76,32 +76,32 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// The first call returns `Pause::Inspect`. When the operation resumes, the next call returns the findings.
-    fn findings_of(&mut self, beliefs: impl Fn(&Self) -> Inspection) -> Result<Findings, Pause> {
+    fn findings_of(&mut self, expected: impl Fn(&Self) -> Inspection) -> Result<Findings, Pause> {
         self.findings.take().ok_or_else(|| {
-            self.inspection = Some(beliefs(self));
+            self.inspection = Some(expected(self));
             Pause::Inspect
         })
     }
 
     fn beliefs_about(&self, id: Id, near: usize) -> Inspection {
         let Region { extent, live, health, .. } = &self.regions[id];
-        let mut beliefs = Inspection::default();
+        let mut expected = Inspection::default();
         if let Backing::HeapBlock(block) = health.backing {
-            beliefs.heap_block = block;
+            expected.heap_block = block;
         }
         if health.has_stray_bytes || self.regions[id].is_retired {
-            return beliefs;
+            return expected;
         }
         // Sample one closed byte at or just above `near`, and spread the others over the used pages.
         let used = health.used.grown(1).within(*extent);
-        let stride = used.len().div_ceil(beliefs.closed_bytes.len() - 2).next_multiple_of(PAGE);
+        let stride = used.len().div_ceil(expected.closed_bytes.len() - 2).next_multiple_of(PAGE);
         let pages = (used.lo & !(PAGE - 1)..used.hi).step_by(stride.max(PAGE));
         let closed_in = |page| self.first_closed(id, Extent::new(page, PAGE).within(*extent));
         let bytes = [near].into_iter().chain(pages).filter_map(closed_in).map(|closed| closed.lo);
         // The red zones of an object that is being moved are only closed when the move ends.
         let bytes = bytes.filter(|&byte| self.moves == 0 || self.index.at(*live, byte).is_none());
-        beliefs.closed_bytes.iter_mut().zip(bytes).for_each(|(slot, byte)| *slot = byte);
-        beliefs
+        expected.closed_bytes.iter_mut().zip(bytes).for_each(|(slot, byte)| *slot = byte);
+        expected
     }
 
     pub(crate) fn exit(&mut self) -> Step {
@@ -127,8 +127,8 @@ impl<O: Observer> Ledger<O> {
             return Ok(());
         }
         let only_if_in_use = health.latest;
-        let beliefs = |ledger: &Self| Inspection { only_if_in_use, ..ledger.beliefs_about(id, 0) };
-        if self.findings_of(beliefs)? == Findings::BlockWasFreed {
+        let expected = |ledger: &Self| Inspection { only_if_in_use, ..ledger.beliefs_about(id, 0) };
+        if self.findings_of(expected)? == Findings::BlockWasFreed {
             self.mistake_in(id, Mistake::RegionWasFreed, extent.lo);
         }
         Ok(())

@@ -56,9 +56,9 @@ impl Shadow {
         }
     }
 
-    pub(super) fn inspect(&mut self, beliefs: &Inspection, is_freed: bool) -> Findings {
+    pub(super) fn inspect(&mut self, expected: &Inspection, is_freed: bool) -> Findings {
         let is_open = |&&at: &&usize| at != 0 && self.marks[at - BASE] != Mark::NoAccess;
-        match beliefs.closed_bytes.iter().find(is_open) {
+        match expected.closed_bytes.iter().find(is_open) {
             _ if is_freed => Findings::BlockWasFreed,
             None => Findings::AsExpected,
             Some(&at) => {

@@ -116,7 +116,7 @@ pub fn is_from_after_fork(finding: &Finding) -> bool {
 
 /// Returns the thread of the finding's main stack trace, and removes the hook's frames from all its traces.
 pub fn take_frames(finding: &mut Finding) -> Thread {
-    let is_hooks =
+    let is_in_hook =
         |frame: &Frame| frame.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
     let (mut number, mut thread) = (0usize, Thread::Unknown);
     for frame in &finding.stack {
@@ -125,7 +125,7 @@ pub fn take_frames(finding: &mut Finding) -> Thread {
             function.strip_prefix("grind_digit_").and_then(|it| it.chars().next()?.to_digit(16));
         let test = number.checked_sub(1);
         match digit {
-            _ if !is_hooks(frame) => {
+            _ if !is_in_hook(frame) => {
                 let is_main = ["(below main)", "_dl_init", "__libc_start_main"].contains(&function)
                     || function == "main" && frame.file.is_none();
                 thread = if is_main && thread == Thread::Unknown { Thread::NoTest } else { thread };
@@ -143,7 +143,7 @@ pub fn take_frames(finding: &mut Finding) -> Thread {
     let others = finding.related.iter_mut().map(|it| &mut it.stack);
     let history = finding.history.iter_mut().map(|it| &mut it.stack);
     for stack in others.chain(history).chain([&mut finding.stack]) {
-        stack.retain(|frame| !is_hooks(frame));
+        stack.retain(|frame| !is_in_hook(frame));
         stack.shrink_to_fit();
     }
     thread

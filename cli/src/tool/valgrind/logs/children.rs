@@ -37,7 +37,7 @@ impl Child<'_> {
         let heap_unseen_reason = (file.is_of_new_program && program.must_be_checked)
             .then(|| heap::unseen_reason(valgrind, child, None));
         // Whether the process called exec. A child with no `Forked` mark is from `posix_spawn`, so it did.
-        let has_left =
+        let has_execed =
             !is_last || trace.ends_in_exec || !file.is_of_new_program && !trace.is_forked;
         let has_hook = launches.all.get(file.launch).is_some_and(|it| it.program.binary.takes_hook);
 
@@ -50,9 +50,9 @@ impl Child<'_> {
             ))
         } else if file.is_of_new_program && has_hook && !trace.has_started {
             Evidence::Lacking(never_started(&name))
-        } else if trace.is_whole || !valgrind.searches_for_leaks {
+        } else if trace.is_complete || !valgrind.searches_for_leaks {
             Evidence::Checked(0)
-        } else if has_left {
+        } else if has_execed {
             Evidence::NotMeantToRun(0)
         } else {
             Evidence::Lacking(format!(

@@ -47,8 +47,8 @@ pub fn describe_holders<'a>(
             // Cut off libc's outermost frames. The text log gives no module for a frame that has a line number,
             // so they would look like the program's own code.
             for Related { stack, .. } in &mut description.related {
-                let is_libcs = |it: &Frame| it.function.as_deref() == Some("start_thread");
-                stack.truncate(stack.iter().position(is_libcs).unwrap_or(stack.len()));
+                let is_in_libc = |it: &Frame| it.function.as_deref() == Some("start_thread");
+                stack.truncate(stack.iter().position(is_in_libc).unwrap_or(stack.len()));
             }
             finding.related.extend(description.related);
         }

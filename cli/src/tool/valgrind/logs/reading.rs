@@ -218,11 +218,12 @@ impl Reading {
             }
         }
         // An unknown instruction in a function is Valgrind's limit. Elsewhere it is a wild jump, and a finding.
-        let is_valgrinds_failure = |Sighting { finding, .. }: &mut Sighting| {
+        let is_unknown_instruction = |Sighting { finding, .. }: &mut Sighting| {
             let is_in_code = finding.stack.first().is_some_and(|it| it.function.is_some());
             instruction.is_some() && is_in_code && finding.signal.as_deref() == Some("SIGILL")
         };
-        for Sighting { finding, .. } in self.trace.sightings.extract_if(.., is_valgrinds_failure) {
+        for Sighting { finding, .. } in self.trace.sightings.extract_if(.., is_unknown_instruction)
+        {
             stops.push(format!(
                 "Valgrind does not know an instruction in {}, so {name} was stopped: \"{}\". Build \
                  without `target-cpu=native` or AVX-512, or use a newer Valgrind.",
@@ -231,7 +232,7 @@ impl Reading {
             ));
         }
         let mut stops = stops.into_iter();
-        let stop_reason = if self.trace.is_whole { None } else { stops.next() };
+        let stop_reason = if self.trace.is_complete { None } else { stops.next() };
         stops.for_each(|it| self.trace.report.add_problem(it));
         stop_reason
     }
@@ -264,7 +265,7 @@ impl Reading {
     fn why_unfinished(&self, name: &str, binary: Binary) -> Option<String> {
         let (status, trace) = (self.finished.ending.status, &self.trace);
         let has_started = trace.has_started || !binary.takes_hook;
-        if trace.is_whole && trace.defects.is_empty() && has_started && !self.is_log_replaced {
+        if trace.is_complete && trace.defects.is_empty() && has_started && !self.is_log_replaced {
             return None;
         }
         let stderr = Captured::new(self.finished.folder.path(), [0..0, WHOLE], &[]).text();
@@ -283,14 +284,14 @@ impl Reading {
                 "Valgrind did not start {name} ({status}). See what it printed, and check \
                  --valgrind and --valgrind-arg."
             ),
-            None if trace.is_whole && !has_started => format!(
+            None if trace.is_complete && !has_started => format!(
                 "{name} ended before its own code had begun ({status}). The loader, or a library \
                  that starts before it, has said why on standard error.\n{}",
                 stderr.trim()
             )
             .trim_end()
             .into(),
-            None if trace.is_whole && status.success() => {
+            None if trace.is_complete && status.success() => {
                 format!("Valgrind's log of {name} can't be trusted: {}", trace.defects.join("; "))
             }
             None => format!(
@@ -305,7 +306,7 @@ impl Trace {
     /// Takes over the ending of `next`, the log of the program that this process exec'd. If `self` has tests,
     /// it counts as incomplete, because the exec skipped the final leak search for those tests.
     fn continue_with(&mut self, next: &Trace) {
-        self.is_whole = next.is_whole && self.spans.is_empty();
+        self.is_complete = next.is_complete && self.spans.is_empty();
         self.ends_in_exec = next.ends_in_exec || !self.spans.is_empty();
         (self.signal, self.defects) = (next.signal.clone(), next.defects.clone());
     }

@@ -26,7 +26,7 @@ pub struct Trace {
     pub defects: Vec<String>,
     pub signal: Option<String>,
     /// Whether the log is complete. Valgrind writes the log's end after the last leak search.
-    pub is_whole: bool,
+    pub is_complete: bool,
     /// Whether the log has the `Started` mark, which shows that the dynamic loader finished.
     pub has_started: bool,
     pub is_forked: bool,

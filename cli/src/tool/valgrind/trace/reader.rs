@@ -110,7 +110,7 @@ impl<'a> Reader<'a> {
             Event::Suppressed { rule, count, .. } => {
                 *self.trace.report.suppressed.entry(rule).or_default() += count
             }
-            Event::End { .. } => self.trace.is_whole = true,
+            Event::End { .. } => self.trace.is_complete = true,
             Event::ValgrindGaveUp | Event::TrackerGaveUp => self.has_given_up = true,
             Event::Problem(it) if std::mem::take(&mut self.has_given_up) => {
                 self.trace.report.add_problem(it)
@@ -125,7 +125,7 @@ impl<'a> Reader<'a> {
         let identity = finding.identity();
         let known = self.by_identity.get(&identity).copied();
         self.trace.holders.extend(finding.holder.as_ref().and_then(|it| it.address));
-        let is_parents = self.has_forked_frames && !marks::is_from_after_fork(&finding);
+        let is_from_before_fork = self.has_forked_frames && !marks::is_from_after_fork(&finding);
         let thread = marks::take_frames(&mut finding);
         let position = self.trace.spans.len();
         let mut during = self.current.began_at.map(|_| position);
@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
             let is_spawned =
                 self.has_failed_to_exec && !self.trace.has_started && !self.trace.is_forked;
             // In a forked child, blocks that only the parent's other threads pointed to seem lost.
-            let is_inherited = is_spawned || is_parents && thread != Thread::Unknown;
+            let is_inherited = is_spawned || is_from_before_fork && thread != Thread::Unknown;
             // Skip a leak that has not grown. The hook's searches need no check, as they show only growth.
             if is_inherited || leak.blocks <= *before && !is_searching {
                 return;
@@ -267,7 +267,7 @@ impl<'a> Reader<'a> {
             count: it.finding.count,
             is_expected: it.is_expected,
         });
-        let hidden = self.counts.hidden(&shown.collect::<Vec<_>>(), self.trace.is_whole);
+        let hidden = self.counts.hidden(&shown.collect::<Vec<_>>(), self.trace.is_complete);
         if self.current.began_at.is_some() {
             self.trace.spans.push(self.current);
         }

@@ -38,7 +38,11 @@ fn read(parts: &[String], counts: &[(u32, u64)]) -> Vec<(Source, u64)> {
     grindmark_report::read_events(log.as_bytes(), |event| reader.take(event));
     let trace = reader.finish();
     // A forked child's log may have a defect: it counts records that appear only in its parent's log.
-    assert!(trace.is_whole && (trace.defects.is_empty() || trace.is_forked), "{:?}", trace.defects);
+    assert!(
+        trace.is_complete && (trace.defects.is_empty() || trace.is_forked),
+        "{:?}",
+        trace.defects
+    );
     assert!(trace.sightings.iter().all(|it| it.finding.stack.len() <= 1));
     trace.sightings.iter().map(|it| (it.source, it.finding.count)).collect()
 }

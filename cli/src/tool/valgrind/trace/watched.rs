@@ -49,8 +49,9 @@ impl Watched {
 
 /// Appends a line to `text` for each frame of `stack`, except the hook's frames.
 pub fn with_stack(mut text: String, stack: &[Frame]) -> String {
-    let is_hooks = |it: &Frame| it.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
-    for frame in stack.iter().filter(|it| !is_hooks(it)) {
+    let is_in_hook =
+        |it: &Frame| it.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
+    for frame in stack.iter().filter(|it| !is_in_hook(it)) {
         let _ = write!(text, "\n    {}", frame.function.as_deref().unwrap_or("?"));
         if let Some((file, line)) = frame.file.as_ref().zip(frame.line) {
             let _ = write!(text, " ({file}:{line})");

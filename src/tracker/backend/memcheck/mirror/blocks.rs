@@ -2,7 +2,7 @@
 
 use core::ffi::c_char;
 
-use super::plan::Plan;
+use super::plan::Planner;
 use crate::support::context::Locked;
 use crate::support::store::{Id, NONE};
 use crate::support::table::Table;
@@ -40,7 +40,7 @@ impl Blocks {
     }
 
     /// Plans a named block for `object`. Returns the block's slot number, counted from 1.
-    pub(super) fn add(&mut self, plan: &mut Plan, object: &Object, text: *const c_char) -> u16 {
+    pub(super) fn add(&mut self, plan: &mut Planner, object: &Object, text: *const c_char) -> u16 {
         let slot = self.oldest;
         self.oldest = (slot + 1) % MOST_BLOCKS;
         let block = self.ring.entry(slot);
@@ -49,7 +49,7 @@ impl Blocks {
         slot as u16 + 1
     }
 
-    pub(super) fn remove(&mut self, plan: &mut Plan, slot: u16) {
+    pub(super) fn remove(&mut self, plan: &mut Planner, slot: u16) {
         let block = &mut self.ring[slot as usize - 1];
         plan.discard_block(block.handle);
         block.object = NONE;

@@ -6,7 +6,7 @@
 //! Objects in an unnamed region have no chunks. A single chunk spans that region instead. The leak search scans
 //! that chunk for the objects' pointers, and its stack trace tells the user how to get names.
 //!
-//! The mirror only records the requests in a [`Plan`]. The driver has them made after the step.
+//! The mirror only records the requests in a [`Planner`]. The driver has them made after the step.
 
 mod blocks;
 mod busy;
@@ -34,7 +34,7 @@ use blocks::Blocks;
 use busy::Busy;
 use detail::Detail;
 use lost::Lost;
-use plan::Plan;
+use plan::Planner;
 pub(super) use plan::chunk_size;
 use pools::{Class, Pools};
 use watch::{Event, Watch};
@@ -84,7 +84,7 @@ pub(crate) struct Mirror {
     pub(super) stubs: Stubs,
     /// The label for which `prepare` paused. The next `supply` creates the texts of its named blocks.
     wanted_block_texts: Option<LabelId>,
-    pub(super) plan: Plan,
+    pub(super) plan: Planner,
     /// How many pools [`Observer::exit`] has processed, so that it can resume after a pause.
     tidied_pools: Id,
 }
@@ -106,7 +106,7 @@ impl Mirror {
             swept_range: Extent::EMPTY,
             stubs: Stubs::new(),
             wanted_block_texts: None,
-            plan: Plan::new(),
+            plan: Planner::new(),
             tidied_pools: 0,
         }
     }

@@ -21,7 +21,7 @@ use crate::tracker::ledger::{Extent, Mark, Mistake};
 /// A pool that never has a chunk. We free an address in it to make Memcheck report an "Invalid free()".
 const EMPTY_POOL: Id = 0;
 
-pub(crate) struct Plan {
+pub(crate) struct Planner {
     pub(crate) requests: Requests,
     pub(super) scratch: Scratch,
     /// Two addresses that keep chunks reachable: the placeholder block (see `supply`), and the work area, where
@@ -33,7 +33,7 @@ pub(crate) struct Plan {
     pub(super) stackless_stub: Option<RequestStub>,
 }
 
-impl Plan {
+impl Planner {
     pub(super) const fn new() -> Self {
         let (requests, scratch) = (Requests::new(), Scratch::UNMAPPED);
         Self { requests, scratch, roots: Table::new(), size_to_free: 0, stackless_stub: None }
@@ -48,7 +48,7 @@ impl Plan {
         self.scratch = Scratch::map(proof)?;
         let range = self.scratch.extent();
         tell(Tool::Memcheck, codes::MAKE_MEM_NOACCESS, [range.lo, range.len()]);
-        if !options::tracks_origins(proof) && !options::may_be_enlarged(proof) {
+        if !options::tracks_origins(proof) && !options::freelist_may_be_enlarged(proof) {
             self.size_to_free = options::DEFAULT_VOLUME + 1;
         }
         tell(Tool::Memcheck, codes::CREATE_MEMPOOL, [self.scratch.pool_address(EMPTY_POOL)]);

@@ -4,7 +4,7 @@
 //! removes all of its chunks with one request, so chunks that are likely to be removed together share a pool.
 
 use super::parking::Parking;
-use super::plan::Plan;
+use super::plan::Planner;
 use crate::support::context::Locked;
 use crate::support::store::{Id, NONE, Store};
 use crate::support::table::Table;
@@ -101,7 +101,7 @@ impl Pools {
     }
 
     /// Picks or creates a pool of the class `wanted` for a new chunk, and counts the chunk as a member.
-    pub(super) fn join(&mut self, plan: &mut Plan, wanted: Class) -> Id {
+    pub(super) fn join(&mut self, plan: &mut Planner, wanted: Class) -> Id {
         let class = self.number_of(wanted);
         let capacity = if self.highest() < MANY_POOLS { SMALL_CAPACITY } else { CAPACITY };
         loop {
@@ -146,7 +146,7 @@ impl Pools {
     /// within `swept`.
     pub(super) fn join_page(
         &mut self,
-        plan: &mut Plan,
+        plan: &mut Planner,
         object: &Object,
         sweep: u64,
         swept: Extent,
@@ -223,7 +223,7 @@ impl Pools {
     }
 
     /// Removes a member from pool `id`, and parks its chunk, now at `at`, until the pool is destroyed.
-    pub(super) fn leave_parked(&mut self, plan: &mut Plan, id: Id, at: usize) {
+    pub(super) fn leave_parked(&mut self, plan: &mut Planner, id: Id, at: usize) {
         let (list, len) = self.pools[id].parked;
         let spot = self.parking.take(plan.scratch, list);
         self.pools[id].parked = (spot, len + 1);
@@ -249,13 +249,13 @@ impl Pools {
 
     /// Destroys a page pool if the allocator is advancing through the pages and has just reached this one.
     /// Destroying a pool closes its objects' bytes, so this is only done if they all lie within `closed`.
-    pub(super) fn destroy_if_next_for_reuse(&mut self, plan: &mut Plan, id: Id, closed: Extent) {
+    pub(super) fn destroy_if_next_for_reuse(&mut self, plan: &mut Planner, id: Id, closed: Extent) {
         if self.page_pool(id).is_some_and(|it| it.is_next_for_reuse && closed.contains(it.extent)) {
             self.destroy(plan, id);
         }
     }
 
-    fn destroy(&mut self, plan: &mut Plan, id: Id) {
+    fn destroy(&mut self, plan: &mut Planner, id: Id) {
         if core::mem::replace(&mut self.pools[id].exists, false) {
             plan.destroy_pool(id);
             self.parking.release(core::mem::take(&mut self.pools[id].parked).0);
@@ -271,7 +271,7 @@ impl Pools {
     /// Call this before removing a member. If all members are condemned, it destroys the pool with one request.
     /// Returns whether the pool still exists, in which case the caller must remove the member's chunk.
     #[inline(always)]
-    pub(super) fn still_holds_chunks(&mut self, plan: &mut Plan, id: Id) -> bool {
+    pub(super) fn still_holds_chunks(&mut self, plan: &mut Planner, id: Id) -> bool {
         let pool = &self.pools[id];
         if pool.condemned == pool.members && pool.members + pool.parked.1 > 1 {
             self.destroy(plan, id);
@@ -281,7 +281,7 @@ impl Pools {
 
     /// Removes a member whose chunk is already gone from the pool's counts. May destroy a pool that is now
     /// empty.
-    pub(super) fn leave(&mut self, plan: &mut Plan, id: Id, was_condemned: bool) {
+    pub(super) fn leave(&mut self, plan: &mut Planner, id: Id, was_condemned: bool) {
         let pool = &mut self.pools[id];
         (pool.members, pool.condemned) = (pool.members - 1, pool.condemned - was_condemned as u16);
         if let Place::InClass { class, is_stacked: is_stacked @ false, below } = &mut pool.place {
@@ -313,7 +313,7 @@ impl Pools {
     }
 
     /// Destroys the pool if it holds the chunks of dead objects.
-    pub(super) fn destroy_if_dead(&mut self, plan: &mut Plan, id: Id) {
+    pub(super) fn destroy_if_dead(&mut self, plan: &mut Planner, id: Id) {
         if !self.is_live(id) {
             self.destroy(plan, id);
         }

@@ -9,7 +9,7 @@
 use core::ffi::CStr;
 use core::fmt::{self, Write};
 
-use super::plan::Plan;
+use super::plan::Planner;
 use crate::names::Fate;
 use crate::support::context::Locked;
 use crate::support::table::Table;
@@ -103,7 +103,13 @@ impl Watch {
     }
 
     /// Logs `event` for each watched address in `body`. `stub` puts the object's name in the stack trace.
-    pub(super) fn log(&mut self, plan: &mut Plan, stub: RequestStub, body: Extent, event: Event) {
+    pub(super) fn log(
+        &mut self,
+        plan: &mut Planner,
+        stub: RequestStub,
+        body: Extent,
+        event: Event,
+    ) {
         let word = match event {
             Event::Born => "born",
             Event::Arrived { .. } => "moved in",
@@ -132,7 +138,7 @@ impl Watch {
     }
 
     /// Logs that `region` reuses memory. `cargo grind` then knows that a rerun may find an address's history.
-    pub(super) fn log_reuse(&mut self, plan: &mut Plan, region: Extent) {
+    pub(super) fn log_reuse(&mut self, plan: &mut Planner, region: Extent) {
         if self.logs_reuse {
             let line = self.next_line();
             let _ = writeln!(line, "grindmark: watch: reuse in {:#x}..{:#x}", region.lo, region.hi);

@@ -139,7 +139,7 @@ impl Preparation {
 
     fn apply(&mut self) {
         // Move chunks away first, as Memcheck complains if a host's chunk returns while chunks are inside it.
-        self.each_away(|it, spot| change(it.pool, it.from, spot));
+        self.each_moved_away(|it, spot| change(it.pool, it.from, spot));
         self.each_into_place(|it, place| change(it.pool, it.from, place));
         self.pages.hide();
         self.mark_tables(codes::MAKE_MEM_UNDEFINED);
@@ -150,7 +150,7 @@ impl Preparation {
         self.mark_tables(codes::MAKE_MEM_DEFINED);
         self.pages.show();
         self.each_into_place(|it, place| change(it.pool, place, it.from));
-        self.each_away(|it, spot| change(it.pool, spot, it.from));
+        self.each_moved_away(|it, spot| change(it.pool, spot, it.from));
     }
 
     /// For the final search: frees the chunks that were moved away, which Memcheck would list as still
@@ -158,7 +158,9 @@ impl Preparation {
     #[inline(never)]
     pub(super) fn make_permanent(self) {
         self.mark_tables(codes::MAKE_MEM_DEFINED);
-        self.each_away(|it, spot| tell(Tool::Memcheck, codes::MEMPOOL_FREE, [it.pool, spot.lo]));
+        self.each_moved_away(|it, spot| {
+            tell(Tool::Memcheck, codes::MEMPOOL_FREE, [it.pool, spot.lo])
+        });
         self.mark_tables(codes::MAKE_MEM_UNDEFINED);
         forget(self);
     }
@@ -172,7 +174,7 @@ impl Preparation {
         Some(blocks).filter(|it| !it.is_empty())
     }
 
-    fn each_away(&self, visit: impl Fn(ChunkMove, Extent)) {
+    fn each_moved_away(&self, visit: impl Fn(ChunkMove, Extent)) {
         let first = self.spots.as_ptr() as usize + MARGIN * WORD;
         for (number, &chunk) in self.moves.iter().enumerate() {
             if chunk.to.is_none() {
