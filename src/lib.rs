@@ -42,9 +42,8 @@ macro_rules! example_setup {
             "\n# tracker.alloc_zeroed(start, 24, Name::from_static(\"Pair\"));"
         )
     };
-    (text) => {
-        "# let bump = grindmark::bumpalo::Bump::new();
-# let mut text = grindmark::bumpalo::collections::String::from_str_in(\"pair\", &bump);"
+    (bump) => {
+        "# use grindmark::bumpalo::{Bump, boxed::*, collections::*};\n# let mut bump = Bump::new();"
     };
 }
 

@@ -1,4 +1,4 @@
-//! Memory, files and process hooks, from libc. Nothing here calls the Rust global allocator.
+//! Memory, files and process callbacks, from libc. Nothing here calls the Rust global allocator.
 
 use core::ffi::{CStr, c_int, c_void};
 use core::ptr::{self, NonNull};

@@ -1,9 +1,9 @@
 /* Wrappers for libc's mapping calls, which change Memcheck's marks, and for __libc_freeres, which runs at exit.
- * They report each call to a hook function: `MappingHook` in mod.rs.
+ * They report each call to a callback function: `MappingHook` in mod.rs.
  *
  * Valgrind redirects a function to any symbol that is named as WRAPPER names it (`m_redir.c`). So no preloaded
  * library is needed, and no wrapper runs outside Valgrind. A wrapper can be entered as soon as its library is
- * mapped, so until a hook is installed it must use nothing that the loader has to relocate. */
+ * mapped, so until a callback is installed it must use nothing that the loader has to relocate. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stddef.h>
@@ -27,11 +27,11 @@ typedef uintptr_t hook_function(uintptr_t event, uintptr_t start, uintptr_t len)
 static volatile uintptr_t installed_hook = NO_HOOK;
 
 /* Valgrind uses only the wrappers of the first copy of this library that it loads, and that copy may never
- * install a hook. So another copy lends its own hook, by a zero-length mprotect with one of these flags. */
+ * install a callback. So another copy lends its own callback, by a zero-length mprotect with one of these flags. */
 #define LEND_HOOK 0x10000000
 #define RECLAIM_HOOK 0x20000000
 static volatile int has_borrowed_hook, has_been_called;
-/* A zero-length mprotect with this flag passes its address to the hook as a SEARCH job, or sends EXITING if the
+/* A zero-length mprotect with this flag passes its address to the callback as a SEARCH job, or sends EXITING if the
  * address is null. The library that `cargo grind` preloads makes these calls. */
 #define TELL_HOOK 0x40000000
 
@@ -57,7 +57,7 @@ static void call_wrapper(hook_function *hook, int request) {
 
 #define WRAPPER(tag, function) _vgw##tag##ZU_libcZdZa_##function
 
-/* Sends BEGIN to the installed hook and evaluates to that hook, or evaluates to null if there is none. */
+/* Sends BEGIN to the installed callback and evaluates to that callback, or evaluates to null if there is none. */
 #define BEGIN_CALL() \
     __extension__({ \
         uintptr_t address = installed_hook; \

@@ -88,13 +88,13 @@ pub(crate) enum MappingEvent {
     Unmapped = 5,
     /// The program is about to make the range accessible with a client request of its own.
     OpenedByHand = 6,
-    /// A query from another copy of this library. The hook returns 1 if one of its regions overlaps the range.
+    /// A query from another copy of this library. The answer is 1 if a region of this copy overlaps the range.
     IsTracked = 7,
-    /// A query from another copy. The hook returns 1 if the calling thread is changing this copy's tables.
+    /// A query from another copy. The callback returns 1 if the calling thread is changing this copy's tables.
     IsOwnCall = 8,
     /// The program is about to make a pool chunk or a heap block of its own in the range.
     ForeignChunk = 9,
-    /// The range's start is the address of a [`SearchJob`]. The hook runs the job, and returns 1.
+    /// The range's start is the address of a [`SearchJob`]. The callback runs the job, and returns 1.
     Search = 10,
     /// Memcheck is about to make its last leak search, and only this thread is left.
     Exiting = 11,

@@ -17,7 +17,7 @@ unsafe extern "C" {
     fn grindmark_bind_memory_functions();
     fn grindmark_clear_registers(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize);
 
-    /// Whether this copy's hook will receive [`MappingEvent::Exiting`](super::MappingEvent::Exiting).
+    /// Whether this copy's callback will receive [`MappingEvent::Exiting`](super::MappingEvent::Exiting).
     #[link_name = "grindmark_wraps_freeres"]
     pub(crate) safe fn wraps_freeres() -> bool;
 

@@ -128,7 +128,7 @@ pub(crate) enum Verdict {
     BlockSignals,
     /// Create the `Name` for an allocation through the C API, as `Names::find` did not find it.
     Name,
-    /// Abandon the call: tracking has stopped, or a hook has re-entered the library while it holds the lock.
+    /// Abandon the call: tracking has stopped, or a callback has re-entered the library while it holds the lock.
     Refused,
 }
 

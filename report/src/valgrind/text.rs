@@ -185,7 +185,7 @@ impl Process {
             if let Some(open) = self.open.as_mut().filter(|open| open.takes_frames) {
                 grow(&mut open.lines)?;
                 let finding = &mut open.finding;
-                // A headline can continue for a line or two, so the first frames are always the main stack.
+                // Text between the headline and the first frame is more headline. It starts no related stack.
                 open.in_own_stack |= finding.stack.is_empty() && finding.kind != DESCRIPTION;
                 if open.in_own_stack { &mut finding.stack } else { finding.last_stack() }
                     .push(frame);

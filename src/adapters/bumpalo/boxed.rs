@@ -8,8 +8,7 @@ use super::Bump;
 /// A value in an arena that is dropped with its box, as [`bumpalo::boxed::Box`].
 ///
 /// ```
-/// # use grindmark::bumpalo::boxed::Box;
-/// # let mut bump = grindmark::bumpalo::Bump::new();
+#[doc = example_setup!(bump)]
 /// drop(Box::new_in(vec![1, 2], &bump)); // unlike `bump.alloc`, this runs the destructor
 /// ```
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,8 +18,7 @@ impl<'bump, T> Box<'bump, T> {
     /// Moves `value` into `bump`.
     ///
     /// ```
-    /// # use grindmark::bumpalo::boxed::Box;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert_eq!(*Box::new_in(7, &bump), 7);
     /// ```
     #[inline(always)]
@@ -33,8 +31,7 @@ impl<'bump, T> Box<'bump, T> {
     /// Like [`new_in`](Self::new_in), but pins the value as [`bumpalo::boxed::Box::pin_in`] does.
     ///
     /// ```
-    /// # use grindmark::bumpalo::boxed::Box;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// let pinned = Box::pin_in(async {}, &bump);
     /// ```
     #[inline(always)]
@@ -47,8 +44,7 @@ impl<'bump, T> Box<'bump, T> {
     /// Moves the value out.
     ///
     /// ```
-    /// # use grindmark::bumpalo::boxed::Box;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert_eq!(Box::into_inner(Box::new_in(7, &bump)), 7);
     /// ```
     pub fn into_inner(this: Self) -> T {
@@ -58,8 +54,7 @@ impl<'bump, T> Box<'bump, T> {
 
 ///
 /// ```
-/// # use grindmark::bumpalo::boxed::Box;
-/// # let mut bump = grindmark::bumpalo::Bump::new();
+#[doc = example_setup!(bump)]
 /// // SAFETY: the value is in the arena, and nothing else owns it.
 /// let owned = unsafe { Box::from_raw(bump.alloc(7)) };
 /// ```
@@ -77,8 +72,7 @@ impl<'bump, T: ?Sized> Box<'bump, T> {
     /// Consumes the box and returns a raw pointer to the value, which is not dropped.
     ///
     /// ```
-    /// # use grindmark::bumpalo::boxed::Box;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// let raw: *mut u8 = Box::into_raw(Box::new_in(7, &bump));
     /// ```
     #[must_use]
@@ -89,8 +83,7 @@ impl<'bump, T: ?Sized> Box<'bump, T> {
     /// Consumes the box and returns a reference that lasts as long as the arena. The value is never dropped.
     ///
     /// ```
-    /// # use grindmark::bumpalo::boxed::Box;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// let count = Box::leak(Box::new_in(7, &bump));
     /// *count += 1;
     /// ```

@@ -12,8 +12,7 @@ use super::Bump;
 /// A collection that can be made in an arena from an iterator.
 ///
 /// ```
-/// # use grindmark::bumpalo::collections::Vec;
-/// # let mut bump = grindmark::bumpalo::Bump::new();
+#[doc = example_setup!(bump)]
 /// use grindmark::bumpalo::collections::FromIteratorIn;
 ///
 /// let digits: Vec<u8> = FromIteratorIn::from_iter_in(0..10, &bump);
@@ -27,8 +26,7 @@ pub trait FromIteratorIn<'bump, Item> {
 /// [`Iterator::collect`], into an arena.
 ///
 /// ```
-/// # use grindmark::bumpalo::collections::Vec;
-/// # let mut bump = grindmark::bumpalo::Bump::new();
+#[doc = example_setup!(bump)]
 /// use grindmark::bumpalo::collections::CollectIn;
 ///
 /// let digits: Vec<u8> = (0..10).collect_in(&bump);

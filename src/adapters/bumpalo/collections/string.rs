@@ -13,8 +13,7 @@ use crate::bumpalo::allocator::Named;
 /// As [`bumpalo::collections::String`], with its more common methods.
 ///
 /// ```
-/// # use grindmark::bumpalo::collections::String;
-/// # let mut bump = grindmark::bumpalo::Bump::new();
+#[doc = example_setup!(bump)]
 /// let mut text = String::from_str_in("pair", &bump);
 /// text.push('s');
 /// ```
@@ -28,8 +27,7 @@ impl<'bump> String<'bump> {
     /// An empty string in `bump`.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert!(String::new_in(&bump).is_empty());
     /// ```
     #[track_caller]
@@ -40,8 +38,7 @@ impl<'bump> String<'bump> {
     /// An empty string in `bump`, with room for `capacity` bytes.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert!(String::with_capacity_in(64, &bump).capacity() >= 64);
     /// ```
     #[track_caller]
@@ -55,8 +52,7 @@ impl<'bump> String<'bump> {
     /// A copy of `text` in `bump`.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert_eq!(String::from_str_in("pair", &bump).len(), 4);
     /// ```
     #[track_caller]
@@ -69,8 +65,7 @@ impl<'bump> String<'bump> {
     /// A string of `characters` in `bump`.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::String;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert_eq!(String::from_iter_in('a'..='c', &bump).as_str(), "abc");
     /// ```
     #[track_caller]
@@ -84,8 +79,7 @@ impl<'bump> String<'bump> {
     ///
     /// ```
     /// # use grindmark::bumpalo::collections::String;
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert!(String::from_utf8(Vec::from_iter_in([0xff], &bump)).is_err());
     /// ```
     pub fn from_utf8(bytes: Vec<'bump, u8>) -> Result<Self, str::Utf8Error> {
@@ -96,7 +90,8 @@ impl<'bump> String<'bump> {
     /// Returns the arena that holds this string.
     ///
     /// ```
-    #[doc = example_setup!(text)]
+    #[doc = example_setup!(bump)]
+    /// # let mut text = String::from_str_in("pair", &bump);
     /// let beside_it = text.bump().alloc(7);
     /// ```
     #[must_use]
@@ -121,7 +116,8 @@ impl<'bump> String<'bump> {
     /// Consumes the string and returns a slice that lasts as long as the arena.
     ///
     /// ```
-    #[doc = example_setup!(text)]
+    #[doc = example_setup!(bump)]
+    /// # let mut text = String::from_str_in("pair", &bump);
     /// assert_eq!(text.into_bump_str(), "pair");
     /// ```
     #[must_use]
@@ -349,7 +345,8 @@ impl fmt::Display for String<'_> {
 /// The characters that [`String::drain`] removes.
 ///
 /// ```
-#[doc = example_setup!(text)]
+#[doc = example_setup!(bump)]
+/// # let mut text = String::from_str_in("pair", &bump);
 /// assert_eq!(text.drain(1..).next(), Some('a'));
 /// ```
 #[derive(Debug)]

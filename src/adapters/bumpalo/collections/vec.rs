@@ -11,8 +11,7 @@ use crate::bumpalo::{Bump, boxed};
 /// Like [`bumpalo::collections::Vec`]. It dereferences to a vector that has the methods of std's `Vec`.
 ///
 /// ```
-/// # use grindmark::bumpalo::collections::Vec;
-/// # let mut bump = grindmark::bumpalo::Bump::new();
+#[doc = example_setup!(bump)]
 /// let mut numbers = Vec::new_in(&bump);
 /// numbers.push(7); // its buffer is named `[i32]`
 /// ```
@@ -23,8 +22,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// An empty vector in `bump`.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert!(Vec::<u8>::new_in(&bump).is_empty());
     /// ```
     #[track_caller]
@@ -35,8 +33,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// An empty vector in `bump`, with room for `capacity` items.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert!(Vec::<u8>::with_capacity_in(64, &bump).capacity() >= 64);
     /// ```
     #[track_caller]
@@ -47,8 +44,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// A vector of `items` in `bump`.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// assert_eq!(Vec::from_iter_in(1..=3, &bump), [1, 2, 3]);
     /// ```
     #[track_caller]
@@ -61,8 +57,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// Returns the arena that holds this vector.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
     /// let beside_it = numbers.bump().alloc(7);
     /// ```
@@ -74,8 +69,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// Moves the items from `at` on into a new vector.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
     /// assert_eq!(numbers.split_off(1), [2, 3]);
     /// ```
@@ -87,8 +81,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// Appends copies of `items`.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
     /// numbers.extend_from_slice_copy(&[4]);
     /// assert_eq!(numbers, [1, 2, 3, 4]);
@@ -103,8 +96,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// Consumes the vector and returns a slice that lasts as long as the arena. The items are never dropped.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
     /// assert_eq!(numbers.into_bump_slice(), [1, 2, 3]);
     /// ```
@@ -116,8 +108,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// Like [`into_bump_slice`](Self::into_bump_slice), but returns a mutable slice.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
     /// numbers.into_bump_slice_mut().reverse();
     /// ```
@@ -129,8 +120,7 @@ impl<'bump, T> Vec<'bump, T> {
     /// Converts the vector into a boxed slice, which drops the items when it is dropped.
     ///
     /// ```
-    /// # use grindmark::bumpalo::collections::Vec;
-    /// # let mut bump = grindmark::bumpalo::Bump::new();
+    #[doc = example_setup!(bump)]
     /// # let mut numbers = Vec::from_iter_in([1, 2, 3], &bump);
     /// assert_eq!(numbers.into_boxed_slice().len(), 3);
     /// ```

@@ -43,7 +43,7 @@ fn record(address: usize) -> Option<&'static Record> {
 
 impl Record {
     fn hook(&self) -> Option<MappingHook> {
-        // SAFETY: the field holds 0 or a hook.
+        // SAFETY: the field holds 0 or a callback.
         unsafe { core::mem::transmute::<usize, Option<MappingHook>>(self.hook.load(Relaxed)) }
     }
 
@@ -90,7 +90,7 @@ pub(super) fn join(hook: MappingHook) -> Option<()> {
     })
 }
 
-/// Clears this copy's hook and publishes the regions that it leaves in use. Called at unload or exit.
+/// Clears this copy's callback and publishes the regions that it leaves in use. Called at unload or exit.
 pub(super) fn leave(regions_in_use: impl Iterator<Item = Extent>) {
     let Some(own) = record(OWN.load(Relaxed)) else { return };
     for (number, region) in regions_in_use.enumerate() {

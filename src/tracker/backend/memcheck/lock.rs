@@ -37,7 +37,7 @@ pub(crate) enum Entry {
     Granted = 1,
     /// Another thread holds the lock. Call [`wait`], and try again.
     Busy,
-    /// Tracking has stopped, or this thread already holds the lock and has re-entered through a hook.
+    /// Tracking has stopped, or this thread already holds the lock and has re-entered through a callback.
     Refused,
 }
 

@@ -61,7 +61,7 @@ pub fn begin_remap(start: *const u8, len: usize) {
 
 /// Says that the raw system call announced by [`begin_remap`] has returned.
 pub fn end_remap(start: *const u8, len: usize) {
-    // The hook takes whole pages, as the system calls do.
+    // The callback takes whole pages, as the system calls do.
     let skipped = start as usize % os::page_size();
     let pages = Span::new(start.wrapping_sub(skipped), len.saturating_add(skipped));
     watch::notify(MappingEvent::Replaced, pages);

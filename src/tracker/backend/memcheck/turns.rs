@@ -79,7 +79,8 @@ impl Turns {
         if caller.call != 0 && (is_over || caller.call != self.call) {
             return Verdict::Done.with_no_requests();
         }
-        // A named block's handle is stored just after its request. A signal in between could lose the handle.
+        // With no stubs we use named blocks. Each request returns a number that we need to discard the block,
+        // and a signal handler that jumps away before the number is stored would lose it.
         if self.ledger.observer.stubs.is_degraded() && !has_blocked_signals {
             return Verdict::BlockSignals.with_no_requests();
         }

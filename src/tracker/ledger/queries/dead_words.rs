@@ -21,7 +21,7 @@ struct Page {
     bits: [u64; PAGE / STEP / 64],
 }
 
-/// A hash table by page number. If two pages share a slot, the second gets no bitmap.
+/// Each page's bitmap of dead bytes. A page whose slot is taken has none, and uses the slower index.
 pub(crate) struct DeadWords {
     pages: Table<Page>,
     /// A power of two, or 0.

@@ -6,7 +6,7 @@
 //! Objects in an unnamed region have no chunks. A single chunk spans that region instead. The leak search scans
 //! that chunk for the objects' pointers, and its stack trace tells the user how to get names.
 //!
-//! The mirror only records the requests in a [`Planner`]. The driver has them made after the step.
+//! The mirror only records the requests, through a [`Planner`]. The driver has them made after the step.
 
 mod blocks;
 mod busy;
@@ -49,8 +49,8 @@ struct Chunk {
     pool: Id,
     /// The slot of the object's named block in [`Blocks`], counted from 1, or 0 if it has none.
     block: u16,
-    /// Whether the chunk is parked in the scratch range, for a host or a zero-sized object. `roots` has its
-    /// address.
+    /// Whether the chunk has been moved to an unused address, because its object has no size or holds a nested
+    /// region. `Mirror::roots` then stores that address.
     is_parked: bool,
     is_condemned: bool,
 }

@@ -18,7 +18,7 @@ use crate::tools::valgrind;
 use crate::tracker::backend::memcheck::probe;
 use crate::tracker::ledger::Extent;
 
-/// If there are more runs of consecutive pages than this, runs that are close together are joined.
+/// If the pages to make read-only form more separate ranges than this, nearby ranges are joined.
 const MOST_RUNS: usize = 2048;
 /// Valgrind aborts if it must record 30,000 mappings, and hiding a run may split one mapping into three.
 const MOST_MAPPINGS: usize = 25_000;

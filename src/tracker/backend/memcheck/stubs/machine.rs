@@ -14,7 +14,7 @@ type Code = &'static [&'static [u8]];
 pub(super) struct Machine {
     pub(super) elf_machine: u16,
     pub(super) elf_flags: u32,
-    /// The distance between stubs, in bytes. A named or a stackless stub fits in this space.
+    /// The distance between stubs, in bytes. It fits a named stub, or one that stops Valgrind's unwinder.
     pub(super) stride: usize,
     /// The instructions before and after the trap.
     pub(super) named: [Code; 2],
