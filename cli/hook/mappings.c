@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-/* Not for 32-bit machines, where such failures are normal, or s390x, whose mmap call takes other arguments. */
+/* Not for 32-bit machines, where failures of large mappings are normal, or s390x, whose mmap call takes other arguments. */
 #if defined __LP64__ && !defined __s390x__
 enum { GIB = 1 << 30 };
 

@@ -66,7 +66,7 @@ pub enum Command {
 /// The commands that run something under a checker.
 #[derive(Subcommand)]
 pub enum Checking {
-    /// Runs the tests. Takes the arguments of `cargo test`, and these
+    /// Runs the tests. Takes the arguments of `cargo test`, and the options below
     #[command(
         override_usage = "cargo grind test [OPTIONS] [CARGO'S ARGUMENTS] [-- THE TESTS' ARGUMENTS]"
     )]
@@ -82,7 +82,7 @@ pub enum Checking {
         #[arg(skip)]
         passed: Passed,
     },
-    /// Runs a binary or an example. Takes the arguments of `cargo run`, and these
+    /// Runs a binary or an example. Takes the arguments of `cargo run`, and the options below
     #[command(
         override_usage = "cargo grind run [OPTIONS] [CARGO'S ARGUMENTS] [-- THE PROGRAM'S ARGUMENTS]"
     )]

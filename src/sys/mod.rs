@@ -76,7 +76,7 @@ pub(crate) struct SearchJob(pub(crate) unsafe extern "C" fn(*mut SearchJob));
 /// of this library pass these numbers to each other, so the numbers must never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum MappingEvent {
-    /// A call that may change marks begins. Its range is not known yet.
+    /// A mapping call such as `mprotect` begins. Its range is not known yet.
     Begin = 0,
     End = 1,
     /// `mprotect` has made the range accessible.

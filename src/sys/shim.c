@@ -68,7 +68,7 @@ STUB(grindmark_error_region_was_freed_before_it_was_removed)
 
 struct planned {
     uintptr_t (*stub)(struct request *request);
-    uintptr_t verdict;
+    volatile uintptr_t verdict;
     struct request request;
 };
 

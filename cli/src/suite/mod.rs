@@ -1,7 +1,7 @@
 //! Decides which passes an executable needs, and turns what they show into a verdict for each test.
 //!
 //! `verdicts` checks a test binary that has Rust's harness, and `program` checks any other executable.
-//! Both reach the checker only through [`Pass`](crate::tool::Pass).
+//! Both run the checker through [`Pass`](crate::tool::Pass).
 
 pub mod harness;
 pub mod libtest;

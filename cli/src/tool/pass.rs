@@ -80,6 +80,7 @@ impl Pass<'_> {
         session.on_started(&mut child)?;
 
         let limit = self.checker.settings.time_limit(!matches!(self.subject, Subject::Program));
+        let limit = limit.filter(|_| self.purpose != Purpose::AllocatorProbe);
         let (mut ended, mut last_end) = (0, start);
         let ending = child.wait(|| {
             let now_ended = session.ended_tests();

@@ -244,6 +244,7 @@ impl Process {
         } else if line.starts_with("Mempool chunk") && line.contains("overlaps with") {
             self.latest.record(Finding::new("overlapping-chunks", line), None, sink)?;
         } else if line.starts_with("Block 0x") && line.contains("overlaps with") {
+            sink(Event::ValgrindGaveUp)?;
             sink(Event::Problem(format!(
                 "Valgrind stopped: \"{line}\". Memcheck can't search for leaks while two pool chunks \
                  or blocks overlap. If a library has a pool of its own inside a tracked object, give \

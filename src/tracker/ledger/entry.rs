@@ -15,7 +15,7 @@ pub(crate) enum Kind {
     Dead,
     /// Zero-sized objects. `value` counts how many share this address.
     Empty {
-        /// Whether the latest of them was allocated after the live object that starts at the same address.
+        /// Whether the latest zero-sized object was allocated after the live object that starts at the same address.
         is_newer: bool,
     },
     /// A region. `value` is the region's id.

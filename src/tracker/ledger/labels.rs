@@ -1,6 +1,6 @@
 //! A label is a name together with an allocation site. Each object stores only the number of its label.
 
-use super::{Observer, Pause};
+use super::Pause;
 use crate::names::{LabelKey, Name};
 use crate::support::context::Locked;
 use crate::support::lookup::Lookup;
@@ -54,11 +54,15 @@ impl Labels {
     }
 
     /// Adds the label that an operation has paused for, if any. Returns `None` if memory has run out.
-    pub(super) fn supply(&mut self, proof: Locked<'_>, observer: &mut impl Observer) -> Option<()> {
+    pub(super) fn supply(
+        &mut self,
+        _: Locked<'_>,
+        on_added: impl FnOnce(LabelId, LabelKey) -> Option<()>,
+    ) -> Option<()> {
         let Some(key) = self.wanted.take().filter(|key| self.get(key).is_none()) else {
             return Some(());
         };
-        observer.add_label(proof, LabelId(self.keys.len() as u32), key)?;
+        on_added(LabelId(self.keys.len() as u32), key)?;
         self.keys.extend(&[key])?;
         self.lookup.insert(key.hash(), self.keys.len() - 1)
     }

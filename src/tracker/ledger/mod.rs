@@ -25,9 +25,7 @@ use core::cell::Cell;
 
 pub(crate) use extent::Extent;
 pub(crate) use labels::{LabelId, Labels};
-pub(crate) use observer::{
-    Capacity, Findings, Inspection, Mark, Marks, Mistake, Object, Observer, Pause, Step,
-};
+pub(crate) use observer::{Capacity, Findings, Inspection, Mark, Marks, Mistake, Object, Observer};
 pub(crate) use op::Birth;
 pub use op::Unreachable;
 pub(crate) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places, Target};
@@ -90,6 +88,19 @@ impl Cursor {
         *self = Self { region, has_reported: self.has_reported, ..Self::START };
     }
 }
+
+/// Why an operation has stopped before its end. The operation resumes when it is called again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pause {
+    /// The observer must first act on the events that it has buffered.
+    Flush,
+    /// The ledger or the observer needs [`Ledger::supply`].
+    Supply,
+    /// An [`Inspection`] is waiting for its [`Findings`].
+    Inspect,
+}
+
+pub(crate) type Step = Result<(), Pause>;
 
 pub(crate) struct Ledger<O> {
     index: Index,
@@ -282,6 +293,6 @@ impl<O: Observer> Ledger<O> {
             Capacity { entries: self.index.supply(proof)?, regions: self.regions.supply(proof)? };
         self.owners.supply(proof)?;
         self.observer.supply(proof, capacity)?;
-        self.labels.supply(proof, &mut self.observer)
+        self.labels.supply(proof, |label, key| self.observer.add_label(proof, label, key))
     }
 }

@@ -1,22 +1,9 @@
 //! The [`Observer`] trait, through which the ledger reports each change, and the types that it uses.
 
-use super::{Extent, LabelId};
+use super::{Extent, LabelId, Step};
 use crate::names::{Fate, LabelKey};
 use crate::support::context::Locked;
 use crate::support::store::Id;
-
-/// Why an operation has stopped before its end. The operation resumes when it is called again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pause {
-    /// The observer must first act on the events that it has buffered.
-    Flush,
-    /// The ledger or the observer needs [`Ledger::supply`](super::Ledger::supply).
-    Supply,
-    /// An [`Inspection`] is waiting for its [`Findings`].
-    Inspect,
-}
-
-pub(crate) type Step = Result<(), Pause>;
 
 /// The checker's state for a byte: inaccessible, accessible but undefined, or defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,13 @@
 //! Finds out whether Memcheck can see an executable's heap. If not, a run with no finding proves nothing.
 
 use std::sync::PoisonError;
+use std::time::Duration;
 
 use super::{Kind, Valgrind};
+use crate::process::interrupt;
 use crate::tool::{Pass, Purpose, Streams, Subject, Tool};
 
+const PROBE_LIMIT: Duration = Duration::from_secs(600);
 const REMEDY: &str = "Wrap it in `grindmark::Global`, or use the system's allocator in this build.";
 
 /// Returns the reason why Memcheck can't see the heap of the pass's executable, or `None` if it can.
@@ -21,7 +24,7 @@ pub fn unseen_reason(
     let is_unseen = match (binary.global_allocator.filter(|_| binary.takes_hook), binary.allocator)
     {
         _ if pass.purpose == Purpose::AllocatorProbe => hook_saw_heap != Some(true),
-        (Some(_), _) => !probe(valgrind, pass),
+        (Some(_), _) => !probe(valgrind, pass) && !interrupt::is_requested(),
         // A test harness needs no such guess, because there the hook checks a real block.
         (None, Some(it)) if !matches!(pass.subject, Subject::Harness(_)) => {
             return Some(format!(
@@ -42,7 +45,8 @@ fn probe(valgrind: &Valgrind, pass: Pass<'_>) -> bool {
         return is_seen;
     }
     let (subject, purpose) = (Subject::Test("the allocator"), Purpose::AllocatorProbe);
-    let probing = Pass { subject, purpose, streams: Streams::Captured, allowance: None, ..pass };
+    let probing =
+        Pass { subject, purpose, streams: Streams::Captured, allowance: Some(PROBE_LIMIT), ..pass };
     let is_seen = probing.run().is_ok_and(|it| it.heap_unseen_reason.is_none());
     probed().insert(pass.invocation.program.clone(), is_seen);
     is_seen

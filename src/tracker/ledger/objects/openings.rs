@@ -106,7 +106,7 @@ impl<O: Observer> Ledger<O> {
         }
     }
 
-    /// Sets the reasons of `run`, all or part of a range from [`Self::first_run`]. Check `room()` first.
+    /// Sets why the bytes of `run` are open, all or part of a range from [`Self::first_run`]. Check `room()` first.
     pub(crate) fn set_run(&mut self, region: Id, mut run: Extent, reasons: Reasons) {
         let (index, map) = (&mut self.index, &mut self.regions[region].openings);
         if let Some(id) = index.at(*map, run.lo) {

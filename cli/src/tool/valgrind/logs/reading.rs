@@ -47,14 +47,13 @@ pub fn read(
              one, mark its bytes with `grindmark::memcheck::filled_unseen`.",
         );
     }
-    let has_lost_leaks = trace.has_crashed()
-        && valgrind.searches_for_leaks
-        && !matches!(pass.subject, tool::Subject::Harness(_));
+    let is_harness = matches!(pass.subject, tool::Subject::Harness(_));
+    let has_lost_leaks = trace.has_crashed() && valgrind.searches_for_leaks && !is_harness;
     if let Some(signal) = trace.signal.as_ref().filter(|_| has_lost_leaks) {
         trace.report.add_note(format!("{signal} ended {name}, so its leaks were not looked for"));
     }
-    let heap_unseen_reason =
-        (!only_starts_others).then(|| heap::unseen_reason(valgrind, pass, trace.heap_is_seen));
+    let heap_unseen_reason = (!only_starts_others || is_harness)
+        .then(|| heap::unseen_reason(valgrind, pass, trace.heap_is_seen));
     let plain = Observed::new(finished);
     Ok(Observed {
         evidence: missing_evidence.map_or(Evidence::Checked(plain.status), Evidence::Lacking),
