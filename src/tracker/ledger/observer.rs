@@ -66,7 +66,7 @@ pub(crate) struct Inspection {
     pub(crate) heap_block: Extent,
     /// The addresses of sample bytes that should be inaccessible. Unused slots hold 0.
     pub(crate) closed_bytes: [usize; 32],
-    /// An address, or 0. If it is set, a freed `heap_block` is reported only if that byte is accessible.
+    /// An address in the region, or 0. If set, a freed `heap_block` counts only once that byte is in use again.
     pub(crate) only_if_in_use: usize,
 }
 

@@ -202,7 +202,7 @@ impl Scan<'_> {
         self.memory.read(pointer.at, &mut now[..width]) == width && now[..width] == copied[..width]
     }
 
-    /// The first field in `rest` that points at a dead object. The window starts at `start`.
+    /// The first field in `rest` that points at a dead object. `self.pointers` was copied from `start` on.
     fn next_dangling(
         &mut self,
         source: Source,

@@ -28,7 +28,7 @@ pub(super) static TURNS: Shared<Turns> = Shared::new(Turns::new());
 /// The driver for any operation. Pass it to `sys::run` with the tracker's owner number and an [`Op`].
 pub(crate) static OPERATION: Driver = driver(plan_operation);
 
-/// The driver that finishes a stalled call. Pass it to `sys::run` with the [`Caller`] that was waiting.
+/// The driver that finishes a stalled call. Pass it to `sys::run` with the [`Caller`] of the thread that helps.
 static HELP: Driver = driver(plan_help);
 
 pub(super) const fn driver(
