@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const HOOK: [&str; 15] = [
+const HOOK: [&str; 18] = [
     "start",
     "log",
     "forks",
@@ -20,6 +20,9 @@ const HOOK: [&str; 15] = [
     "harness/harness",
     "harness/threads",
     "harness/image",
+    "allocators/serve",
+    "allocators/objects",
+    "allocators/global",
 ];
 
 fn main() {
@@ -33,7 +36,13 @@ fn main() {
     compile(
         "hook.so",
         &HOOK,
-        &["-fvisibility=hidden", "-Wl,-Bsymbolic-functions", "-pthread", "-ldl"],
+        &[
+            "-fvisibility=hidden",
+            "-fno-stack-protector",
+            "-Wl,-Bsymbolic-functions",
+            "-pthread",
+            "-ldl",
+        ],
     );
     let by_hand = ["-nostdlib", "-fno-stack-protector", "-Wl,-e,grind_enter,-z,norelro"];
     compile("frames.so", &["harness/frames"], &by_hand);
@@ -74,8 +83,10 @@ fn build_tracker() {
 fn compile(output: &str, sources: &[&str], flags: &[&str]) {
     let output = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR")).join(output);
     let include = env::var_os("DEP_GRINDMARK_SHIM_INCLUDE").expect("grindmark gives its header");
+    let root = env::var_os("DEP_GRINDMARK_SHIM_ROOT").expect("grindmark gives its folder");
     let mut compiler = cc::Build::new().opt_level(2).debug(false).get_compiler().to_command();
     compiler.args(["-shared", "-fPIC", "-fasynchronous-unwind-tables", "-I"]).arg(include);
+    compiler.arg("-I").arg(Path::new(&root).join("src/sys"));
     // Lazy binding needs more stack than a small thread has to spare.
     compiler.arg("-Wl,-z,now");
     compiler.args(sources.iter().map(|name| format!("hook/{name}.c")));

@@ -34,6 +34,9 @@ need() {
     install_packages "${@:2}"
 }
 
+# need_library NAME PACKAGE: installs the package if pkg-config does not know the library.
+need_library() { pkg-config --exists "$1" || install_packages "$2"; }
+
 need_basics() {
     command -v cargo >/dev/null || die "cargo is missing. Install Rust, and run this again."
     need cc gcc libc6-dev

@@ -20,6 +20,13 @@ use crate::{Error, Tool};
 /// ```
 pub const RUST: Set = Set(include_str!("../valgrind-suppressions/rust.supp"));
 
+/// Hides what CPython 3.11 itself causes when it runs with `PYTHONMALLOC=malloc`.
+///
+/// ```
+/// let _ = grindmark::suppressions::PYTHON.load();
+/// ```
+pub const PYTHON: Set = Set(include_str!("../valgrind-suppressions/python.supp"));
+
 /// Suppresses reports about the leaks and ioctls of NVIDIA's libraries. No rule hides a caller's bug.
 ///
 /// ```

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::ptr::NonNull;
 
-use super::chunks::{new_chunk, release_chunk, reset_chunk};
+use super::chunks::replace_chunk;
 use super::objects::Finally;
 use super::tracker::table;
 use super::{ChunkFooter, IS_PADDED};
@@ -23,27 +23,22 @@ fn real<'a>(footer: NonNull<ChunkFooter>) -> Option<&'a ChunkFooter> {
     })
 }
 
-/// Runs after bumpalo's own `reset`, which releases all chunks but one, and marks that chunk's objects dead. In
-/// padded mode the chunk is replaced by a new one, so that the dead objects' memory is not reused.
+/// Runs after bumpalo's own reset, which has released all chunks but one. That one is exchanged for a new chunk,
+/// so that its objects stay dead.
 pub fn after_reset(footers: Footers<'_>) {
-    let Some(old) = real(footers[0].get()).filter(|_| table().is_some()) else { return };
+    let Some(old) = real(footers[0].get()) else { return };
     let (data, layout) = (old.data.as_ptr(), old.layout);
-    // SAFETY: `layout` is the layout of an existing chunk, so it has room for a footer.
-    let fresh =
-        IS_PADDED.then(|| NonNull::new(unsafe { new_chunk::<ChunkFooter>(layout) })).flatten();
-    let Some(fresh) = fresh else { return reset_chunk::<ChunkFooter>(data, layout) };
     // SAFETY: both chunks have the same layout, so an offset in the old chunk is valid in the new one. The old
-    // chunk is not used after its release.
+    // chunk is not used afterwards.
     unsafe {
-        let moved = |at: NonNull<u8>| fresh.add(at.as_ptr() as usize - data as usize);
-        let footer = moved(footers[0].get().cast()).cast::<ChunkFooter>();
-        footer.write(ChunkFooter {
-            data: fresh,
-            ptr: Cell::new(moved(old.ptr.get())),
-            ..footers[0].get().read()
+        replace_chunk::<ChunkFooter>(data, layout, |fresh| {
+            let moved =
+                |at: *mut u8| NonNull::new_unchecked(fresh.add(at as usize - data as usize));
+            let footer = moved(footers[0].get().as_ptr().cast()).cast::<ChunkFooter>();
+            let ptr = Cell::new(moved(old.ptr.get().as_ptr()));
+            footer.write(ChunkFooter { data: moved(data), ptr, ..footers[0].get().read() });
+            footers.iter().for_each(|it| it.set(footer));
         });
-        footers.iter().for_each(|it| it.set(footer));
-        release_chunk::<ChunkFooter>(data, layout);
     }
 }
 

@@ -23,7 +23,8 @@ impl Text {
 pub struct Table {
     is_running: extern "C" fn() -> bool,
     pub name: unsafe extern "C" fn(Text, Text, u32) -> Name,
-    pub add_region: extern "C" fn(bool, *const u8, usize, bool),
+    pub add_region: extern "C" fn(bool, *const u8, usize),
+    pub has_region: extern "C" fn(bool, *const u8) -> bool,
     pub remove_region: extern "C" fn(bool, *const u8),
     pub reset_region: extern "C" fn(bool, *const u8),
     pub alloc: unsafe extern "C" fn(bool, *const u8, usize, Name),
@@ -37,7 +38,7 @@ pub struct Table {
 // This needs assembly because stable Rust has no weak references.
 core::arch::global_asm!(
     ".ifndef grindmark_own_table",
-    ".weakref grindmark_table_if_any, grindmark_for_arenas_1",
+    ".weakref grindmark_table_if_any, grindmark_for_arenas_2",
     ".pushsection .data.rel.ro.grindmark_own_table, \"aw\"",
     ".balign 8",
     ".weak grindmark_own_table",
@@ -66,7 +67,7 @@ pub fn table() -> Option<&'static Table> {
 /// Loads the table from `tracker.so`. Exits with 98 on failure, because an untracked run would look clean.
 fn load() -> &'static Table {
     const RTLD_NOW: c_int = 2;
-    let (path, symbol) = (super::LIBRARY, "grindmark_for_arenas_1\0");
+    let (path, symbol) = (super::LIBRARY, "grindmark_for_arenas_2\0");
     // SAFETY: both strings are NUL-terminated, and the symbol is a `Table`.
     let table = unsafe {
         let library = dlopen(path.as_ptr().cast(), RTLD_NOW);

@@ -3,9 +3,9 @@
 
 #include <link.h>
 
-static int is_addressable(const char *start, size_t length) {
+int is_addressable(const char *start, size_t length) {
     enum { UNADDRESSABLE = 3 };
-    char bits[length];
+    static char bits[4096];
     return request(GET_VBITS, (uintptr_t)start, (uintptr_t)bits, length) != UNADDRESSABLE;
 }
 
@@ -21,7 +21,8 @@ static int take_first_base(struct dl_phdr_info *module, size_t size, void *base)
     return 1;
 }
 
-/* Allocates and frees a few blocks, logs whether Memcheck saw the frees, and exits before `main` runs. */
+/* Allocates and frees blocks of many sizes, logs whether Memcheck saw the frees, and exits before `main` runs.
+ * This covers the calls that the compiler has inlined, which allocators/global.c can't see. */
 void probe_allocator(const char *offsets) {
     uintptr_t base;
     dl_iterate_phdr(take_first_base, &base);
@@ -29,10 +30,12 @@ void probe_allocator(const char *offsets) {
     void (*release)(char *, size_t, size_t) = (void *)(base + strtoul(rest, NULL, 10));
 
     int is_seen = 1;
-    for (size_t size = 8; size <= 4096; size *= 8) {
-        char *block = allocate(size, 8);
-        if (block) release(block, size, 8);
-        is_seen &= block && !is_addressable(block, size);
+    for (size_t size = 1; size <= 32 << 20; size += size < 1024 ? 1 : size / 8) {
+        for (size_t align = 8; align <= (size % 64 ? 8 : 4096); align *= 8) {
+            char *block = allocate(size, align);
+            if (block) release(block, size, align);
+            is_seen &= !block || !is_addressable(block, 1);
+        }
     }
     write_mark(is_seen ? "seen" : "blind");
     _exit(0);

@@ -183,5 +183,7 @@ void log_new_children(int folder);
 void notice_overflow(const char *text, size_t length);
 
 /* heap.c */
+/* Whether all `length` bytes are accessible. `length` is at most 4096. */
+int is_addressable(const char *start, size_t length);
 void check_heap_by_buffer(const char *text);
 void probe_allocator(const char *offsets);

@@ -100,10 +100,10 @@ impl Project {
     }
 
     /// Returns the `--arenas` mode. All packages share one build, so by default the strongest request wins.
-    pub fn arenas(&self, given: &Settings) -> Arenas {
+    pub fn arenas(&self, given: &Settings) -> Option<Arenas> {
         let of_packages =
             self.packages.iter().filter_map(|(_, it)| it.arenas.or(self.workspace.arenas));
-        given.arenas.or(of_packages.max()).unwrap_or(Arenas::Off)
+        given.arenas.or(of_packages.max())
     }
 
     /// Returns every suppression set that any `metadata.grind` table in the workspace names.

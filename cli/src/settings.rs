@@ -9,6 +9,7 @@ use grindmark_report::LeakKind;
 use serde::Deserialize;
 
 use crate::findings::stop::Debugger;
+use crate::instrument::allocators;
 use crate::suppressions;
 
 /// The prefix of Valgrind's options for child processes. We implement these ourselves and don't pass them on.
@@ -47,8 +48,12 @@ pub struct Settings {
     /// interpreter that loads the project's library
     #[arg(long = "check-program", value_name = "NAME")]
     pub check_programs: Vec<String>,
-    /// Also checks inside the arenas of bumpalo, in any dependency. padded adds red zones, and holds
-    /// a reset's memory back
+    /// Adds the description of an allocator: a TOML file, or a shipped name. none drops those before it
+    /// [default: jemalloc, mimalloc, apr, nginx and pmr]
+    #[arg(long = "allocator", value_name = "NAME_OR_PATH")]
+    pub allocators: Vec<PathBuf>,
+    /// How to check inside bumpalo's arenas. padded adds red zones between values
+    /// [default: plain, where bumpalo is linked]
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "plain")]
     pub arenas: Option<Arenas>,
     /// What trackers keep of the objects in garbage regions. checks is faster, and a test with a
@@ -118,6 +123,7 @@ impl Settings {
             tool: inner.tool.clone().or(self.tool.clone()),
             valgrind_args: [&self.valgrind_args[..], &inner.valgrind_args].concat(),
             check_programs: [&self.check_programs[..], &inner.check_programs].concat(),
+            allocators: [&self.allocators[..], &inner.allocators].concat(),
             arenas: inner.arenas.or(self.arenas),
             detail: inner.detail.or(self.detail),
             split_tests: self.split_tests || inner.split_tests,
@@ -129,7 +135,8 @@ impl Settings {
     pub fn relative_to(mut self, folder: &Path) -> Self {
         let files = self.suppressions.iter_mut().filter(|set| suppressions::shipped(set).is_none());
         let program = self.valgrind.iter_mut().filter(|path| path.components().count() > 1);
-        files.chain(program).for_each(|path| *path = folder.join(&path));
+        let descriptions = self.allocators.iter_mut().filter(|it| !allocators::is_name(it));
+        files.chain(descriptions).chain(program).for_each(|path| *path = folder.join(&path));
         self
     }
 
@@ -165,6 +172,7 @@ impl Settings {
         let mut words: Vec<_> =
             self.suppressions.iter().map(|it| format!("--suppressions={}", it.display())).collect();
         words.extend(kinds.map(|kinds| format!("--leak-kinds={kinds}")));
+        words.extend(self.allocators.iter().map(|it| format!("--allocator={}", it.display())));
         words.extend(self.arenas.map(|it| format!("--arenas={}", it.word())));
         words.extend(self.valgrind.iter().map(|it| format!("--valgrind={}", it.display())));
         words.extend(self.tool.iter().map(|tool| format!("--tool={tool}")));

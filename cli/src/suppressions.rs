@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use grindmark::suppressions::{CUDA, CUDA_BROAD, RUST};
+use grindmark::suppressions::{CUDA, CUDA_BROAD, PYTHON, RUST};
 use grindmark_report::suppress::{self, Rule};
 
 use crate::exit::{Error, Result};
@@ -16,11 +16,17 @@ pub struct Shipped {
     pub is_default: bool,
 }
 
-pub const SHIPPED: [Shipped; 3] = [
+pub const SHIPPED: [Shipped; 4] = [
     Shipped {
         name: "rust",
         purpose: "the standard library, the test harness and glibc",
         text: RUST.text(),
+        is_default: true,
+    },
+    Shipped {
+        name: "python",
+        purpose: "CPython 3.11's own unset values",
+        text: PYTHON.text(),
         is_default: true,
     },
     // This is on by default, because any library that a program loads may use CUDA, and we can't predict that.

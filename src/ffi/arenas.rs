@@ -22,7 +22,8 @@ struct NameWords(usize, usize);
 struct Table {
     is_running: extern "C" fn() -> bool,
     name: unsafe extern "C" fn(Text, Text, u32) -> NameWords,
-    add_region: extern "C" fn(bool, *const u8, usize, bool),
+    add_region: extern "C" fn(bool, *const u8, usize),
+    has_region: extern "C" fn(bool, *const u8) -> bool,
     remove_region: extern "C" fn(bool, *const u8),
     reset_region: extern "C" fn(bool, *const u8),
     alloc: unsafe extern "C" fn(bool, *const u8, usize, NameWords),
@@ -32,11 +33,12 @@ struct Table {
     expose: extern "C" fn(bool, *const u8, usize),
 }
 
-#[unsafe(export_name = "grindmark_for_arenas_1")]
+#[unsafe(export_name = "grindmark_for_arenas_2")]
 static TABLE: Table = Table {
     is_running,
     name,
     add_region,
+    has_region,
     remove_region,
     reset_region,
     alloc,
@@ -66,9 +68,14 @@ unsafe extern "C" fn name(text: Text, file: Text, line: u32) -> NameWords {
     NameWords(start, len)
 }
 
-extern "C" fn add_region(is_padded: bool, start: *const u8, len: usize, can_leak: bool) {
-    let unreachable = if can_leak { Unreachable::Leak } else { Unreachable::Garbage };
-    tracker(is_padded).add_region_with(start, len, unreachable);
+/// The program may put a tracker of its own over the same chunk. Its region then replaces this one.
+extern "C" fn add_region(is_padded: bool, start: *const u8, len: usize) {
+    tracker(is_padded).yield_to_others();
+    tracker(is_padded).add_region_with(start, len, Unreachable::Garbage);
+}
+
+extern "C" fn has_region(is_padded: bool, start: *const u8) -> bool {
+    tracker(is_padded).has_region(start)
 }
 
 extern "C" fn remove_region(is_padded: bool, start: *const u8) {

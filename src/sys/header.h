@@ -65,9 +65,12 @@
     ".cfi_def_cfa_offset 0\n .cfi_restore x29\n .cfi_restore x30\n ret"
 #endif
 
-#if defined(GET_ORIGINAL_CODE) && defined(GRINDMARK_DEFINES_WRAPPERS)
+#ifdef GET_ORIGINAL_CODE
+/* One file of each library defines the two functions. */
+#ifdef GRINDMARK_DEFINES_WRAPPERS
 ASSEMBLY_FUNCTION(grindmark_get_original, GET_ORIGINAL_CODE);
 ASSEMBLY_FUNCTION(grindmark_call_original, CALL_ORIGINAL_CODE);
+#endif
 __attribute__((visibility("hidden"))) uintptr_t grindmark_get_original(void);
 __attribute__((visibility("hidden"))) uintptr_t grindmark_call_original(
     uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t original);

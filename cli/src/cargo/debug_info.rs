@@ -3,6 +3,7 @@
 //! Cargo's messages say whether the profile has debug information, and the executable shows whether the linker
 //! or `RUSTFLAGS` removed it. A build that already has line numbers is left alone, to avoid a rebuild.
 
+use std::path::Path;
 use std::process::Command;
 
 use cargo_metadata::{Artifact, ArtifactDebuginfo};
@@ -12,7 +13,7 @@ use super::options::Options;
 use super::stand_in::Spool;
 use crate::exit::Result;
 use crate::project::Project;
-use crate::tool::Binary;
+use crate::tool::{Binary, GlobalAllocator};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {
@@ -20,6 +21,8 @@ pub enum Remedy {
     Profile,
     /// Appends debug flags to the rustc command line, for the workspace's own crates only.
     Flags,
+    /// The same flags, for another reason: they also keep a custom global allocator from being inlined.
+    NoInlining,
 }
 
 pub struct Overrides<'a> {
@@ -54,6 +57,7 @@ impl<'a> Overrides<'a> {
         let remedies = [
             (Remedy::Profile, is_off(artifact) && (is_optimised || artifact.executable.is_some())),
             (Remedy::Flags, self.lacks_lines(artifact)),
+            (Remedy::NoInlining, self.may_inline_allocator(artifact)),
         ];
         remedies.into_iter().find(|(it, helps)| *helps && !self.in_use.contains(it)).map(|it| it.0)
     }
@@ -73,6 +77,9 @@ impl<'a> Overrides<'a> {
         self.in_use.push(remedy);
         match remedy {
             Remedy::Profile => "the profile has no line numbers, so this is built with `debug = 1`",
+            Remedy::NoInlining => {
+                "the global allocator is built out of line, so that each of its blocks can be checked"
+            }
             Remedy::Flags => {
                 "line numbers were stripped, split off, turned off or compressed with zstd by a flag, so \
                  the workspace's crates are built with them"
@@ -90,7 +97,7 @@ impl<'a> Overrides<'a> {
             let settings = ["debug=1", "strip=false", "split-debuginfo='off'"];
             cargo.args(settings.map(|it| format!("--config=profile.{}.{it}", self.profile)));
         }
-        match self.in_use.contains(&Remedy::Flags) {
+        match self.in_use.iter().any(|it| *it != Remedy::Profile) {
             true => spool.stand_in_for_rustc(cargo, self.flags, configuration),
             false => Ok(()),
         }
@@ -105,6 +112,15 @@ impl<'a> Overrides<'a> {
 
     fn is_own(&self, artifact: &Artifact) -> bool {
         self.project.package(&artifact.package_id).is_some()
+    }
+
+    fn may_inline_allocator(&self, artifact: &Artifact) -> bool {
+        let is_custom = |path: &Path| {
+            matches!(Binary::inspect(path).global_allocator, Some(GlobalAllocator::Custom(_)))
+        };
+        artifact.profile.opt_level != "0"
+            && self.is_own(artifact)
+            && artifact.executable.as_ref().is_some_and(|it| is_custom(it.as_ref()))
     }
 
     fn lacks_lines(&self, artifact: &Artifact) -> bool {

@@ -7,6 +7,7 @@ pub mod options;
 pub mod rustdoc;
 pub mod stand_in;
 
+mod arena_choice;
 mod configuration;
 mod debug_info;
 
@@ -29,6 +30,7 @@ use crate::process::{Input, Invocation, Supervised, interrupt};
 use crate::project::Project;
 use crate::settings::Arenas;
 use crate::tool::Tool;
+pub use arena_choice::choose_arenas;
 use configuration::Configuration;
 use debug_info::{Overrides, Remedy};
 use options::Options;
@@ -97,8 +99,8 @@ impl Build<'_> {
             }
             if let Some(why) = spool.refusal() {
                 return Err(Error::unchecked(format!(
-                    "--arenas does not understand {why}. Nothing was checked. Run without --arenas, or \
-                     with another version of that crate."
+                    "cargo grind does not understand {why}. Nothing was checked. Use another version of \
+                     that crate, or leave its arenas unchecked with --arenas=off."
                 )));
             }
             let at_end = || overrides.remedy_for_all(&said.artifacts).filter(|_| said.is_built);
@@ -142,6 +144,14 @@ impl Build<'_> {
                 .doing(format_args!("write in {}", target.display()))?;
             cargo.args(self.options.without("--target-dir").for_cargo());
             cargo.arg("--target-dir").arg(folder.join("build"));
+            // A `--config` wins over the variable below, and the last one wins over the others.
+            let build_folder = toml::Value::from(&*folder.join("build").to_string_lossy());
+            cargo.args(
+                self.options
+                    .values("--config")
+                    .next()
+                    .map(|_| format!("--config=build.build-dir={build_folder}")),
+            );
             spool.set(&mut cargo, "CARGO_BUILD_BUILD_DIR", folder.join("build"));
             spool.stand_in_for_arena_crates(&mut cargo, &folder, configuration)?;
         }
@@ -181,19 +191,19 @@ impl Build<'_> {
         Ok((said, status, remedy.into_inner()))
     }
 
-    fn note_on_arenas(&self, artifacts: &[Artifact]) -> Option<String> {
-        let found = artifacts
+    /// Returns why the arenas were not checked, if an arena crate was not compiled from our annotated copy.
+    fn unannotated_arenas(&self, artifacts: &[Artifact]) -> Option<String> {
+        let crates = artifacts
             .iter()
-            .find(|it| it.target.is_lib() && arenas::is_arena_crate(&it.target.name));
-        match (found.map(|it| &it.target.name), self.arenas) {
-            (Some(name), Arenas::Off) => Some(format!(
-                "this build has {name}, whose arenas were not checked inside: --arenas does that"
-            )),
-            (None, Arenas::Plain | Arenas::Padded) => {
-                Some("this build has no arena crate that --arenas knows".into())
-            }
-            _ => None,
-        }
+            .filter(|it| it.target.is_lib() && arenas::is_arena_crate(&it.target.name));
+        let mut libraries =
+            crates.flat_map(|it| &it.filenames).filter(|it| it.extension() == Some("rlib"));
+        let plain = libraries
+            .find(|it| self.arenas != Arenas::Off && !arenas::is_annotated(it.as_ref()))?;
+        Some(format!(
+            "the arenas were not checked, as Cargo linked {plain} in place of our annotated copy. Remove the \
+             setting that overrides its rustc wrapper or its build folder, or pass --arenas=off."
+        ))
     }
 
     fn collect(
@@ -210,7 +220,11 @@ impl Build<'_> {
             .filter(is_grindmark)
             .any(|it| !it.features.iter().any(|it| it == "valgrind"));
         let notes = artifacts.iter().filter_map(|it| overrides.note_for(it));
-        let notes = notes.chain(self.note_on_arenas(&artifacts)).collect();
+        let notes = notes.collect();
+        let mut account = Account::default();
+        self.unannotated_arenas(&artifacts)
+            .into_iter()
+            .for_each(|it| account.add(Subject::Whole("cargo".into()), Evidence::Lacking(it)));
         let files = artifacts.iter().flat_map(|it| it.filenames.iter().chain(&it.executable));
         let folders: BTreeSet<PathBuf> = files.filter_map(|it| Some(it.parent()?.into())).collect();
         let with_path = |it: Artifact| Some((it.executable.as_ref()?.canonicalize().ok()?, it));
@@ -228,7 +242,6 @@ impl Build<'_> {
                 }
             }
         }
-        let mut account = Account::default();
         let is_missed = match self.subcommand {
             "run" => runs.is_empty(),
             _ => artifacts.values().any(|it| it.profile.test),

@@ -5,9 +5,10 @@
 //! source for an annotated copy.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Command};
+use std::process::{self, Command, Stdio};
 use std::time::SystemTime;
 use std::{env, fs};
 
@@ -188,10 +189,41 @@ pub fn serve_if_asked() -> Option<Result<u8>> {
         ([rustc, rest @ ..], _, Some(wrapper)) => {
             let mut command = Command::new(if wrapper.is_empty() { rustc } else { &wrapper });
             command.args((!wrapper.is_empty()).then_some(rustc)).args(rest);
-            Err(command.args(env::var(FLAGS).ok()?.split(' ')).exec()).doing("run rustc")
+            // A build with full debug information keeps it.
+            let level = rest.iter().rev().find_map(|it| it.to_str()?.split_once("debuginfo="));
+            let is_full = level.is_some_and(|it| ["2", "full"].contains(&it.1));
+            command.args(
+                env::var(FLAGS)
+                    .ok()?
+                    .split(' ')
+                    .filter(|it| !(is_full && it.starts_with("-Cdebuginfo"))),
+            );
+            Err(command.args(flags_against_inlining(rustc)).exec()).doing("run rustc")
         }
         _ => return None,
     })
+}
+
+/// Returns flags that keep LLVM from inlining the functions that `#[global_allocator]` defines. Their symbols
+/// depend on the compiler's version, so we compile a small crate to learn them.
+fn flags_against_inlining(rustc: &OsStr) -> Vec<String> {
+    let compile = || {
+        let mut command = Command::new(rustc);
+        command
+            .args(["-", "--crate-type=lib", "--emit=llvm-ir=-"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut child = command.spawn()?;
+        let source = "#[global_allocator] static IT: std::alloc::System = std::alloc::System;";
+        child.stdin.take().map_or(Ok(()), |mut it| it.write_all(source.as_bytes()))?;
+        child.wait_with_output()
+    };
+    let code =
+        compile().map(|it| String::from_utf8_lossy(&it.stdout).into_owned()).unwrap_or_default();
+    let defined = code.lines().filter_map(|it| {
+        it.strip_prefix("define ")?.split(['@', '(']).find(|it| it.contains("__rust_"))
+    });
+    defined.map(|it| format!("-Cllvm-args=-force-attribute={it}:noinline")).collect()
 }
 
 /// Acts as `RUSTC_WRAPPER` for `--arenas`. `words` is the rustc command line that Cargo passed.

@@ -15,6 +15,7 @@ use crate::exit::{Doing, Error, Result};
 use crate::process::Invocation;
 use crate::project::current_folder;
 use crate::render;
+use crate::settings::Arenas;
 use crate::suite::harness::Harness;
 use crate::suite::libtest::{self, Arguments};
 use crate::suite::program::{self, AsTest};
@@ -22,7 +23,7 @@ use crate::suite::{Checked, Update};
 use crate::tool::{Binary, Checker};
 
 pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
-    if check.settings.arenas.is_some() {
+    if check.settings.arenas.is_some_and(|it| it != Arenas::Off) {
         return Err(Error::usage("--arenas changes the build, so it is for `test` and `run`"));
     }
     let given = PathBuf::from(words.remove(0));

@@ -19,7 +19,7 @@ pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     // Add the arguments after `--` later, because Cargo would echo them with control characters unescaped.
     let (rest, after) =
         passed.rest.split_at(passed.rest.iter().take_while(|it| *it != "--").count());
-    let arenas = project.arenas(&check.settings);
+    let arenas = cargo::choose_arenas("run", &project, &options, &check.settings);
     let build = Build {
         subcommand: "run",
         project: &project,

@@ -39,7 +39,8 @@ pub fn run(
     let mut project = Project::load(options.manifest_path())?;
     // Create the checker now, so that a missing Valgrind or a bad setting is reported before the build.
     let here = Checker::new(project.settings(&current_folder(), &check.settings), &project)?;
-    let (rest, arenas) = (&passed.rest, project.arenas(&check.settings));
+    let (rest, arenas) =
+        (&passed.rest, cargo::choose_arenas("test", &project, &options, &check.settings));
     let build = Build {
         subcommand: "test",
         project: &project,

@@ -4,6 +4,8 @@
 //! the run exits with 98. Other subjects are added with their evidence after they have run. [`Account::status`]
 //! is the only place that decides a run's exit status.
 
+use std::collections::BTreeMap;
+
 use grindmark_report::Report;
 
 use crate::exit;
@@ -40,6 +42,8 @@ pub struct Account {
     entries: Vec<(Subject, Option<Evidence>)>,
     /// The user's test filters. If this is set and no test ran, the run counts as unchecked.
     filters: Option<String>,
+    /// For each function of each allocator that the user has described: whether any program has it.
+    functions: BTreeMap<String, BTreeMap<String, bool>>,
 }
 
 impl Account {
@@ -76,6 +80,31 @@ impl Account {
 
     pub fn append(&mut self, other: Self) {
         self.entries.extend(other.entries);
+        for (allocator, functions) in other.functions {
+            functions
+                .into_iter()
+                .for_each(|(it, is_present)| self.expect_function(&allocator, &it, is_present));
+        }
+    }
+
+    /// Records whether one program has a function of a described allocator. Some program of the run must have it.
+    pub fn expect_function(&mut self, allocator: &str, function: &str, is_present: bool) {
+        *self.functions.entry(allocator.into()).or_default().entry(function.into()).or_default() |=
+            is_present;
+    }
+
+    fn missing_functions(&self) -> impl Iterator<Item = String> {
+        self.functions.iter().filter_map(|(allocator, functions)| {
+            let missing = Vec::from_iter(functions.iter().filter(|it| !it.1).map(|it| it.0.as_str()));
+            let start = if missing.len() == functions.len() { "none" } else { "only part" };
+            (!missing.is_empty()).then(|| {
+                format!(
+                    "{start} of the allocator {allocator} was checked, as no program has a function called {}. Check \
+                     the spelling against `nm`, and that the function is not inlined, unused or stripped.",
+                    listed(&missing, MOST_NAMED)
+                )
+            })
+        })
     }
 
     /// Returns each distinct reason why the run was not fully checked, with the tests that it affects.
@@ -97,6 +126,7 @@ impl Account {
         }
         let mut gaps: Vec<String> =
             reasons.iter().map(|(it, names)| with_names(it, names)).collect();
+        gaps.extend(self.missing_functions());
         gaps.extend(self.why_nothing_was_checked().filter(|_| reasons.is_empty()));
         gaps
     }

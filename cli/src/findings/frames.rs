@@ -108,7 +108,12 @@ pub fn is_in_project(frame: &Frame) -> bool {
 /// Returns the frame whose source line a report shows: the first in the project, else the first own frame.
 pub fn principal<'a>(finding: &Finding, stack: &'a [Frame]) -> Option<&'a Frame> {
     let is_own = own_frames(finding);
-    let own = || stack.iter().filter(|frame| is_own(frame));
+    // If the stack is of a call to malloc or free, the global allocator's own frames only passed that call on.
+    let is_request = stack
+        .first()
+        .is_some_and(|it| it.module.as_deref().is_some_and(|it| it.starts_with("vgpreload")));
+    let entry = stack.iter().rposition(is_allocator_entry).filter(|_| is_request);
+    let own = || stack[entry.map_or(0, |at| at + 1)..].iter().filter(|frame| is_own(frame));
     let with_line = || own().filter(|frame| frame.line.is_some());
     with_line()
         .find(|frame| is_in_project(frame))
@@ -132,6 +137,12 @@ fn foreign_inlined(finding: &Finding, is_own: impl Fn(&Frame) -> bool) -> Vec<Fr
     // If all of the user's frames are inlined, there are no file names to compare with, so reject none.
     let inlined = calls.filter(|_| !own_files.is_empty()).flat_map(|call| &call[..call.len() - 1]);
     inlined.filter(is_foreign).cloned().collect()
+}
+
+/// Whether the frame is of a function that `#[global_allocator]` defines.
+fn is_allocator_entry(frame: &Frame) -> bool {
+    let name = frame.function.as_deref().and_then(|it| it.rsplit("::").next()).unwrap_or("");
+    ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc", "__rust_dealloc"].contains(&name)
 }
 
 fn file_name(frame: &Frame) -> &str {

@@ -1,5 +1,6 @@
 //! Starts child processes, limits their time and number, and keeps their output. Nothing here is tool-specific.
 
+pub mod elf;
 pub mod interrupt;
 pub mod output;
 pub mod private;

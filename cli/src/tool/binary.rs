@@ -1,7 +1,6 @@
 //! Inspects an executable file to find out whether, and how, it can be checked.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +9,9 @@ use memmap2::Mmap;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{CompressionFormat, Endianness, Object, ObjectSection, ObjectSymbol, elf};
 
+use super::global_allocator::GlobalAllocator;
 use super::valgrind::hook;
+use crate::process::elf::map;
 
 /// Allocators that bypass `malloc`, each with a string whose presence in an executable identifies it.
 const ALLOCATORS: [(&str, &str); 4] = [
@@ -45,13 +46,12 @@ pub struct Binary {
     pub allocator: Option<&'static str>,
     /// Whether it contains Rust's std but does not import `malloc`, and does not use `grindmark::Global`.
     pub never_imports_malloc: bool,
-    /// The offsets of `__rust_alloc` and `__rust_dealloc`, if the executable has a `#[global_allocator]`.
-    pub global_allocator: Option<[u64; 2]>,
-}
-
-pub(super) fn map(path: &Path) -> Option<Mmap> {
-    // SAFETY: we only read the mapping. A rebuild replaces the file instead of modifying it in place.
-    File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
+    /// `None` unless it has Rust's standard library in it.
+    pub global_allocator: Option<GlobalAllocator>,
+    /// Whether it uses `grindmark::Global`.
+    pub has_global_adapter: bool,
+    /// Whether it defines `malloc`, which Valgrind then replaces.
+    pub defines_malloc: bool,
 }
 
 /// The names of the libraries that the loader must load for `file`.
@@ -86,17 +86,7 @@ impl Binary {
             let mut parts = loaded.filter_map(|it| it.data(endian, bytes).ok());
             parts.any(|part| memmem::find(part, text.as_bytes()).is_some())
         };
-        let address_of = |name: &str| {
-            let mut defined = file.symbols().filter(|it| it.is_definition());
-            let symbol =
-                defined.find(|it| it.name_bytes().is_ok_and(|it| it.ends_with(name.as_bytes())));
-            symbol.map(|it| it.address())
-        };
-        // `__rdl_alloc` is the default allocator. The linker drops it if a custom allocator replaces it.
-        let global_allocator = match address_of("__rdl_alloc") {
-            Some(_) => None,
-            None => address_of("__rust_alloc").zip(address_of("__rust_dealloc")).map(Into::into),
-        };
+        let is_rust = has("run with `RUST_BACKTRACE=1` environment variable");
         let is_wrapped = has("grindmark::Global is in use");
         // These bytes of the ELF header give the word size, the byte order and the architecture.
         let kind = |elf: &[u8]| [4, 5, 18, 19].map(|at| elf[at]);
@@ -127,9 +117,13 @@ impl Binary {
             uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
             never_imports_malloc: !is_wrapped
-                && has("run with `RUST_BACKTRACE=1` environment variable")
+                && is_rust
                 && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"malloc")),
-            global_allocator,
+            global_allocator: is_rust.then(|| GlobalAllocator::read(&file)),
+            has_global_adapter: is_wrapped,
+            defines_malloc: file
+                .dynamic_symbols()
+                .any(|it| it.is_definition() && it.name_bytes() == Ok(b"malloc")),
         })
     }
 

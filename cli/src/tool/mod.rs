@@ -7,6 +7,7 @@ pub mod valgrind;
 
 mod binary;
 mod cuda;
+mod global_allocator;
 mod observed;
 mod pass;
 
@@ -25,6 +26,7 @@ use crate::project::Project;
 use crate::settings::Settings;
 use crate::suppressions;
 pub use binary::Binary;
+pub use global_allocator::GlobalAllocator;
 pub use observed::{Finished, Observed, Reused, Span};
 pub use pass::{Pass, Purpose, Streams, Subject};
 

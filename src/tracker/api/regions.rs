@@ -130,6 +130,23 @@ impl Tracker {
         let _remapping = Remapping(start, len);
         change()
     }
+
+    /// From now on, another tracker's region silently replaces any region of this tracker that it overlaps.
+    #[cfg_attr(
+        not(grindmark_shim),
+        expect(dead_code, reason = "only the copies of arena crates need it")
+    )]
+    pub(crate) fn yield_to_others(&self) {
+        perform!(self, Op::YieldToOthers);
+    }
+
+    #[cfg_attr(
+        not(grindmark_shim),
+        expect(dead_code, reason = "only the copies of arena crates need it")
+    )]
+    pub(crate) fn has_region(&self, start: *const u8) -> bool {
+        self.active().is_some_and(|state| gained(state, Extent::new(start as usize, 1)).is_empty())
+    }
 }
 
 /// Returns the part of `extent` that a resize adds: the bytes past the end of the region at `extent.lo`.

@@ -229,6 +229,10 @@ impl<O: Observer> Ledger<O> {
             }
             Op::AddOwner | Op::Nothing => Ok(()),
             Op::RemoveOwner => self.remove_owner(),
+            Op::YieldToOthers => {
+                self.owners[self.owner].yields = true;
+                Ok(())
+            }
             Op::ExcuseOwner => {
                 self.owners[self.owner].is_excused = true;
                 Ok(())

@@ -26,6 +26,8 @@ pub(crate) enum Op {
     RemoveOwner,
     /// Stops reporting this tracker's mistakes. One of its regions is untracked, so they could be false.
     ExcuseOwner,
+    /// Lets other trackers' regions replace this tracker's, with no mistake reported.
+    YieldToOthers,
 
     AddRegion(Memory, Unreachable),
     /// Resizes the region that starts at this memory's start address, to this memory's length.

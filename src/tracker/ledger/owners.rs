@@ -17,6 +17,8 @@ pub(crate) struct Owner {
     pub(crate) accesses: u32,
     /// Whether this owner's mistakes go unreported. See `Op::ExcuseOwner`.
     pub(crate) is_excused: bool,
+    /// Whether another tracker's region may replace one of its regions.
+    pub(crate) yields: bool,
 }
 
 /// A live object, as a census sees it. All zero-sized objects at one address count as a single object.
@@ -33,8 +35,14 @@ impl<O: Observer> Ledger<O> {
             return Err(Pause::Supply);
         }
         let (serial, empty_region) = (self.next_serial(), None);
-        let owner =
-            Owner { serial, first_region: NONE, empty_region, accesses: 0, is_excused: false };
+        let owner = Owner {
+            serial,
+            first_region: NONE,
+            empty_region,
+            accesses: 0,
+            is_excused: false,
+            yields: false,
+        };
         Ok(self.owners.add(owner))
     }
 

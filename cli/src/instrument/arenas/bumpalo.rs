@@ -221,7 +221,9 @@ impl Arena<'_> {
     fn replace_chunk_calls(&mut self, function: &Function<'_>) -> Result<(), String> {
         for call in function.calls.iter().filter(|it| it.receiver.is_none()) {
             let (part, new) = match (&*call.name, call.arguments.len()) {
-                ("alloc", 1) if function.name == "new_chunk" => ("new chunk", "new_chunk"),
+                ("alloc", 1) if function.name == "new_chunk" => {
+                    ("new chunk", "new_chunk::<ChunkFooter>")
+                }
                 ("dealloc", 2) => ("release of a chunk", "release_chunk"),
                 ("alloc" | "alloc_zeroed", 1) | ("realloc", 3) => {
                     return Err(format!(
@@ -231,7 +233,7 @@ impl Arena<'_> {
                 }
                 _ => continue,
             };
-            self.edits.push((call.callee.clone(), format!("{CHUNKS}::{new}::<ChunkFooter>")));
+            self.edits.push((call.callee.clone(), format!("{CHUNKS}::{new}")));
             self.found.push(part);
         }
         Ok(())

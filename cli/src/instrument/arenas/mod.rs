@@ -20,6 +20,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use crate::process::elf;
 use crate::settings::Arenas;
 
 /// Describes how to annotate one arena crate.
@@ -41,6 +42,11 @@ const MODULES: [(&str, &str); 3] = [
     ("objects", include_str!("../../../arenas/objects.rs")),
     ("chunks", include_str!("../../../arenas/chunks.rs")),
 ];
+
+/// Whether a compiled arena crate is one of our copies, which all look for the tracker's table.
+pub fn is_annotated(library: &Path) -> bool {
+    elf::map(library).is_some_and(|it| memchr::memmem::find(&it, b"grindmark_for_arenas").is_some())
+}
 
 pub fn is_arena_crate(name: &str) -> bool {
     ADAPTERS.iter().any(|it| it.package == name)

@@ -4,11 +4,13 @@ use std::sync::PoisonError;
 use std::time::Duration;
 
 use super::{Kind, Valgrind};
+use crate::instrument::allocators;
 use crate::process::interrupt;
-use crate::tool::{Pass, Purpose, Streams, Subject, Tool};
+use crate::tool::{GlobalAllocator, Pass, Purpose, Streams, Subject, Tool};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(600);
-const REMEDY: &str = "Wrap it in `grindmark::Global`, or use the system's allocator in this build.";
+const REMEDY: &str = "Wrap it in `grindmark::Global`, describe its C functions with --allocator, or use the \
+    system's allocator in this build.";
 
 /// Returns the reason why Memcheck can't see the heap of the pass's executable, or `None` if it can.
 /// `hook_saw_heap` is the result of the hook's own check, if the pass's log has one.
@@ -21,17 +23,37 @@ pub fn unseen_reason(
     if valgrind.kind != Kind::Memcheck || binary.is_static {
         return valgrind.refusal(&name, binary);
     }
-    let is_unseen = match (binary.global_allocator.filter(|_| binary.takes_hook), binary.allocator)
-    {
+    let is_served = |it: &str| {
+        valgrind.allocators.is_served_in(it, &pass.invocation.folder.join(&pass.invocation.program))
+    };
+    let is_unseen = match (binary.global_allocator, binary.allocator) {
         _ if pass.purpose == Purpose::AllocatorProbe => hook_saw_heap != Some(true),
-        (Some(_), _) => !probe(valgrind, pass) && !interrupt::is_requested(),
-        // A test harness needs no such guess, because there the hook checks a real block.
-        (None, Some(it)) if !matches!(pass.subject, Subject::Harness(_)) => {
+        _ if hook_saw_heap == Some(false) => true,
+        (Some(GlobalAllocator::Described(it)), _) => !is_served(it),
+        (Some(GlobalAllocator::Custom(Some(_))), _) if binary.takes_hook => {
+            !probe(valgrind, pass) && !interrupt::is_requested()
+        }
+        (Some(GlobalAllocator::Custom(None)), _) if !binary.has_global_adapter => {
+            return Some(format!(
+                "{name} has a global allocator that was inlined, so nothing shows that Memcheck sees its blocks. \
+                 Build it without LTO, or with `cargo grind test` or `cargo grind run`."
+            ));
+        }
+        // In a test harness, the hook has looked at a real block.
+        (_, Some(_)) if matches!(pass.subject, Subject::Harness(_)) || binary.defines_malloc => {
+            false
+        }
+        (_, Some(it)) if valgrind.allocators.is_described(it) && !is_served(it) => {
+            return Some(format!(
+                "{name} has {it} in it, but no symbols for its functions. Build it unstripped."
+            ));
+        }
+        (_, Some(it)) if !allocators::is_name(it.as_ref()) => {
             return Some(format!(
                 "{name} has {it} in it, whose blocks Memcheck can't see. {REMEDY}"
             ));
         }
-        (None, _) => binary.never_imports_malloc || hook_saw_heap == Some(false),
+        _ => binary.never_imports_malloc,
     };
     is_unseen
         .then(|| format!("{name} has a global allocator whose blocks Memcheck can't see. {REMEDY}"))

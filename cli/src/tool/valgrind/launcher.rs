@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Kind;
-use crate::tool::{Binary, log_option};
+use crate::tool::{Binary, GlobalAllocator, log_option};
+
+const SYNONYMS: &str = "--soname-synonyms=";
 
 #[derive(Clone)]
 pub struct Launcher {
@@ -30,6 +32,19 @@ impl Launcher {
                 log("--xml-file", format!("%p.{launch}.%n.xml")),
                 "--child-silent-after-fork=no".into(),
             ]),
+        }
+        // This turns on `hook/allocators/global.c`. A program in another language may load a Rust library.
+        if self.kind == Kind::Memcheck
+            && matches!(binary.global_allocator, None | Some(GlobalAllocator::Custom(_)))
+        {
+            let given = words.iter().rev().find_map(|it| it.to_str()?.strip_prefix(SYNONYMS));
+            words.push(
+                format!(
+                    "{SYNONYMS}grindglobal=*{}",
+                    given.map_or(String::new(), |it| format!(",{it}"))
+                )
+                .into(),
+            );
         }
         words.push("--error-exitcode=0".into());
         // Without the hook to choose which children to check, Valgrind follows all of them. It skips rustc,

@@ -7,6 +7,7 @@
 //! | `hook` | the library that is preloaded into each program, and the server that answers it |
 //! | `logs` | reads all of a pass's logs |
 //! | `trace` | reads one process's XML log, test by test |
+//! | `allocators` | finds out whether the described allocators were served in full |
 //! | `heap` | finds out whether Memcheck can see a program's heap |
 //! | `stops` | hands a process that has stopped at an error to the debugger |
 
@@ -14,6 +15,7 @@ pub mod logs;
 
 pub(super) mod hook;
 
+mod allocators;
 mod heap;
 mod launcher;
 mod session;
@@ -35,6 +37,7 @@ use crate::exit::{Doing, Result};
 use crate::project::Project;
 use crate::settings::Settings;
 use crate::suppressions::{self, SHIPPED};
+use allocators::Allocators;
 use hook::Hook;
 use hook::ownership::Ownership;
 use hook::routing::{self, Router};
@@ -59,6 +62,7 @@ pub struct Valgrind {
     /// The options that all passes share.
     arguments: Vec<OsString>,
     hook: Hook,
+    allocators: Allocators,
     router: Arc<Router>,
     /// The checker's scratch folder, kept open so that it has a short path in /proc.
     open_scratch: File,
@@ -87,13 +91,20 @@ impl Valgrind {
         let file = write_suppressions(&program, rules, scratch)?;
         arguments.push(["--suppressions=".as_ref(), file.as_os_str()].into_iter().collect());
         arguments.extend(settings.tool_arguments().map(Into::into));
+        let mut descriptions = crate::instrument::allocators::load(&settings.allocators)?;
+        descriptions.retain(|_| kind == Kind::Memcheck);
+        let library = hook::wrappers::fill_in(hook::LIBRARY, &descriptions)?;
         let ownership = Ownership::new(&project.root, &project.build_folders);
         Ok(Self {
             kind,
             searches_for_leaks: kind == Kind::Memcheck && !settings.leak_kinds().is_empty(),
             program,
             arguments,
-            hook: Hook::write(project.target.as_deref())?,
+            hook: Hook::write(
+                library.as_deref().unwrap_or(hook::LIBRARY),
+                project.target.as_deref(),
+            )?,
+            allocators: Allocators::new(descriptions, library.is_some()),
             router: Arc::new(Router::new(ownership, settings, kind)),
             open_scratch: File::open(scratch).doing("open a temporary folder")?,
             probed: Mutex::default(),

@@ -20,8 +20,11 @@ use crate::process::supervised::{all_processes, is_alive, short_path};
 use crate::process::{Invocation, Supervised, private};
 use crate::settings::Detail;
 use crate::suppressions::can_absorb_others;
-use crate::tool::{Finished, Observed, Pass, Purpose, Session, Subject};
+use crate::tool::{Finished, GlobalAllocator, Observed, Pass, Purpose, Session, Subject};
 
+/// The variables that make libstdc++, Python and GLib get each object from `malloc`, and not from a pool.
+const USE_MALLOC: [(&str, &str); 3] =
+    [("GLIBCXX_FORCE_NEW", "1"), ("PYTHONMALLOC", "malloc"), ("G_SLICE", "always-malloc")];
 const SOCKET_TROUBLE: &str = "make a socket in the temporary folder (TMPDIR picks another place)";
 
 pub struct ValgrindSession<'a> {
@@ -49,8 +52,7 @@ impl<'a> ValgrindSession<'a> {
             .arg(&invocation.program)
             .args(&invocation.arguments);
         if valgrind.kind == Kind::Memcheck {
-            // Make libstdc++'s optional pool allocators call `operator new` for each object.
-            command.env("GLIBCXX_FORCE_NEW", "1");
+            command.envs(USE_MALLOC.into_iter().filter(|it| invocation.variable(it.0).is_none()));
             let addresses = if let Purpose::History(addresses) = purpose { addresses } else { &[] };
             if invocation.variable(watched::VARIABLE).is_none() {
                 command.env(watched::VARIABLE, watched::setting(addresses));
@@ -141,14 +143,17 @@ fn add_hook(command: &mut Command, valgrind: &Valgrind, pass: Pass<'_>) {
     command.env("LD_PRELOAD", preload.unwrap_or_default());
     command.env("GRIND_LAUNCH", "").env("GRIND_TEST", "0000000000");
     command.env_remove("GRIND_HARNESS").env_remove("GRIND_PROBE");
-    if let (Purpose::AllocatorProbe, Some([allocate, free])) =
+    if let (Purpose::AllocatorProbe, Some(GlobalAllocator::Custom(Some([allocate, free])))) =
         (pass.purpose, pass.binary.global_allocator)
     {
         command.env("GRIND_PROBE", format!("{allocate} {free}"));
     }
     if let Subject::Harness(_) = pass.subject {
+        // The hook checks each block of a custom allocator, which may put a large header before a block.
+        let is_custom =
+            matches!(pass.binary.global_allocator, Some(GlobalAllocator::Custom(Some(_))));
         let options = [
-            (valgrind.kind == Kind::Memcheck).then_some(HarnessOption::CheckHeap),
+            (valgrind.kind == Kind::Memcheck && !is_custom).then_some(HarnessOption::CheckHeap),
             leak_searches(pass).filter(|_| valgrind.searches_for_leaks),
             has_deep_rules(pass).then_some(HarnessOption::UnmergeAfterEach),
         ];

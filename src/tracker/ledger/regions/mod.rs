@@ -294,11 +294,12 @@ impl<O: Observer> Ledger<O> {
 
     /// Reports and removes a region that is in the way of `wanted`. The operation then starts over.
     fn displace_region(&mut self, region: Id, wanted: Extent) -> Pause {
-        self.mistake_in(
-            region,
-            Mistake::RegionOverlaps,
-            self.regions[region].extent.within(wanted).lo,
-        );
+        let Region { owner, extent, .. } = self.regions[region];
+        if owner != self.owner && self.owners[owner].yields {
+            self.owners[owner].is_excused = true;
+        } else {
+            self.mistake_in(region, Mistake::RegionOverlaps, extent.within(wanted).lo);
+        }
         self.remove_region(region).err().unwrap_or(Pause::Flush)
     }
 

@@ -38,6 +38,10 @@ pub enum Mark {
     Refused(u64),
     /// The frames image is not mapped, so one test's errors may merge into another's.
     Merging,
+    /// A user's allocator is in this executable or library.
+    AllocatorFile(String),
+    /// The hook could not follow a call of the described function with this number.
+    Unserved(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +88,8 @@ impl Mark {
             "handover" => Self::Handover,
             "refused" => Self::Refused(number(1)?),
             "merging" => Self::Merging,
+            "allocator-file" => Self::AllocatorFile(words[1..].join(" ")),
+            "unserved" => Self::Unserved(number(1)? as usize),
             _ => return None,
         })
     }
@@ -140,11 +146,36 @@ pub fn take_frames(finding: &mut Finding) -> Thread {
             None => {}
         }
     }
+    if finding.related.iter().any(|it| has_frame(&it.stack, "grind_reset_pool")) {
+        finding.block.iter_mut().for_each(|it| it.fate = Some("reset".into()));
+    }
     let others = finding.related.iter_mut().map(|it| &mut it.stack);
     let history = finding.history.iter_mut().map(|it| &mut it.stack);
     for stack in others.chain(history).chain([&mut finding.stack]) {
+        // The frame below `grind_serve` has the name of the allocator's function. We show it as one of Valgrind's
+        // own replacements, like the `malloc` or `free` above it.
+        if let [top, rest @ ..] = &mut stack[..]
+            && let Some(at) = rest.iter().position(|it| {
+                it.function.as_deref().is_some_and(|it| it.starts_with("grind_serve"))
+            })
+            && let Some(wrapper) = rest
+                .get_mut(at + 1)
+                .filter(|_| top.module.as_deref().is_some_and(|it| it.starts_with("vgpreload")))
+        {
+            (wrapper.module, wrapper.module_path) = (top.module.clone(), top.module_path.clone());
+        }
         stack.retain(|frame| !is_in_hook(frame));
         stack.shrink_to_fit();
     }
     thread
+}
+
+/// Whether a leak is of an object that a described pool owns. Only the pool itself can leak.
+pub fn is_leak_in_pool(finding: &Finding) -> bool {
+    finding.leak.is_some() && has_frame(&finding.stack, "grind_alloc_in_pool")
+}
+
+/// The compiler may have added a suffix to the function's name.
+fn has_frame(stack: &[Frame], function: &str) -> bool {
+    stack.iter().any(|it| it.function.as_deref().is_some_and(|it| it.starts_with(function)))
 }

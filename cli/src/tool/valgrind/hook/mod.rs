@@ -4,6 +4,7 @@ pub mod marks;
 pub mod ownership;
 pub mod routing;
 pub mod supervisor;
+pub mod wrappers;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -61,7 +62,7 @@ pub struct Hook {
 
 impl Hook {
     /// Writes the files to a folder that is not mounted `noexec`. Valgrind reads symbols only from real files.
-    pub fn write(target: Option<&Path>) -> Result<Self> {
+    pub fn write(library: &[u8], target: Option<&Path>) -> Result<Self> {
         let own = env::current_exe().ok().and_then(|it| Some(it.parent()?.to_owned()));
         let places = [std::path::absolute(env::temp_dir()).ok(), target.map(Into::into), own];
         let can_run = |place: &PathBuf| {
@@ -71,14 +72,14 @@ impl Hook {
         let place = places.into_iter().flatten().find(can_run).ok_or_else(|| {
             Error::unchecked("the temporary folder is mounted noexec: TMPDIR picks another place")
         })?;
-        Self::write_in(&place)
+        Self::write_in(library, &place)
             .doing(format_args!("write in {} (TMPDIR picks another place)", place.display()))
     }
 
-    fn write_in(place: &Path) -> io::Result<Self> {
+    fn write_in(library: &[u8], place: &Path) -> io::Result<Self> {
         let folder = private::scratch_folder_in(place)?;
         let path = |end: &str| folder.path().join(format!("{MODULE_START}{end}"));
-        fs::write(path(".so"), LIBRARY)?;
+        fs::write(path(".so"), library)?;
         for end in ["-frames0", "-frames1", FORKED_MODULE_END] {
             fs::write(path(end), FRAMES)?;
         }

@@ -20,9 +20,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs};
 
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSymbol};
 
-use crate::tool::binary::map;
+use crate::process::elf::{self, map};
 
 const SYSTEM_FOLDERS: [&str; 9] =
     ["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/opt", "/nix/store", "/snap"];
@@ -158,7 +158,7 @@ impl Provenance {
         };
         let mut exports = file.dynamic_symbols().filter_map(|it| it.name_bytes().ok());
         Self {
-            sources: sources(&file).unwrap_or_default(),
+            sources: elf::with_dwarf(&file, sources).unwrap_or_default(),
             has_symbols: file.symbol_table().is_some(),
             is_proc_macro: exports.any(|it| it.starts_with(b"__rustc_proc_macro_decls")),
             modified: fs::metadata(path).and_then(|it| it.modified()).ok(),
@@ -167,17 +167,9 @@ impl Provenance {
 }
 
 /// The main source file of each compilation unit.
-fn sources(file: &object::File<'_>) -> gimli::Result<Vec<PathBuf>> {
-    let endian = if file.is_little_endian() {
-        gimli::RunTimeEndian::Little
-    } else {
-        gimli::RunTimeEndian::Big
-    };
-    let sections = gimli::DwarfSections::load(|id| {
-        let bytes = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
-        gimli::Result::Ok(bytes.unwrap_or_default())
-    })?;
-    let dwarf = sections.borrow(|bytes| gimli::EndianSlice::new(bytes, endian));
+fn sources(
+    dwarf: &gimli::Dwarf<gimli::EndianSlice<'_, gimli::RunTimeEndian>>,
+) -> gimli::Result<Vec<PathBuf>> {
     let (mut headers, mut sources) = (dwarf.units(), Vec::new());
     while let Some(header) = headers.next()? {
         let unit = dwarf.unit(header)?;

@@ -42,7 +42,7 @@ pub enum Route {
 }
 
 /// A cache key: a file's path and its ctime. The path is not enough, as a test may rebuild a program in place.
-type Version = (PathBuf, i64, i64);
+pub type Version = (PathBuf, i64, i64);
 
 pub struct Router {
     ownership: Ownership,
@@ -180,8 +180,12 @@ fn changes_user(path: &Path) -> bool {
     })
 }
 
-fn cached<T: Copy>(cache: &Mutex<HashMap<Version, T>>, path: &Path, find: impl FnOnce() -> T) -> T {
+pub fn cached<T: Clone>(
+    cache: &Mutex<HashMap<Version, T>>,
+    path: &Path,
+    find: impl FnOnce() -> T,
+) -> T {
     let changed = fs::metadata(path).map_or((0, 0), |it| (it.ctime(), it.ctime_nsec()));
     let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
-    *cache.entry((path.into(), changed.0, changed.1)).or_insert_with(find)
+    cache.entry((path.into(), changed.0, changed.1)).or_insert_with(find).clone()
 }

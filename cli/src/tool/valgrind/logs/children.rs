@@ -34,8 +34,9 @@ impl Child<'_> {
         let child =
             Pass { invocation, binary: program.binary, subject: tool::Subject::Program, ..pass };
         let name = invocation.name();
-        let heap_unseen_reason = (file.is_of_new_program && program.must_be_checked)
-            .then(|| heap::unseen_reason(valgrind, child, None));
+        let heap_unseen_reason = ((file.is_of_new_program || trace.heap_is_seen.is_some())
+            && program.must_be_checked)
+            .then(|| heap::unseen_reason(valgrind, child, trace.heap_is_seen));
         // Whether the process called exec. A child with no `Forked` mark is from `posix_spawn`, so it did.
         let has_execed =
             !is_last || trace.ends_in_exec || !file.is_of_new_program && !trace.is_forked;

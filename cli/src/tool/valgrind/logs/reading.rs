@@ -152,6 +152,12 @@ impl Reading {
             } else if program.must_be_checked && !program.is_project_program {
                 trace.drop_foreign_findings(&valgrind.router, |it| it.leak.is_some());
             }
+            valgrind.allocators.account_for(
+                &program.path,
+                &pass.invocation.folder,
+                &trace,
+                &mut self.children,
+            );
             if position == 0 {
                 self.only_starts_others = only_starts_others;
                 self.is_log_replaced = program.path != launch.program.path;

@@ -39,6 +39,10 @@ pub struct Trace {
     pub ends_in_exec: bool,
     pub heap_is_seen: Option<bool>,
     pub may_merge: bool,
+    /// The files in which the process has called a user's allocator.
+    pub allocator_files: Vec<String>,
+    /// The numbers of the described functions whose calls the hook could not follow.
+    pub unserved: Vec<usize>,
     /// The `Source` to give to each child's findings, by process id.
     pub children: HashMap<u32, Source>,
     pub inheritance: Inheritance,

@@ -126,6 +126,7 @@ impl<'a> Reader<'a> {
         let known = self.by_identity.get(&identity).copied();
         self.trace.holders.extend(finding.holder.as_ref().and_then(|it| it.address));
         let is_from_before_fork = self.has_forked_frames && !marks::is_from_after_fork(&finding);
+        let is_leak_in_pool = marks::is_leak_in_pool(&finding);
         let thread = marks::take_frames(&mut finding);
         let position = self.trace.spans.len();
         let mut during = self.current.began_at.map(|_| position);
@@ -139,6 +140,9 @@ impl<'a> Reader<'a> {
         if let Some(leak) = &mut finding.leak {
             self.counts.current.leaks += 1;
             self.own_leaks += u64::from(self.searching.is_none());
+            if is_leak_in_pool {
+                return;
+            }
             // A block's pointer may be hidden only temporarily, so a sample does not produce a finding.
             if self.searching == Some(Search::Sample) {
                 self.sampled.insert(identity, (leak.blocks, position));
@@ -213,7 +217,9 @@ impl<'a> Reader<'a> {
             }
             Mark::Child { process, is_alive } => self.new_children.push((process, is_alive)),
             Mark::Search(search) => self.searching = search,
-            Mark::HeapIsSeen(is_seen) => self.trace.heap_is_seen = Some(is_seen),
+            Mark::HeapIsSeen(is_seen) => *self.trace.heap_is_seen.get_or_insert(true) &= is_seen,
+            Mark::AllocatorFile(path) => self.trace.allocator_files.push(path),
+            Mark::Unserved(function) => self.trace.unserved.push(function),
             Mark::Forking { key } => {
                 *self.trace.forks.entry(key).or_default() += 1;
                 let own_leaks = (self.own_leaks > 0).then_some((key, self.own_leaks));
