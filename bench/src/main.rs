@@ -1,16 +1,18 @@
 //! Runs grindmark beside its peers, and prints ratios from that one run. `scripts/bench` starts it.
 
+mod allocators;
 mod library;
 mod measure;
 mod suites;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("native", library::native),
     ("lives", library::lives),
     ("names", library::names),
     ("split", suites::split),
     ("verify", library::verify),
     ("suites", suites::usual),
+    ("allocators", allocators::all),
     ("build", library::cold_builds),
     ("readers", suites::readers),
     ("large-suites", suites::large),

@@ -183,6 +183,13 @@ fn the_mimalloc_crate_is_checked_in_debug_and_with_lto() {
             .is(99, &["invalid-read"])
             .says("20 bytes inside");
     }
+    let overrun = "fn main() {
+        let bytes = std::hint::black_box(vec![1u8; 3]);
+        std::hint::black_box(unsafe { bytes.as_ptr().add(3).read_volatile() });
+    }";
+    let main = root.join("src/main.rs");
+    fs::write(&main, fs::read_to_string(&main).unwrap().replace(STALE_READ, overrun)).unwrap();
+    grind_with("run", in_project(&root)).is(99, &["invalid-read"]).says("0 bytes after");
     grind_with("run --allocator none", in_project(&root)).is(98, &[]).says("grindmark::Global");
 }
 

@@ -1,4 +1,4 @@
-//! `--arenas`, on projects that have no line changed for it.
+//! Arenas, in projects that have no line changed for them.
 
 mod common;
 
@@ -22,18 +22,16 @@ fn line(marker: &str) -> String {
 fn plain_mode_names_values_in_two_versions_and_changes_no_result() {
     let lock = fs::read(fixtures().join("Cargo.lock")).unwrap();
     for profile in ["dev", "release"] {
-        let ran = grind(&format!("test -p arenas --arenas --locked --offline --profile {profile}"));
+        let ran = grind(&format!("test -p arenas --locked --offline --profile {profile}"));
         let expected = [
             "leaks_a_whole_arena: ",
             "plain_stale_after_growth: [u32]",
+            "plain_stale_after_reuse: u64",
             "plain_underrun_into_free_space: ",
             "plain_use_after_reset_through_a_dependency: arenas::Point",
         ];
         assert_eq!(found(&ran), expected, "{}", ran.stderr);
-        ran.says("tests: 9 passed")
-            .says(&line("// born"))
-            .says(&line("// cleared"))
-            .says("--arenas=plain");
+        ran.says("tests: 9 passed").says(&line("// born")).says(&line("// cleared"));
         assert_eq!(ran.json["complete"], true);
     }
     assert_eq!(fs::read(fixtures().join("Cargo.lock")).unwrap(), lock);
@@ -45,8 +43,8 @@ fn padded_mode_finds_more_and_says_why_chunks_cant_be_walked() {
     let expected = [
         "leaks_a_whole_arena: ",
         "padded_overrun_into_a_neighbour: arenas::Point",
-        "padded_stale_after_reuse: u64",
         "plain_stale_after_growth: [u32]",
+        "plain_stale_after_reuse: u64",
         "plain_underrun_into_free_space: str",
         "plain_use_after_reset_through_a_dependency: arenas::Point",
     ];
@@ -56,16 +54,15 @@ fn padded_mode_finds_more_and_says_why_chunks_cant_be_walked() {
 
 #[test]
 fn a_project_that_uses_grindmark_shares_its_tracker() {
-    let ran = grind("test -p arenas --arenas --features grindmark own_trackers");
+    let ran = grind("test -p arenas --features grindmark own_trackers");
     assert_eq!(found(ran.is(99, &["invalid-read"])), ["own_trackers_nest_in_an_arena: Token"]);
+    ran.says("tests: 2 passed");
     assert_eq!(ran.json["complete"], true, "{}", ran.stderr);
 }
 
 #[test]
-fn without_the_flag_one_line_says_what_was_not_checked() {
-    grind("test -p arenas plain_")
-        .is(99, &["invalid-read"])
-        .says("bumpalo, whose arenas were not checked");
+fn arenas_can_be_turned_off() {
+    grind("test -p arenas --arenas=off after_reuse").is(0, &[]);
     grind("exec --arenas -- true").is(2, &[]);
 }
 
@@ -138,4 +135,65 @@ fn a_version_that_is_not_understood_is_98_with_the_reason() {
     run(&source, original.replace("fn reset(", "fn clear("))
         .is(98, &[])
         .says("does not understand");
+}
+
+const STALE_AFTER_RESET: &str = "#[test] fn stale() {
+    let mut bump = bumpalo::Bump::new();
+    let stale: *const u64 = bump.alloc(7u64);
+    bump.reset();
+    bump.alloc(8u64);
+    std::hint::black_box(unsafe { stale.read_volatile() });
+}";
+
+#[test]
+fn the_annotated_copy_is_linked_under_a_build_dir_and_stays_out_of_it() {
+    let root = project("[dependencies]\nbumpalo = '3'", STALE_AFTER_RESET);
+    let option = "--config=build.build-dir='elsewhere'";
+    succeed(testkit::cargo().args(["test", "--lib", option]).current_dir(&root));
+    grind_with(&format!("test --lib {option}"), in_project(&root)).is(99, &["invalid-read"]);
+    grind_with(&format!("test --lib --arenas=off {option}"), in_project(&root)).is(0, &[]);
+}
+
+#[test]
+fn bumpalo_in_a_build_script_alone_changes_no_build() {
+    let root = project("[build-dependencies]\nbumpalo = '3'", "#[test] fn passes() {}");
+    fs::write(root.join("build.rs"), "fn main() { bumpalo::Bump::new().alloc(1); }").unwrap();
+    grind_with("test --lib", in_project(&root)).is(0, &[]);
+    assert!(!root.join("target/grind/arenas").exists());
+}
+
+#[test]
+fn holding_a_resets_memory_back_changes_no_count() {
+    let root = project("[dependencies]\nbumpalo = '3'", "");
+    let main = "use std::alloc::*;
+        use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+        static COUNTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+        struct Counting;
+        unsafe impl GlobalAlloc for Counting {
+            unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+                COUNTS[0].fetch_add(layout.size(), SeqCst);
+                unsafe { System.alloc(layout) }
+            }
+            unsafe fn dealloc(&self, at: *mut u8, layout: Layout) {
+                COUNTS[1].fetch_add(layout.size(), SeqCst);
+                unsafe { System.dealloc(at, layout) }
+            }
+        }
+        #[global_allocator] static IT: Counting = Counting;
+        fn main() {
+            println!();
+            let start = COUNTS.each_ref().map(|it| it.load(SeqCst));
+            let mut bump = bumpalo::Bump::new();
+            for round in 0..20 {
+                (0..round * 50).for_each(|it| _ = bump.alloc(it));
+                let counts = [0, 1].map(|at| COUNTS[at].load(SeqCst) - start[at]);
+                println!(\"{counts:?} {} {}\", bump.allocated_bytes(), bump.chunk_capacity());
+                bump.reset();
+            }
+        }";
+    fs::write(root.join("src/main.rs"), main).unwrap();
+    let native = succeed(testkit::cargo().args(["run", "--quiet"]).current_dir(&root)).stdout;
+    let checked = grind_with("run", in_project(&root));
+    assert_eq!(checked.is(0, &[]).stdout, String::from_utf8_lossy(&native));
+    grind_with("exec -- target/debug/it", in_project(&root)).says("has bumpalo in it");
 }

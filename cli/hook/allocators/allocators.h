@@ -53,3 +53,7 @@ struct object *remove_pool(unsigned allocator, word pool, word serial);
 void recycle_objects(struct object *list);
 /* Makes a pool's objects outlive it. */
 void detach_pool(unsigned allocator, word pool);
+
+/* In serve.c. Cuts the object at `block` down to `size`, if that was rounded up to a word. Returns 0 if there is
+ * no such object. */
+int trim_padding(word block, word size);

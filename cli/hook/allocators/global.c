@@ -13,10 +13,10 @@ static void report_unseen(void) {
 }
 
 /* A block from malloc has a red zone after it. If a wrapper has added a header and a trailer, the red zone is
- * a little before the block. */
+ * a little before the block. The mimalloc crate rounds sizes up to words, which would hide a small overrun. */
 static void check_new(word block, word size) {
-    if (block && is_addressable((char *)block + size, 1) && is_addressable((char *)block - 128, 128) && is_addressable((char *)block - 4096, 4096))
-        report_unseen();
+    if (!block || !is_addressable((char *)block + size, 1) || trim_padding(block, size)) return;
+    if (is_addressable((char *)block - 128, 128) && is_addressable((char *)block - 4096, 4096)) report_unseen();
 }
 
 static void check_freed(word block, word ended_before) {

@@ -18,6 +18,7 @@ struct function {
     unsigned char action, allocator;
     /* Which argument each is, or 0. */
     unsigned char size, count, align, pool, pointer, flags, out;
+    unsigned char size_is_in_words;
     /* These describe the allocator as a whole. */
     unsigned char is_shipped, owns_objects, tells_sizes;
 };
@@ -143,6 +144,17 @@ static word grow(struct object *object, word size) {
     return size;
 }
 
+int trim_padding(word block, word size) {
+    struct object *object = find_object(block);
+    if (!object) return 0;
+    if (!size || object->size - size >= sizeof(word)) return 1;
+    /* If a wrapper has put a trailer there, it is no padding. */
+    unsigned char *after = (unsigned char *)block + size, undefined_bits = 0;
+    request(GET_VBITS, (word)after, (word)&undefined_bits, 1);
+    if (undefined_bits || (object->is_zeroed && !*after)) resize_block(block, object->size, size), object->size = size;
+    return 1;
+}
+
 /* Decides about a pointer that is not one of our objects. Returns 1 if Memcheck's own free is to take it,
  * which reports it unless it is a block from malloc. Returns 0 if it is a block of the real allocator. */
 static int is_for_memcheck(const struct function *function, word pointer) {
@@ -163,12 +175,16 @@ FRAME void grind_reset_pool(const struct function *function, word pool, word ser
     if (list) recycle_objects(list);
 }
 
+INLINE word bytes_wanted(const struct function *function, const word *a) {
+    return a[function->size] * (function->count ? a[function->count] : 1) * (function->size_is_in_words ? sizeof(word) : 1);
+}
+
 INLINE word allocate(const struct function *function, ORIGINAL original, word *a) {
     word result = call_inside(function, original, a), *out = (word *)a[function->out];
     word twin = !out ? result : (int)result ? 0 : *out;
     if (!twin) return result;
     int is_string = function->action == ALLOC_STRING;
-    word size = is_string ? strlen((char *)twin) + 1 : a[function->size] * (function->count ? a[function->count] : 1);
+    word size = is_string ? strlen((char *)twin) + 1 : bytes_wanted(function, a);
     /* new_object may write in the twin's first word. */
     char start[sizeof(word)];
     if (is_string) memcpy(start, (void *)twin, size < sizeof start ? size : sizeof start);
@@ -178,7 +194,7 @@ INLINE word allocate(const struct function *function, ORIGINAL original, word *a
 }
 
 INLINE word reallocate(const struct function *function, ORIGINAL original, word *a) {
-    word old_block = a[function->pointer], size = a[function->size] * (function->count ? a[function->count] : 1);
+    word old_block = a[function->pointer], size = bytes_wanted(function, a);
     const struct object *old = old_block ? find_object(old_block) : NULL;
     if (old_block && !old && !is_for_memcheck(function, old_block)) return call_inside(function, original, a);
     word old_size = old ? old->size : grind_own_malloc_usable_size((void *)old_block);

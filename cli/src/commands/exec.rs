@@ -92,6 +92,11 @@ pub fn run(check: &Check, mut words: Vec<OsString>) -> Result<Option<Ended>> {
         program::run(&checker, &invocation)
     };
 
+    if binary.has_unchecked_arenas && check.settings.arenas.is_none() {
+        checked.report.add_note(
+            "the program has bumpalo in it. Only `cargo grind test` and `cargo grind run` check inside its arenas.",
+        );
+    }
     for finding in &mut checked.report.findings {
         let start = ["cargo", "grind", "exec"]
             .map(String::from)

@@ -48,6 +48,8 @@ pub struct Binary {
     pub never_imports_malloc: bool,
     /// `None` unless it has Rust's standard library in it.
     pub global_allocator: Option<GlobalAllocator>,
+    /// Whether it has bumpalo in it, and not the annotated copy.
+    pub has_unchecked_arenas: bool,
     /// Whether it uses `grindmark::Global`.
     pub has_global_adapter: bool,
     /// Whether it defines `malloc`, which Valgrind then replaces.
@@ -120,6 +122,7 @@ impl Binary {
                 && is_rust
                 && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"malloc")),
             global_allocator: is_rust.then(|| GlobalAllocator::read(&file)),
+            has_unchecked_arenas: is_rust && has("/bumpalo-") && !has("grindmark_for_arenas"),
             has_global_adapter: is_wrapped,
             defines_malloc: file
                 .dynamic_symbols()

@@ -14,7 +14,7 @@ const FORWARDERS: [(&str, &str); 3] = [
 pub enum GlobalAllocator {
     /// `malloc`, or the file does not say.
     System,
-    /// It passes each call straight on to the described allocator of this name.
+    /// It was inlined away, but its type passes each call straight on to the described allocator of this name.
     Described(&'static str),
     /// Any other. These are the offsets of `__rust_alloc` and `__rust_dealloc`, unless they were inlined away.
     Custom(Option<[u64; 2]>),
@@ -63,7 +63,7 @@ impl GlobalAllocator {
         let forwarder = |name: &str| FORWARDERS.iter().find(|it| it.0 == name);
         match &types[..] {
             [] if are_all_named => Self::System,
-            [only] if are_all_named => {
+            [only] if are_all_named && entries.is_none() => {
                 forwarder(only).map_or(Self::Custom(entries), |it| Self::Described(it.1))
             }
             _ => Self::Custom(entries),

@@ -57,7 +57,7 @@ pub enum Action {
     Unsupported,
 }
 
-/// The fields after `does` are the positions of arguments, counted from 1.
+/// Each number is the position of an argument, counted from 1.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Function {
@@ -71,6 +71,9 @@ pub struct Function {
     pub pointer: Option<u8>,
     pub flags: Option<u8>,
     pub out: Option<u8>,
+    /// Whether `size` counts machine words, and not bytes.
+    #[serde(default)]
+    pub words: bool,
 }
 
 #[derive(Deserialize)]

@@ -51,6 +51,7 @@ pub fn fill_in(library: &[u8], descriptions: &[Description]) -> Result<Option<Ve
             description.functions.iter().any(|it| matches!(it.does, Action::Size | Action::Expand));
         let mut row = vec![function.does as u8, number as u8];
         row.extend(function.arguments().map(|it| it.1.unwrap_or(0)));
+        row.push(function.words.into());
         row.extend([description.is_shipped, description.owns_objects, tells_sizes].map(u8::from));
         write(places.table + slot * row.len(), &row);
     }
