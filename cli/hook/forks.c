@@ -1,6 +1,8 @@
 /* Logs each fork under Valgrind, and logs which test was running when each child process appeared. */
 #include "hook.h"
 
+#include <sys/mman.h>
+
 #include <dirent.h>
 #include <signal.h>
 
@@ -78,11 +80,23 @@ INTERPOSED pid_t fork(void) {
     return child;
 }
 
+/* libc's __libc_freeres clears the environment. An array that the program stored in `environ`, and any string
+ * that it gave to putenv, would then seem lost. So copy those pointers to where the leak search finds them. */
+static void keep_environment(void) {
+    size_t count = 0;
+    while (environ && is_addressable((char *)&environ[count], sizeof *environ) && environ[count]) count++;
+    void **kept = mmap(NULL, (count + 1) * sizeof *kept, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (kept == MAP_FAILED) return;
+    if (count) memcpy(kept, environ, count * sizeof *kept);
+    kept[count] = environ;
+}
+
 /* Valgrind calls this before its last leak search. A forked child must skip libc's version, which would unmap
  * the stacks of the parent's other threads and so make all that they point to seem lost. It would also flush
  * the child's copy of the parent's stdio buffers, which _exit must not do. Trackers prepare for the search by
  * wrapping libc's version, so when we skip it we notify them directly. */
 INTERPOSED void __libc_freeres(void) {
+    keep_environment();
     if ((!first_process || getpid() == first_process) && find___libc_freeres()) find___libc_freeres()();
     else prepare_for_last_search();
 }

@@ -155,6 +155,13 @@ fn python_allocates_with_malloc_and_its_own_noise_is_hidden() {
     shown.says("PYTHONMALLOC=debug").says("G_SLICE=always-malloc");
 }
 
+#[test]
+fn what_a_program_leaves_in_its_environment_is_no_leak() {
+    let program = compile("environment.c", "");
+    grind_with("exec --", |it| _ = it.arg(&program)).is(0, &[]);
+    exec("", &program, "array").is(0, &[]);
+}
+
 const STALE_READ: &str = "fn main() {
     let bytes = std::hint::black_box(vec![1u8; 72]);
     let first = std::hint::black_box(bytes.as_ptr());
