@@ -116,7 +116,7 @@ impl<'a> Overrides<'a> {
 
     fn may_inline_allocator(&self, artifact: &Artifact) -> bool {
         let is_custom = |path: &Path| {
-            Binary::inspect(path).global_allocator.is_some_and(|it| it != GlobalAllocator::System)
+            Binary::inspect(path).global_allocator.is_some_and(GlobalAllocator::may_be_inlined)
         };
         artifact.profile.opt_level != "0"
             && self.is_own(artifact)

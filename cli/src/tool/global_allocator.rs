@@ -14,13 +14,24 @@ const FORWARDERS: [(&str, &str); 3] = [
 pub enum GlobalAllocator {
     /// `malloc`, or the file does not say.
     System,
-    /// It was inlined away, but its type passes each call straight on to the described allocator of this name.
-    Described(&'static str),
-    /// Any other. These are the offsets of `__rust_alloc` and `__rust_dealloc`, unless they were inlined away.
-    Custom(Option<[u64; 2]>),
+    /// It passes each call straight on to the described allocator of this name.
+    Described(&'static str, Entries),
+    Custom(Entries),
 }
 
+/// The offsets of `__rust_alloc` and `__rust_dealloc`, or `None` if they were inlined away.
+type Entries = Option<[u64; 2]>;
+
 impl GlobalAllocator {
+    pub fn entries(self) -> Entries {
+        if let Self::Described(_, entries) | Self::Custom(entries) = self { entries } else { None }
+    }
+
+    /// Whether a check needs the allocator's calls to be out of line, and can't be sure that they are.
+    pub fn may_be_inlined(self) -> bool {
+        matches!(self, Self::Custom(_) | Self::Described(_, None))
+    }
+
     pub fn read<'a>(file: &impl Object<'a>) -> Self {
         let symbols = file.symbols().filter(|it| it.is_definition());
         let symbols =
@@ -61,10 +72,12 @@ impl GlobalAllocator {
         types.sort();
         types.dedup();
         let forwarder = |name: &str| FORWARDERS.iter().find(|it| it.0 == name);
+        // Newer mimalloc crates round each size up to a word. The hook undoes that for a custom allocator.
+        let rounds_sizes = address_of("mi_wmalloc_small").is_some();
         match &types[..] {
             [] if are_all_named => Self::System,
-            [only] if are_all_named && entries.is_none() => {
-                forwarder(only).map_or(Self::Custom(entries), |it| Self::Described(it.1))
+            [only] if are_all_named && !(rounds_sizes && entries.is_some()) => {
+                forwarder(only).map_or(Self::Custom(entries), |it| Self::Described(it.1, entries))
             }
             _ => Self::Custom(entries),
         }

@@ -29,10 +29,10 @@ pub fn unseen_reason(
     let is_unseen = match (binary.global_allocator, binary.allocator) {
         _ if pass.purpose == Purpose::AllocatorProbe => hook_saw_heap != Some(true),
         _ if hook_saw_heap == Some(false) => true,
-        (Some(GlobalAllocator::Described(it)), _) => !is_served(it),
-        (Some(GlobalAllocator::Custom(Some(_))), _) if binary.takes_hook => {
+        (Some(it), _) if it.entries().is_some() && binary.takes_hook => {
             !probe(valgrind, pass) && !interrupt::is_requested()
         }
+        (Some(GlobalAllocator::Described(it, _)), _) => !is_served(it),
         (Some(GlobalAllocator::Custom(None)), _) if !binary.has_global_adapter => {
             return Some(format!(
                 "{name} has a global allocator that was inlined, so nothing shows that Memcheck sees its blocks. \

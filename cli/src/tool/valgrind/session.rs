@@ -22,9 +22,14 @@ use crate::settings::Detail;
 use crate::suppressions::can_absorb_others;
 use crate::tool::{Finished, GlobalAllocator, Observed, Pass, Purpose, Session, Subject};
 
-/// The variables that make libstdc++, Python and GLib get each object from `malloc`, and not from a pool.
-const USE_MALLOC: [(&str, &str); 3] =
-    [("GLIBCXX_FORCE_NEW", "1"), ("PYTHONMALLOC", "malloc"), ("G_SLICE", "always-malloc")];
+/// The first three variables make libstdc++, Python and GLib get each object from `malloc`, and not from a pool.
+/// The last keeps mimalloc from reserving 1 GiB at once, which each leak search would take seconds to read.
+const ALLOCATOR_SWITCHES: [(&str, &str); 4] = [
+    ("GLIBCXX_FORCE_NEW", "1"),
+    ("PYTHONMALLOC", "malloc"),
+    ("G_SLICE", "always-malloc"),
+    ("MIMALLOC_ARENA_RESERVE", "64MiB"),
+];
 const SOCKET_TROUBLE: &str = "make a socket in the temporary folder (TMPDIR picks another place)";
 
 pub struct ValgrindSession<'a> {
@@ -52,7 +57,7 @@ impl<'a> ValgrindSession<'a> {
             .arg(&invocation.program)
             .args(&invocation.arguments);
         if valgrind.kind == Kind::Memcheck {
-            command.envs(USE_MALLOC.into_iter().filter(|it| invocation.variable(it.0).is_none()));
+            command.envs(ALLOCATOR_SWITCHES.into_iter().filter(|it| invocation.variable(it.0).is_none()));
             let addresses = if let Purpose::History(addresses) = purpose { addresses } else { &[] };
             if invocation.variable(watched::VARIABLE).is_none() {
                 command.env(watched::VARIABLE, watched::setting(addresses));
@@ -143,8 +148,8 @@ fn add_hook(command: &mut Command, valgrind: &Valgrind, pass: Pass<'_>) {
     command.env("LD_PRELOAD", preload.unwrap_or_default());
     command.env("GRIND_LAUNCH", "").env("GRIND_TEST", "0000000000");
     command.env_remove("GRIND_HARNESS").env_remove("GRIND_PROBE");
-    if let (Purpose::AllocatorProbe, Some(GlobalAllocator::Custom(Some([allocate, free])))) =
-        (pass.purpose, pass.binary.global_allocator)
+    if let (Purpose::AllocatorProbe, Some([allocate, free])) =
+        (pass.purpose, pass.binary.global_allocator.and_then(GlobalAllocator::entries))
     {
         command.env("GRIND_PROBE", format!("{allocate} {free}"));
     }
