@@ -29,13 +29,14 @@ void probe_allocator(const char *offsets) {
     char *rest, *(*allocate)(size_t, size_t) = (void *)(base + strtoul(offsets, &rest, 10));
     void (*release)(char *, size_t, size_t) = (void *)(base + strtoul(rest, NULL, 10));
 
-    int is_seen = 1;
     /* One usual alignment: link-time optimisation removes the code for any that the program never asks for. */
-    for (size_t size = 1; size <= 32 << 20; size += size < 1024 ? 1 : size / 8) {
+    int is_seen = 1;
+    for (size_t size = 1; is_seen && size <= 32 << 20; size += size < 1024 ? 1 : size / 8) {
         char *block = allocate(size, 8);
         if (block) release(block, size, 8);
-        is_seen &= !block || !is_addressable(block, 1);
+        is_seen = !block || !is_addressable(block, 1);
+        /* Don't wait for the end, as an allocator that has a limit may abort. */
+        if (size == 1 || !is_seen) write_mark(is_seen ? "seen" : "blind");
     }
-    write_mark(is_seen ? "seen" : "blind");
     _exit(0);
 }

@@ -47,6 +47,9 @@ pub enum Command {
         /// Leaves out what a shipped set or a file suppresses
         #[arg(long, value_name = "NAME_OR_PATH")]
         suppressions: Vec<PathBuf>,
+        /// A JSON report. The findings that it has are only counted
+        #[arg(long, value_name = "PATH")]
+        baseline: Option<PathBuf>,
         #[command(flatten)]
         output: Output,
     },
@@ -158,7 +161,7 @@ pub struct Check {
 
 #[derive(Args)]
 pub struct Output {
-    /// Also writes json, junit, sarif or github, to PATH or to standard output
+    /// Also writes json, junit, sarif, github or ctest, to PATH or to standard output
     #[arg(long, value_name = "FORMAT[=PATH]")]
     pub emit: Vec<Emit>,
     /// Shows every frame, and each finding on its own
@@ -201,6 +204,9 @@ pub fn parse() -> Cli {
     if words.get(1).is_some_and(|word| word == "grind") {
         words.remove(1);
     }
+    if words.get(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"--log-file=")) {
+        words = from_ctest(words);
+    }
     let others = take_passed(&mut words);
     let mut cli = Cli::parse_from(words);
     if let Command::Checking(command) | Command::Debug(command) = &mut cli.command
@@ -209,6 +215,39 @@ pub fn parse() -> Cli {
         *passed = others;
     }
     cli
+}
+
+/// CTest calls us as it would call Valgrind: `--log-file=PATH OPTIONS PROGRAM ARGUMENTS`. Returns the `exec`
+/// command that does the same. Any option that is neither ours nor one of CTest's defaults goes to Valgrind.
+fn from_ctest(words: Vec<OsString>) -> Vec<OsString> {
+    const DROPPED: [&str; 7] =
+        ["grind", "exec", "--", "-q", "--leak-check", "--show-reachable", "--num-callers"];
+    let cli = Cli::command();
+    let ours =
+        Vec::from_iter(cli.find_subcommand("exec").into_iter().flat_map(|it| it.get_arguments()));
+    let (mut translated, mut words) =
+        (vec![words[0].clone(), "exec".into()], words.into_iter().skip(1).peekable());
+    while let Some(word) =
+        words.next_if(|it| it.as_encoded_bytes().starts_with(b"-") || it == "grind" || it == "exec")
+    {
+        let text = word.to_string_lossy();
+        let name = text.split('=').next().unwrap_or_default();
+        match ours
+            .iter()
+            .find(|it| it.get_long().is_some() && it.get_long() == name.strip_prefix("--"))
+        {
+            _ if DROPPED.contains(&name) => {}
+            _ if name == "--log-file" => {
+                translated.push(text.replacen(name, "--emit=ctest", 1).into())
+            }
+            Some(option) => {
+                let has_next = option.get_action().takes_values() && name == text;
+                translated.extend([word.clone()].into_iter().chain(words.next_if(|_| has_next)));
+            }
+            None => translated.push(format!("--valgrind-arg={text}").into()),
+        }
+    }
+    translated.into_iter().chain(["--".into()]).chain(words).collect()
 }
 
 /// For `test` and `run`, removes and returns the arguments that are meant for Cargo or the program.

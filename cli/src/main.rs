@@ -7,6 +7,7 @@ mod emit;
 mod exit;
 mod findings;
 mod instrument;
+mod naming;
 mod passed;
 mod process;
 mod project;

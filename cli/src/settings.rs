@@ -21,6 +21,12 @@ pub struct Settings {
     /// Adds a shipped set, such as cuda, or a file
     #[arg(long, value_name = "NAME_OR_PATH")]
     pub suppressions: Vec<PathBuf>,
+    /// A JSON report of an earlier run. The findings that it has do not fail this one
+    #[arg(long, value_name = "PATH")]
+    pub baseline: Option<PathBuf>,
+    /// Leaves out each test whose name contains one of these. On the command line, the harness's `--skip` does that.
+    #[arg(skip)]
+    pub skip: Vec<String>,
     /// The leaks that are findings: definite, indirect, possible, reachable, or none
     /// [default: definite,indirect]
     #[arg(long, value_name = "KINDS", value_parser = parse_leak_kinds)]
@@ -115,6 +121,8 @@ impl Settings {
     pub fn with(&self, inner: &Self) -> Self {
         Self {
             suppressions: [&self.suppressions[..], &inner.suppressions].concat(),
+            baseline: inner.baseline.clone().or(self.baseline.clone()),
+            skip: [&self.skip[..], &inner.skip].concat(),
             leak_kinds: inner.leak_kinds.clone().or(self.leak_kinds.clone()),
             track_origins: self.track_origins || inner.track_origins,
             timeout: inner.timeout.or(self.timeout),
@@ -136,8 +144,16 @@ impl Settings {
         let files = self.suppressions.iter_mut().filter(|set| suppressions::shipped(set).is_none());
         let program = self.valgrind.iter_mut().filter(|path| path.components().count() > 1);
         let descriptions = self.allocators.iter_mut().filter(|it| !allocators::is_name(it));
-        files.chain(descriptions).chain(program).for_each(|path| *path = folder.join(&path));
+        files
+            .chain(descriptions)
+            .chain(program)
+            .chain(&mut self.baseline)
+            .for_each(|path| *path = folder.join(&path));
         self
+    }
+
+    pub fn skips(&self, test: &str) -> bool {
+        self.skip.iter().any(|it| test.contains(it))
     }
 
     pub fn tool(&self) -> &str {
@@ -172,6 +188,7 @@ impl Settings {
         let mut words: Vec<_> =
             self.suppressions.iter().map(|it| format!("--suppressions={}", it.display())).collect();
         words.extend(kinds.map(|kinds| format!("--leak-kinds={kinds}")));
+        words.extend(self.baseline.iter().map(|it| format!("--baseline={}", it.display())));
         words.extend(self.allocators.iter().map(|it| format!("--allocator={}", it.display())));
         words.extend(self.arenas.map(|it| format!("--arenas={}", it.word())));
         words.extend(self.valgrind.iter().map(|it| format!("--valgrind={}", it.display())));

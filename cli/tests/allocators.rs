@@ -72,7 +72,12 @@ fn a_users_free_list_has_the_findings_of_malloc() {
         ("twice", "invalid-free", "freed"),
         ("interior", "invalid-free", "8 bytes inside"),
     ];
-    check(&described(CELLS), &compile("cells.c", ""), &bugs);
+    let cells = compile("cells.c", "");
+    check(&described(CELLS), &cells, &bugs);
+    let prefixed = folder().join("prefixed.toml");
+    fs::write(&prefixed, format!("name = 'it'\nprefixes = ['', 'old_']\n[functions]\n{CELLS}"))
+        .unwrap();
+    check(&format!("--allocator={}", prefixed.display()), &cells, &[]);
 }
 
 #[test]
@@ -108,7 +113,9 @@ const HEAP_BUGS: [(&str, &str, &str); 3] = [
 
 #[test]
 fn jemalloc_keeps_its_sizes_its_alignment_and_its_statistics() {
-    check("", &compile("sizes.c", "-DJEMALLOC -ljemalloc"), &HEAP_BUGS);
+    let program = compile("sizes.c", "-DJEMALLOC -ljemalloc");
+    check("", &program, &HEAP_BUGS);
+    exec("", &program, "unsupported").is(98, &[]).says("mallctl was called");
 }
 
 #[test]
@@ -190,6 +197,7 @@ fn the_mimalloc_crate_is_checked_in_debug_and_with_lto() {
             .is(99, &["invalid-read"])
             .says("20 bytes inside");
     }
+    grind_with("run --allocator none", in_project(&root)).is(98, &[]).says("grindmark::Global");
     let overrun = "fn main() {
         let bytes = std::hint::black_box(vec![1u8; 3]);
         std::hint::black_box(unsafe { bytes.as_ptr().add(3).read_volatile() });
@@ -197,7 +205,13 @@ fn the_mimalloc_crate_is_checked_in_debug_and_with_lto() {
     let main = root.join("src/main.rs");
     fs::write(&main, fs::read_to_string(&main).unwrap().replace(STALE_READ, overrun)).unwrap();
     grind_with("run", in_project(&root)).is(99, &["invalid-read"]).says("0 bytes after");
-    grind_with("run --allocator none", in_project(&root)).is(98, &[]).says("grindmark::Global");
+    let mixed = "unsafe extern \"C\" { fn free(it: *mut i8); fn strdup(it: *const i8) -> *mut i8; }
+        fn main() { unsafe {
+            free(std::ffi::CString::new(\"ours\").unwrap().into_raw().cast());
+            drop(std::ffi::CString::from_raw(strdup(c\"theirs\".as_ptr().cast()).cast()));
+        } }";
+    fs::write(&main, fs::read_to_string(&main).unwrap().replace(overrun, mixed)).unwrap();
+    grind_with("run", in_project(&root)).is(99, &["mismatched-free"; 2]);
 }
 
 /// It pools blocks only once `main` has begun, and only if it has an argument, so no probe can notice.
@@ -210,6 +224,7 @@ const SOMETIMES_POOLS: &str = "
     struct It;
     unsafe impl GlobalAlloc for It {
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            if layout.size() > 1 << 20 { std::process::abort() }
             if layout.size() == 72 && IS_ON.load(SeqCst) { cell() } else { unsafe { System.alloc(layout) } }
         }
         unsafe fn dealloc(&self, at: *mut u8, layout: Layout) {
@@ -228,4 +243,30 @@ fn a_custom_global_allocator_is_judged_by_the_blocks_that_it_really_gives() {
         grind_with(line, in_project(&root)).is(0, &[]);
         grind_with(&format!("{line} -- bug"), in_project(&root)).is(98, &[]).says("can't see");
     }
+}
+
+#[test]
+fn an_inlined_global_allocator_with_no_debug_information_is_98() {
+    let (source, program) = (folder().join("bump.rs"), folder().join("bump"));
+    let bump = "use std::alloc::*;
+        static mut SPACE: [u128; 65536] = [0; 65536];
+        static mut USED: usize = 0;
+        struct It;
+        unsafe impl GlobalAlloc for It {
+            unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+                let at = USED;
+                USED += layout.size().div_ceil(16);
+                (&raw mut SPACE).cast::<u128>().add(at).cast()
+            }
+            unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+        }
+        #[global_allocator] static IT: It = It;
+        fn main() { unsafe { System.dealloc(std::hint::black_box(System.alloc(Layout::new::<u8>())), Layout::new::<u8>()) } }";
+    fs::write(&source, bump).unwrap();
+    succeed(
+        Command::new("rustc")
+            .args(["--edition=2021", "-O", "-Clto", "-o"])
+            .args([&program, &source]),
+    );
+    exec("", &program, "").is(98, &[]).says("global allocator");
 }

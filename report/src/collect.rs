@@ -54,7 +54,7 @@ impl Collector {
                     add(&mut self.merged[known].finding.count, more);
                 }
             }
-            Event::Killed { signal, is_finding: false } => {
+            Event::Killed { signal, is_finding: false, .. } => {
                 self.report.add_problem(format!("{signal} ended the program before its end"));
             }
             Event::End { errors, leak_kinds } => {

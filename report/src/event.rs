@@ -69,6 +69,8 @@ pub enum Event {
         signal: String,
         /// Whether the crash was also reported as a finding, in the preceding [`Event::Record`].
         is_finding: bool,
+        /// Where the thread that got the signal was. Empty if the signal is a finding, which has the stack.
+        stack: Vec<Frame>,
     },
     /// A process's log has ended normally, so it was not cut short.
     #[non_exhaustive]

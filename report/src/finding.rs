@@ -24,7 +24,7 @@ pub struct Finding {
     pub message: String,
     /// The test that caused the finding.
     pub test: Option<String>,
-    /// The name of the object involved, if it has one.
+    /// The name of the object involved, if it has one. For a heap block, `cargo grind` gives its Rust type.
     pub object: Option<String>,
     /// The stack trace of the error or, for a leak, of the allocation. The innermost frame is first.
     pub stack: Vec<Frame>,
@@ -177,6 +177,22 @@ pub struct Leak {
     pub bytes: u64,
     /// The number of leaked blocks. They were all allocated with the same stack trace.
     pub blocks: u64,
+    /// How many of `bytes` are in the blocks that are reachable only through the leaked blocks.
+    #[serde(default)]
+    pub indirect_bytes: u64,
+}
+
+impl Leak {
+    /// Returns the size of the leaked blocks themselves.
+    ///
+    /// ```
+    #[doc = example_report!()]
+    /// let lost: u64 = report.findings.iter().filter_map(|it| it.leak).map(|it| it.direct_bytes()).sum();
+    /// ```
+    #[must_use]
+    pub fn direct_bytes(self) -> u64 {
+        self.bytes.saturating_sub(self.indirect_bytes)
+    }
 }
 
 /// Memcheck's category for an unfreed block. It parses from Valgrind's word for it, such as `definite`.

@@ -24,6 +24,12 @@ pub struct Report {
     pub tests: Vec<Test>,
     /// What is wrong with the program, with repeats merged.
     pub findings: Vec<Finding>,
+    /// The findings that a baseline already had. They do not fail the run, and are not in `findings`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub known: Vec<Finding>,
+    /// The baseline's findings that did not happen, although their tests ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<Finding>,
     /// Records that the tool does not count as errors, such as racecheck's warnings.
     #[serde(default)]
     pub warnings: Vec<Finding>,
@@ -79,6 +85,8 @@ impl Report {
         self.complete &= other.complete;
         self.tests.extend(other.tests);
         self.findings.extend(other.findings);
+        self.known.extend(other.known);
+        self.gone.extend(other.gone);
         self.warnings.extend(other.warnings);
         other.problems.into_iter().for_each(|problem| self.add_problem(problem));
         other.notes.into_iter().for_each(|note| self.add_note(note));
@@ -114,6 +122,8 @@ impl Default for Report {
             complete: true,
             tests: Vec::new(),
             findings: Vec::new(),
+            known: Vec::new(),
+            gone: Vec::new(),
             warnings: Vec::new(),
             problems: Vec::new(),
             notes: Vec::new(),
@@ -168,4 +178,8 @@ pub enum Outcome {
     /// The test never started, or the run ended before the test finished.
     #[default]
     NotRun,
+    /// The test was running when the run was interrupted.
+    Interrupted,
+    /// The `skip` setting left the test out.
+    Skipped,
 }

@@ -34,7 +34,9 @@ struct object {
     /* Objects are numbered in the order of their allocation. */
     word serial;
     unsigned short thread;
-    unsigned char allocator, is_zeroed, has_pool;
+    unsigned char allocator, is_zeroed, has_pool, align_bits;
+    /* Whether the program may pass the block to the C library's free. */
+    unsigned char suits_free;
 };
 
 /* The number that the next object will get. */
@@ -45,8 +47,8 @@ void add_object(struct object *object);
 struct object *find_object(word block);
 /* Whether `address` is in the first page of some object, after its start. */
 int is_inside_object(word address);
-/* Forgets the object that starts at `block`, and returns its twin, or 0 if there is no such object. */
-word remove_object(word block);
+/* Forgets the object that has this `hidden_block`, and copies it to `object`. Returns 0 if there is none. */
+int remove_object(struct object *object);
 /* Takes a pool's objects out of the table, and returns them as a list. It leaves any object that another
  * thread has allocated from `serial` on: that thread has made a new pool at the same address. */
 struct object *remove_pool(unsigned allocator, word pool, word serial);

@@ -40,12 +40,13 @@ ON_REAL_CPU word find_now(word thread, word block) {
     return buckets ? (word)*link_to(block) : 0;
 }
 
-ON_REAL_CPU word remove_now(word thread, word block) {
-    struct object *object = (struct object *)find_now(thread, block);
+ON_REAL_CPU word remove_now(word thread, word argument) {
+    struct object *copy = (struct object *)argument, *object = (struct object *)find_now(thread, ~copy->hidden_block);
     if (!object) return 0;
-    *link_to(block) = object->next;
+    *link_to(~copy->hidden_block) = object->next;
+    *copy = *object;
     leave_pool(object), recycle(object);
-    return ~object->hidden_twin;
+    return 1;
 }
 
 /* Returns 0 if the table needs more memory first. */
@@ -56,7 +57,7 @@ ON_REAL_CPU word add_now(word thread, word new) {
     *object = *(struct object *)new;
     object->thread = thread, object->serial = next_serial++;
     /* An older object at this address went to a function that Valgrind itself replaces, such as free. */
-    remove_now(thread, ~object->hidden_block);
+    remove_now(thread, new);
     *link_to(~object->hidden_block) = object;
     if (!object->has_pool) return 1;
     struct object **first = &buckets->by_pool[bucket_of(~object->hidden_pool)];
@@ -96,7 +97,7 @@ void add_object(struct object *object) {
 
 struct object *find_object(word block) { return (struct object *)on_real_cpu(find_now, block); }
 
-word remove_object(word block) { return on_real_cpu(remove_now, block); }
+int remove_object(struct object *object) { return on_real_cpu(remove_now, (word)object); }
 
 ON_REAL_CPU word is_inside_now(word thread, word address) {
     for (word start = address & ~(word)7; address - start < 4096; start -= 8) {

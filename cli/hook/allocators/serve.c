@@ -10,7 +10,8 @@
 #include <malloc.h>
 
 /* The same order as `Action` in `src/instrument/allocators/description.rs`. */
-enum action { ALLOC, ALLOC_ZEROED, ALLOC_STRING, REALLOC, REALLOC_ZEROED, FREE, TRY_FREE, RESET, DETACH, SIZE, EXPAND, OTHER, UNSUPPORTED };
+enum action { ALLOC, ALLOC_ZEROED, ALLOC_STRING, REALLOC, REALLOC_ZEROED, FREE, TRY_FREE, RESET, DETACH, SIZE, EXPAND, OTHER, UNSUPPORTED, MALLCTL };
+enum { USUAL_ALIGN = 2 * sizeof(word) };
 enum { MOST_ALLOCATORS = 16, MOST_FUNCTIONS = 256 };
 enum { RESIZE_IN_PLACE = 0x130b };
 
@@ -27,12 +28,23 @@ struct function {
 __attribute__((used, visibility("default"))) struct function grind_functions[MOST_FUNCTIONS] = {{.action = OTHER}};
 
 /* An allocator may define malloc as another name for a wrapped function, so we can't call malloc. Valgrind
- * replaces any global function of that name, and wrappers.rs gives these four the C library's names. */
-#define OWN __attribute__((visibility("default"), noinline, weak))
+ * replaces any global function of that name, and wrappers.rs takes `grind_own_` off these functions' names. */
+#define OWN __attribute__((visibility("default"), noinline))
 OWN void *grind_own_malloc(size_t size) { return malloc(size); }
 OWN void *grind_own_memalign(size_t align, size_t size) { return memalign(align, size); }
 OWN void grind_own_free(void *block) { free(block); }
 OWN size_t grind_own_malloc_usable_size(void *block) { return malloc_usable_size(block); }
+
+/* Where it would be a bug to pass an object to free, the object comes from C++'s new[]. Memcheck then reports it. */
+#if __SIZEOF_SIZE_T__ == 8
+#define NEW_ARRAY(rest) grind_own__Znam##rest##RKSt9nothrow_t
+#else
+#define NEW_ARRAY(rest) grind_own__Znaj##rest##RKSt9nothrow_t
+#endif
+OWN void *NEW_ARRAY()(size_t size, void *tag) { return calloc(size, 1 + !tag); }
+OWN void *NEW_ARRAY(St11align_val_t)(size_t size, size_t align, void *tag) { return memalign(align, size + !tag); }
+OWN void grind_own__ZdaPv(void *block) { free(realloc(block, 1)); }
+OWN void grind_own__ZdaPvSt11align_val_t(void *block, size_t align) { free(realloc(block, align)); }
 
 #define INLINE static inline __attribute__((always_inline))
 #define FRAME static __attribute__((noinline))
@@ -85,15 +97,43 @@ static void resize_block(word block, word old_size, word new_size) {
     grindmark_trap(0, (const word[6]){RESIZE_IN_PLACE, block, old_size, new_size});
 }
 
-INLINE word new_block(word align, word size) {
+/* Whether each allocator is also the process's malloc, as the C libraries of jemalloc and mimalloc can be. */
+static enum { NOT_KNOWN, IS_MALLOC, IS_SEPARATE } roles[MOST_ALLOCATORS];
+
+static void find_role(const struct function *function, const void *code) {
+    Dl_info own, of_malloc;
+    /* Looking may allocate. */
+    roles[function->allocator] = IS_MALLOC;
+    if (!dladdr(code, &own) || !dladdr(dlsym(RTLD_DEFAULT, "malloc"), &of_malloc) || own.dli_fbase != of_malloc.dli_fbase)
+        roles[function->allocator] = IS_SEPARATE;
+}
+
+INLINE word new_block(const struct object *object) {
+    word align = (word)1 << object->align_bits, size = object->capacity;
+    if (align <= USUAL_ALIGN) return (word)(object->suits_free ? grind_own_malloc(size) : NEW_ARRAY()(size, roles));
     /* Newer Valgrinds report an aligned block of no size. */
-    return (word)(align > 2 * sizeof(word) ? grind_own_memalign(align, size + !size) : grind_own_malloc(size));
+    size += !size;
+    return (word)(object->suits_free ? grind_own_memalign(align, size) : NEW_ARRAY(St11align_val_t)(size, align, roles));
+}
+
+INLINE void delete_block(const struct object *object) {
+    void *block = (void *)~object->hidden_block;
+    word align = (word)1 << object->align_bits;
+    if (object->suits_free) grind_own_free(block);
+    else if (align <= USUAL_ALIGN) grind_own__ZdaPv(block);
+    else grind_own__ZdaPvSt11align_val_t(block, align);
+}
+
+/* For a pointer that is not one of our objects. Memcheck reports it, unless the allocator is malloc and made it. */
+INLINE void delete_unknown(const struct function *function, word pointer) {
+    if (roles[function->allocator] == IS_MALLOC) grind_own_free((void *)pointer);
+    else grind_own__ZdaPv((void *)pointer);
 }
 
 /* The log reader drops the leaks of objects that were allocated under this frame. Such an object lives as long
  * as its pool, so only the pool itself can leak. */
-FRAME word grind_alloc_in_pool(word align, word size) {
-    volatile word block = new_block(align, size);
+FRAME word grind_alloc_in_pool(const struct object *object) {
+    volatile word block = new_block(object);
     return block;
 }
 
@@ -109,21 +149,24 @@ INLINE word new_object(const struct function *function, const word *a, word twin
     else if (twins_align > align && align < 128) align = 128;
     /* A program that asks for a block's size may use all of it, so leave room for the next size class. */
     word capacity = function->tells_sizes && size ? size + size / 4 + 64 + align : size;
-    word block = function->owns_objects ? grind_alloc_in_pool(align, capacity) : new_block(align, capacity);
-    if (!block) return 0;
-    if (capacity > size) resize_block(block, capacity, size);
-
-    int is_zeroed = function->action == ALLOC_ZEROED || function->action == REALLOC_ZEROED || a[function->flags] & JEMALLOC_ZERO;
-    if (is_zeroed) memset((void *)block, 0, size);
     int keeps_pool = old && !function->pool;
     struct object object = {
-        .hidden_block = ~block, .hidden_twin = ~twin, .size = size, .capacity = capacity,
+        .hidden_twin = ~twin, .size = size, .capacity = capacity,
+        .align_bits = align > 1 ? 64 - __builtin_clzll(align - 1) : 0,
         .hidden_pool = keeps_pool ? old->hidden_pool : ~a[function->pool],
         .has_pool = keeps_pool ? old->has_pool : function->pool || function->owns_objects,
-        .allocator = function->allocator, .is_zeroed = is_zeroed,
+        .allocator = function->allocator,
+        .is_zeroed = function->action == ALLOC_ZEROED || function->action == REALLOC_ZEROED || a[function->flags] & JEMALLOC_ZERO,
+        /* A user's allocator may only pass on a block from malloc. */
+        .suits_free = function->is_shipped ? roles[function->allocator] == IS_MALLOC : !!grind_own_malloc_usable_size((void *)twin),
         /* The twin may be a block from malloc that nothing else points at. */
         .root = twin,
     };
+    word block = function->owns_objects ? grind_alloc_in_pool(&object) : new_block(&object);
+    if (!block) return 0;
+    object.hidden_block = ~block;
+    if (capacity > size) resize_block(block, capacity, size);
+    if (object.is_zeroed) memset((void *)block, 0, size);
     if (function->owns_objects) {
         /* The twin points at the block, so the block is reachable for just as long as the pool's memory is. */
         int twin_can_point = size >= sizeof(word) && twin % sizeof(word) == 0;
@@ -155,14 +198,13 @@ int trim_padding(word block, word size) {
     return 1;
 }
 
-/* Decides about a pointer that is not one of our objects. Returns 1 if Memcheck's own free is to take it,
- * which reports it unless it is a block from malloc. Returns 0 if it is a block of the real allocator. */
+/* Decides about a pointer that is not one of our objects. Returns 1 if `delete_unknown` is to take it, and 0
+ * if it is a block of the real allocator. */
 static int is_for_memcheck(const struct function *function, word pointer) {
     enum { UNADDRESSABLE = 3 };
     char bits;
     if (function->action == TRY_FREE) return 0;
     if (request(GET_VBITS, pointer, (word)&bits, 1) == UNADDRESSABLE || is_inside_object(pointer)) return 1;
-    /* jemalloc and mimalloc can stand in for malloc, whose blocks then come to their own functions. */
     if (function->is_shipped) return !function->owns_objects && grind_own_malloc_usable_size((void *)pointer);
     report_unserved(function);
     return 0;
@@ -171,7 +213,7 @@ static int is_for_memcheck(const struct function *function, word pointer) {
 /* The log reader shows a block that was freed under this frame as reset. */
 FRAME void grind_reset_pool(const struct function *function, word pool, word serial) {
     struct object *list = remove_pool(function->allocator, pool, serial);
-    for (struct object *object = list; object; object = object->next) grind_own_free((void *)~object->hidden_block);
+    for (struct object *object = list; object; object = object->next) delete_block(object);
     if (list) recycle_objects(list);
 }
 
@@ -203,21 +245,30 @@ INLINE word reallocate(const struct function *function, ORIGINAL original, word 
     if (!twin && size) return 0;
     word block = twin ? new_object(function, a, twin, size, old) : 0;
     if (block) memcpy((void *)block, (void *)old_block, old_size < size ? old_size : size);
-    if (old) remove_object(old_block);
-    grind_own_free((void *)old_block);
+    struct object removed = {.hidden_block = ~old_block};
+    if (old && remove_object(&removed)) delete_block(&removed);
+    else if (old_block) delete_unknown(function, old_block);
     return block;
 }
 
 INLINE word release(const struct function *function, ORIGINAL original, word *a) {
     word block = a[function->pointer], result = 0;
     const struct object *tried = function->action == TRY_FREE ? find_object(block) : NULL;
-    word twin = function->action == FREE ? remove_object(block) : tried ? ~tried->hidden_twin : 0;
+    struct object removed = {.hidden_block = ~block};
+    word twin = tried ? ~tried->hidden_twin : function->action == FREE && remove_object(&removed) ? ~removed.hidden_twin : 0;
     if (!twin && (!block || !is_for_memcheck(function, block))) return call_inside(function, original, a);
     if ((a[function->pointer] = twin)) result = call_inside(function, original, a);
     if (tried && (int)result) return result;
-    if (tried) remove_object(block);
-    grind_own_free((void *)block);
+    if (tried) remove_object(&removed);
+    if (twin) delete_block(&removed);
+    else delete_unknown(function, block);
     return result;
+}
+
+/* Whether a call of jemalloc's mallctl ends objects, or is given one. */
+static int controls_objects(const char *name) {
+    const char *last = name ? strrchr(name, '.') : NULL;
+    return last && !strncmp(name, "arena", 5) && (!strcmp(last, ".reset") || !strcmp(last, ".destroy") || !strcmp(last, ".lookup"));
 }
 
 /* For the functions that take an object and leave it where it is. */
@@ -242,6 +293,7 @@ INLINE word inspect(const struct function *function, ORIGINAL original, word *a)
 FRAME word grind_serve(const struct function *function, ORIGINAL original, word *a) {
     if (is_inside(function->allocator)) return call(original, a);
     if (!function->is_shipped) report_file(function, *(void **)&original);
+    if (!roles[function->allocator]) find_role(function, *(void **)&original);
     word serial = next_serial, result;
     switch (function->action) {
     case ALLOC: case ALLOC_ZEROED: case ALLOC_STRING:
@@ -257,6 +309,9 @@ FRAME word grind_serve(const struct function *function, ORIGINAL original, word 
         return result;
     case DETACH:
         detach_pool(function->allocator, a[function->pool]);
+        return call_inside(function, original, a);
+    case MALLCTL:
+        if (controls_objects((char *)a[1])) report_unserved(function);
         return call_inside(function, original, a);
     case UNSUPPORTED:
         report_unserved(function);

@@ -59,14 +59,26 @@ static unsigned long size_of(const char *name) {
     return stat(strcat(strcpy(path, logs), name), &file) == 0 ? file.st_size : 0;
 }
 
+/* Tells cargo-grind which thread to stop at the time limit, so that Valgrind shows that thread's stack. */
+static void record_own_thread(void) {
+    char path[PATH_MAX + 16], id[12];
+    long rest = syscall(SYS_gettid);
+    for (int at = sizeof id; at--; rest /= 10) id[at] = '0' + rest % 10;
+    int file = open(strcat(strcpy(path, logs), "/thread"), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    syscall(SYS_write, file, id, sizeof id);
+    close(file);
+}
+
 static void *begin_thread(void *boxed) {
     struct thread_start start = *(struct thread_start *)boxed;
     free(boxed);
     own_test = start.test;
-    if (start.is_own)
+    if (start.is_own) {
+        record_own_thread();
         write_mark("begin %lu %lu %lu", milliseconds(), size_of("/stdout"), size_of("/stderr"));
-    else
+    } else {
         pthread_setspecific(helper_key, &helper_key);
+    }
     return run_under_frames(&start);
 }
 

@@ -182,7 +182,7 @@ impl Build<'_> {
         };
         let (said, status) = thread::scope(|scope| {
             let (listener, start) = (scope.spawn(listen), Instant::now());
-            let ending = cargo.wait(|| remedy.get().map(|_| start));
+            let ending = cargo.wait(|| remedy.get().map(|_| start), || None);
             if ending.cut.is_some() {
                 cargo.kill_group();
             }

@@ -82,7 +82,7 @@ pub fn compile(invocation: &Invocation) -> Result<Doctests> {
     let mut rustdoc =
         Supervised::spawn(rustdoc.stdin(Stdio::null()).stdout(output), Input::Nothing)
             .doing("run rustdoc")?;
-    let ending = rustdoc.wait(|| None);
+    let ending = rustdoc.wait(|| None, || None);
     rustdoc.kill_group();
 
     let output = fs::read(path).doing("read rustdoc's output")?;

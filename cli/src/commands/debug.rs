@@ -9,11 +9,13 @@ use std::{fs, thread};
 
 use grindmark_report::{Finding, Outcome, Report};
 
+use super::results::complete_findings;
 use super::{gdb, shell_line};
 use crate::args::Check;
 use crate::findings::account::listed;
 use crate::findings::placing::{is_repeated_error, is_same_place};
 use crate::findings::stop::{Debugger, Stop};
+use crate::naming;
 use crate::process::interrupt;
 use crate::render;
 
@@ -35,7 +37,8 @@ impl Debugger for Gdb {
     fn open(&self, stop: Stop<'_>, has_ended: &dyn Fn() -> bool) {
         let mut report = Report::default();
         report.findings.push(stop.finding.clone());
-        super::complete_findings(&mut report, stop.root);
+        naming::name_findings(&mut report.findings);
+        complete_findings(&mut report, stop.root);
         eprint!("{}", render::printable(&stop.printed));
         render::say_finding(
             self.finding.get_or_init(|| report.findings.remove(0)),
@@ -78,7 +81,6 @@ impl Debugger for Gdb {
 pub fn close(report: &mut Report, finding: Finding, root: &Path, in_full: bool) {
     report.problems.clear();
     report.findings.retain(|it| !is_same_place(it, &finding) && !is_repeated_error(it));
-    super::complete_findings(report, root);
     for earlier in &report.findings {
         render::say_finding(earlier, root, in_full);
     }

@@ -10,7 +10,10 @@ use crate::cargo::{self, Run};
 use crate::exit::Result;
 use crate::process::Invocation;
 use crate::project::Project;
+use crate::settings::Settings;
+use crate::suite::Checked;
 use crate::suite::libtest::{self, Arguments};
+use crate::suite::other_harness::Listing;
 use crate::tool::Binary;
 
 pub struct Job {
@@ -21,11 +24,23 @@ pub struct Job {
     pub tests: Vec<String>,
 }
 
-#[derive(Clone, Copy)]
 pub enum Kind {
-    Harness { binary: Binary, runs_all_selected_tests: bool },
+    /// Rust's own harness, libtest.
+    Harness {
+        binary: Binary,
+        runs_all_selected_tests: bool,
+    },
+    OtherHarness(Listing),
     NoHarness,
-    Doctest { should_fail: bool },
+    Doctest {
+        should_fail: bool,
+    },
+}
+
+impl Kind {
+    pub fn lists_its_tests(&self) -> bool {
+        matches!(self, Self::Harness { .. } | Self::OtherHarness(_))
+    }
 }
 
 /// The Cargo package and target that a test belongs to.
@@ -72,9 +87,12 @@ impl Job {
         let list = || libtest::list(&invocation, &Arguments::parse(&invocation.arguments));
         let (kind, tests) = match if binary.is_libtest { list()? } else { None } {
             Some(tests) => (Kind::Harness { binary, runs_all_selected_tests: true }, tests),
-            None => {
-                (Kind::NoHarness, vec![artifact.map_or(invocation.name(), |it| it.target.name)])
-            }
+            None => match binary.other_harness.and_then(|it| Listing::new(it, &invocation)) {
+                Some(listing) => (Kind::OtherHarness(listing.clone()), listing.names),
+                None => {
+                    (Kind::NoHarness, vec![artifact.map_or(invocation.name(), |it| it.target.name)])
+                }
+            },
         };
         Ok(Self { invocation, kind, target, tests })
     }
@@ -83,24 +101,32 @@ impl Job {
         let before = self.tests.len();
         self.tests.retain(|name| is_kept(name));
         if let Kind::Harness { runs_all_selected_tests, .. } = &mut self.kind {
-            *runs_all_selected_tests = self.tests.len() == before;
+            *runs_all_selected_tests &= self.tests.len() == before;
         }
+    }
+
+    /// Takes out the tests that the settings skip, and returns their results.
+    pub fn skip_tests(&mut self, settings: &Settings) -> Checked {
+        let mut skipped = Checked::skipped(&self.tests, settings);
+        self.label(&mut skipped.report, &[], &[]);
+        self.keep_tests(|it| !settings.skips(it));
+        skipped
     }
 
     /// Sets the suite of each test and finding in `report`, and gives each finding a command that reruns it.
     pub fn label(&self, report: &mut Report, repeat_with: &[String], harness_options: &[OsString]) {
         let suite = Some(self.target.suite.clone());
         report.tests.iter_mut().for_each(|test| test.suite.clone_from(&suite));
-        for finding in &mut report.findings {
+        for finding in report.findings.iter_mut().chain(&mut report.warnings) {
             let start = ["cargo", "grind", "test"].map(String::from);
             let mut words = [&start, repeat_with, &self.target.selector].concat();
-            match (&finding.test, self.kind) {
+            match (&finding.test, &self.kind) {
                 // Filter by the documented item's name. A doctest's full name has spaces, where rustdoc splits.
                 (Some(test), Kind::Doctest { .. }) => {
                     let item = test.split(" - ").nth(1).and_then(|it| it.split(' ').next());
                     words.extend(item.filter(|it| !it.starts_with('(')).map(Into::into));
                 }
-                (Some(test), Kind::Harness { .. }) => {
+                (Some(test), Kind::Harness { .. } | Kind::OtherHarness(_)) => {
                     words.push("--".into());
                     words.extend(harness_options.iter().map(|it| it.to_string_lossy().into()));
                     words.extend(["--exact".into(), test.clone()]);

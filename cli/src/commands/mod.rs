@@ -5,6 +5,7 @@ mod exec;
 mod gdb;
 mod jobs;
 mod report;
+mod results;
 mod run;
 mod supp;
 mod test;
@@ -22,12 +23,12 @@ use crate::cargo::Built;
 use crate::emit;
 use crate::exit::{self, Result};
 use crate::findings::account::{Account, Evidence, Subject};
-use crate::findings::{frames, held};
 use crate::process::{Workers, interrupt};
 use crate::project::Project;
 use crate::render::{self, Progress};
 use crate::suite::{Checked, Update};
 use crate::tool::Checker;
+use results::Results;
 
 const FEATURE_OFF: &str = "grindmark is built with its `valgrind` feature off, so Memcheck can't see \
     inside the allocators that use it. Turn it on: `--features grindmark/valgrind`.";
@@ -45,8 +46,8 @@ pub fn run(cli: Cli) -> Result<u8> {
             check(command, cli.color)
         }
         Command::ForGdb { question } => gdb::answer(question),
-        Command::Report { files, suppressions, output } => {
-            report::run(&files, &suppressions, &output)
+        Command::Report { files, suppressions, baseline, output } => {
+            report::run(&files, &suppressions, baseline.as_ref(), &output)
         }
         Command::Supp(command) => supp::run(command),
         Command::Completions { shell } => {
@@ -76,8 +77,7 @@ fn check(command: Checking, color: ColorChoice) -> Result<u8> {
 /// The result of `test`, `run` or `exec`, before the report is printed.
 struct Ended {
     checked: Checked,
-    /// Paths in the report are relative to this.
-    root: std::path::PathBuf,
+    results: Results,
     /// Where to keep the report for `supp generate`.
     keep_at: Option<std::path::PathBuf>,
 }
@@ -100,15 +100,15 @@ fn checking(check: &Check, command: impl FnOnce() -> Result<Option<Ended>>) -> R
     };
     let Checked { report, account, printed, worth_watching } = &mut ended.checked;
     if let Some(finding) = check.settings.debugger.as_ref().and_then(|it| it.finding()) {
-        debug::close(report, finding, &ended.root, output.full);
-        return Ok(conclude(report, &Account::default(), &ended.root, output, &mut io::sink()));
+        debug::close(report, finding, &ended.results.root, output.full);
+        return Ok(conclude(report, &Account::default(), &ended.results, output, &mut io::sink()));
     }
     watching_note(worth_watching).into_iter().for_each(|note| report.add_note(note));
     render::print_output(printed.take(), !emit::takes_stdout(&output.emit));
     if interrupt::is_requested() {
         account.add(Subject::Whole("the run".into()), Evidence::Lacking(interrupt::REASON.into()));
     }
-    let status = conclude(report, account, &ended.root, output, &mut anstream::stderr());
+    let status = conclude(report, account, &ended.results, output, &mut anstream::stderr());
     ended.keep_at.into_iter().for_each(|path| emit::keep(report, &path));
     Ok(status)
 }
@@ -131,24 +131,17 @@ fn watching_note(addresses: &[u64]) -> Option<String> {
 fn conclude(
     report: &mut Report,
     account: &Account,
-    root: &Path,
+    results: &Results,
     output: &Output,
     to: &mut dyn io::Write,
 ) -> u8 {
     account.missing_evidence().into_iter().for_each(|gap| report.add_problem(gap));
-    complete_findings(report, root);
+    let (root, gone) = (&results.root, results.baseline().gone(report));
+    report.gone.extend(gone);
     // Ignore write errors, such as a closed pipe: the exit status and the `--emit` files still matter.
     let _ = render::report(to, report, root, output.full);
     report.complete &= emit::write_all(&output.emit, report, root);
     account.status(report)
-}
-
-/// Makes the findings' paths relative to `root`, and fills in `held_across`. The log readers do neither.
-fn complete_findings(report: &mut Report, root: &Path) {
-    frames::make_paths_relative(report, root);
-    for finding in report.findings.iter_mut().filter(|it| it.held_across.is_none()) {
-        finding.held_across = held::held_across(finding);
-    }
 }
 
 fn project_around_here() -> Result<Project> {
@@ -183,6 +176,7 @@ fn progress_and_workers(
 
 fn watcher(progress: &Progress) -> impl Fn(Update) + Sync {
     |update| match update {
+        Update::Running(test) => progress.set_running(test),
         Update::Ended(tests) => progress.advance(tests),
         Update::Rerun(tests, sentence) => progress.announce(tests, &sentence),
     }

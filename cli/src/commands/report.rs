@@ -7,21 +7,29 @@ use std::path::{Path, PathBuf};
 use grindmark_report::Report;
 use grindmark_report::suppress::Rule;
 
+use super::Results;
 use crate::args::Output;
 use crate::exit::Result;
 use crate::findings::account::Account;
 use crate::project::current_folder;
 use crate::{emit, suppressions};
 
-pub fn run(files: &[PathBuf], sets: &[PathBuf], output: &Output) -> Result<u8> {
+pub fn run(
+    files: &[PathBuf],
+    sets: &[PathBuf],
+    baseline: Option<&PathBuf>,
+    output: &Output,
+) -> Result<u8> {
+    let results = Results::new(&current_folder(), baseline)?;
     let mut report = read_all(files, &suppressions::all_rules(sets)?);
+    results.finish_saved(&mut report);
     let mut to: Box<dyn io::Write> = if emit::takes_stdout(&output.emit) {
         Box::new(anstream::stderr())
     } else {
         Box::new(anstream::stdout())
     };
     // The account is empty: a saved log that lacks its end or summary is already in `report.problems`.
-    Ok(super::conclude(&mut report, &Account::default(), &current_folder(), output, &mut to))
+    Ok(super::conclude(&mut report, &Account::default(), &results, output, &mut to))
 }
 
 /// Reads each log, and merges the findings that they share.

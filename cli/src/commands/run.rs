@@ -1,6 +1,6 @@
 //! `cargo grind run`.
 
-use super::Ended;
+use super::{Ended, Results};
 use crate::args::Check;
 use crate::cargo::options::Options;
 use crate::cargo::{self, Build};
@@ -32,14 +32,19 @@ pub fn run(check: &Check, passed: &Passed) -> Result<Option<Ended>> {
     let mut total = super::take_account(&mut built, &here);
     project.build_folders.append(&mut built.folders);
 
+    let settings_of = |run: &cargo::Run| {
+        project.settings(&cargo::package_folder(&run.invocation), &check.settings)
+    };
+    let baselines = Vec::from_iter(built.runs.iter().filter_map(|it| settings_of(it).baseline));
+    let results = Results::new(&project.root, &baselines)?;
     for run in &mut built.runs {
         let arguments = &mut run.invocation.arguments;
         arguments.extend_from_slice(&after[after.len().min(arguments.is_empty().into())..]);
-        let settings = project.settings(&cargo::package_folder(&run.invocation), &check.settings);
-        let checker = Checker::new(settings, &project)?;
+        let checker = Checker::new(settings_of(run), &project)?;
         let mut checked = program::run(&checker, &run.invocation);
+        results.finish_part(&mut checked.report);
         total.printed.append(&mut checked.printed);
         total.append(checked);
     }
-    Ok(Some(Ended { checked: total, keep_at: project.last_report(), root: project.root }))
+    Ok(Some(Ended { checked: total, keep_at: project.last_report(), results }))
 }

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use grindmark_report::Outcome;
+
 use super::jobs::{Job, Kind, Target};
-use super::{Ended, show, watcher};
+use super::{Ended, Results, show, watcher};
 use crate::args::{Check, Jobs};
 use crate::cargo::options::Options;
 use crate::cargo::rustdoc::{self, Doctest, Doctests};
@@ -17,6 +19,7 @@ use crate::project::{Project, current_folder};
 use crate::render;
 use crate::suite::harness::Harness;
 use crate::suite::libtest::{self, Arguments};
+use crate::suite::other_harness::OtherHarness;
 use crate::suite::program::{self, AsTest};
 use crate::suite::{Checked, Partition, Watcher};
 use crate::tool::Checker;
@@ -62,8 +65,7 @@ pub fn run(
     if let Some(selection) = unmatched_selection(&arguments, &queue, &compiled, partition) {
         total.account.require_a_match_for(selection);
     }
-    let is_harnessed =
-        |job: &Job| matches!(job.kind, Kind::Harness { .. }) && !job.tests.is_empty();
+    let is_harnessed = |job: &Job| job.kind.lists_its_tests() && !job.tests.is_empty();
     let has_only_others = queue.iter().any(|it| matches!(it.kind, Kind::NoHarness))
         && !queue.iter().any(is_harnessed)
         && compiled.iter().all(|it| it.each.is_empty());
@@ -74,6 +76,13 @@ pub fn run(
     }
     let mut doctests = apply_partition(partition, &mut queue, &built, &mut compiled);
     let checkers = checkers_for(&queue, check, &project)?;
+    let results =
+        Results::new(&project.root, checkers.values().flat_map(|it| &it.settings.baseline))?;
+    for job in &mut queue {
+        let skipped = job.skip_tests(&checkers[&job.target.package_folder].settings);
+        total.append(skipped);
+    }
+    queue.retain(|job| !job.tests.is_empty());
 
     let is_quiet = options.has("-q") || options.has("--quiet");
     let count = queue.iter().map(|job| job.tests.len()).sum();
@@ -82,20 +91,21 @@ pub fn run(
     // Start the jobs with the most tests first, so that a long job is not left running alone at the end.
     let mut order: Vec<usize> = (0..queue.len()).collect();
     order.sort_by_key(|&at| std::cmp::Reverse(queue[at].tests.len()));
-    let mut results = workers.map(&order, |&at| {
+    let mut parts = workers.map(&order, |&at| {
         let job = &queue[at];
         let checker = &checkers[&job.target.package_folder];
         let mut checked =
             run_job(job, checker, arguments.shows_output, &workers, &watcher(&progress));
         job.label(&mut checked.report, &repeat_with, &arguments.options);
+        results.finish_part(&mut checked.report);
         if !matches!(job.kind, Kind::Doctest { .. }) {
             show(check, &progress, &job.target.suite, &mut checked);
         }
         (at, checked)
     });
 
-    results.sort_by_key(|(at, _)| *at);
-    for (at, mut checked) in results {
+    parts.sort_by_key(|(at, _)| *at);
+    for (at, mut checked) in parts {
         let into =
             if matches!(queue[at].kind, Kind::Doctest { .. }) { &mut doctests } else { &mut total };
         into.printed.append(&mut checked.printed);
@@ -103,10 +113,15 @@ pub fn run(
     }
     show(check, &progress, "doctests", &mut doctests);
     total.append(doctests);
-    if total.report.tests.iter().all(|test| test.outcome == grindmark_report::Outcome::Ignored) {
+    if total
+        .report
+        .tests
+        .iter()
+        .all(|test| matches!(test.outcome, Outcome::Ignored | Outcome::Skipped))
+    {
         total.report.add_note("no test was run");
     }
-    Ok(Some(Ended { checked: total, keep_at: project.last_report(), root: project.root }))
+    Ok(Some(Ended { checked: total, keep_at: project.last_report(), results }))
 }
 
 /// Returns the user's test filters if they must match a test that runs, or `None` if no match is acceptable.
@@ -196,6 +211,9 @@ fn run_job(
     let (invocation, names) = (&job.invocation, &job.tests);
     let test = AsTest { name: &names[0], captures: true, shows_output, ..AsTest::default() };
     match job.kind {
+        Kind::OtherHarness(ref listing) => {
+            OtherHarness { checker, invocation, listing, names, watch }.check()
+        }
         Kind::Harness { binary, runs_all_selected_tests } => {
             Harness { checker, invocation, binary, names, runs_all_selected_tests, workers, watch }
                 .check()

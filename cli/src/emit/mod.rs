@@ -1,5 +1,6 @@
 //! The machine-readable reports that `--emit` writes.
 
+mod ctest;
 mod github;
 mod junit;
 mod sarif;
@@ -22,6 +23,7 @@ enum Format {
     Junit,
     Sarif,
     Github,
+    Ctest,
 }
 
 #[derive(Clone)]
@@ -37,7 +39,7 @@ impl FromStr for Emit {
     fn from_str(text: &str) -> std::result::Result<Self, String> {
         let (format, path) = text.split_once('=').unwrap_or((text, "-"));
         let format = Format::from_str(format, false)
-            .map_err(|_| "the formats are json, junit, sarif and github")?;
+            .map_err(|_| "the formats are json, junit, sarif, github and ctest")?;
         match path {
             "" => Err("there is no path after the =".into()),
             _ => Ok(Self { format, path: (path != "-").then(|| path.into()) }),
@@ -57,6 +59,7 @@ pub fn write_all(emits: &[Emit], report: &Report, root: &Path) -> bool {
             Format::Json => Box::new(|out| json(report, out)),
             Format::Junit => Box::new(text(junit::render(report, root)?)),
             Format::Sarif => Box::new(|out| json(&sarif::render(report, root), out)),
+            Format::Ctest => Box::new(text(ctest::render(report, root))),
             Format::Github => Box::new(text(github::render(report, root))),
         };
         match &emit.path {

@@ -1,6 +1,8 @@
 //! Groups findings that probably come from one bug. Two findings share a cause if any of these is true:
 //!
 //! - They have the same kind and line, and their memory is from the same line (one bug that many tests reach).
+//!   Leaks must also have the same callers, apart from the tests' own functions.
+//! - One is a lost block, and the other is leaked only because that block points at it.
 //! - They come from the same call in the same test (such as the loads of an unrolled `memmove`).
 //! - They use memory that died at the same line, with the same caller (objects that a collector lost).
 //! - They are dangling pointers in the same field, or one is a use of the object that the other points at.
@@ -8,9 +10,9 @@
 
 use std::collections::HashMap;
 
-use grindmark_report::{Finding, Frame, Holder};
+use grindmark_report::{Finding, Frame, Holder, LeakKind};
 
-use super::{frames, held, split_off_holder, start_of_block};
+use super::{frames, held, holdings, split_off_holder, start_of_block};
 
 /// Offsets from this value up, outside any named part, are treated as items of one array and so as one field.
 const LONGEST_RECORD: u64 = 128;
@@ -21,7 +23,21 @@ pub struct Cause<'a>(pub Vec<&'a Finding>);
 impl<'a> Cause<'a> {
     /// Returns the finding to show for this cause: the first that has a test, or else the first of all.
     pub fn example(&self) -> &'a Finding {
-        self.0.iter().find(|it| it.test.is_some()).unwrap_or(&self.0[0])
+        let shown = || self.0.iter().filter(|it| !self.is_held(it));
+        shown().find(|it| it.test.is_some()).or(shown().next()).unwrap_or(&self.0[0])
+    }
+
+    /// Whether `finding` is leaked only because another of this cause's leaks points at it.
+    pub fn is_held(&self, finding: &Finding) -> bool {
+        let is_kind = |it: &Finding, kind| it.leak.is_some_and(|it| it.kind == kind);
+        is_kind(finding, LeakKind::Indirect)
+            && self.0.iter().any(|it| is_kind(it, LeakKind::Definite))
+    }
+
+    /// Returns the same cause without the findings that `is_held` accepts, and those findings.
+    pub fn split_off_held(&self) -> (Self, Vec<&'a Finding>) {
+        let (held, others) = self.0.iter().partition(|it| self.is_held(it));
+        (Self(others), held)
     }
 
     pub fn count(&self) -> u64 {
@@ -124,8 +140,20 @@ fn keys(finding: &Finding) -> Vec<Key<'_>> {
             .chain([Key::Field { holder: object, born_at, part, offset }])
             .collect();
     }
-    let lines =
-        frames::stacks(finding).filter_map(|it| frames::principal(finding, it)).map(line).collect();
+    let mut lines = Vec::from_iter(
+        frames::stacks(finding).filter_map(|it| frames::principal(finding, it)).map(line),
+    );
+    if finding.leak.is_some() {
+        // The line that allocated may be in a wrapper that all callers share.
+        let test = finding.test.as_deref().and_then(|it| it.rsplit([':', '.']).next());
+        let is_test = |it: &Frame| {
+            it.function.as_deref().zip(test).is_some_and(|(it, test)| {
+                it.split([':', '<']).any(|it| it == test || it.ends_with(&format!("_{test}_Test")))
+            })
+        };
+        let callers = finding.stack.iter().take_while(|it| !is_test(it)).filter(|it| is_own(it));
+        lines.extend(distinct(callers.map(line)));
+    }
     // Keep leaks of different objects apart: one line may allocate all of a VM's types, each a separate bug.
     let object = finding.object.as_deref().filter(|_| finding.leak.is_some());
     let mut keys = vec![Key::Lines { kind, object, lines }];
@@ -161,7 +189,11 @@ pub fn group(findings: &[Finding]) -> Vec<Cause<'_>> {
         .zip(0..)
         .filter_map(|(it, at)| Some((held_across(it, it.held_across.as_ref()?), at)));
     let mut by_key: HashMap<Key<'_>, usize> = calls.collect();
+    let holders = holdings::holders(findings);
     for (at, finding) in findings.iter().enumerate() {
+        if holders.contains_key(&at) {
+            continue;
+        }
         let birth = split_off_holder(finding).1.iter().take(1).flat_map(|it| &it.stack);
         let stored = birth.map(|it| held_across(finding, it)).find(|it| by_key.contains_key(it));
         for key in keys(finding).into_iter().chain(stored) {
@@ -170,7 +202,9 @@ pub fn group(findings: &[Finding]) -> Vec<Cause<'_>> {
         }
     }
     let mut causes: Vec<Vec<&Finding>> = vec![Vec::new(); findings.len()];
-    findings.iter().enumerate().for_each(|(at, it)| causes[first_of(&earlier, at)].push(it));
+    for (at, finding) in findings.iter().enumerate() {
+        causes[first_of(&earlier, holders.get(&at).copied().unwrap_or(at))].push(finding);
+    }
     causes.into_iter().filter(|it| !it.is_empty()).map(Cause).collect()
 }
 

@@ -41,6 +41,27 @@ const SYSTEM_FILES: [&str; 10] = [
     "shim.c",
 ];
 
+/// Parts of the paths of system headers, and of the source files of test frameworks.
+const FRAMEWORK_FILES: [&str; 12] = [
+    "/usr/include/",
+    "/usr/lib/gcc/",
+    "/include/c++/",
+    "/usr/local/include/",
+    "googletest/src/",
+    "googlemock/src/",
+    "/gtest/",
+    "/gmock/",
+    "/catch2/",
+    "catch.hpp",
+    "catch_amalgamated",
+    "/libtest-mimic-",
+];
+const FRAMEWORK_PATHS: [&str; 4] = ["testing::", "Catch::", "libtest_mimic::", "__gnu_cxx::"];
+const FRAMEWORK_MODULES: [&str; 5] = ["libgtest", "libgmock", "libCatch2", "libstdc++", "libc++"];
+
+/// What Valgrind calls an inlined function whose name it can't find.
+pub const UNKNOWN_INLINED: &str = "UnknownInlinedFun";
+
 const C_HEADER: &str = "grindmark.h";
 /// Part of the path of the folder where `--arenas` keeps its copies of crates and the modules added to them.
 const ARENAS: &str = "/grind/arenas/";
@@ -51,7 +72,7 @@ pub fn stacks(finding: &Finding) -> impl Iterator<Item = &Vec<Frame>> + Clone {
 }
 
 /// Returns a predicate that says whether a frame of `finding` is *own*: code of the user or of a dependency,
-/// and not of the toolchain, the C library, Valgrind or grindmark.
+/// and not of the toolchain, the C library, a test framework, Valgrind or grindmark.
 pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
     // An inlined frame's name has no module path, so find grindmark's source folder to recognise its frames.
     let library = stacks(finding)
@@ -76,7 +97,21 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
             || file.contains(ARENAS) && file.contains("/calls/")
             || frame.is_object_name()
             || library.as_ref().is_some_and(|it| file.starts_with(it));
-        !(is_toolchain || is_system || is_grindmark || function.is_empty() && module.is_empty())
+        // A C++ function's name may start with its return type.
+        let name =
+            function.split(['<', '(']).next().and_then(|it| it.rsplit(' ').next()).unwrap_or(path);
+        let is_framework = FRAMEWORK_FILES.iter().any(|it| file.contains(it))
+            || FRAMEWORK_MODULES.iter().any(|it| module.starts_with(it))
+            || !is_in_project(frame)
+                && FRAMEWORK_PATHS
+                    .iter()
+                    .chain(&["std::"])
+                    .any(|it| name.starts_with(it) || path.starts_with(it));
+        !(is_toolchain
+            || is_system
+            || is_framework
+            || is_grindmark
+            || function.is_empty() && module.is_empty())
     };
     let is_text = finding.stack.iter().any(|it| it.module.is_none() && it.file.is_some());
     let foreign = if is_text { foreign_inlined(finding, &is_own) } else { Vec::new() };
@@ -137,6 +172,21 @@ fn foreign_inlined(finding: &Finding, is_own: impl Fn(&Frame) -> bool) -> Vec<Fr
     // If all of the user's frames are inlined, there are no file names to compare with, so reject none.
     let inlined = calls.filter(|_| !own_files.is_empty()).flat_map(|call| &call[..call.len() - 1]);
     inlined.filter(is_foreign).cloned().collect()
+}
+
+/// Returns the first own frame of `stack` that is outside the allocator which the stack starts in. The allocator is
+/// the first own frame's file, and any function or file with a word like "alloc" in its name.
+pub fn first_outside_allocator<'a>(finding: &Finding, stack: &'a [Frame]) -> Option<&'a Frame> {
+    const WORDS: [&str; 8] = ["alloc", "arena", "heap", "pool", "slab", "bump", "gc", "collect"];
+    let is_own = own_frames(finding);
+    let mut own = stack.iter().filter(|it| is_own(it));
+    let first = own.next()?;
+    own.find(|it| {
+        let function = it.function.as_deref().unwrap_or("").split('<').next().unwrap_or("");
+        let names =
+            [function.rsplit("::").next().unwrap_or(""), file_name(it)].join(" ").to_lowercase();
+        it.file != first.file && !WORDS.iter().any(|word| names.contains(word))
+    })
 }
 
 /// Whether the frame is of a function that `#[global_allocator]` defines.

@@ -1,11 +1,14 @@
 //! A run's results as plain data, and the decisions made from them. Nothing here starts a process or prints.
 
 pub mod account;
+pub mod baseline;
 pub mod causes;
 pub mod frames;
 pub mod held;
 pub mod placing;
 pub mod stop;
+
+mod holdings;
 
 use grindmark_report::{Finding, Frame, Related};
 

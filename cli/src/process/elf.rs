@@ -12,15 +12,17 @@ pub fn map(path: &Path) -> Option<Mmap> {
     File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).ok()
 }
 
+pub type Bytes<'a> = EndianSlice<'a, RunTimeEndian>;
+
 /// Calls `read` with the file's debug information, which is empty if the file has none.
 pub fn with_dwarf<T>(
     file: &object::File<'_>,
-    read: impl FnOnce(&Dwarf<EndianSlice<'_, RunTimeEndian>>) -> gimli::Result<T>,
+    read: impl FnOnce(Dwarf<Bytes<'_>>) -> gimli::Result<T>,
 ) -> gimli::Result<T> {
     let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
     let sections = DwarfSections::load(|id| {
         let bytes = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
         gimli::Result::Ok(bytes.unwrap_or_default())
     })?;
-    read(&sections.borrow(|bytes| EndianSlice::new(bytes, endian)))
+    read(sections.borrow(|bytes| EndianSlice::new(bytes, endian)))
 }

@@ -18,6 +18,9 @@ const POLL: Duration = Duration::from_millis(4);
 /// How long Valgrind gets to finish its log once it has been told to stop.
 pub const GRACE: Duration = Duration::from_secs(10);
 
+/// How long one thread has to take a signal, before its whole process group gets one.
+const HEAD_START: Duration = Duration::from_secs(1);
+
 /// The wait status that we report if waiting for a process fails. It reads as death by SIGKILL.
 const LOST: i32 = 9;
 
@@ -42,7 +45,7 @@ pub enum Cut {
 
 impl Cut {
     pub fn outcome(self) -> Outcome {
-        if self == Self::TimedOut { Outcome::TimedOut } else { Outcome::NotRun }
+        if self == Self::TimedOut { Outcome::TimedOut } else { Outcome::Interrupted }
     }
 
     /// Returns the message that explains why `name` was not checked to its end.
@@ -90,9 +93,13 @@ impl Supervised {
     }
 
     /// Waits for the process, and ends it at the deadline or on an interrupt. `deadline` is called repeatedly,
-    /// so the caller can extend the limit.
-    pub fn wait(&mut self, mut deadline: impl FnMut() -> Option<Instant>) -> Ending {
-        let mut cut: Option<(Cut, Instant)> = None;
+    /// so the caller can extend the limit. `thread` gives the id of the thread whose stack the checker is to show.
+    pub fn wait(
+        &mut self,
+        mut deadline: impl FnMut() -> Option<Instant>,
+        thread: impl Fn() -> Option<u32>,
+    ) -> Ending {
+        let (mut cut, mut has_told_all) = (None::<(Cut, Instant)>, false);
         loop {
             let is_late = deadline().is_some_and(|deadline| Instant::now() > deadline);
             if let Some(status) = self.child.try_wait().unwrap_or(Some(ExitStatus::from_raw(LOST)))
@@ -100,6 +107,9 @@ impl Supervised {
                 let cut = cut
                     .map(|(cut, _)| cut)
                     .or(interrupt::is_requested().then_some(Cut::Interrupted));
+                if cut.is_some() && !has_told_all && self.has_own_group {
+                    self.signal(Signal::TERM);
+                }
                 return Ending { status, cut };
             }
             match cut {
@@ -108,7 +118,13 @@ impl Supervised {
                         if is_late { Cut::TimedOut } else { Cut::Interrupted },
                         Instant::now(),
                     ));
-                    self.signal(Signal::TERM);
+                    self.terminate_thread(thread().unwrap_or(self.id()));
+                }
+                Some((_, since))
+                    if since.elapsed() > HEAD_START
+                        && !std::mem::replace(&mut has_told_all, true) =>
+                {
+                    self.signal(Signal::TERM)
                 }
                 Some((_, since)) if since.elapsed() > GRACE => self.signal(Signal::KILL),
                 _ => {}
@@ -159,6 +175,11 @@ impl Supervised {
         for other in others.filter_map(|it| Pid::from_raw(it as i32)) {
             let _ = process::kill_process(other, Signal::KILL);
         }
+    }
+
+    fn terminate_thread(&self, thread: u32) {
+        // SAFETY: the call takes only numbers, and fails unless the thread is one of our child's.
+        unsafe { libc::syscall(libc::SYS_tgkill, self.id(), thread, libc::SIGTERM) };
     }
 
     fn signal(&self, signal: Signal) {

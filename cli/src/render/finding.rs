@@ -7,13 +7,16 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use grindmark_report::{Finding, Frame, Related};
 
-use super::sentence::{counted, lower_first, place_of_pointer, sentence};
+use super::sentence::{counted, holdings, lower_first, place_of_pointer, sentence};
 use super::{hints, history, one_line, stack};
 use crate::findings::account::listed;
 use crate::findings::causes::Cause;
+use crate::findings::held::death_of;
 use crate::findings::{frames, lacks_names, split_off_holder};
 
 const OWN_STACK: usize = 6;
+/// Two leaks may differ only in a caller, above several wrappers.
+const LEAK_STACK: usize = 12;
 const OTHER_STACKS: usize = 3;
 const MOST_LISTED: usize = 5;
 const MOST_CALLS: usize = 3;
@@ -33,11 +36,21 @@ fn is_cut_short(stack: &[Frame]) -> bool {
 }
 
 pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -> String {
+    let (cause, held) = &cause.split_off_held();
     let finding = cause.example();
     let painter = Painter { finding, root, in_full };
     let title = level.primary_title(one_line(&sentence(finding))).id(one_line(&finding.kind));
-    let most = if finding.holder.is_some() { OTHER_STACKS } else { OWN_STACK };
+    let most = match finding {
+        Finding { holder: Some(_), .. } => OTHER_STACKS,
+        Finding { leak: Some(_), .. } => LEAK_STACK,
+        _ => OWN_STACK,
+    };
     let mut first = painter.with_stack(Group::with_title(title), &finding.stack, most);
+
+    if !held.is_empty() {
+        first =
+            first.element(Level::NOTE.message(one_line(&format!("it holds {}", holdings(held)))));
+    }
 
     let (related, of_holder) = split_off_holder(finding);
     let mut later = Vec::from_iter(painter.holder(of_holder));
@@ -64,7 +77,19 @@ pub fn render(cause: &Cause<'_>, level: Level<'_>, root: &Path, in_full: bool) -
             format!("it would then be to an earlier occupant: {}", history::identify(victim));
         later.push(painter.held_across(&call).element(Level::NOTE.message(one_line(&meant))));
     } else {
-        later.extend(cause.calls().into_iter().take(MOST_CALLS).map(|it| painter.held_across(it)));
+        // A call that is itself the free has been shown already.
+        let death = death_of(finding).and_then(|it| frames::principal(finding, it));
+        let is_other = |it: &&Frame| {
+            death.is_none_or(|death| (&death.file, death.line) != (&it.file, it.line))
+        };
+        later.extend(
+            cause
+                .calls()
+                .into_iter()
+                .filter(is_other)
+                .take(MOST_CALLS)
+                .map(|it| painter.held_across(it)),
+        );
     }
 
     let mut last = later.pop().map_or_else(
@@ -180,11 +205,21 @@ impl Painter<'_> {
         let lacks_birth = block.fate.is_some()
             || stacks.into_iter().any(|it| is_after_birth(it) || is_cut_short(it));
         let title = note(format!("{}born here", subject(self.finding)));
-        let group = self.with_place(title, block.born_at.as_deref().filter(|_| lacks_birth)?);
-        Some(match history::birth_stack(self.finding) {
-            Some(stack) => self.with_frames(group, stack, OTHER_STACKS),
-            None => group,
-        })
+        let born_at = block.born_at.as_deref().filter(|_| lacks_birth)?;
+        let Some(stack) = history::birth_stack(self.finding) else {
+            return Some(self.with_place(title, born_at));
+        };
+        // If the allocator does not pass on its caller's line, all its objects are born at one line inside it.
+        let first = stack.iter().find(|it| frames::own_frames(self.finding)(it));
+        let is_in_allocator =
+            first.and_then(|it| it.line).is_some_and(|line| born_at.ends_with(&format!(":{line}")));
+        let group = match frames::first_outside_allocator(self.finding, stack)
+            .filter(|it| is_in_allocator && it.line.is_some())
+        {
+            Some(caller) => self.with_source(title, caller.file.as_deref(), caller.line),
+            None => self.with_place(title, born_at),
+        };
+        Some(self.with_frames(group, stack, OTHER_STACKS))
     }
 
     fn held_across<'g>(&self, call: &Frame) -> Group<'g> {
@@ -196,7 +231,10 @@ impl Painter<'_> {
     /// Adds the source line at `place`, which has the form `FILE:LINE`.
     fn with_place<'g>(&self, group: Group<'g>, place: &str) -> Group<'g> {
         let (file, line) = place.rsplit_once(':').unzip();
-        self.with_source(group, file, line.and_then(|it| it.parse().ok()))
+        match line.and_then(|it| it.parse().ok()).filter(|&it| it > 0) {
+            Some(line) => self.with_source(group, file, Some(line)),
+            None => group.element(Origin::path(one_line(file.unwrap_or(place)))),
+        }
     }
 
     fn with_stack<'g>(&self, group: Group<'g>, stack: &[Frame], most: usize) -> Group<'g> {

@@ -49,7 +49,9 @@ pub fn identify(Occurrence { object, block, .. }: &Occurrence) -> String {
 }
 
 pub fn note<'g>(finding: &Finding, in_full: bool) -> Option<Group<'g>> {
-    let occupants = Some(occupants(finding)).filter(|it| !it.is_empty())?;
+    // If the finding names no object, only the history shows what was there, so one occupant is enough.
+    let least = if finding.object.is_some() { 2 } else { 1 };
+    let occupants = Some(occupants(finding)).filter(|it| it.len() >= least)?;
     let left_out = if in_full { 0 } else { occupants.len().saturating_sub(MOST_OCCUPANTS) };
     let title = match left_out {
         0 => format!("this address has had {}", counted(occupants.len() as u64, "occupant")),

@@ -15,6 +15,7 @@ use anstyle::{AnsiColor, Style};
 use grindmark_report::{Finding, Frame, Outcome, Report};
 
 use crate::findings::causes::{self, Cause};
+use crate::findings::frames::principal;
 pub use progress::{Progress, print_output};
 use sentence::counted;
 pub use sentence::{description, sentence};
@@ -65,6 +66,13 @@ pub fn frames(finding: &Finding, stack: &[Frame], most: usize) -> Vec<String> {
     stack::lines(finding, stack, most, false).iter().map(|it| one_line(it)).collect()
 }
 
+/// Returns a finding's sentence, with its function and line.
+pub fn in_brief(finding: &Finding) -> String {
+    let place =
+        principal(finding, &finding.stack).map(|it| format!(", in {}", stack::describe(it)));
+    sentence(finding) + &place.unwrap_or_default()
+}
+
 /// Renders a cause without colour codes.
 pub fn plain(cause: &Cause<'_>, root: &Path) -> String {
     anstream::adapter::strip_str(&finding::render(cause, Level::ERROR, root, false)).to_string()
@@ -89,6 +97,13 @@ pub fn report(out: &mut dyn Write, report: &Report, root: &Path, in_full: bool) 
         }
     }
     writeln!(out)?;
+    for cause in causes::group(&report.gone).iter().take(most) {
+        writeln!(
+            out,
+            "{BOLD}note{BOLD:#}: gone since the baseline: {}",
+            one_line(&in_brief(cause.example()))
+        )?;
+    }
     for note in &report.notes {
         writeln!(out, "{BOLD}note{BOLD:#}: {}", printable(note))?;
     }
@@ -104,6 +119,7 @@ fn verdict(report: &Report, causes: usize) -> String {
         findings += &format!(" with {}", counted(causes as u64, "cause"));
     }
     let mut verdict = match (report.findings.is_empty(), report.complete) {
+        (true, true) if !report.known.is_empty() => format!("{GOOD}no new findings{GOOD:#}"),
         (true, true) => format!("{GOOD}no findings{GOOD:#}"),
         (true, false) => format!("{BAD}not everything was checked{BAD:#}"),
         (false, true) => format!("{BAD}{findings}{BAD:#}"),
@@ -113,7 +129,9 @@ fn verdict(report: &Report, causes: usize) -> String {
         (Outcome::Passed, "passed"),
         (Outcome::Failed, "failed"),
         (Outcome::TimedOut, "timed out"),
+        (Outcome::Interrupted, "interrupted"),
         (Outcome::Ignored, "ignored"),
+        (Outcome::Skipped, "skipped"),
         (Outcome::NotRun, "not run"),
     ];
     let count =
@@ -125,6 +143,9 @@ fn verdict(report: &Report, causes: usize) -> String {
         .collect();
     if !tests.is_empty() {
         verdict += &format!("; tests: {}", tests.join(", "));
+    }
+    if !report.known.is_empty() || !report.gone.is_empty() {
+        verdict += &format!("; baseline: {} known, {} gone", report.known.len(), report.gone.len());
     }
     if !report.warnings.is_empty() {
         verdict += &format!("; {}", counted(report.warnings.len() as u64, "warning"));

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::fmt::Write as _;
 use std::io::{self, BufRead, BufReader, Read, Write as _};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
 
 use grindmark_report::{Outcome, Report};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
 
 use super::sentence::counted;
 use super::{BAD, BOLD, GOOD, WARN, one_line, printable};
@@ -16,6 +19,36 @@ pub struct Progress {
     has_stdout: bool,
     /// Whether to leave out the tests that passed and were clean.
     is_quiet: bool,
+    running: Arc<Running>,
+}
+
+/// The test that each worker is checking, and since when.
+type Running = Mutex<HashMap<ThreadId, (String, Instant)>>;
+
+/// How often a log that is no terminal hears which tests are running.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+
+/// Says now and then which tests are running, until the `Progress` is dropped.
+fn beat(running: &Weak<Running>, bar: &WeakProgressBar) {
+    while let ((), Some(running), Some(bar)) =
+        (thread::sleep(HEARTBEAT), running.upgrade(), bar.upgrade())
+    {
+        let running = running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tests = Vec::from_iter(
+            running
+                .values()
+                .map(|(name, since)| format!("{name} (for {} s)", since.elapsed().as_secs())),
+        );
+        tests.sort();
+        if !tests.is_empty() {
+            let total = bar.length().unwrap_or(0);
+            super::say_note(&format!(
+                "{} of {total} tests done; running {}",
+                bar.position(),
+                one_line(&tests.join(", "))
+            ));
+        }
+    }
 }
 
 impl Progress {
@@ -26,8 +59,21 @@ impl Progress {
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
         let bar = tests.map_or_else(ProgressBar::hidden, |it| ProgressBar::new(it as u64));
         let bar = bar.with_style(style).with_prefix("Checking");
-        bar.enable_steady_tick(std::time::Duration::from_millis(500));
-        Self { bar, has_stdout, is_quiet }
+        bar.enable_steady_tick(Duration::from_millis(500));
+        let running = Arc::default();
+        if tests.is_some() && bar.is_hidden() {
+            let (running, bar) = (Arc::downgrade(&running), bar.downgrade());
+            thread::spawn(move || beat(&running, &bar));
+        }
+        Self { bar, has_stdout, is_quiet, running }
+    }
+
+    /// Records which test the calling thread is checking.
+    pub fn set_running(&self, test: Option<String>) {
+        let (mut running, worker) =
+            (self.running.lock().unwrap_or_else(PoisonError::into_inner), thread::current().id());
+        let earlier = running.remove(&worker).filter(|it| Some(&it.0) == test.as_ref());
+        running.extend(test.map(|it| (worker, earlier.unwrap_or((it, Instant::now())))));
     }
 
     pub fn advance(&self, tests: u64) {
@@ -52,7 +98,9 @@ impl Progress {
                 Outcome::Passed => (GOOD, "ok"),
                 Outcome::Failed => (BAD, "FAILED"),
                 Outcome::TimedOut => (BAD, "TIMED OUT"),
+                Outcome::Interrupted => (BAD, "INTERRUPTED"),
                 Outcome::Ignored => (WARN, "ignored"),
+                Outcome::Skipped => (WARN, "skipped"),
                 _ => (WARN, "not run"),
             };
             let verdict = match findings

@@ -1,6 +1,10 @@
 //! Summarises a finding in one sentence.
 
+use std::collections::BTreeMap;
+
 use grindmark_report::{Block, Finding, Holder, LeakKind};
+
+use crate::findings::account::listed;
 
 /// Allocator mistakes that a tracker reports: the top frame's name after `grindmark_error_`, and our wording.
 const MISTAKES: [(&str, &str); 9] = [
@@ -47,11 +51,7 @@ pub fn sentence(finding: &Finding) -> String {
             LeakKind::Possible => "possibly leaked",
             LeakKind::Reachable => "never freed",
         };
-        let what = finding
-            .object
-            .as_ref()
-            .map_or(counted(leak.blocks, "block"), |name| format!("{} {name}", leak.blocks));
-        format!("{} in {what} {how}", counted(leak.bytes, "byte"))
+        format!("{} {how}", amount(leak.bytes, leak.blocks, finding.object.as_deref()))
     } else if let Some(holder) = &finding.holder {
         let fate = finding.block.as_ref().and_then(|it| it.fate.as_deref()).unwrap_or("dead");
         let target = finding.object.as_deref().unwrap_or("an object");
@@ -86,6 +86,27 @@ pub fn sentence(finding: &Finding) -> String {
     }
 }
 
+/// Sums up by type the blocks that a lost block holds, as in `160 bytes in 1 Vec<u64>, 7 bytes in 1 String`.
+pub fn holdings(held: &[&Finding]) -> String {
+    const MOST: usize = 8;
+    let mut by_name = BTreeMap::<Option<&str>, [u64; 2]>::new();
+    for (finding, leak) in held.iter().filter_map(|it| Some((it, it.leak?))) {
+        let [bytes, blocks] = by_name.entry(finding.object.as_deref()).or_default();
+        (*bytes, *blocks) = (bytes.saturating_add(leak.bytes), blocks.saturating_add(leak.blocks));
+    }
+    let mut totals = Vec::from_iter(by_name);
+    totals.sort_by_key(|it| std::cmp::Reverse(it.1));
+    let items = Vec::from_iter(
+        totals.into_iter().map(|(name, [bytes, blocks])| amount(bytes, blocks, name)),
+    );
+    listed(&Vec::from_iter(items.iter().map(String::as_str)), MOST)
+}
+
+fn amount(bytes: u64, blocks: u64, name: Option<&str>) -> String {
+    let what = name.map_or(counted(blocks, "block"), |name| format!("{blocks} {name}"));
+    format!("{} in {what}", counted(bytes, "byte"))
+}
+
 /// Describes where a pointer is stored, as in `Tally.count, 8 bytes inside Tally`.
 pub fn place_of_pointer(Holder { object, offset, part, .. }: &Holder) -> String {
     let part = part.as_ref().map_or(String::new(), |part| format!("{object}.{part}, "));
@@ -118,18 +139,26 @@ fn subject(finding: &Finding) -> String {
 
 /// Describes the finding's address, as in `8 bytes inside Closure (72 bytes), which was moved`.
 fn place(finding: &Finding) -> Option<String> {
-    let Block { size, offset, fate, part, .. } = finding.block.as_ref()?;
+    let Block { size, offset, fate, part, born_at, .. } = finding.block.as_ref()?;
     let (size, offset) = ((*size)?, (*offset)?);
     let distance = match u64::try_from(offset) {
         Err(_) => counted(offset.unsigned_abs(), "byte") + " before",
         Ok(offset) if offset >= size => counted(offset - size, "byte") + " after",
         Ok(offset) => counted(offset, "byte") + " inside",
     };
+    let fate = fate.as_ref().map_or(String::new(), |fate| format!(", which was {fate}"));
+    // A heap block's type can be long, so it is given only once.
+    if let (Some(part), Some(name), None) = (part, &finding.object, born_at) {
+        let dot = if part.starts_with('[') { "" } else { "." };
+        return Some(format!(
+            "{name}{dot}{part}{fate} ({distance} a block of {})",
+            counted(size, "byte")
+        ));
+    }
     let part = part
         .as_ref()
         .zip(finding.object.as_ref())
         .map_or(String::new(), |(part, name)| format!("{name}.{part}, "));
-    let fate = fate.as_ref().map_or(String::new(), |fate| format!(", which was {fate}"));
     Some(format!("{part}{distance} {}{fate}", subject(finding)))
 }
 

@@ -2,12 +2,14 @@
 
 use grindmark_report::{Finding, Frame};
 
-use crate::findings::frames::{is_in_arena_crate, own_frames};
+use crate::findings::frames::{
+    UNKNOWN_INLINED, first_outside_allocator, is_in_arena_crate, own_frames,
+};
 
 /// Formats a frame as `function (file:line)`, leaving out the parts that are unknown.
 pub fn describe(frame: &Frame) -> String {
     let function = match frame.function.as_deref() {
-        Some("UnknownInlinedFun") => "an inlined function",
+        Some(UNKNOWN_INLINED) => "an inlined function",
         function => function.unwrap_or("?"),
     };
     match (&frame.file, frame.line, &frame.module) {
@@ -50,12 +52,17 @@ pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> 
     let all: Vec<String> = shown.map(|(_, frame)| describe(frame)).collect();
     let runs: Vec<_> = all.chunk_by(|a, b| a == b && !in_full).collect();
     let most = if in_full { usize::MAX } else { most };
-    let line = |run: &&[String]| {
-        if run.len() > 1 { format!("{}, {} times", run[0], run.len()) } else { run[0].clone() }
-    };
-    let mut lines: Vec<_> = runs.iter().take(most).map(line).collect();
-    if runs.len() > most {
-        lines.push(format!("and {} more", runs.len() - most));
+    // However deep the allocator's own calls go, show who called it.
+    let caller = first_outside_allocator(finding, stack).map(describe);
+    let caller = runs.iter().position(|it| Some(&it[0]) == caller.as_ref());
+    let is_shown = |at: usize| at < most || Some(at) == caller;
+    let mut lines = Vec::new();
+    for part in Vec::from_iter(0..runs.len()).chunk_by(|&a, &b| !is_shown(a) && !is_shown(b)) {
+        lines.push(match runs[part[0]] {
+            _ if !is_shown(part[0]) => format!("and {} more", part.len()),
+            [only] => only.clone(),
+            run => format!("{}, {} times", run[0], run.len()),
+        });
     }
     lines
 }

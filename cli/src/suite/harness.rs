@@ -1,5 +1,6 @@
 //! Runs some of a test binary's tests in one process, and matches the results to their tests.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
@@ -74,9 +75,16 @@ impl Harness<'_> {
         };
         // Fetching a history may take several passes, but the progress bar counts it as only one test.
         let is_counted = !matches!(purpose, Purpose::History(_));
-        let mut observed = pass.run_with_progress(&|ended| {
-            (self.watch)(Update::Ended(if is_counted { ended } else { 0 }))
-        })?;
+        let position = Cell::new(0);
+        let advance = |ended: u64| {
+            position.set(position.get() + ended as usize);
+            (self.watch)(Update::Ended(if is_counted { ended } else { 0 }));
+            (self.watch)(Update::Running(names.get(position.get()).map(|it| it.to_string())));
+        };
+        advance(0);
+        let observed = pass.run_with_progress(&advance);
+        (self.watch)(Update::Running(None));
+        let mut observed = observed?;
 
         let (mut ran, mut unmatched) = (Vec::new(), VecDeque::from(tests));
         for span in &observed.spans {

@@ -1,7 +1,8 @@
 //! Fetches an address's history: the objects that occupied it, which a tracker logs for `GRINDMARK_WATCH`.
 //!
 //! The first pass asks only which regions have reused their bytes. If a test has a finding in such a region,
-//! the test runs again with the finding's address watched.
+//! the test runs again with the finding's address watched. So does a test that used a dead tracked object, as only
+//! the history has the stack of that object's birth.
 
 use grindmark_report::Finding;
 
@@ -12,11 +13,19 @@ const MOST_ADDRESSES: usize = 16;
 /// The most times that one test is run again to fetch histories.
 const MOST_RUNS: usize = 6;
 
+/// `reused` has the findings' addresses that several objects may have occupied.
+pub fn is_wanted(finding: &Finding, reused: &[u64]) -> bool {
+    let lacks_birth = finding.holder.is_none()
+        && finding.block.as_ref().is_some_and(|it| it.fate.is_some() && it.born_at.is_some());
+    finding.history.is_empty()
+        && finding.address.is_some_and(|it| lacks_birth || reused.contains(&it))
+}
+
 pub fn announcement(test: &str) -> String {
     format!("running {test} again, for the history of an address")
 }
 
-/// Gives a history to each of one test's findings whose address has had several occupants. `rerun`
+/// Gives a history to each of one test's findings. `rerun`
 /// runs that test with some addresses watched.
 ///
 /// A test may get different addresses when it runs alone than it got after other tests. Addresses also depend
@@ -32,11 +41,7 @@ pub fn fetch(mut findings: Vec<&mut Finding>, rerun: impl Fn(&[u64]) -> Option<V
             let is_twin = |it: &&Finding| is_same_place(it, finding) && it.block == finding.block;
             let Some(twin) = seen.iter().find(is_twin) else { continue };
             addresses.extend(twin.address);
-            let arrivals =
-                twin.history.iter().filter(|it| ["born", "moved in"].contains(&&*it.event));
-            // If the finding names no object, only the history shows what was there, so one occupant is enough.
-            let least = if twin.object.is_some() { 2 } else { 1 };
-            if arrivals.count() >= least {
+            if !twin.history.is_empty() {
                 finding.history.clone_from(&twin.history);
             }
         }

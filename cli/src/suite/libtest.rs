@@ -153,7 +153,7 @@ pub fn results_text(tests: &[Test]) -> String {
     let line = |test: &Test| match test.outcome {
         Outcome::Passed => format!("ok {}\n", test.name),
         Outcome::Ignored => format!("ignored {}\n", test.name),
-        Outcome::NotRun => String::new(),
+        Outcome::NotRun | Outcome::Interrupted => String::new(),
         _ => format!("failed {}\n", test.name),
     };
     tests.iter().map(line).collect()

@@ -63,7 +63,10 @@ pub fn test(
         streams: if it.captures { Streams::Captured } else { Streams::Inherited },
         ..first_pass(checker, invocation)
     };
-    let Ran { mut checked, status, evidence, finished } = match check(pass, it.name) {
+    watch(Update::Running(Some(it.name.into())));
+    let first = check(pass, it.name);
+    watch(Update::Running(None));
+    let Ran { mut checked, status, evidence, finished } = match first {
         Ok(ran) => ran,
         Err(error) => {
             let mut checked = Checked::default();
@@ -94,17 +97,21 @@ pub fn test(
         }
         watch(Update::Ended(1));
     }
-    if may_rerun && !checked.worth_watching.is_empty() {
+    let addresses = &checked.worth_watching.clone();
+    if may_rerun && findings.iter().any(|it| history::is_wanted(it, addresses)) {
         watch(Update::Rerun(1, history::announcement(it.name)));
-        let addresses = std::mem::take(&mut checked.worth_watching);
-        let is_wanted = |it: &&mut Finding| it.address.is_some_and(|it| addresses.contains(&it));
+        checked.worth_watching.clear();
+        let is_wanted = |it: &&mut Finding| history::is_wanted(it, addresses);
         history::fetch(findings.iter_mut().filter(is_wanted).collect(), |watches| {
             let again = Pass { purpose: Purpose::History(watches), ..again };
             Some(check(again, it.name).ok()?.checked.report.findings)
         });
         watch(Update::Ended(1));
     }
-    findings.iter_mut().for_each(|finding| finding.test = Some(it.name.into()));
+    findings
+        .iter_mut()
+        .chain(&mut checked.report.warnings)
+        .for_each(|finding| finding.test = Some(it.name.into()));
 
     test.seconds = Some(finished.time.as_secs_f64());
     test.outcome = match finished.ending.cut {
@@ -157,10 +164,12 @@ fn check(pass: Pass<'_>, name: &str) -> Result<Ran> {
     }
     let observed = pass.run()?;
     let cut = observed.finished.ending.cut.map(|it| it.reason(name));
+    let stopped = observed.where_stopped(None);
     let missing_evidence = cut.or(observed.missing_evidence()).or(observed.heap_unseen_reason);
     let Observed { finished, status, evidence, children, sightings, mut report, reused, .. } =
         observed;
     report.findings.extend(sightings.into_iter().filter(|it| !it.is_doubtful).map(|it| it.finding));
+    report.warnings.extend(stopped);
     let worth_watching = reused.addresses_to_watch(report.findings.iter());
     Ok(Ran {
         checked: Checked { report, account: children, worth_watching, ..Checked::default() },

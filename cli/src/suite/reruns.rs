@@ -61,7 +61,7 @@ impl Reruns<'_> {
         })
     }
 
-    /// Fetches histories for the findings at `addresses`, for at most `MOST_HISTORIES` distinct code locations.
+    /// Fetches histories for the findings that need one, for at most `MOST_HISTORIES` distinct code locations.
     /// `pass` runs one test alone, with the given addresses watched.
     pub fn add_histories(
         &self,
@@ -69,7 +69,7 @@ impl Reruns<'_> {
         addresses: &[u64],
         pass: impl Fn(TestId, &[u64], Duration) -> Option<Vec<Finding>>,
     ) {
-        let is_wanted = |it: &Finding| it.address.is_some_and(|it| addresses.contains(&it));
+        let is_wanted = |it: &Finding| history::is_wanted(it, addresses);
         let mut picked: Vec<(TestId, &mut Finding)> = Vec::new();
         for (test, finding) in findings.iter_mut().filter(|(_, it)| is_wanted(it)) {
             let is_new = picked.iter().all(|(_, it)| !is_same_place(it, finding));

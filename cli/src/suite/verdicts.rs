@@ -127,10 +127,7 @@ impl Harness<'_> {
         let ignored = libtest::list_ignored(self.invocation, arguments);
         for name in self.names {
             if ignored.contains(name) {
-                let mut test = Test::default();
-                (test.name, test.outcome) = (name.clone(), Outcome::Ignored);
-                total.report.tests.push(test);
-                total.account.add(Subject::Test(name.clone()), Evidence::Ignored);
+                total.add_test(name, Outcome::Ignored, Evidence::Ignored);
                 continue;
             }
             let invocation = self.invocation_with(
@@ -203,6 +200,12 @@ impl Harness<'_> {
             (test.outcome, test.seconds) = (outcome, Some(span.seconds));
             test.output = (!matches!(outcome, Outcome::Passed | Outcome::Ignored))
                 .then(|| output.text() + &message);
+            first.checked.report.warnings.extend(
+                span.result
+                    .is_none()
+                    .then(|| observed.where_stopped(Some(&self.names[id])))
+                    .flatten(),
+            );
             if arguments.shows_output {
                 first.checked.printed.add(&output);
             }

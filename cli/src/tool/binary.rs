@@ -25,11 +25,22 @@ const SANITIZERS: [&str; 3] = ["__asan_init", "__msan_init", "__tsan_init"];
 /// Parts of the names of the C library's functions that can start a program or load a library.
 const STARTERS: [&str; 7] = ["exec", "spawn", "system", "popen", "dlopen", "syscall", "wordexp"];
 
+/// A test harness other than Rust's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Framework {
+    /// One that takes libtest's arguments, such as libtest-mimic.
+    LikeLibtest,
+    GoogleTest,
+    Catch2,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Binary {
     /// False for a script, and for a file that can't be read.
     pub is_elf: bool,
     pub is_libtest: bool,
+    /// The harness whose texts the executable has in it. Only listing its tests shows that it really is one.
+    pub other_harness: Option<Framework>,
     /// Whether rustdoc has merged many doctests into this one executable.
     pub is_merged_doctests: bool,
     /// Whether the hook can be preloaded. That needs a dynamic executable for the hook's CPU and C library.
@@ -44,8 +55,8 @@ pub struct Binary {
     pub uses_io_uring: bool,
     /// The name of the allocator from `ALLOCATORS` that it contains, unless `grindmark::Global` is in use.
     pub allocator: Option<&'static str>,
-    /// Whether it contains Rust's std but does not import `malloc`, and does not use `grindmark::Global`.
-    pub never_imports_malloc: bool,
+    /// Whether it contains Rust's std but does not import `realloc` as the default allocator does, and does not use `grindmark::Global`.
+    pub never_imports_realloc: bool,
     /// `None` unless it has Rust's standard library in it.
     pub global_allocator: Option<GlobalAllocator>,
     /// Whether it has bumpalo in it, and not the annotated copy.
@@ -101,8 +112,18 @@ impl Binary {
             .chain(file.symbols())
             .any(|it| !it.is_weak() && it.name().is_ok_and(|it| SANITIZERS.contains(&it)));
         let mut imports = file.dynamic_symbols().filter_map(|it| it.name().ok());
+        let other_harness = match is_rust {
+            true => [": test\n", "libtest-mimic", "libtest_mimic", "libtest2"]
+                .into_iter()
+                .any(has)
+                .then_some(Framework::LikeLibtest),
+            false if has("N7testing4TestE") => Some(Framework::GoogleTest),
+            false => (has("--list-tests") && has("N5Catch") || has("libCatch2"))
+                .then_some(Framework::Catch2),
+        };
         Some(Self {
             is_elf: true,
+            other_harness,
             lacks_loader: loader.is_some_and(|it| it.is_absolute() && !it.exists())
                 && kind(bytes) == kind(hook::LIBRARY),
             has_sanitizer,
@@ -118,9 +139,9 @@ impl Binary {
             is_static,
             uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
-            never_imports_malloc: !is_wrapped
+            never_imports_realloc: !is_wrapped
                 && is_rust
-                && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"malloc")),
+                && !file.dynamic_symbols().any(|it| it.name_bytes() == Ok(b"realloc")),
             global_allocator: is_rust.then(|| GlobalAllocator::read(&file)),
             has_unchecked_arenas: is_rust && has("/bumpalo-") && !has("grindmark_for_arenas"),
             has_global_adapter: is_wrapped,

@@ -25,7 +25,7 @@ use crate::process::private::scratch_folder;
 use crate::project::Project;
 use crate::settings::Settings;
 use crate::suppressions;
-pub use binary::Binary;
+pub use binary::{Binary, Framework};
 pub use global_allocator::GlobalAllocator;
 pub use observed::{Finished, Observed, Reused, Span};
 pub use pass::{Pass, Purpose, Streams, Subject};
@@ -79,6 +79,11 @@ pub trait Session {
     /// Returns how many of the harness's tests have ended so far.
     fn ended_tests(&self) -> u64 {
         0
+    }
+
+    /// Returns the id of the thread that runs the current test, unless that is the main thread.
+    fn running_thread(&self) -> Option<u32> {
+        None
     }
 
     /// Returns the ids of processes still running under the tool. The pass waits for them before `read`.

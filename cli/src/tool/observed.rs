@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use grindmark_report::{Finding, Report};
+use grindmark_report::{Finding, Frame, Report};
 use tempfile::TempDir;
 
 use crate::exit;
 use crate::findings::account::{Account, Evidence};
 use crate::findings::placing::Sighting;
 use crate::findings::start_of_block;
-use crate::process::supervised::Ending;
+use crate::process::supervised::{Cut, Ending};
 
 /// A pass whose processes have all ended.
 pub struct Finished {
@@ -39,6 +39,8 @@ pub struct Observed {
     pub report: Report,
     /// The signal that ended the process.
     pub signal: Option<String>,
+    /// Where the thread that got that signal was, unless the signal is a finding.
+    pub stack_at_signal: Vec<Frame>,
     pub reused: Reused,
     /// For a test harness: each test that ended, and then any test that was running when the process ended.
     pub spans: Vec<Span>,
@@ -61,11 +63,23 @@ impl Observed {
             sightings: Vec::new(),
             report: Report::default(),
             signal: None,
+            stack_at_signal: Vec::new(),
             reused: Reused::default(),
             spans: Vec::new(),
             lacks_results: false,
             is_handed_over: false,
         }
+    }
+
+    /// If we ended the process early, returns a warning that shows what it was doing.
+    pub fn where_stopped(&self, test: Option<&str>) -> Option<Finding> {
+        let mut warning =
+            match self.finished.ending.cut.filter(|_| !self.stack_at_signal.is_empty())? {
+                Cut::TimedOut => Finding::new("timed-out", "Stopped here at the time limit"),
+                Cut::Interrupted => Finding::new("interrupted", "Interrupted here"),
+            };
+        (warning.stack, warning.test) = (self.stack_at_signal.clone(), test.map(Into::into));
+        Some(warning)
     }
 
     /// Returns the reason why the process was not checked to its end, or `None` if it was.

@@ -1,6 +1,7 @@
 //! A pass: one run of one executable under the checker.
 
 use std::fs::File;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,8 @@ pub enum Subject<'a> {
     Test(&'a str),
     /// A binary with Rust's test harness, which will run these tests in this order.
     Harness(&'a [&'a str]),
+    /// A binary with another harness. The function counts the tests that have ended, from the standard output.
+    OtherHarness(&'a dyn Fn(&Path) -> u64),
 }
 
 /// What the pass should find out. Each tool chooses its own options to suit the purpose.
@@ -82,8 +85,12 @@ impl Pass<'_> {
         let limit = self.checker.settings.time_limit(!matches!(self.subject, Subject::Program));
         let limit = limit.filter(|_| self.purpose != Purpose::AllocatorProbe);
         let (mut ended, mut last_end) = (0, start);
-        let ending = child.wait(|| {
-            let now_ended = session.ended_tests();
+        let stdout = folder.path().join("stdout");
+        let deadline = || {
+            let now_ended = match self.subject {
+                Subject::OtherHarness(count) => count(&stdout),
+                _ => session.ended_tests(),
+            };
             if now_ended > ended {
                 on_tests_ended(now_ended - ended);
                 (ended, last_end) = (now_ended, Instant::now());
@@ -92,7 +99,8 @@ impl Pass<'_> {
                 .into_iter()
                 .flatten()
                 .min()
-        });
+        };
+        let ending = child.wait(deadline, || session.running_thread());
         let time = start.elapsed();
         // Also wait for native processes left in the background, since they may yet start a project program.
         let waits_for_all = is_captured && ending.cut.is_none();

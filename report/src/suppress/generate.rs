@@ -89,7 +89,13 @@ fn rule_for(finding: &Finding, is_own: &impl Fn(&Frame) -> bool) -> Option<Rule>
 }
 
 fn pattern(frame: &Frame) -> Option<String> {
-    let Some(function) = frame.function.as_deref().filter(|it| *it != "UnknownInlinedFun") else {
+    // `cargo grind` may have found the name of a function that Valgrind does not know, and can't match.
+    let is_known = frame
+        .symbol
+        .as_ref()
+        .or(frame.function.as_ref())
+        .is_some_and(|it| it != "UnknownInlinedFun");
+    let Some(function) = frame.function.as_deref().filter(|_| is_known) else {
         return Some(format!("obj:*/{}*", one_line(&library(frame.module.as_deref()?))));
     };
     let pattern = if frame.is_object_name() {

@@ -99,6 +99,7 @@ impl Latest {
         self.flush(sink)?;
 
         let is_finding = is_fault || is_overflow;
+        let stack = if is_finding { Vec::new() } else { crash.stack.clone() };
         if is_finding {
             let mut finding = cause.map_or(crash, |(cause, _)| cause);
             finding.signal = Some(signal.clone());
@@ -113,7 +114,7 @@ impl Latest {
             }
             sink(Event::Record { finding: Box::new(finding), thread })?;
         }
-        sink(Event::Killed { signal, is_finding })
+        sink(Event::Killed { signal, is_finding, stack })
     }
 }
 

@@ -97,5 +97,7 @@ pub(super) fn of_xml(kind: &str) -> String {
 pub(super) fn leak(line: &str) -> Option<Leak> {
     let bytes = number(line)?;
     let kind = LEAKS.iter().position(|(words, _)| line.contains(words))?;
-    Some(Leak { kind: LeakKind::ALL[kind], bytes, blocks: number_after(line, " bytes in ")? })
+    let (blocks, indirect_bytes) =
+        (number_after(line, " bytes in ")?, number_after(line, " direct, ").unwrap_or(0));
+    Some(Leak { kind: LeakKind::ALL[kind], bytes, blocks, indirect_bytes })
 }

@@ -10,7 +10,7 @@ use crate::process::elf;
 
 #[derive(Clone, Default)]
 pub struct Coverage {
-    /// The described functions that the file defines or imports, by their allocator's name and their symbol.
+    /// The described functions that the file defines or imports, by their allocator's name and their own.
     pub present: HashSet<(String, String)>,
     /// Why some allocator can be served only in part, in whole sentences.
     pub partial: Vec<String>,
@@ -38,7 +38,11 @@ impl Coverage {
                     .iter()
                     .find_map(|it| Some(symbol.split_once(it)?.0));
                 let Some(function) = description.find(copied.unwrap_or(symbol)) else { continue };
-                coverage.present.insert((description.name.clone(), function.symbol.clone()));
+                let all = description
+                    .functions
+                    .iter()
+                    .filter(|it| it.has_symbol(copied.unwrap_or(symbol)));
+                coverage.present.extend(all.map(|it| (description.name.clone(), it.name.clone())));
                 is_defined |= is_definition;
                 if copied.is_some() && !description.is_shipped {
                     inlined =
@@ -47,7 +51,7 @@ impl Coverage {
             }
             if inlined.is_none() && (is_defined || !description.is_shipped) {
                 inlined =
-                    elf::with_dwarf(file, |dwarf| find_inlined(dwarf, description)).ok().flatten();
+                    elf::with_dwarf(file, |dwarf| find_inlined(&dwarf, description)).ok().flatten();
             }
             coverage.partial.extend(inlined.map(|what| {
                 format!(

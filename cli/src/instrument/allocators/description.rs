@@ -55,6 +55,8 @@ pub enum Action {
     Expand,
     Other,
     Unsupported,
+    /// jemalloc's `mallctl`, which is unsupported for a few of the names that it takes.
+    Mallctl,
 }
 
 /// Each number is the position of an argument, counted from 1.
@@ -63,6 +65,9 @@ pub enum Action {
 pub struct Function {
     #[serde(skip)]
     pub symbol: String,
+    /// The symbol without its prefix.
+    #[serde(skip)]
+    pub name: String,
     pub does: Action,
     pub size: Option<u8>,
     pub count: Option<u8>,
@@ -127,7 +132,7 @@ impl Description {
                 {
                     return Err(error(name, format!("`{symbol}` matches too much")));
                 }
-                functions.push(Function { symbol, ..function.clone() });
+                functions.push(Function { symbol, name: name.to_string(), ..function.clone() });
             }
         }
         if !functions.iter().any(|it| it.does.allocates()) {
@@ -147,12 +152,7 @@ impl Description {
 
     /// Returns the function that has this symbol.
     pub fn find(&self, symbol: &str) -> Option<&Function> {
-        self.functions.iter().find(|it| match it.symbol.split_once('*') {
-            Some((start, _)) => {
-                symbol.starts_with(start) && Pattern::new(&it.symbol).matches(symbol)
-            }
-            None => it.symbol == symbol,
-        })
+        self.functions.iter().find(|it| it.has_symbol(symbol))
     }
 }
 
@@ -164,6 +164,15 @@ impl Action {
 }
 
 impl Function {
+    pub fn has_symbol(&self, symbol: &str) -> bool {
+        match self.symbol.split_once('*') {
+            Some((start, _)) => {
+                symbol.starts_with(start) && Pattern::new(&self.symbol).matches(symbol)
+            }
+            None => self.symbol == symbol,
+        }
+    }
+
     /// Its arguments' positions, in the order of `struct function` in `hook/allocators/serve.c`.
     pub fn arguments(&self) -> [(&'static str, Option<u8>); 7] {
         let Self { size, count, align, pool, pointer, flags, out, .. } = *self;
@@ -190,7 +199,7 @@ impl Function {
             Reset | Detach => (&[], &[]),
             Size => (&["pointer"], &["size", "pool"]),
             Expand => (&["pointer", "size"], &["pool"]),
-            Other | Unsupported => (&[], &["pointer", "pool"]),
+            Other | Unsupported | Mallctl => (&[], &["pointer", "pool"]),
         };
         let arguments = self.arguments();
         for (at, &(key, position)) in arguments.iter().enumerate() {

@@ -44,8 +44,8 @@ impl Allocators {
                 wrappers::in_order(&self.descriptions).filter(|it| !it.1.is_shipped)
             {
                 let is_present =
-                    coverage.present.contains(&(description.name.clone(), function.symbol.clone()));
-                account.expect_function(&description.name, &function.symbol, is_present);
+                    coverage.present.contains(&(description.name.clone(), function.name.clone()));
+                account.expect_function(&description.name, &function.name, is_present);
             }
             reasons.extend(coverage.present.iter().filter(|_| !self.can_serve).map(|(name, _)| {
                 format!("the allocator {name} can't be checked, as cargo grind was built with no valgrind.h. Install that header, and then cargo grind again.")
@@ -55,8 +55,8 @@ impl Allocators {
             trace.unserved.iter().filter_map(|&it| wrappers::in_order(&self.descriptions).nth(it))
         {
             let why = match function.does {
-                Action::Unsupported => {
-                    "was called, which cargo grind can't follow. `--allocator none` runs the real allocator, unchecked."
+                Action::Unsupported | Action::Mallctl => {
+                    "was called in a way that cargo grind can't follow. `--allocator none` runs the real allocator, unchecked."
                 }
                 _ => {
                     "was given a block that no described function had allocated. Describe the function that did, and keep it from being inlined."

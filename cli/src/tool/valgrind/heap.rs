@@ -53,7 +53,7 @@ pub fn unseen_reason(
                 "{name} has {it} in it, whose blocks Memcheck can't see. {REMEDY}"
             ));
         }
-        _ => binary.never_imports_malloc,
+        _ => binary.never_imports_realloc,
     };
     is_unseen
         .then(|| format!("{name} has a global allocator whose blocks Memcheck can't see. {REMEDY}"))

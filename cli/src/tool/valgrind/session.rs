@@ -57,7 +57,9 @@ impl<'a> ValgrindSession<'a> {
             .arg(&invocation.program)
             .args(&invocation.arguments);
         if valgrind.kind == Kind::Memcheck {
-            command.envs(ALLOCATOR_SWITCHES.into_iter().filter(|it| invocation.variable(it.0).is_none()));
+            command.envs(
+                ALLOCATOR_SWITCHES.into_iter().filter(|it| invocation.variable(it.0).is_none()),
+            );
             let addresses = if let Purpose::History(addresses) = purpose { addresses } else { &[] };
             if invocation.variable(watched::VARIABLE).is_none() {
                 command.env(watched::VARIABLE, watched::setting(addresses));
@@ -88,6 +90,11 @@ impl Session for ValgrindSession<'_> {
     /// The hook appends one byte to the `progress` file each time a test ends.
     fn ended_tests(&self) -> u64 {
         fs::metadata(self.folder.join("progress")).map_or(0, |file| file.len())
+    }
+
+    /// The hook writes the file `thread` as each test begins.
+    fn running_thread(&self) -> Option<u32> {
+        fs::read_to_string(self.folder.join("thread")).ok()?.trim().parse().ok()
     }
 
     /// This includes the children whose Valgrind is still starting, and so has no log yet.

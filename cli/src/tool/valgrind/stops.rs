@@ -39,7 +39,7 @@ impl Stops {
         let debugger =
             checker.settings.debugger.clone().filter(|_| purpose != Purpose::AllocatorProbe)?;
         let tests = match &subject {
-            Subject::Program => &[],
+            Subject::Program | Subject::OtherHarness(_) => &[],
             Subject::Test(name) => std::slice::from_ref(name),
             Subject::Harness(names) => *names,
         };

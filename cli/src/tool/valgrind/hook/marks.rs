@@ -120,10 +120,12 @@ pub fn is_from_after_fork(finding: &Finding) -> bool {
         .any(|it| it.module.as_deref().is_some_and(|it| it.ends_with(FORKED_MODULE_END)))
 }
 
+pub fn is_in_hook(frame: &Frame) -> bool {
+    frame.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START))
+}
+
 /// Returns the thread of the finding's main stack trace, and removes the hook's frames from all its traces.
 pub fn take_frames(finding: &mut Finding) -> Thread {
-    let is_in_hook =
-        |frame: &Frame| frame.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
     let (mut number, mut thread) = (0usize, Thread::Unknown);
     for frame in &finding.stack {
         let function = frame.function.as_deref().unwrap_or("");
@@ -152,17 +154,16 @@ pub fn take_frames(finding: &mut Finding) -> Thread {
     let others = finding.related.iter_mut().map(|it| &mut it.stack);
     let history = finding.history.iter_mut().map(|it| &mut it.stack);
     for stack in others.chain(history).chain([&mut finding.stack]) {
-        // The frame below `grind_serve` has the name of the allocator's function. We show it as one of Valgrind's
-        // own replacements, like the `malloc` or `free` above it.
-        if let [top, rest @ ..] = &mut stack[..]
-            && let Some(at) = rest.iter().position(|it| {
-                it.function.as_deref().is_some_and(|it| it.starts_with("grind_serve"))
-            })
-            && let Some(wrapper) = rest
-                .get_mut(at + 1)
-                .filter(|_| top.module.as_deref().is_some_and(|it| it.starts_with("vgpreload")))
+        // The frame below `grind_serve` has the name of the allocator's function. It takes the place of the
+        // function of Valgrind's that the hook called.
+        let served = stack
+            .iter()
+            .position(|it| it.function.as_deref().is_some_and(|it| it.starts_with("grind_serve")));
+        if let Some(wrapper) = served.and_then(|at| stack.get(at + 1)).cloned()
+            && stack[0].module.as_deref().is_some_and(|it| it.starts_with("vgpreload"))
         {
-            (wrapper.module, wrapper.module_path) = (top.module.clone(), top.module_path.clone());
+            (stack[0].function, stack[0].symbol) = (wrapper.function, wrapper.symbol);
+            (stack[0].file, stack[0].line) = (None, None);
         }
         stack.retain(|frame| !is_in_hook(frame));
         stack.shrink_to_fit();

@@ -158,7 +158,7 @@ impl Provenance {
         };
         let mut exports = file.dynamic_symbols().filter_map(|it| it.name_bytes().ok());
         Self {
-            sources: elf::with_dwarf(&file, sources).unwrap_or_default(),
+            sources: elf::with_dwarf(&file, |it| sources(&it)).unwrap_or_default(),
             has_symbols: file.symbol_table().is_some(),
             is_proc_macro: exports.any(|it| it.starts_with(b"__rustc_proc_macro_decls")),
             modified: fs::metadata(path).and_then(|it| it.modified()).ok(),

@@ -62,6 +62,7 @@ pub fn read(
         sightings: trace.sightings,
         report: trace.report,
         signal: trace.signal,
+        stack_at_signal: trace.stack_at_signal,
         reused: trace.watched.reused,
         spans: trace.spans,
         lacks_results: trace.lacks_results,

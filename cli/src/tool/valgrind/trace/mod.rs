@@ -7,7 +7,7 @@ mod reader;
 
 use std::collections::HashMap;
 
-use grindmark_report::Report;
+use grindmark_report::{Frame, Report};
 
 use crate::findings::placing::{Sighting, Source};
 use crate::tool::Span;
@@ -25,6 +25,7 @@ pub struct Trace {
     /// What is wrong with the log itself.
     pub defects: Vec<String>,
     pub signal: Option<String>,
+    pub stack_at_signal: Vec<Frame>,
     /// Whether the log is complete. Valgrind writes the log's end after the last leak search.
     pub is_complete: bool,
     /// Whether the log has the `Started` mark, which shows that the dynamic loader finished.

@@ -106,7 +106,10 @@ impl<'a> Reader<'a> {
                 known.into_iter().for_each(|&at| self.records[at].finding.count += more);
             }
             Event::Unshown { count, .. } => self.counts.unshown += count,
-            Event::Killed { signal, .. } => self.trace.signal = Some(signal),
+            Event::Killed { signal, stack, .. } => {
+                (self.trace.signal, self.trace.stack_at_signal) = (Some(signal), stack);
+                self.trace.stack_at_signal.retain(|it| !marks::is_in_hook(it));
+            }
             Event::Suppressed { rule, count, .. } => {
                 *self.trace.report.suppressed.entry(rule).or_default() += count
             }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use grindmark_report::Frame;
 
 use crate::tool::Reused;
-use crate::tool::valgrind::hook::MODULE_START;
+use crate::tool::valgrind::hook::marks::is_in_hook;
 
 pub const VARIABLE: &str = "GRINDMARK_WATCH";
 /// How many events to show when the user sets `GRINDMARK_WATCH` and no finding is at a watched address.
@@ -49,8 +49,6 @@ impl Watched {
 
 /// Appends a line to `text` for each frame of `stack`, except the hook's frames.
 pub fn with_stack(mut text: String, stack: &[Frame]) -> String {
-    let is_in_hook =
-        |it: &Frame| it.module.as_deref().is_some_and(|it| it.starts_with(MODULE_START));
     for frame in stack.iter().filter(|it| !is_in_hook(it)) {
         let _ = write!(text, "\n    {}", frame.function.as_deref().unwrap_or("?"));
         if let Some((file, line)) = frame.file.as_ref().zip(frame.line) {

@@ -1,0 +1,284 @@
+//! The arguments and the output of each harness other than Rust's own.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use grindmark_report::Outcome;
+
+use crate::process::Invocation;
+use crate::suite::libtest::Arguments;
+use crate::tool::Framework;
+
+/// The starts of the options that make a program do something else than run its tests and print their results.
+const OTHER_JOBS: [&str; 10] =
+    ["--help", "-h", "-?", "--list", "-l", "--gtest_list", "--reporter", "-r", "--out", "-o"];
+/// GoogleTest's options that a listing or a rerun must not have. A variable in capitals sets each of them too.
+const FIRST_RUN_ONLY: [&str; 3] = ["gtest_filter", "gtest_output", "gtest_repeat"];
+
+/// Whether the user's arguments leave us a run whose results we can read.
+pub fn runs_tests(framework: Framework, given: &Invocation) -> bool {
+    let words = given.arguments.iter().map(|it| it.to_string_lossy());
+    let mut words = words
+        .filter(|it| framework == Framework::Catch2 || it.starts_with("--gtest") || it == "--help");
+    // A listing ignores sharding, so it would name tests that are not to run.
+    !words
+        .any(|word| OTHER_JOBS.iter().any(|it| word.starts_with(it)) || word.starts_with("--shard"))
+        && given.variable("GTEST_TOTAL_SHARDS").is_none()
+}
+
+/// Returns the user's filters as one string for messages.
+pub fn selection(framework: Framework, given: &Invocation) -> Option<String> {
+    let mut words = given.arguments.iter().map(|it| it.to_string_lossy().into_owned());
+    match framework {
+        Framework::LikeLibtest => Arguments::parse(&given.arguments).selection(),
+        Framework::GoogleTest => words
+            .find(|it| it.starts_with("--gtest_filter"))
+            .or(given.variable("GTEST_FILTER").map(|it| it.to_string_lossy().into())),
+        Framework::Catch2 => words.find(|it| !it.starts_with('-')),
+    }
+}
+
+/// Returns the user's invocation, changed so that it runs one test at a time and prints each result. With
+/// `filters`, it runs those tests instead, and writes none of the user's files.
+pub fn for_running(
+    framework: Framework,
+    given: &Invocation,
+    filters: Option<&[String]>,
+) -> Invocation {
+    let mut invocation = given.clone();
+    let words = &mut invocation.arguments;
+    match framework {
+        Framework::LikeLibtest => {
+            let Arguments { options, narrowing, filters: users, .. } = Arguments::parse(words);
+            *words = if filters.is_some() { options } else { [options, narrowing, users].concat() };
+            words.insert(0, "--test-threads=1".into());
+        }
+        Framework::GoogleTest => {
+            let is_dropped = |word: &OsString| {
+                let word = word.to_string_lossy().trim_start_matches('-').to_lowercase();
+                ["gtest_brief", "gtest_shuffle"].iter().any(|it| word.starts_with(it))
+                    || filters.is_some() && FIRST_RUN_ONLY.iter().any(|it| word.starts_with(it))
+            };
+            words.retain(|it| !is_dropped(it));
+            invocation.environment.retain(|it| {
+                !is_dropped(&it.0) && (filters.is_none() || it.0 != "XML_OUTPUT_FILE")
+            });
+        }
+        Framework::Catch2 => {
+            words.retain(|_| filters.is_none());
+            for (option, value) in [("--durations", "yes"), ("--order", "decl")] {
+                if !words.iter().any(|it| it.to_string_lossy().starts_with(option)) {
+                    words.extend([option.into(), value.into()]);
+                }
+            }
+        }
+    }
+    invocation.arguments.extend(filters.into_iter().flatten().map(Into::into));
+    invocation
+}
+
+/// Returns the arguments that may make a harness list its tests, in the order to try them.
+pub fn listing_options(framework: Framework) -> &'static [&'static [&'static str]] {
+    match framework {
+        Framework::LikeLibtest => &[&["--list", "--format", "terse"]],
+        Framework::GoogleTest => &[&["--gtest_list_tests"]],
+        Framework::Catch2 => {
+            &[&["--list-test-names-only"], &["--list-tests", "--verbosity", "quiet"]]
+        }
+    }
+}
+
+/// Returns the names in a listing, or `None` if the text is not one.
+pub fn read_listing(framework: Framework, text: &str) -> Option<Vec<String>> {
+    let lines = text.lines().filter(|it| !it.trim().is_empty());
+    match framework {
+        Framework::LikeLibtest => {
+            let is_total = |line: &&str| {
+                line.starts_with(|it: char| it.is_ascii_digit()) && !line.contains(": ")
+            };
+            let name = |line: &str| {
+                let (name, kind) = line.rsplit_once(": ")?;
+                ["test", "bench", "benchmark"].contains(&kind).then(|| name.into())
+            };
+            lines.filter(|it| !is_total(it)).map(name).collect()
+        }
+        Framework::GoogleTest => {
+            let (mut suite, mut names) = ("", Vec::new());
+            for line in lines.filter_map(|it| it.split("  #").next()) {
+                match line.strip_prefix("  ") {
+                    Some(test) if suite.ends_with('.') => names.push([suite, test].concat()),
+                    _ => suite = line,
+                }
+            }
+            Some(names)
+        }
+        // A name that starts with `#` is in quotes.
+        Framework::Catch2 => Some(
+            lines
+                .map(|it| {
+                    it.strip_prefix("\"#")
+                        .and_then(|it| it.strip_suffix('"'))
+                        .map_or(it.into(), |it| format!("#{it}"))
+                })
+                .collect(),
+        ),
+    }
+}
+
+/// Returns the arguments that select just `test`.
+pub fn only(framework: Framework, test: &str) -> Vec<String> {
+    filters(framework, &[test], &[]).remove(0)
+}
+
+/// Returns sets of arguments that may select just `wanted` and none of `others`, in the order to try them.
+pub fn filters(framework: Framework, wanted: &[&str], others: &[&str]) -> Vec<Vec<String>> {
+    match framework {
+        Framework::LikeLibtest => {
+            // libtest-mimic takes only one filter. It shows a test's kind in brackets, which is no part of its name.
+            let bare = |name: &&'_ str| {
+                name.strip_prefix('[')
+                    .and_then(|it| it.split_once("] "))
+                    .map_or(*name, |it| it.1)
+                    .to_owned()
+            };
+            let exact = |words: Vec<String>| [vec!["--exact".into()], words].concat();
+            let skipping = others.iter().flat_map(|it| ["--skip".into(), bare(it)]);
+            vec![exact(wanted.iter().map(bare).collect()), exact(skipping.collect())]
+        }
+        Framework::GoogleTest => vec![vec![format!("--gtest_filter={}", wanted.join(":"))]],
+        Framework::Catch2 => {
+            let escape =
+                |it: char| "\\,[]*~\"".contains(it).then_some('\\').into_iter().chain([it]);
+            let names = Vec::from_iter(
+                wanted.iter().map(|it| String::from_iter(it.chars().flat_map(escape))),
+            );
+            vec![vec![names.join(",")]]
+        }
+    }
+}
+
+/// Returns the outcome of each of `names` that has ended, going by the standard output so far.
+pub fn read_outcomes(framework: Framework, text: &str, names: &[&str]) -> Vec<Option<Outcome>> {
+    let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+    let mut outcomes = vec![None; names.len()];
+    let mut set = |name: &str, outcome: Outcome| {
+        // A test may be repeated, or run once for each of its sections.
+        let known = positions.get(name).map(|&at| &mut outcomes[at]);
+        known
+            .filter(|it| **it != Some(Outcome::Failed))
+            .into_iter()
+            .for_each(|it| *it = Some(outcome));
+    };
+    match framework {
+        Framework::LikeLibtest => like_libtest(text, &positions, &mut set),
+        Framework::GoogleTest => {
+            let marks = [
+                ("[       OK ] ", Outcome::Passed),
+                ("[  FAILED  ] ", Outcome::Failed),
+                ("[  SKIPPED ] ", Outcome::Ignored),
+            ];
+            for (mark, outcome) in marks {
+                text.split(mark)
+                    .skip(1)
+                    .filter_map(|it| it.split([' ', ',', '\n']).next())
+                    .for_each(|it| set(it, outcome));
+            }
+            // A disabled test prints no result. The banner shows that nothing more is coming.
+            let disabled = names
+                .iter()
+                .filter(|it| it.contains("DISABLED_") && !text.contains(&format!("] {it} (")));
+            disabled
+                .filter(|_| text.contains("[==========] "))
+                .for_each(|it| set(it, Outcome::Ignored));
+        }
+        Framework::Catch2 => catch2(text, names, &mut set),
+    }
+    outcomes
+}
+
+/// Returns the part of a harness's output that is about `test`: the lines that name it, and some after each.
+pub fn output_of(text: &str, test: &str) -> String {
+    const LINES_AFTER: usize = 30;
+    let lines = Vec::from_iter(text.lines());
+    let mentions = Vec::from_iter((0..lines.len()).filter(|&at| lines[at].contains(test)));
+    let is_shown = |at: &usize| {
+        mentions.is_empty() || mentions.iter().any(|it| (*it..it + LINES_AFTER).contains(at))
+    };
+    Vec::from_iter((0..lines.len()).filter(is_shown).map(|at| lines[at])).join("\n")
+}
+
+/// A test's own output comes between `test NAME ... ` and its result.
+fn like_libtest(text: &str, positions: &HashMap<&str, usize>, set: &mut dyn FnMut(&str, Outcome)) {
+    let mut running = None;
+    for line in text.lines() {
+        let start = line.strip_prefix("test ").and_then(|it| it.split_once(" ... "));
+        // libtest-mimic pads the kind and the name.
+        let name =
+            start.map(|it| Vec::from_iter(it.0.split(' ').filter(|it| !it.is_empty())).join(" "));
+        let name = [start.map(|it| it.0.trim_end()), name.as_deref()]
+            .into_iter()
+            .flatten()
+            .find_map(|it| positions.get_key_value(it));
+        running = name
+            .map(|it| *it.0)
+            .or(running.filter(|_| !line.starts_with("test result:") && line != "failures:"));
+        let result = start.filter(|_| name.is_some()).map_or(line, |it| it.1);
+        let outcome = match result {
+            _ if result.ends_with("FAILED") => Outcome::Failed,
+            _ if result.starts_with("ignored") => Outcome::Ignored,
+            _ if result.ends_with("ok") || result.starts_with("bench:") => Outcome::Passed,
+            _ => continue,
+        };
+        running.into_iter().for_each(|it| set(it, outcome));
+    }
+}
+
+/// Each ended test has a line `0.001 s: NAME`. Before it, any message comes under a heading between two rules.
+fn catch2(text: &str, names: &[&str], set: &mut dyn FnMut(&str, Outcome)) {
+    let squeeze = |it: &str| it.split_whitespace().collect::<String>();
+    let by_squeezed: HashMap<String, &str> = names.iter().map(|it| (squeeze(it), *it)).collect();
+    let ended = text
+        .lines()
+        .filter_map(|it| it.split_once(" s: "))
+        .filter(|it| it.0.ends_with(|it: char| it.is_ascii_digit()));
+    ended.for_each(|it| set(it.1, Outcome::Passed));
+    let parts = Vec::from_iter(text.split(&format!("{}\n", "-".repeat(79))));
+    for pair in parts.windows(2) {
+        // A long name is wrapped, and the names of sections follow it.
+        let mut starts = pair[0].lines().take(8).scan(String::new(), |start, line| {
+            start.push_str(&squeeze(line));
+            Some(by_squeezed.get(start))
+        });
+        let Some(name) = starts.by_ref().flatten().last() else { continue };
+        if pair[1].contains(": FAILED:") {
+            set(name, Outcome::Failed);
+        } else if pair[1].contains(": SKIPPED:") {
+            set(name, Outcome::Ignored);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use grindmark_report::Outcome::*;
+
+    use super::*;
+
+    #[test]
+    fn a_tests_own_output_does_not_hide_its_result() {
+        let text = "running 4 tests\ntest [file] a   ... ok\ntest b ... all ok\nFAILED\ntest c ... ignored\ntest d ... wait";
+        let outcomes = read_outcomes(Framework::LikeLibtest, text, &["[file] a", "b", "c", "d"]);
+        assert_eq!(outcomes, [Some(Passed), Some(Failed), Some(Ignored), None]);
+    }
+
+    #[test]
+    fn a_program_that_ignores_its_arguments_has_no_listing() {
+        assert_eq!(read_listing(Framework::LikeLibtest, "a: test\nall is well\n"), None);
+    }
+
+    #[test]
+    fn googletests_parameters_are_no_part_of_a_name() {
+        let listing = "Running main() from x.cc\nSizes/Fits.  # TypeParam = int\n  Always/0  # GetParam() = 1\n";
+        assert_eq!(read_listing(Framework::GoogleTest, listing).unwrap(), ["Sizes/Fits.Always/0"]);
+    }
+}

@@ -1,0 +1,143 @@
+//! Finds the tests that caused some findings, by running ever fewer of the tests again.
+
+use std::time::Instant;
+
+use grindmark_report::{Finding, Report};
+
+use super::OtherHarness;
+use crate::findings::lacks_origin;
+use crate::findings::placing::{Reason, is_same_place};
+use crate::suite::{Update, history};
+use crate::tool::Purpose;
+
+/// Adds `findings` to `report`. Each is put on every one of `tests` that has it when run alone, or on none.
+pub fn place(
+    harness: &OtherHarness<'_>,
+    tests: &[&str],
+    findings: Vec<Finding>,
+    deadline: Instant,
+    report: &mut Report,
+) {
+    if findings.is_empty() {
+        return;
+    }
+    let mut search = Search { harness, deadline, placed: Vec::new() };
+    if Instant::now() < deadline && (tests.len() > 1 || findings.iter().any(lacks_origin)) {
+        let sentence = format!(
+            "running tests of {} again, to find each finding's test",
+            harness.invocation.name()
+        );
+        (harness.watch)(Update::Rerun(0, sentence));
+    }
+    // A finding from the harness's own start or end is in every run, even one of no test.
+    let needs_control =
+        tests.len() > 1 && !findings.iter().all(|it| tests.iter().any(|test| names_test(it, test)));
+    let outside = needs_control.then(|| search.rerun(&[], &[])).flatten().unwrap_or_default();
+    let is_in_test = |it: &&Finding| {
+        !outside.iter().any(|other| is_same_place(other, it) && amount(other) >= amount(it))
+    };
+    search.narrow(tests, findings.iter().filter(is_in_test).cloned().collect(), Ran::Together);
+    let is_placed = |it: &Finding| search.placed.iter().any(|placed| is_same_place(placed, it));
+    let unplaced = Vec::from_iter(findings.into_iter().filter(|it| !is_placed(it)));
+    if !unplaced.is_empty() && Instant::now() > deadline {
+        report.add_note("the budget for running tests again was used up, so some findings have no test. --rerun-budget raises it.");
+    }
+    report.findings.extend(search.placed.into_iter().chain(unplaced));
+}
+
+/// Whether some findings were seen in a run of just the tests in question, or are only suspected of them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ran {
+    Together,
+    NotYet,
+}
+
+struct Search<'a> {
+    harness: &'a OtherHarness<'a>,
+    deadline: Instant,
+    placed: Vec<Finding>,
+}
+
+/// How often an error happened, or how many blocks leaked.
+fn amount(finding: &Finding) -> u64 {
+    finding.leak.map_or(finding.count, |it| it.blocks)
+}
+
+impl Search<'_> {
+    fn narrow(&mut self, tests: &[&str], findings: Vec<Finding>, ran: Ran) {
+        match *tests {
+            _ if findings.is_empty() => {}
+            [] => {}
+            [test] => self.confirm(test, findings, ran),
+            _ => {
+                // A stack often has a function that is named after its test, which saves most of the runs.
+                let is_named = |test: &&str| findings.iter().any(|it| names_test(it, test));
+                let (mut first, mut second): (Vec<&str>, Vec<&str>) =
+                    tests.iter().copied().partition(is_named);
+                if first.is_empty() || second.is_empty() {
+                    (first, second) =
+                        (tests[..tests.len() / 2].into(), tests[tests.len() / 2..].into());
+                }
+                let Some(mut seen) = self.rerun(&first, &findings) else {
+                    // The harness can't select several tests, or the time is up.
+                    return tests
+                        .iter()
+                        .for_each(|test| self.confirm(test, findings.clone(), Ran::NotYet));
+                };
+                seen.retain(|it| findings.iter().any(|known| is_same_place(known, it)));
+                let is_explained = |it: &Finding| {
+                    seen.iter().filter(|seen| is_same_place(seen, it)).map(amount).sum::<u64>()
+                        >= amount(it)
+                };
+                let rest = Vec::from_iter(findings.iter().filter(|it| !is_explained(it)).cloned());
+                self.narrow(&first, seen, Ran::Together);
+                self.narrow(&second, rest, Ran::NotYet);
+            }
+        }
+    }
+
+    /// Puts on `test` those of `findings` that it has when it runs alone.
+    fn confirm(&mut self, test: &str, mut findings: Vec<Finding>, ran: Ran) {
+        if ran == Ran::NotYet || findings.iter().any(lacks_origin) {
+            match self.rerun(&[test], &findings) {
+                Some(seen) => {
+                    findings = seen
+                        .into_iter()
+                        .filter(|it| findings.iter().any(|known| is_same_place(known, it)))
+                        .collect()
+                }
+                None => findings.retain(|_| ran == Ran::Together),
+            }
+        }
+        let wanted = Vec::from_iter(findings.iter_mut().filter(|it| history::is_wanted(it, &[])));
+        if !wanted.is_empty() {
+            history::fetch(wanted, |watches| self.run(&[test], Purpose::History(watches)));
+        }
+        findings.iter_mut().for_each(|it| it.test = Some(test.into()));
+        self.placed.extend(findings);
+    }
+
+    fn rerun(&self, tests: &[&str], wanted: &[Finding]) -> Option<Vec<Finding>> {
+        let tracks_origins = tests.len() == 1 && wanted.iter().any(lacks_origin);
+        self.run(tests, Purpose::Rerun { reason: Reason::Alone, tracks_origins })
+    }
+
+    fn run(&self, tests: &[&str], purpose: Purpose<'_>) -> Option<Vec<Finding>> {
+        let left = self.deadline.checked_duration_since(Instant::now())?;
+        let (observed, _) =
+            self.harness.run(&self.harness.select(tests)?, tests, purpose, Some(left)).ok()?;
+        let findings =
+            observed.sightings.into_iter().filter(|it| !it.is_doubtful).map(|it| it.finding);
+        observed.finished.ending.cut.is_none().then(|| findings.collect())
+    }
+}
+
+/// GoogleTest calls the class of `Suite.Name` `Suite_Name_Test`.
+fn names_test(finding: &Finding, test: &str) -> bool {
+    let class = format!("{}_Test::", test.replace('.', "_"));
+    finding
+        .stack
+        .iter()
+        .filter_map(|it| it.function.as_deref())
+        .any(|it| it.contains(&class) || it.ends_with(&format!("::{test}")))
+}
