@@ -86,3 +86,47 @@ fn a_hostile_name_stays_text_in_every_format() {
     assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"].to_string(), line);
     assert_eq!([&sarif["version"], &result["ruleId"]], ["2.1.0", "invalid-read"]);
 }
+
+/// A stored report with `count` findings that have one headline and different lines, a failed test and a problem.
+fn stored_report(count: usize) -> std::path::PathBuf {
+    let finding = |line: usize| {
+        let frame =
+            serde_json::json!({"function": "f".repeat(5000), "file": "src/a.rs", "line": line});
+        let origin = serde_json::json!({"function": "g", "file": "src/b.rs", "line": line});
+        let related = serde_json::json!([{"message": "Address 0x1 is", "stack": [origin]}]);
+        serde_json::json!({"kind": "race", "message": "Race", "count": 1, "stack": [frame], "related": related})
+    };
+    let report = serde_json::json!({
+        "version": 1, "complete": false, "problems": ["a reason"], "findings": Vec::from_iter((1..=count).map(finding)),
+        "tests": [{"name": "fails", "outcome": "failed", "output": "the reason for the failure"}],
+    });
+    let path = folder().join("stored.json");
+    fs::write(&path, report.to_string()).unwrap();
+    path
+}
+
+#[test]
+fn github_hears_first_that_the_run_was_incomplete_and_drops_nothing() {
+    let ran = grind_with("report --emit github", |it| _ = it.arg(stored_report(15)));
+    let lines = Vec::from_iter(ran.stdout.lines());
+    assert_eq!((lines.len(), lines[0]), (10, "::error title=not everything was checked::a reason"));
+    assert!(
+        lines[9].starts_with("::error title=and 8 more::") && lines[9].ends_with("fails failed")
+    );
+    let bodies = lines.iter().map(|it| it[2..].split_once("::").unwrap().1.replace("%0A", "\n"));
+    assert_eq!(bodies.map(|it| it.chars().count()).max(), Some(4096));
+}
+
+#[test]
+fn junit_cases_have_distinct_names_and_reasons_in_their_bodies() {
+    let ran = grind_with("report --emit junit", |it| _ = it.arg(stored_report(2)));
+    let document = roxmltree::Document::parse(&ran.stdout).unwrap();
+    let cases = Vec::from_iter(document.descendants().filter(|it| it.has_tag_name("testcase")));
+    assert_eq!(
+        std::collections::HashSet::<_>::from_iter(cases.iter().map(|it| it.attribute("name")))
+            .len(),
+        4
+    );
+    let body = |at: usize| cases[at].first_element_child().unwrap().text().unwrap();
+    assert_eq!([body(0), body(3)], ["the reason for the failure", "a reason"]);
+}

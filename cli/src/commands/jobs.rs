@@ -13,8 +13,8 @@ use crate::project::Project;
 use crate::settings::Settings;
 use crate::suite::Checked;
 use crate::suite::libtest::{self, Arguments};
-use crate::suite::other_harness::Listing;
-use crate::tool::Binary;
+use crate::suite::other_harness::{Listing, only};
+use crate::tool::{Binary, Framework};
 
 pub struct Job {
     pub invocation: Invocation,
@@ -129,7 +129,7 @@ impl Job {
                 (Some(test), Kind::Harness { .. } | Kind::OtherHarness(_)) => {
                     words.push("--".into());
                     words.extend(harness_options.iter().map(|it| it.to_string_lossy().into()));
-                    words.extend(["--exact".into(), test.clone()]);
+                    words.extend(only(Framework::LikeLibtest, test));
                 }
                 _ => {}
             }

@@ -81,6 +81,18 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
         .find_map(|frame| {
             let file = frame.file.as_deref().filter(|it| !it.ends_with(C_HEADER))?;
             Some(file[..file.rfind("src/")? + 4].to_owned())
+        })
+        // If grindmark has no debug information, only its inlined functions have files. They call its C shim.
+        .or_else(|| {
+            let is_shim =
+                |it: &Frame| it.function.as_deref().is_some_and(|it| it.starts_with("grindmark_"));
+            let mut calls =
+                stacks(finding).flat_map(|it| it.windows(2)).filter(|it| is_shim(&it[0]));
+            calls.find_map(|pair| {
+                let file = pair[1].file.as_deref().filter(|it| it.ends_with(".rs"))?;
+                let folders = ["src/tracker/", "src/sys/", "src/request/", "src/tools/"];
+                Some(file[..folders.iter().find_map(|it| file.rfind(it))? + 4].to_owned())
+            })
         });
     let is_own = move |frame: &Frame| {
         let [function, file, module] =

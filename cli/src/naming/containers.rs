@@ -196,6 +196,12 @@ fn buffer(steps: &[Step<'_>]) -> Option<Block> {
                 Arrangement::Slots,
             )
         }
+        Source::Box if is_bytes => match rest.find(|it| it.source != owner) {
+            Some(next) if next.source == Source::CString => return text("CString", next),
+            Some(next) if next.source != Source::Program => return None,
+            _ if owners.iter().any(|it| it.is_specific) => return None,
+            _ => ("Box<[T]>", Arrangement::Array),
+        },
         Source::Box if !owners[0].function.starts_with("call") => ("Box<[T]>", Arrangement::Array),
         _ => (if is_boxed { "Box<[T]>" } else { "Vec<T>" }, Arrangement::Array),
     };

@@ -27,7 +27,7 @@ pub fn lines(finding: &Finding, stack: &[Frame], most: usize, in_full: bool) -> 
     let is_callee = |frame: &Frame| {
         let function = frame.function.as_deref().unwrap_or(":");
         !function.contains([':', '<', ' '])
-            && !["grindmark", "malloc", "calloc", "realloc", "free"]
+            && !["grindmark", "_Z", "malloc", "calloc", "realloc", "free"]
                 .iter()
                 .any(|it| function.starts_with(it))
             && !frame.file.as_deref().is_some_and(|it| it.ends_with(".rs"))
