@@ -83,7 +83,7 @@ mod shim {
         let is_harmless = |flag: &&OsStr| {
             !INSTRUMENTING.iter().any(|it| flag.as_encoded_bytes().starts_with(it.as_bytes()))
         };
-        for name in ["shim", "mappings", "search"] {
+        for name in ["shim", "mappings", "search", "asan"] {
             let object =
                 PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join(format!("{name}.o"));
             let mut compiler = Command::new(given.get_program());

@@ -73,8 +73,10 @@ fn build_tracker() {
         .args(["build", "--offline", "--profile=tracker", "--target", &target, "--target-dir"])
         .arg(&out);
     cargo.arg("--manifest-path").arg(out.join("Cargo.toml")).env("CARGO_BUILD_BUILD_DIR", &out);
-    // Neither a linter nor the flags for a program suit it.
-    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "");
+    // Neither a linter nor the flags for a program suit it. Under ASan, stack traces need frame pointers.
+    cargo
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-frame-pointers=yes");
     assert!(cargo.status().is_ok_and(|it| it.success()), "the tracker for --arenas did not build");
     fs::copy(out.join(target).join("tracker/libtracker.so"), out.join("tracker.so"))
         .expect("Cargo has built it");

@@ -28,7 +28,9 @@ pub fn addressable<T>(pointer: *const T, count: usize) -> Option<NonNull<T>> {
 /// Returns whether the bytes are addressable. If they are not, Memcheck reports an error.
 #[inline(never)]
 fn check(start: usize, len: usize) -> bool {
-    memcheck::check_addressable(Span::new(start as *const u8, len)) == Ok(memcheck::Check::Passed)
+    // Only Memcheck answers.
+    !memcheck::check_addressable(Span::new(start as *const u8, len))
+        .is_ok_and(|it| it != memcheck::Check::Passed)
 }
 
 /// Returns `text`, or null if the string is null or empty. Memcheck checks this read of the first byte, so a

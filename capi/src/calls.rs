@@ -19,7 +19,7 @@ pub fn tracker<'call>(handle: *mut Tracker) -> Option<&'call Tracker> {
 
 #[unsafe(no_mangle)]
 extern "C" fn grindmark_call_is_running() -> c_int {
-    memcheck::is_running().into()
+    ffi::is_tracking().into()
 }
 
 #[unsafe(no_mangle)]

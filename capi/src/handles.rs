@@ -6,7 +6,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
-use grindmark::{Span, memcheck, valgrind};
+use grindmark::{Span, ffi, memcheck};
 
 use crate::arguments::reject;
 
@@ -47,9 +47,7 @@ impl<T> Handles<T> {
     /// Stores `value` and returns its handle. If there is no room, logs a message and returns null.
     pub fn add(&self, value: T) -> *mut T {
         let Some(slot) = self.reuse().or_else(|| self.grow()) else {
-            valgrind::print(
-                "grindmark: not checked: the C library has no room for another handle.",
-            );
+            ffi::log("grindmark: not checked: the C library has no room for another handle.");
             return ptr::null_mut();
         };
         // SAFETY: the slot is mapped, and no other thread takes a slot that is `CHANGING`.

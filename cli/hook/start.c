@@ -23,9 +23,9 @@ __attribute__((constructor)) static void start_hook(int count, char **words) {
     } else if (*launched_as) {
         restore_name(words, launched_as);
     }
+    if (*logs) write_mark("started");
+    probe_allocator(getenv("GRIND_PROBE"));
     if (*logs) {
-        write_mark("started");
-        if (getenv("GRIND_PROBE")) probe_allocator(getenv("GRIND_PROBE"));
         start_forks();
         char *harness = getenv("GRIND_HARNESS");
         if (harness && *harness == '+') {

@@ -44,7 +44,7 @@ pub struct Settings {
     /// The Valgrind to run [default: $VALGRIND, or valgrind]
     #[arg(long, value_name = "PATH")]
     pub valgrind: Option<PathBuf>,
-    /// One of Valgrind's tools, compute-sanitizer, or compute-sanitizer:TOOL [default: memcheck]
+    /// asan, one of Valgrind's tools, compute-sanitizer, or compute-sanitizer:TOOL [default: memcheck]
     #[arg(long, value_name = "NAME")]
     pub tool: Option<String>,
     /// Adds an argument for Valgrind, or for compute-sanitizer

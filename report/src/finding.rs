@@ -178,8 +178,12 @@ pub struct Leak {
     /// The number of leaked blocks. They were all allocated with the same stack trace.
     pub blocks: u64,
     /// How many of `bytes` are in the blocks that are reachable only through the leaked blocks.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub indirect_bytes: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Leak {

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use crate::event::{Sink, Stop};
 use crate::lines::Lines;
-use crate::{Event, Report, sanitizer, valgrind};
+use crate::{Event, Report, asan, sanitizer, valgrind};
 
 /// Reads a log and calls `each` with every event, in order. Repeated records are not merged.
 ///
@@ -30,10 +30,12 @@ pub(crate) fn try_read(input: impl Read, sink: Sink<'_>) -> Result<(), Stop> {
         return read_stored(lines, sink);
     }
     let (mut valgrind, mut sanitizer) = (valgrind::Text::default(), sanitizer::Text::default());
+    let mut asan = asan::Text::default();
     let mut xml: Option<valgrind::Document> = None;
     let mut read_all = || {
         while let Some(line) = lines.next()? {
-            if valgrind.take(line, sink)? || sanitizer.take(line, sink)? {
+            // ASan's lines start like Valgrind's, so it goes first.
+            if asan.take(line, sink)? || valgrind.take(line, sink)? || sanitizer.take(line, sink)? {
                 continue;
             }
             if line.contains("<valgrindoutput>") {
@@ -49,12 +51,12 @@ pub(crate) fn try_read(input: impl Read, sink: Sink<'_>) -> Result<(), Stop> {
         Ok(())
     };
     let result = read_all().map_err(|stop: Stop| format!("reading stopped: {stop}"));
-    let has_text = valgrind.finish(sink)? | sanitizer.finish(sink)?;
+    let has_text = asan.finish(sink)? | valgrind.finish(sink)? | sanitizer.finish(sink)?;
     result?;
     match xml.is_some() || has_text {
         true => Ok(()),
         false => {
-            Err("nothing was checked: this has no output of Valgrind or compute-sanitizer".into())
+            Err("nothing was checked: this has no output of Valgrind, AddressSanitizer or compute-sanitizer".into())
         }
     }
 }

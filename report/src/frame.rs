@@ -49,7 +49,14 @@ impl Frame {
         self.module.as_deref() == Some(NAMES_MODULE)
     }
 
-    pub(crate) fn set_function(&mut self, name: &str) {
+    /// Sets `function` from a name that may be mangled. If it is, also sets `symbol`.
+    ///
+    /// ```
+    /// let mut frame = grindmark_report::Frame::default();
+    /// frame.set_function("_ZN3app4mainE");
+    /// assert_eq!(frame.function.as_deref(), Some("app::main"));
+    /// ```
+    pub fn set_function(&mut self, name: &str) {
         if name.is_empty() || name == "???" {
             return;
         }

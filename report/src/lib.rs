@@ -1,4 +1,4 @@
-//! Parses the logs of Valgrind and of NVIDIA's compute-sanitizer into structured findings.
+//! Parses the logs of Valgrind, AddressSanitizer and NVIDIA's compute-sanitizer into structured findings.
 //!
 //! ```
 //! let log = "\
@@ -14,7 +14,7 @@
 //! ```
 //!
 //! [`read`] accepts Valgrind's text and XML (Memcheck, Helgrind and DRD, from any number of processes), the
-//! text of cuda-memcheck and compute-sanitizer, and a [`Report`] saved as JSON. It detects the format itself.
+//! text of AddressSanitizer, LeakSanitizer, cuda-memcheck and compute-sanitizer, and a [`Report`] saved as JSON. It detects the format itself.
 //! [`read_events`] accepts the same input, and delivers its events in order, without merging repeats.
 //!
 //! Both functions stream their input, and accept logs as people save them: in UTF-8 or UTF-16, with any line
@@ -34,6 +34,7 @@ macro_rules! example_report {
 
 pub mod suppress;
 
+mod asan;
 mod collect;
 mod event;
 mod finding;

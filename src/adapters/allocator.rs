@@ -4,11 +4,13 @@ use core::alloc::Layout;
 use core::fmt;
 use core::panic::Location;
 use core::ptr::NonNull;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::padding::{RED_ZONE, padded};
 use super::quarantine::SharedQuarantine;
 use crate::names::Site;
-use crate::sys::Slot;
+use crate::sys::{self, Slot};
 use crate::tools::valgrind;
 use crate::tracker::Birth;
 use crate::tracker::backend;
@@ -38,7 +40,7 @@ pub struct Tracked<A> {
     /// The line that called `new`. Reports give this line as the allocation site of every block.
     site: Slot<Site>,
     held: Slot<SharedQuarantine<Held>>,
-    has_been_reset: Slot<bool>,
+    has_been_reset: Slot<AtomicBool>,
     inner: A,
 }
 
@@ -73,7 +75,7 @@ impl<A> Tracked<A> {
             name,
             site: Slot::new(Location::caller()),
             held: Slot::new(SharedQuarantine::new(HELD_BYTES)),
-            has_been_reset: Slot::new(false),
+            has_been_reset: Slot::new(AtomicBool::new(false)),
             inner,
         }
     }
@@ -107,16 +109,22 @@ impl<A> Tracked<A> {
         }
         self.release_all();
         self.tracker.retire();
-        self.has_been_reset = Slot::new(true);
+        self.has_been_reset = Slot::new(AtomicBool::new(true));
         let result = self.tracker.access_all(|| reset(&mut self.inner));
         self.tracker.remove_freed_regions();
         result
     }
 
     /// Calls a method of the inner allocator. After a reset, that method may legitimately use the inaccessible
-    /// bytes of old blocks, so errors are disabled during the call.
+    /// bytes of old blocks, so errors are disabled during the call. AddressSanitizer can't disable them, so
+    /// there the old blocks are handed back first.
     fn call_inner<R>(&self, method: impl FnOnce(*const ()) -> R) -> R {
-        let _no_errors = (self.has_been_reset.get() == Some(&true)).then(valgrind::disable_errors);
+        let has_been_reset = self.has_been_reset.get().filter(|it| it.load(Relaxed));
+        if let Some(has_been_reset) = has_been_reset.filter(|_| sys::under_asan()) {
+            self.tracker.remove_retired_regions();
+            has_been_reset.store(false, Relaxed);
+        }
+        let _no_errors = has_been_reset.map(|_| valgrind::disable_errors());
         method((&raw const self.inner).cast())
     }
 

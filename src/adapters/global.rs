@@ -7,6 +7,7 @@ use core::{fmt, ptr};
 
 use super::padding::{RED_ZONE, padded};
 use super::quarantine::SharedQuarantine;
+use super::twins::Twins;
 use crate::Span;
 use crate::sys::{self, Slot};
 use crate::tools::memcheck;
@@ -44,6 +45,7 @@ struct State {
     kind: AtomicU8,
     /// The quarantined blocks, each with the address and layout that the inner allocator knows it by.
     held: SharedQuarantine<(usize, Layout)>,
+    twins: Twins,
 }
 
 impl<A> Global<A> {
@@ -60,6 +62,7 @@ impl<A> Global<A> {
             state: Slot::new(State {
                 kind: AtomicU8::new(UNKNOWN),
                 held: SharedQuarantine::new(HELD_BYTES),
+                twins: Twins::new(),
             }),
         }
     }
@@ -81,7 +84,9 @@ impl<A: GlobalAlloc> Global<A> {
     /// Returns `None` if calls should go straight to the inner allocator.
     #[inline(always)]
     fn active(&self) -> Option<&State> {
-        self.state.get().filter(|state| sys::under_memcheck() && self.is_unseen(state))
+        self.state.get().filter(|state| {
+            sys::under_memory_checker() && (sys::under_asan() || self.is_unseen(state))
+        })
     }
 
     #[cold]
@@ -113,6 +118,22 @@ impl<A: GlobalAlloc> Global<A> {
 
     #[cold]
     fn allocate(&self, state: &State, layout: Layout, contents: Contents) -> *mut u8 {
+        if sys::under_asan() {
+            // SAFETY: the layout is that of a call to `GlobalAlloc`, and the new block has its size.
+            unsafe {
+                let is_zeroed = contents == Contents::Zeroed;
+                let twin = if is_zeroed {
+                    self.inner.alloc_zeroed(layout)
+                } else {
+                    self.inner.alloc(layout)
+                };
+                let block = state.twins.serve(twin, layout);
+                if is_zeroed && !block.is_null() {
+                    block.write_bytes(0, layout.size());
+                }
+                return block;
+            }
+        }
         let Some((outer, before)) = padded(layout) else { return ptr::null_mut() };
         // SAFETY: the size of `outer` is not zero.
         let ask = || unsafe {
@@ -139,6 +160,10 @@ impl<A: GlobalAlloc> Global<A> {
 
     #[cold]
     fn free(&self, state: &State, block: *mut u8, layout: Layout) {
+        if sys::under_asan() {
+            // SAFETY: `allocate` has served this block.
+            return unsafe { state.twins.free(&self.inner, block, layout) };
+        }
         let errors = valgrind::error_count();
         // SAFETY: `allocate` has registered this block with `malloclike_block`.
         unsafe { valgrind::freelike_block(block, RED_ZONE) };
@@ -202,6 +227,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Global<A> {
                 return self.inner.realloc(block, layout, new_size);
             };
             let new_layout = Layout::from_size_align_unchecked(new_size, layout.align());
+            if sys::under_asan() {
+                return state.twins.reallocate(&self.inner, block, [layout, new_layout]);
+            }
             let new_block = self.allocate(state, new_layout, Contents::Undefined);
             if !new_block.is_null() {
                 block.copy_to_nonoverlapping(new_block, layout.size().min(new_size));

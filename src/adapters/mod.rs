@@ -9,3 +9,5 @@ pub(crate) mod global;
 
 mod padding;
 mod quarantine;
+#[cfg(feature = "global-alloc")]
+mod twins;

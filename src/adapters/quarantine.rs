@@ -3,7 +3,7 @@
 use crate::Quarantine;
 use crate::tracker::backend::Shared;
 
-/// Only for use under Memcheck.
+/// Only for use under a checker.
 pub(super) struct SharedQuarantine<T: Copy>(Shared<Quarantine<T>>);
 
 impl<T: Copy> SharedQuarantine<T> {

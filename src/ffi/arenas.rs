@@ -6,7 +6,7 @@
 
 use core::{slice, str};
 
-use crate::{Name, Tracker, Unreachable, memcheck};
+use crate::{Name, Tracker, Unreachable};
 
 /// Indexed by `is_padded`: only the second tracker has red zones.
 static TRACKERS: [Tracker; 2] = [Tracker::new(), Tracker::with_red_zone(16)];
@@ -54,7 +54,7 @@ fn tracker(is_padded: bool) -> &'static Tracker {
 }
 
 extern "C" fn is_running() -> bool {
-    memcheck::is_running()
+    super::is_tracking()
 }
 
 /// # Safety

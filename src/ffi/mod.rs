@@ -28,13 +28,22 @@ pub fn has_birthplace(name: Name) -> bool {
 /// The begin and end halves of [`Tracker::remap`](crate::Tracker::remap).
 pub use tracker::backend::{begin_remap, end_remap};
 
-pub use tracker::backend::Names;
+pub use tracker::backend::{Names, log};
 pub use tracker::in_c::*;
 
-/// Has Memcheck report an error under the frame `grindmark_error_bad_argument`.
+/// Whether the program runs under a checker that sees tracked objects.
+#[inline(always)]
+pub fn is_tracking() -> bool {
+    tracker::backend::is_active()
+}
+
+/// Has the checker report an error. Under Memcheck its top frame is `grindmark_error_bad_argument`.
 #[cold]
 #[inline(never)]
 pub fn report_bad_argument(value: usize) {
+    if sys::under_asan() {
+        return tracker::backend::report_bad_argument_to_asan(value);
+    }
     let mut request = Request::new(words(codes::MEMPOOL_FREE, [value]));
     // SAFETY: the request touches no memory. It fails on purpose, as `value` is not a pool's address.
     unsafe { sys::stub(Builtin::BadArgument)(&mut request) };

@@ -9,7 +9,7 @@ use core::hash::{Hash, Hasher};
 
 pub(crate) use interner::Interner;
 pub(crate) use key::{FATES, Fate, LabelKey, Site};
-pub(crate) use texts::{Birthplace, Dangling, Place, Shown, Text};
+pub(crate) use texts::{Birthplace, Dangling, Place, Shown, Text, Whereabouts};
 
 use crate::sys::Slot;
 

@@ -120,3 +120,36 @@ impl Display for Dangling {
         write!(out, "target born at {})", Birthplace(self.target))
     }
 }
+
+/// Where an address is in an object, as in `8 bytes inside Closure (24 bytes), which was moved; born at vm.rs:56`.
+pub(crate) struct Whereabouts {
+    pub(crate) label: LabelKey,
+    pub(crate) size: usize,
+    pub(crate) offset: isize,
+    pub(crate) fate: Fate,
+}
+
+impl Display for Whereabouts {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, size, ending) =
+            (self.label.name, self.size, |count| if count == 1 { "" } else { "s" });
+        match self.offset.unsigned_abs() {
+            gap if self.offset < 0 => {
+                write!(out, "{gap} byte{} before {}", ending(gap), Shown(name))?
+            }
+            offset if offset < size => Place { name, offset }.fmt(out)?,
+            offset => write!(
+                out,
+                "{} byte{} after {}",
+                offset - size,
+                ending(offset - size),
+                Shown(name)
+            )?,
+        }
+        write!(out, " ({size} byte{})", ending(size))?;
+        if let Some(fate) = self.fate.word() {
+            write!(out, ", which was {fate}")?;
+        }
+        write!(out, "; born at {}", Birthplace(self.label))
+    }
+}

@@ -74,7 +74,7 @@ pub(crate) fn tell<const N: usize>(tool: Tool, code: usize, arguments: [usize; N
 /// Like [`tell`], but sent under any tool, as other tools ignore the request. Skips DHAT, which would warn.
 #[inline(always)]
 pub(crate) fn announce<const N: usize>(code: usize, arguments: [usize; N]) {
-    if sys::maybe_valgrind() && sys::host() != Host::Dhat {
+    if sys::maybe_checked() && sys::host() != Host::Dhat {
         tell(Tool::Valgrind, code, arguments);
     }
 }

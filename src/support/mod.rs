@@ -2,6 +2,7 @@
 
 pub(crate) mod context;
 pub(crate) mod lookup;
+pub(crate) mod map;
 pub(crate) mod once;
 pub(crate) mod procfs;
 pub(crate) mod store;

@@ -52,13 +52,22 @@ impl<T, const HIDDEN: bool> Table<T, HIDDEN> {
             // SAFETY: the mapping is this table's own, and `&mut self` rules out borrows of it.
             Some((start, old_bytes)) => unsafe { os::remap(start, old_bytes, bytes) }?,
         };
+        self.set_root(false);
         if HIDDEN && sys::under_memcheck() {
             let request = [codes::MAKE_MEM_NOACCESS, start.as_ptr() as usize, bytes, 0, 0, 0];
             // SAFETY: the request changes only Memcheck's own state.
             unsafe { sys::request(0, &request) };
         }
         (self.start, self.capacity) = (start.as_ptr().cast(), bytes / size_of::<T>());
+        self.set_root(true);
         Some(())
+    }
+
+    /// Memcheck's leak search reads every mapping, but LeakSanitizer must be told.
+    fn set_root(&self, is_root: bool) {
+        if let Some((start, bytes)) = self.mapping().filter(|_| !HIDDEN && sys::under_asan()) {
+            sys::asan::set_root(start.as_ptr() as usize, bytes, is_root);
+        }
     }
 
     /// Appends an item. The caller must already have reserved room for it.
@@ -131,6 +140,7 @@ impl<T, const HIDDEN: bool> DerefMut for Table<T, HIDDEN> {
 
 impl<T, const HIDDEN: bool> Drop for Table<T, HIDDEN> {
     fn drop(&mut self) {
+        self.set_root(false);
         if let Some((start, bytes)) = self.mapping() {
             // SAFETY: the mapping is this table's own.
             unsafe { os::unmap(start, bytes) };

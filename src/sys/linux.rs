@@ -280,6 +280,22 @@ pub(crate) fn wait(attempts: usize) {
     unsafe { if attempts < 4 { libc::sched_yield() } else { libc::usleep(200) } };
 }
 
+/// Allocates with the C library's allocator. Returns null if there is no memory.
+#[cfg(feature = "global-alloc")]
+pub(crate) fn allocate(layout: core::alloc::Layout) -> *mut u8 {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::memalign(layout.align(), layout.size()).cast() }
+}
+
+/// # Safety
+///
+/// `block` must be from [`allocate`].
+#[cfg(feature = "global-alloc")]
+pub(crate) unsafe fn free(block: *mut u8) {
+    // SAFETY: as the caller promised.
+    unsafe { libc::free(block.cast()) }
+}
+
 pub(crate) fn around_fork(before: extern "C" fn(), after: extern "C" fn()) {
     let _errno = KeepErrno::new();
     // SAFETY: the handlers are safe functions.

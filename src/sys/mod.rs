@@ -1,5 +1,6 @@
 //! Hides whether the C shim was built. `shim.rs` and `noop.rs` provide the same functions for the two cases.
 
+pub(crate) mod asan;
 pub(crate) mod codes;
 
 mod task;
@@ -24,6 +25,8 @@ pub(crate) enum Host {
     /// Separate from `OtherTool`, because DHAT warns about each request that is meant for another tool.
     Dhat,
     OtherTool,
+    /// The real CPU, with AddressSanitizer linked into the program.
+    Asan,
 }
 
 /// A function that makes the given request. Its symbol is the top frame of the recorded stack trace.
@@ -133,10 +136,21 @@ pub(crate) enum Protection {
 /// Returns whether the program runs under Memcheck. Outside Valgrind this costs one load and one branch.
 #[inline(always)]
 pub(crate) fn under_memcheck() -> bool {
-    maybe_valgrind() && (is_known_to_be_memcheck() || matches!(host(), Host::Memcheck))
+    maybe_checked() && (is_known_to_be_memcheck() || matches!(host(), Host::Memcheck))
 }
 
 #[inline(always)]
 pub(crate) fn under_valgrind() -> bool {
-    maybe_valgrind() && !matches!(host(), Host::Cpu)
+    maybe_checked() && !matches!(host(), Host::Cpu | Host::Asan)
+}
+
+#[inline(always)]
+pub(crate) fn under_asan() -> bool {
+    maybe_checked() && !is_known_to_be_memcheck() && matches!(host(), Host::Asan)
+}
+
+/// Whether the program runs under Memcheck or AddressSanitizer. Outside both this costs one load and one branch.
+#[inline(always)]
+pub(crate) fn under_memory_checker() -> bool {
+    maybe_checked() && (is_known_to_be_memcheck() || matches!(host(), Host::Memcheck | Host::Asan))
 }

@@ -28,7 +28,7 @@ impl<T> Slot<T> {
 }
 
 #[inline(always)]
-pub(crate) fn maybe_valgrind() -> bool {
+pub(crate) fn maybe_checked() -> bool {
     false
 }
 
@@ -115,6 +115,10 @@ pub(crate) unsafe fn show_pages(_start: usize, _len: usize, _is_code: bool) {}
 pub(crate) fn clear_registers() {}
 
 pub(crate) fn replace_if(_word: &AtomicUsize, _old: usize, _new: usize) -> bool {
+    true
+}
+
+pub(crate) fn acquire_if(_word: &AtomicUsize, _old: usize, _new: usize) -> bool {
     true
 }
 
@@ -215,6 +219,14 @@ pub(crate) mod os {
     }
 
     pub(crate) fn wait(_attempts: usize) {}
+
+    #[cfg(feature = "global-alloc")]
+    pub(crate) fn allocate(_layout: core::alloc::Layout) -> *mut u8 {
+        core::ptr::null_mut()
+    }
+
+    #[cfg(feature = "global-alloc")]
+    pub(crate) unsafe fn free(_block: *mut u8) {}
 
     pub(crate) fn around_fork(_before: extern "C" fn(), _after: extern "C" fn()) {}
 

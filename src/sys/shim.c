@@ -7,6 +7,7 @@
 
 #include "grindmark_trap.h"
 #include "header.h"
+#include "task.h"
 
 /* Makes a four-word request straight from the caller's array. Valgrind's macro would first copy six words. */
 #ifdef GRINDMARK_CODE
@@ -100,29 +101,6 @@ uintptr_t grindmark_run_job(struct job *job) {
     return TRAP(0, call);
 }
 
-/* `struct task` and `struct driver` match `Task` and `Driver` in task.rs, which documents them.
- *
- * Memcheck slows each store. It also spends time on each byte of a new stack frame, unless the frame has one of
- * a few sizes, such as 144 (`mc_new_mem_stack_144` in mc_main.c). So we keep a task that small, and initialise
- * most of it on the real CPU. */
-struct task {
-    uintptr_t call[4];
-    const void *owner;
-    union {
-        void *pointer;
-        struct { uintptr_t at; size_t size; uintptr_t name, name_len; const void *site; } alloc;
-        struct { const void *at; size_t size; const char *name, *site; } c_alloc;
-        struct { const void *from, *to; size_t size; void *places; } move;
-    };
-    _Alignas(8) uint64_t progress[8];
-};
-
-struct driver {
-    struct planned *(*plan_on_real_cpu)(uintptr_t thread, struct task *task);
-    _Bool (*attend)(struct task *task, uintptr_t verdict);
-    _Bool (*is_memcheck)(void);
-};
-
 /* `task.call` is the request that runs the next step: its code, a function, the task and the driver. */
 #define TASK(task) ((struct task *)(task).call[2])
 #define DRIVER(task) ((const struct driver *)(task).call[3])
@@ -173,21 +151,12 @@ __attribute__((noinline, cold)) static const uintptr_t *if_memcheck(struct task 
         planned->request.is_pending = 0; \
     } while ((verdict != DONE || task.call[0] != CLIENT_CALL1) && (call = grindmark_attend(TASK(task), verdict)))
 
-void grindmark_run(const struct driver *driver, const void *owner, void *pointer) { RUN(task.pointer = pointer); }
-
-/* Allocations and moves pass their arguments in registers, to add little code to an allocator's fast path. */
-void grindmark_run_alloc(const struct driver *driver, const void *owner, uintptr_t at, size_t size,
-                         uintptr_t name, uintptr_t name_len, const void *site) {
-    RUN(task.alloc.at = at, task.alloc.size = size, task.alloc.name = name, task.alloc.name_len = name_len,
-        task.alloc.site = site);
-}
-
-void grindmark_run_c_alloc(const struct driver *driver, const void *owner, const void *at, size_t size,
-                           const char *name, const char *site) {
-    RUN(task.c_alloc.at = at, task.c_alloc.size = size, task.c_alloc.name = name, task.c_alloc.site = site);
-}
-
-void grindmark_run_move(const struct driver *driver, const void *owner, const void *from, const void *to,
-                        size_t size, void *places) {
-    RUN(task.move.from = from, task.move.to = to, task.move.size = size, task.move.places = places);
-}
+#define DEFINE(entry, parameters, names, ...) \
+    void grindmark_##entry(const struct driver *driver, const void *owner, LIST parameters) { \
+        if (__builtin_expect(!!__asan_poison_memory_region, 0)) { \
+            grindmark_asan_##entry(driver, owner, LIST names); \
+            return; \
+        } \
+        RUN(__VA_ARGS__); \
+    }
+ENTRY_POINTS(DEFINE)

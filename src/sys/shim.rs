@@ -4,7 +4,7 @@
 pub(crate) mod os;
 
 use core::ffi::{CStr, c_char};
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::{Builtin, Driver, Host, Job, MappingHook, Request, RequestStub, Words, codes};
@@ -37,7 +37,7 @@ unsafe extern "C" {
     #[link_name = "grindmark_run_job"]
     pub(crate) fn run_job(job: *mut Job) -> usize;
 
-    /// Runs one tracker call, if the tool is Memcheck. `driver` must plan only requests that are safe to make.
+    /// Runs one tracker call, under Memcheck or AddressSanitizer. `driver` must plan only requests that are safe to make.
     #[cold]
     #[link_name = "grindmark_run"]
     pub(crate) fn run(driver: &Driver, owner: *const (), argument: *mut ());
@@ -136,9 +136,9 @@ impl<T> Slot<T> {
 /// the wrong value in a one-byte compare-and-swap.
 static HOST: AtomicU32 = AtomicU32::new(0);
 
-/// Returns `false` once the program is known to run natively. A native call costs only this check.
+/// Returns `false` once the program is known to run under no checker. A native call costs only this check.
 #[inline(always)]
-pub(crate) fn maybe_valgrind() -> bool {
+pub(crate) fn maybe_checked() -> bool {
     HOST.load(Relaxed) != Host::Cpu as u32
 }
 
@@ -156,6 +156,7 @@ pub(crate) fn host() -> Host {
         2 => Host::Memcheck,
         3 => Host::Dhat,
         4 => Host::OtherTool,
+        5 => Host::Asan,
         _ => {
             let host = detect();
             settle(&HOST, 0, host as u32);
@@ -168,7 +169,9 @@ fn detect() -> Host {
     // SAFETY: neither of the two requests that `answers` is used for touches memory.
     let answers = |code: usize| unsafe { request(0, &[code, 0, 0, 0, 0, 0]) } != 0;
     let is_dhat = |preload: &CStr| preload.to_bytes().windows(14).any(|it| it == b"vgpreload_dhat");
-    if !answers(codes::RUNNING_ON_VALGRIND) {
+    if super::asan::is_present() {
+        Host::Asan
+    } else if !answers(codes::RUNNING_ON_VALGRIND) {
         Host::Cpu
     } else if os::with_env(c"LD_PRELOAD", is_dhat) == Some(true) {
         Host::Dhat
@@ -221,6 +224,12 @@ pub(crate) fn clear_registers() {
 /// Stores `new` if `word` holds `old`, and returns whether it did.
 pub(crate) fn replace_if(word: &AtomicUsize, old: usize, new: usize) -> bool {
     word.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
+}
+
+/// Like [`replace_if`], and orders this thread's later accesses after those that came before `old` was stored.
+#[inline(always)]
+pub(crate) fn acquire_if(word: &AtomicUsize, old: usize, new: usize) -> bool {
+    word.compare_exchange(old, new, AcqRel, Relaxed).is_ok()
 }
 
 /// Increments `counter` and returns its old value. It is here as some targets of `noop.rs` lack `fetch_add`.

@@ -31,6 +31,8 @@ pub(crate) struct Driver {
     /// the first step returns [`Verdict::Done`].
     pub(crate) attend: unsafe extern "C" fn(*mut Task, Verdict) -> bool,
     pub(crate) is_memcheck: extern "C" fn() -> bool,
+    /// Runs the whole call. Only the task's `owner` and `arguments` are initialised.
+    pub(crate) run_under_asan: Option<unsafe extern "C" fn(*mut Task, super::asan::Frame)>,
 }
 
 /// A call in progress.

@@ -10,6 +10,7 @@ pub mod stand_in;
 mod arena_choice;
 mod configuration;
 mod debug_info;
+mod instrumented;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -135,26 +136,7 @@ impl Build<'_> {
             cargo.arg("--no-fail-fast");
         }
         spool.stand_in_for_cargos_tools(&mut cargo, configuration)?;
-        if self.arenas == Arenas::Off {
-            cargo.args(self.options.for_cargo());
-        } else {
-            let given = self.options.values("--target-dir").last().map(Path::new);
-            let target = given.or(self.project.target.as_deref()).unwrap_or(Path::new("target"));
-            let folder = arenas::prepare(target, self.arenas)
-                .doing(format_args!("write in {}", target.display()))?;
-            cargo.args(self.options.without("--target-dir").for_cargo());
-            cargo.arg("--target-dir").arg(folder.join("build"));
-            // A `--config` wins over the variable below, and the last one wins over the others.
-            let build_folder = toml::Value::from(&*folder.join("build").to_string_lossy());
-            cargo.args(
-                self.options
-                    .values("--config")
-                    .next()
-                    .map(|_| format!("--config=build.build-dir={build_folder}")),
-            );
-            spool.set(&mut cargo, "CARGO_BUILD_BUILD_DIR", folder.join("build"));
-            spool.stand_in_for_arena_crates(&mut cargo, &folder, configuration)?;
-        }
+        self.choose_folder_and_wrapper(&mut cargo, spool, configuration)?;
         overrides.apply(&mut cargo, spool, configuration)?;
         cargo.args(self.rest).stdin(Stdio::null()).stdout(Stdio::piped());
 
@@ -189,6 +171,56 @@ impl Build<'_> {
             (listener.join().unwrap_or_default(), exit::of_process(ending.status))
         });
         Ok((said, status, remedy.into_inner()))
+    }
+
+    /// Adds the user's options. A build with annotated arenas or with a checker in it gets a folder of its own.
+    fn choose_folder_and_wrapper(
+        &self,
+        cargo: &mut Command,
+        spool: &mut Spool,
+        configuration: &Configuration,
+    ) -> Result<()> {
+        let instrumentation = self.tool.instrumentation();
+        if self.arenas == Arenas::Off && instrumentation.is_none() {
+            cargo.args(self.options.for_cargo());
+            return Ok(());
+        }
+        let given = self.options.values("--target-dir").last().map(Path::new);
+        let target = given.or(self.project.target.as_deref()).unwrap_or(Path::new("target"));
+        let folder = match self.arenas {
+            Arenas::Off => std::path::absolute(target.join("grind")),
+            mode => arenas::prepare(target, mode),
+        };
+        let folder = folder.doing(format_args!("write in {}", target.display()))?;
+        let build = folder.join(instrumentation.map_or("build", |it| it.name));
+        cargo
+            .args(self.options.without("--target-dir").for_cargo())
+            .arg("--target-dir")
+            .arg(&build);
+        // A `--config` wins over the variable below, and the last one wins over the others.
+        let as_toml = toml::Value::from(&*build.to_string_lossy());
+        cargo.args(
+            self.options
+                .values("--config")
+                .next()
+                .map(|_| format!("--config=build.build-dir={as_toml}")),
+        );
+        spool.set(cargo, "CARGO_BUILD_BUILD_DIR", &build);
+        if let Some(instrumentation) = instrumentation {
+            // Only with a target does Cargo keep build scripts and macros apart. They must not be instrumented.
+            cargo.args(
+                (configuration.targets.len() == 1)
+                    .then(|| format!("--target={}", configuration.targets[0])),
+            );
+            instrumented::variables(instrumentation)
+                .into_iter()
+                .for_each(|(name, it)| spool.set(cargo, name, it));
+        }
+        spool.stand_in_for_every_rustc(
+            cargo,
+            Some(&*folder).filter(|_| self.arenas != Arenas::Off),
+            configuration,
+        )
     }
 
     /// Returns why the arenas were not checked, if an arena crate was not compiled from our annotated copy.
@@ -232,9 +264,15 @@ impl Build<'_> {
             artifacts.into_iter().filter_map(with_path).collect();
 
         let (mut runs, mut rustdocs) = (Vec::new(), Vec::new());
-        for (role, invocation) in spool.recorded()? {
+        for (role, mut invocation) in spool.recorded()? {
             match role {
-                Role::Rustdoc => rustdocs.push(invocation),
+                Role::Rustdoc => {
+                    self.tool
+                        .instrumentation()
+                        .into_iter()
+                        .for_each(|it| instrumented::add_to_rustdoc(it, &mut invocation));
+                    rustdocs.push(invocation);
+                }
                 _ => {
                     let artifact =
                         invocation.program.canonicalize().ok().and_then(|it| artifacts.remove(&it));

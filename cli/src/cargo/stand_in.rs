@@ -1,7 +1,7 @@
 //! The code that runs when Cargo or rustdoc calls cargo-grind in place of one of their own tools.
 //!
 //! When called as a runner or as rustdoc, we record the command in a temporary folder (the *spool*) and exit
-//! with success. When called as a rustc wrapper, we add the flags for line numbers, or swap an arena crate's
+//! with success. When called as a rustc wrapper, we add the flags for line numbers or for a checker, or swap an arena crate's
 //! source for an annotated copy.
 
 use std::ffi::{OsStr, OsString};
@@ -15,6 +15,7 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 
 use super::configuration::Configuration;
+use super::instrumented;
 use crate::exit::{self, Doing, Result};
 use crate::instrument::arenas;
 use crate::process::{Invocation, private};
@@ -35,7 +36,7 @@ const FLAGS: &str = "GRIND_STAND_IN_FLAGS";
 const ARENAS: &str = "GRIND_STAND_IN_ARENAS";
 const REAL_OUTER_WRAPPER: &str = "GRIND_STAND_IN_OUTER_WRAPPER";
 /// Files in the spool: our `RUSTC_WRAPPER` symlink, and the reason why an arena crate was refused.
-const ARENA_WRAPPER: &str = "rustc-for-arenas";
+const OUTER_WRAPPER: &str = "rustc-for-cargo-grind";
 const REFUSAL: &str = "refusal";
 /// This variable is set when a binary of merged doctests starts us, and holds that binary's path.
 const MERGED: &str = "GRIND_STAND_IN_MERGED";
@@ -114,15 +115,16 @@ impl Spool {
         Ok(())
     }
 
-    pub fn stand_in_for_arena_crates(
+    /// Installs a wrapper for all crates. `arenas` is the folder for copies of arena crates, if they are wanted.
+    pub fn stand_in_for_every_rustc(
         &mut self,
         cargo: &mut Command,
-        folder: &Path,
+        arenas: Option<&Path>,
         configuration: &Configuration,
     ) -> Result<()> {
-        let link = self.folder.join(ARENA_WRAPPER);
+        let link = self.folder.join(OUTER_WRAPPER);
         std::os::unix::fs::symlink(own_path(), &link).doing("write a temporary file")?;
-        self.set(cargo, ARENAS, folder);
+        self.set(cargo, ARENAS, arenas.unwrap_or("".as_ref()));
         self.set(cargo, REAL_OUTER_WRAPPER, &configuration.rustc_wrapper);
         self.set(cargo, "RUSTC_WRAPPER", link);
         Ok(())
@@ -176,8 +178,8 @@ pub fn serve_if_asked() -> Option<Result<u8>> {
         ([verb, program, rest @ ..], ..) if verb == DOCTEST_RUNNER => {
             serve_rustdoc(&spool, program, rest)
         }
-        _ if Path::new(name).ends_with(ARENA_WRAPPER) => {
-            serve_arenas(&spool, env::var_os(ARENAS)?.as_ref(), words)
+        _ if Path::new(name).ends_with(OUTER_WRAPPER) => {
+            serve_every_rustc(&spool, env::var_os(ARENAS)?.as_ref(), words)
         }
         _ if Path::new(name).ends_with("rustdoc") => {
             let real = PathBuf::from(env::var_os(REAL_RUSTDOC)?);
@@ -226,13 +228,14 @@ fn flags_against_inlining(rustc: &OsStr) -> Vec<String> {
     defined.map(|it| format!("-Cllvm-args=-force-attribute={it}:noinline")).collect()
 }
 
-/// Acts as `RUSTC_WRAPPER` for `--arenas`. `words` is the rustc command line that Cargo passed.
-fn serve_arenas(spool: &Path, folder: &Path, words: &[OsString]) -> Result<u8> {
+/// Acts as `RUSTC_WRAPPER`. `folder` is empty unless arenas are checked. `words` is the rustc command line that Cargo passed.
+fn serve_every_rustc(spool: &Path, folder: &Path, words: &[OsString]) -> Result<u8> {
     let wrapper = env::var_os(REAL_OUTER_WRAPPER).filter(|it| !it.is_empty());
     let mut words: Vec<OsString> = wrapper.into_iter().chain(words.iter().cloned()).collect();
-    let substituted = arenas::substitute(folder, &mut words);
+    let substituted = if folder == "" { Ok(None) } else { arenas::substitute(folder, &mut words) };
     let mut rustc = Command::new(words.first().map_or("rustc".as_ref(), OsString::as_os_str));
     rustc.args(words.iter().skip(1));
+    instrumented::add_to_rustc(&words, &mut rustc);
     // Hide the copy's warnings. Cargo already passes `--cap-lints`, except for a path dependency.
     if substituted.as_ref().is_ok_and(Option::is_some)
         && !words.iter().any(|it| it == "--cap-lints")

@@ -4,8 +4,12 @@ use std::path::Path;
 
 use grindmark_report::{Finding, Frame, Report};
 
-/// The source folders of Rust's standard crates, as they appear in debug information.
-const TOOLCHAIN_FILES: [&str; 7] = [
+/// The source folders of the sanitizers, of glibc's start and of Rust's standard crates, as they appear in debug information.
+const TOOLCHAIN_FILES: [&str; 11] = [
+    "/libsanitizer/",
+    "compiler-rt/",
+    "/sysdeps/",
+    "/csu/",
     "/rustc/",
     "/rust/deps/",
     "/rustlib/src/",
@@ -25,8 +29,20 @@ const TOOLCHAIN_PATHS: [&str; 9] = [
     "(below main)",
     "grindmark_",
 ];
-const SYSTEM_MODULES: [&str; 8] =
-    ["libc.so", "libc-", "libpthread", "ld-", "ld64.", "vgpreload_", "libgcc_s", "libdl"];
+/// The module of the frames that are in AddressSanitizer's runtime, even where that is linked into the program.
+pub const SANITIZER_MODULE: &str = "libasan";
+const SYSTEM_MODULES: [&str; 10] = [
+    SANITIZER_MODULE,
+    "libclang_rt",
+    "libc.so",
+    "libc-",
+    "libpthread",
+    "ld-",
+    "ld64.",
+    "vgpreload_",
+    "libgcc_s",
+    "libdl",
+];
 /// Source files of Valgrind, libc and our shim. In a text log, a frame with a line has no module to go by.
 const SYSTEM_FILES: [&str; 10] = [
     "drd_pthread_intercepts",
@@ -156,9 +172,11 @@ pub fn is_in_project(frame: &Frame) -> bool {
 pub fn principal<'a>(finding: &Finding, stack: &'a [Frame]) -> Option<&'a Frame> {
     let is_own = own_frames(finding);
     // If the stack is of a call to malloc or free, the global allocator's own frames only passed that call on.
-    let is_request = stack
-        .first()
-        .is_some_and(|it| it.module.as_deref().is_some_and(|it| it.starts_with("vgpreload")));
+    let is_request = stack.first().is_some_and(|it| {
+        it.module
+            .as_deref()
+            .is_some_and(|it| it.starts_with("vgpreload") || it.starts_with(SANITIZER_MODULE))
+    });
     let entry = stack.iter().rposition(is_allocator_entry).filter(|_| is_request);
     let own = || stack[entry.map_or(0, |at| at + 1)..].iter().filter(|frame| is_own(frame));
     let with_line = || own().filter(|frame| frame.line.is_some());

@@ -17,8 +17,16 @@ use grindmark_report::{Finding, Frame};
 use super::frames;
 
 /// The functions that can be the outermost frame of a complete stack trace.
-const ROOTS: [&str; 7] =
-    ["main", "(below main)", "_start", "clone", "clone3", "__clone", "start_thread"];
+const ROOTS: [&str; 8] = [
+    "asan_thread_start",
+    "main",
+    "(below main)",
+    "_start",
+    "clone",
+    "clone3",
+    "__clone",
+    "start_thread",
+];
 /// Name endings of dispatch loops. Such a loop runs unrelated operations, so it is not blamed for a pointer.
 const DISPATCHERS: [&str; 10] = [
     "eval",
@@ -51,7 +59,10 @@ pub fn held_across(finding: &Finding) -> Option<Frame> {
 pub fn call_before_use(finding: &Finding, died: &[Frame]) -> Option<Frame> {
     let used = finding.holder.is_none().then_some(&finding.stack[..])?;
     let is_whole = |stack: &[Frame]| {
-        stack.last().and_then(|it| it.function.as_deref()).is_some_and(|it| ROOTS.contains(&it))
+        stack
+            .last()
+            .and_then(|it| it.function.as_deref())
+            .is_some_and(|it| ROOTS.contains(&it.trim_end_matches("(void*)")))
     };
     if !is_whole(used) || !is_whole(died) {
         return None;

@@ -165,7 +165,7 @@ pub fn is_same_place(a: &Finding, b: &Finding) -> bool {
     a.kind == b.kind && field(a) == field(b) && has_same_code(a, b)
 }
 
-fn has_same_code(a: &Finding, b: &Finding) -> bool {
+pub fn has_same_code(a: &Finding, b: &Finding) -> bool {
     code(a).take(COMPARED_FRAMES).eq(code(b).take(COMPARED_FRAMES))
 }
 

@@ -61,7 +61,10 @@ impl<'a> Code<'a> {
         file: &object::File<'a>,
         dwarf: Dwarf<Bytes<'a>>,
     ) -> gimli::Result<Self> {
-        let functions = file.symbols().filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
+        // A system library has only its dynamic symbols.
+        let all =
+            if file.symbols().next().is_some() { file.symbols() } else { file.dynamic_symbols() };
+        let functions = all.filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
         let mut symbols = Vec::from_iter(functions.filter_map(|it| {
             Some(Symbol { name: it.name().ok()?, start: it.address(), size: it.size() })
         }));
@@ -119,12 +122,17 @@ impl<'a> Code<'a> {
         groups.take_while(|it| self.has(it)).map_while(at).flatten().collect()
     }
 
-    fn calls_at(&self, address: u64) -> Option<Vec<Call>> {
+    /// Returns the mangled names of the function at an address of the file.
+    pub fn symbols_at(&self, address: u64) -> Vec<&'a str> {
         let before = &self.symbols[..self.symbols.partition_point(|it| it.start <= address)];
-        let start = before.last()?.start;
-        let aliases = before.iter().rev().take_while(|it| it.start == start);
-        let symbols =
-            Vec::from_iter(aliases.map(|it| format!("{:#}", rustc_demangle::demangle(it.name))));
+        let aliases = before.iter().rev().take_while(|it| address - it.start < it.size);
+        aliases.map(|it| it.name).collect()
+    }
+
+    pub fn calls_at(&self, address: u64) -> Option<Vec<Call>> {
+        let demangled = |name| format!("{:#}", rustc_demangle::demangle(name));
+        let symbols = Vec::from_iter(self.symbols_at(address).into_iter().map(demangled));
+        symbols.first()?;
         let mut calls = self.described_at(address).unwrap_or_default();
         if calls.is_empty() {
             calls.push(Call { file: file_by_symbol(&symbols[0]).into(), ..Call::default() });

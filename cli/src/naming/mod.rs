@@ -7,12 +7,14 @@
 //! | `containers` | decides from those functions which container allocated the block |
 //! | `merging` | says whether the compiler may have given a function's code to another type too |
 //! | `layout` | reads a type's size and fields |
+//! | `symbols` | gives functions and lines to frames that have only an offset |
 //! | `type_names` | splits and shortens the names of types |
 
 mod code;
 mod containers;
 mod layout;
 mod merging;
+mod symbols;
 mod type_names;
 
 use std::collections::BTreeSet;
@@ -22,6 +24,7 @@ use grindmark_report::{Finding, Frame};
 use crate::findings::frames::UNKNOWN_INLINED;
 use crate::process::elf;
 use code::Code;
+pub use symbols::symbolise;
 
 /// Fills in `object` and `block.part` for heap blocks, and the names of inlined functions. A wrong type is worse
 /// than none, so a finding stays as it is whenever anything is in doubt.

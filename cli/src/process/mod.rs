@@ -35,6 +35,14 @@ impl Invocation {
         command
     }
 
+    /// A command that runs the program natively, only to ask it something. If the program is built with
+    /// AddressSanitizer, a leak must not make that fail.
+    pub fn command_for_asking(&self) -> Command {
+        let mut command = self.command(&self.program);
+        command.env("ASAN_OPTIONS", "detect_leaks=0").env_remove("LSAN_OPTIONS");
+        command
+    }
+
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
     }

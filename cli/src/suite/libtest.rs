@@ -102,8 +102,7 @@ impl Arguments {
 /// Lists the tests that `arguments` select, including ignored ones. This runs no test, so it needs no Valgrind.
 /// Returns `None` if the output is not a libtest list: a program may link libtest but have its own `main`.
 pub fn list(invocation: &Invocation, arguments: &Arguments) -> Result<Option<Vec<String>>> {
-    let (program, mut command) =
-        (invocation.program.display(), invocation.command(&invocation.program));
+    let (program, mut command) = (invocation.program.display(), invocation.command_for_asking());
     command.args(["--list", "--format=pretty"]).args(&arguments.options).args(&arguments.narrowing);
     command.arg("--").args(&arguments.filters).stdin(Stdio::null());
     let output = command.output().doing(format_args!("run {program}"))?;

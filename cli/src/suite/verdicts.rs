@@ -10,6 +10,7 @@ use grindmark_report::{Outcome, Test};
 use super::Checked;
 use super::harness::{Batch, Batches, Harness};
 use super::libtest::{self, Arguments, Results};
+use super::other_harness::{Listing, OtherHarness};
 use super::program::{self, AsTest};
 use super::reruns::Reruns;
 use super::selection::Selection;
@@ -18,7 +19,7 @@ use crate::findings::account::{EntryId, Evidence, Subject};
 use crate::findings::placing::{Placing, Sighting, Source, TestId};
 use crate::process::interrupt;
 use crate::process::output::Captured;
-use crate::tool::{Observed, Purpose, Reused, Span};
+use crate::tool::{Framework, Observed, Purpose, Reused, Span};
 
 /// What the first passes have shown so far.
 #[derive(Default)]
@@ -76,7 +77,18 @@ impl Harness<'_> {
         let arguments = Arguments::parse(&self.invocation.arguments);
         let refusal = self.checker.tool.refusal(&self.invocation.name(), self.binary);
         if refusal.is_none() && !self.checker.tool.separates_tests(self.binary) {
-            return self.run_each_in_a_process(&arguments);
+            let Self { checker, names, watch, .. } = *self;
+            let invocation = &self.invocation_with(self.invocation.arguments.clone());
+            let listing = checker
+                .tool
+                .starts_quickly()
+                .then(|| Listing::new(Framework::LikeLibtest, invocation));
+            return match &listing.flatten() {
+                Some(listing) => {
+                    OtherHarness { checker, invocation, listing, names, watch }.check()
+                }
+                None => self.run_each_in_a_process(&arguments),
+            };
         }
         let (mut first, start) = (FirstPasses::default(), Instant::now());
         for name in self.names {

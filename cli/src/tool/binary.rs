@@ -50,6 +50,8 @@ pub struct Binary {
     pub lacks_loader: bool,
     /// Whether the executable uses a sanitizer, such as AddressSanitizer, which can't run under Valgrind.
     pub has_sanitizer: bool,
+    /// Whether its code is instrumented for AddressSanitizer.
+    pub has_asan: bool,
     /// False if the executable links dynamically to libc alone, and imports none of the `STARTERS`.
     pub may_start_programs: bool,
     pub uses_io_uring: bool,
@@ -127,6 +129,15 @@ impl Binary {
             lacks_loader: loader.is_some_and(|it| it.is_absolute() && !it.exists())
                 && kind(bytes) == kind(hook::LIBRARY),
             has_sanitizer,
+            // Each instrumented object file has a constructor, which checks the runtime's version.
+            has_asan: has_sanitizer
+                && file.dynamic_symbols().chain(file.symbols()).any(|it| {
+                    it.name().is_ok_and(|name| {
+                        name == "asan.module_ctor"
+                            || it.is_undefined() && name.starts_with("__asan_version_mismatch")
+                            || name.starts_with("_sub_I_00099")
+                    })
+                }),
             may_start_programs: is_static
                 || !libraries.iter().all(is_libc)
                 || imports.any(|name| STARTERS.iter().any(|it| name.contains(it))),

@@ -5,6 +5,7 @@
 
 pub mod valgrind;
 
+mod asan;
 mod binary;
 mod cuda;
 mod global_allocator;
@@ -30,7 +31,22 @@ pub use global_allocator::GlobalAllocator;
 pub use observed::{Finished, Observed, Reused, Span};
 pub use pass::{Pass, Purpose, Streams, Subject};
 
+/// How to compile a checker into a project.
+#[derive(Clone, Copy)]
+pub struct Instrumentation {
+    /// The name of the build's own folder.
+    pub name: &'static str,
+    /// For rustc and rustdoc. They may be unstable.
+    pub rust_flags: &'static [&'static str],
+    pub c_flags: &'static str,
+}
+
 pub trait Tool: Sync {
+    /// Returns `None` if the tool checks an ordinary build.
+    fn instrumentation(&self) -> Option<Instrumentation> {
+        None
+    }
+
     /// The rustc flags that give the tool line numbers. They are added only if a build lacks line numbers.
     fn build_flags(&self) -> &'static [&'static str] {
         &[
@@ -53,8 +69,14 @@ pub trait Tool: Sync {
         None
     }
 
-    /// Whether the tool can tell this binary's tests apart in one process. If not, each gets its own process.
+    /// Whether the tool can tell this binary's tests apart in one process. If not, each gets its own process,
+    /// unless the tool starts quickly.
     fn separates_tests(&self, _: Binary) -> bool {
+        false
+    }
+
+    /// Whether tests are cheap enough to run again that their findings can be placed by that alone.
+    fn starts_quickly(&self) -> bool {
         false
     }
 
@@ -75,6 +97,9 @@ pub trait Session {
     fn on_started(&mut self, _process: &mut Supervised) -> Result<()> {
         Ok(())
     }
+
+    /// Called every few milliseconds while the process runs.
+    fn poll(&self) {}
 
     /// Returns how many of the harness's tests have ended so far.
     fn ended_tests(&self) -> u64 {
@@ -111,9 +136,12 @@ impl Checker {
     pub fn new(settings: Settings, project: &Project) -> Result<Self> {
         let (rules, scratch) =
             (suppressions::all_rules(&settings.suppressions)?, scratch_folder()?);
-        let tool: Box<dyn Tool> = match settings.tool().starts_with(cuda::PROGRAM) {
-            true => Box::new(cuda::ComputeSanitizer::new(&settings)?),
-            false => Box::new(valgrind::Valgrind::new(&settings, &rules, project, scratch.path())?),
+        let tool: Box<dyn Tool> = match settings.tool() {
+            asan::NAME => Box::new(asan::Asan::new(&settings)?),
+            name if name.starts_with(cuda::PROGRAM) => {
+                Box::new(cuda::ComputeSanitizer::new(&settings)?)
+            }
+            _ => Box::new(valgrind::Valgrind::new(&settings, &rules, project, scratch.path())?),
         };
         if settings.debugger.is_some() && !tool.stops_at_errors() {
             return Err(Error::usage(

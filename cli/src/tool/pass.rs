@@ -87,6 +87,7 @@ impl Pass<'_> {
         let (mut ended, mut last_end) = (0, start);
         let stdout = folder.path().join("stdout");
         let deadline = || {
+            session.poll();
             let now_ended = match self.subject {
                 Subject::OtherHarness(count) => count(&stdout),
                 _ => session.ended_tests(),

@@ -47,7 +47,7 @@ pub(super) fn read_place_of_pointer(text: &str) -> Option<(u64, u64)> {
 }
 
 /// Parses the top frame's text, as in the module docs. Returns the holder, and the target's name and block.
-fn read_text(text: &str) -> Option<(Holder, String, Block)> {
+pub(crate) fn read_text(text: &str) -> Option<(Holder, String, Block)> {
     let (sentence, details) = text.strip_suffix(')')?.rsplit_once(" (")?;
     let detail = |start| details.split("; ").find_map(|it| it.strip_prefix(start)).map(unescape);
     let (sentence, fate) = sentence.rsplit_once(", which was ")?;
@@ -62,7 +62,7 @@ fn read_text(text: &str) -> Option<(Holder, String, Block)> {
 }
 
 /// Parses `Tally.count, 8 bytes inside Tally` or `8 bytes inside Tally`. The name may itself contain "inside".
-fn read_place(place: &str) -> Option<Holder> {
+pub(crate) fn read_place(place: &str) -> Option<Holder> {
     place.match_indices(" inside ").take(100).find_map(|(at, words)| {
         let (before, name) = (&place[..at], &place[at + words.len()..]);
         let before = before.strip_suffix(" bytes").or(before.strip_suffix(" byte"))?;

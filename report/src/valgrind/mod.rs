@@ -1,10 +1,11 @@
 //! The parsers for Valgrind's text and XML logs, and the code that they share.
 
+pub(crate) mod dangling;
+pub(crate) mod object;
+
 mod crash;
-mod dangling;
 mod history;
 mod kinds;
-mod object;
 mod summary;
 mod text;
 mod text_line;

@@ -116,7 +116,7 @@ pub(super) fn read_label(label: &str, block: &mut Block) -> Option<String> {
 }
 
 /// Decodes the `\\` and `\u{…}` escapes that the grindmark library writes in labels.
-pub(super) fn unescape(mut text: &str) -> String {
+pub(crate) fn unescape(mut text: &str) -> String {
     let mut plain = String::new();
     while let Some((before, after)) = text.split_once('\\') {
         plain.push_str(before);

@@ -6,7 +6,8 @@ use core::ptr;
 
 use crate::sys;
 use crate::tracker::Tracker;
-use crate::tracker::backend::frequent::{Names, allocation_in_c};
+use crate::tracker::backend::Names;
+use crate::tracker::backend::calls::allocation_in_c;
 use crate::tracker::ledger::{Birth, Places, Target};
 
 /// Storage for the `Places` that the beginning of a move passes to its end.

@@ -5,7 +5,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::Tracker;
 use crate::names::{Fate, Site};
-use crate::tracker::backend;
 use crate::tracker::ledger::{Birth, Op};
 use crate::tracker::query::census::Census;
 use crate::{Error, Name, Span, Tool};
@@ -162,6 +161,11 @@ impl Tracker {
         perform!(self, Op::RemoveFreedRegions);
     }
 
+    #[cfg(feature = "tracked")]
+    pub(crate) fn remove_retired_regions(&self) {
+        perform!(self, Op::RemoveRetiredRegions);
+    }
+
     /// Counts the live objects of each name. Zero-sized objects are left out.
     ///
     /// ```
@@ -206,7 +210,7 @@ impl Tracker {
     pub fn report_leaks(&self) -> Result<usize, Error> {
         let state = self.active().ok_or(Error::NotRunning(Tool::Memcheck))?;
         let owner = state.owner.load(Relaxed);
-        let count = backend::query(|ledger, proof| {
+        let count = query!(|ledger, proof| {
             let mut count = 0;
             ledger.each_live_object(proof, owner, |object| count += usize::from(object.would_leak));
             count

@@ -153,6 +153,6 @@ impl Tracker {
 #[cold]
 fn gained(state: &backend::State, extent: Extent) -> Extent {
     let owner = state.owner.load(Relaxed);
-    let end = backend::query(|ledger, proof| ledger.end_of_region(proof, owner, extent.lo));
+    let end = query!(|ledger, proof| ledger.end_of_region(proof, owner, extent.lo));
     extent.from(end.flatten().unwrap_or(0))
 }

@@ -32,7 +32,7 @@ pub(crate) use op::{Access, Backing, Handle, Mapping, Memory, Move, Op, Places, 
 #[cfg(feature = "global-alloc")]
 pub(crate) use queries::blocks::BlockEvent;
 pub(crate) use queries::dead_words::DeadWords;
-pub(crate) use queries::pointers::{DanglingPointer, Holder, Window};
+pub(crate) use queries::pointers::{DanglingPointer, Found, Holder, Window};
 pub(crate) use queries::search::Searched;
 
 use crate::names::{Fate, LabelKey};
@@ -218,6 +218,13 @@ impl<O: Observer> Ledger<O> {
             Op::RemoveFreedRegions => self.each_own_region(|ledger, region| {
                 ledger.make_inspection_due(region);
                 ledger.inspect_if_due(region, 0).map(drop)
+            }),
+            Op::RemoveRetiredRegions => self.each_own_region(|ledger, region| {
+                if ledger.regions[region].is_retired {
+                    ledger.remove_region(region)
+                } else {
+                    Ok(())
+                }
             }),
             Op::ReportLeaks => self.each_own_region(Self::report_leaks),
 

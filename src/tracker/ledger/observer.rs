@@ -1,6 +1,6 @@
 //! The [`Observer`] trait, through which the ledger reports each change, and the types that it uses.
 
-use super::{Extent, LabelId, Step};
+use super::{Backing, Extent, LabelId, Step};
 use crate::names::{Fate, LabelKey};
 use crate::support::context::Locked;
 use crate::support::store::Id;
@@ -132,6 +132,12 @@ pub(crate) trait Observer {
 
     /// A tracker has added `region`. `tracker` is that tracker's serial number, which is never reused.
     fn add_region(&mut self, region: Id, tracker: u64) {}
+
+    /// The bytes of `region` are now `extent`, which is empty once the region is removed. No marks change.
+    fn set_extent(&mut self, region: Id, extent: Extent, backing: Backing) {}
+
+    /// A region has been reset, and its memory may now be freed or unmapped without notice.
+    fn retire(&mut self, extent: Extent, backing: Backing) {}
 
     /// Whether the ledger should make garbage regions unnamed, so that their objects get only marks.
     fn omits_names(&self) -> bool {

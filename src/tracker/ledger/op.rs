@@ -64,6 +64,8 @@ pub(crate) enum Op {
     /// Removes each region whose heap block has been freed.
     #[cfg_attr(not(feature = "tracked"), expect(dead_code, reason = "only `Tracked` needs it"))]
     RemoveFreedRegions,
+    #[cfg_attr(not(feature = "tracked"), expect(dead_code, reason = "only `Tracked` needs it"))]
+    RemoveRetiredRegions,
     ReportLeaks,
 
     /// [`Ledger::begin`](super::Ledger::begin) fills in the move's `places`, which `EndMove` needs.

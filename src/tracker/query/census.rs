@@ -7,7 +7,6 @@ use core::iter::FusedIterator;
 use crate::support::store::Id;
 use crate::support::table::Table;
 use crate::tools::memcheck::Amount;
-use crate::tracker::backend;
 
 type Row = (&'static str, Amount);
 
@@ -27,7 +26,7 @@ impl Census {
     pub(crate) fn take(owner: Id) -> Self {
         let mut rows = Table::new();
         // Retry until `rows` is large enough: another thread may add a label between `reserve` and the query.
-        while let Some(Err(labels)) = backend::query(|ledger, proof| {
+        while let Some(Err(labels)) = query!(|ledger, proof| {
             let names = ledger.labels.names();
             if rows.spare() < names.len() {
                 return Err(names.len());

@@ -3,8 +3,8 @@
 use core::fmt;
 
 use crate::Name;
-use crate::names::{Birthplace, Fate, LabelKey, Place};
-use crate::tracker::backend;
+use crate::names::{Fate, LabelKey, Whereabouts};
+use crate::tracker::ledger::Extent;
 
 /// Whether an object is live, or how it died.
 ///
@@ -58,35 +58,29 @@ impl Description {
     /// Returns `None` if tracking has stopped, and `Some(None)` if there is no object at `at`.
     #[cold]
     pub(crate) fn of(at: usize) -> Option<Option<Self>> {
-        backend::query(|ledger, proof| {
+        query!(|ledger, proof| {
             let object = ledger.object_at(proof, at)?;
-            let (label, fate) = (ledger.labels.key(object.label), object.fate);
-            let state = match fate {
-                Fate::Live | Fate::LiveInNewChunk => ObjectState::Live,
-                Fate::Freed => ObjectState::Freed,
-                Fate::Reset => ObjectState::Reset,
-                Fate::Moved => ObjectState::Moved,
-            };
-            let (start, size) = (object.body.lo as *const u8, object.body.len());
-            let offset = at.wrapping_sub(object.body.lo) as isize;
-            Some(Self { name: label.name, start, size, offset, state, label, fate })
+            Some(Self::new(at, object.body, ledger.labels.key(object.label), object.fate))
         })
+    }
+
+    fn new(at: usize, body: Extent, label: LabelKey, fate: Fate) -> Self {
+        let state = match fate {
+            Fate::Live | Fate::LiveInNewChunk => ObjectState::Live,
+            Fate::Freed => ObjectState::Freed,
+            Fate::Reset => ObjectState::Reset,
+            Fate::Moved => ObjectState::Moved,
+        };
+        let (start, size, offset) =
+            (body.lo as *const u8, body.len(), at.wrapping_sub(body.lo) as isize);
+        Self { name: label.name, start, size, offset, state, label, fate }
     }
 }
 
 impl fmt::Display for Description {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { name, size, .. }, ending) = (*self, |count| if count == 1 { "" } else { "s" });
-        match self.offset.unsigned_abs() {
-            gap if self.offset < 0 => write!(out, "{gap} byte{} before {name}", ending(gap))?,
-            offset if offset < size => Place { name, offset }.fmt(out)?,
-            offset => write!(out, "{} byte{} after {name}", offset - size, ending(offset - size))?,
-        }
-        write!(out, " ({size} byte{})", ending(size))?;
-        if let Some(fate) = self.fate.word() {
-            write!(out, ", which was {fate}")?;
-        }
-        write!(out, "; born at {}", Birthplace(self.label))
+        let Self { label, size, offset, fate, .. } = *self;
+        Whereabouts { label, size, offset, fate }.fmt(out)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Tells a dangling pointer from a valid one-past-the-end pointer to the live object just below the dead one.
 
 use crate::names::Fate;
-use crate::tracker::backend;
 use crate::tracker::ledger::{DanglingPointer, Extent};
 
 /// A holder of up to this many bytes is treated as a struct, where any field may be the start pointer that
@@ -17,8 +16,7 @@ pub(crate) fn is_end_pointer(
     mut read: impl FnMut(usize) -> Option<usize>,
 ) -> bool {
     let DanglingPointer { at, value, holder_body: holder, .. } = *pointer;
-    let ending_at =
-        |at| backend::query(|ledger, proof| ledger.object_ending_at(proof, at)).flatten();
+    let ending_at = |at| query!(|ledger, proof| ledger.object_ending_at(proof, at)).flatten();
     let Some(live) = ending_at(value).filter(|it| it.fate == Fate::Live) else { return false };
     if are_allowed {
         return true;

@@ -94,6 +94,7 @@ pub(crate) fn verify(
         );
         return Err(Error::Unaddressable);
     };
+    backend::expect_verify();
     let (bytes, pointers) = ([0; FIELDS * WORD], [0; FIELDS]);
     let (owner, has_end_pointers) =
         (tracker.owner.load(Relaxed), tracker.has_end_pointers.load(Relaxed));
@@ -118,11 +119,11 @@ pub(crate) fn verify(
     }
     let (mut window, mut count) = (Window::BEFORE_ALL, 0);
     while let Some(next) =
-        stopped_if_none(backend::query(|it, proof| it.next_window(proof, owner, window, len)))?
+        stopped_if_none(query!(|it, proof| it.next_window(proof, owner, window, len)))?
     {
         (window, count) = (next, count + 1);
         if count == MANY_WINDOWS {
-            backend::locked(|ledger, proof| scan.dead_words.supply(proof, ledger.pages_in_use()));
+            backend::supply_dead_words(&mut scan.dead_words);
         }
         scan.window(Source::Objects(window), window.extent)?;
     }
@@ -210,7 +211,7 @@ impl Scan<'_> {
         rest: Extent,
     ) -> Option<Option<DanglingPointer>> {
         let width = self.width();
-        backend::query(|ledger, proof| {
+        query!(|ledger, proof| {
             let hull = ledger.hull(proof);
             let mut at = rest.lo;
             while at < rest.hi {
@@ -275,7 +276,7 @@ impl Scan<'_> {
         let (mut objects, mut start) =
             ([(Name::from_static(""), Extent::EMPTY); OBJECTS], fields.lo);
         loop {
-            let count = stopped_if_none(backend::query(|ledger, proof| {
+            let count = stopped_if_none(query!(|ledger, proof| {
                 let found = ledger.objects_in(proof, window, start);
                 let found = found.map(|it| (ledger.labels.key(it.label).name, it.body));
                 let found = found.filter(|(_, body)| body.hi > start);
@@ -312,7 +313,7 @@ fn copy(memory: &OwnMemory, source: Source, fields: Extent, into: &mut [u8]) -> 
         let page = rest.within(Extent::new(rest.lo & !(os::page_size() - 1), os::page_size()));
         let is_needed = match source {
             Source::Roots(..) => true,
-            Source::Objects(window) => stopped_if_none(backend::query(|ledger, proof| {
+            Source::Objects(window) => stopped_if_none(query!(|ledger, proof| {
                 ledger.objects_in(proof, window, page.lo).any(|it| !it.body.within(page).is_empty())
             }))?,
         };

@@ -49,7 +49,9 @@ pub fn for_running(
     let words = &mut invocation.arguments;
     match framework {
         Framework::LikeLibtest => {
-            let Arguments { options, narrowing, filters: users, .. } = Arguments::parse(words);
+            let Arguments { mut options, narrowing, filters: users, shows_output, .. } =
+                Arguments::parse(words);
+            options.extend(shows_output.then(|| "--nocapture".into()));
             *words = if filters.is_some() { options } else { [options, narrowing, users].concat() };
             words.insert(0, "--test-threads=1".into());
         }
@@ -199,6 +201,15 @@ pub fn read_outcomes(framework: Framework, text: &str, names: &[&str]) -> Vec<Op
 /// Returns the part of a harness's output that is about `test`: the lines that name it, and some after each.
 pub fn output_of(text: &str, test: &str) -> String {
     const LINES_AFTER: usize = 30;
+    // libtest prints what it has captured under a heading.
+    if let Some((_, own)) = text.split_once(&format!("---- {test} stdout ----\n")) {
+        return own
+            .split("\n---- ")
+            .next()
+            .and_then(|it| it.split("\nfailures:\n").next())
+            .unwrap_or(own)
+            .into();
+    }
     let lines = Vec::from_iter(text.lines());
     let mentions = Vec::from_iter((0..lines.len()).filter(|&at| lines[at].contains(test)));
     let is_shown = |at: &usize| {
@@ -215,10 +226,11 @@ fn like_libtest(text: &str, positions: &HashMap<&str, usize>, set: &mut dyn FnMu
         // libtest-mimic pads the kind and the name.
         let name =
             start.map(|it| Vec::from_iter(it.0.split(' ').filter(|it| !it.is_empty())).join(" "));
-        let name = [start.map(|it| it.0.trim_end()), name.as_deref()]
-            .into_iter()
-            .flatten()
-            .find_map(|it| positions.get_key_value(it));
+        let name =
+            [start.map(|it| it.0.trim_end().trim_end_matches(" - should panic")), name.as_deref()]
+                .into_iter()
+                .flatten()
+                .find_map(|it| positions.get_key_value(it));
         running = name
             .map(|it| *it.0)
             .or(running.filter(|_| !line.starts_with("test result:") && line != "failures:"));

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use grindmark_report::{Finding, Outcome};
 
+use super::libtest::Arguments;
 use super::program::{self, AsTest};
 use super::{Checked, Update, Watcher};
 use crate::exit::{self, Error, Result};
@@ -61,7 +62,7 @@ fn list(framework: Framework, invocation: &Invocation) -> Option<Vec<String>> {
     let folder = private::scratch_folder().ok()?;
     let [stdout, stderr] = ["stdout", "stderr"].map(|it| folder.path().join(it));
     dialects::listing_options(framework).iter().find_map(|options| {
-        let mut command = invocation.command(&invocation.program);
+        let mut command = invocation.command_for_asking();
         command.args(&invocation.arguments).args(*options).stdin(Stdio::null());
         command.stdout(File::create(&stdout).ok()?).stderr(File::create(&stderr).ok()?);
         let deadline = Instant::now() + LISTING_LIMIT;
@@ -254,7 +255,12 @@ impl OtherHarness<'_> {
         for test in added.filter(|it| ![Outcome::Passed, Outcome::Ignored].contains(&it.outcome)) {
             test.output = Some(dialects::output_of(&output.text(), &test.name));
         }
-        checked.printed.add(&output);
+        // A harness with libtest's arguments prints nothing else of interest, unless the user has asked for more.
+        if self.listing.framework != Framework::LikeLibtest
+            || Arguments::parse(&self.invocation.arguments).shows_output
+        {
+            checked.printed.add(&output);
+        }
         checked.report.warnings.extend(observed.where_stopped(running.map(|at| tests[at])));
         if running.is_none() {
             let whole = cut.map_or(evidence(status), |it| Evidence::Lacking(it.reason(&name)));

@@ -6,7 +6,7 @@ use grindmark_report::{Finding, Report};
 
 use super::OtherHarness;
 use crate::findings::lacks_origin;
-use crate::findings::placing::{Reason, is_same_place};
+use crate::findings::placing::{Reason, has_same_code, is_same_place};
 use crate::suite::{Update, history};
 use crate::tool::Purpose;
 
@@ -14,10 +14,23 @@ use crate::tool::Purpose;
 pub fn place(
     harness: &OtherHarness<'_>,
     tests: &[&str],
-    findings: Vec<Finding>,
+    mut findings: Vec<Finding>,
     deadline: Instant,
     report: &mut Report,
 ) {
+    // An error under a test's own function is that test's. A block that it allocated may be lost by another.
+    let own_test = |it: &Finding| tests.iter().find(|test| is_under_test_function(it, test));
+    let is_settled = |it: &mut Finding| {
+        it.leak.is_none()
+            && it.count == 1
+            && !lacks_origin(it)
+            && !history::is_wanted(it, &[])
+            && own_test(it).is_some()
+    };
+    for mut finding in findings.extract_if(.., is_settled) {
+        finding.test = own_test(&finding).map(|it| it.to_string());
+        report.findings.push(finding);
+    }
     if findings.is_empty() {
         return;
     }
@@ -34,10 +47,10 @@ pub fn place(
         tests.len() > 1 && !findings.iter().all(|it| tests.iter().any(|test| names_test(it, test)));
     let outside = needs_control.then(|| search.rerun(&[], &[])).flatten().unwrap_or_default();
     let is_in_test = |it: &&Finding| {
-        !outside.iter().any(|other| is_same_place(other, it) && amount(other) >= amount(it))
+        !outside.iter().any(|other| is_same(other, it) && amount(other) >= amount(it))
     };
     search.narrow(tests, findings.iter().filter(is_in_test).cloned().collect(), Ran::Together);
-    let is_placed = |it: &Finding| search.placed.iter().any(|placed| is_same_place(placed, it));
+    let is_placed = |it: &Finding| search.placed.iter().any(|placed| is_same(placed, it));
     let unplaced = Vec::from_iter(findings.into_iter().filter(|it| !is_placed(it)));
     if !unplaced.is_empty() && Instant::now() > deadline {
         report.add_note("the budget for running tests again was used up, so some findings have no test. --rerun-budget raises it.");
@@ -84,9 +97,9 @@ impl Search<'_> {
                         .iter()
                         .for_each(|test| self.confirm(test, findings.clone(), Ran::NotYet));
                 };
-                seen.retain(|it| findings.iter().any(|known| is_same_place(known, it)));
+                seen.retain(|it| findings.iter().any(|known| is_same(known, it)));
                 let is_explained = |it: &Finding| {
-                    seen.iter().filter(|seen| is_same_place(seen, it)).map(amount).sum::<u64>()
+                    seen.iter().filter(|seen| is_same(seen, it)).map(amount).sum::<u64>()
                         >= amount(it)
                 };
                 let rest = Vec::from_iter(findings.iter().filter(|it| !is_explained(it)).cloned());
@@ -103,7 +116,7 @@ impl Search<'_> {
                 Some(seen) => {
                     findings = seen
                         .into_iter()
-                        .filter(|it| findings.iter().any(|known| is_same_place(known, it)))
+                        .filter(|it| findings.iter().any(|known| is_same(known, it)))
                         .collect()
                 }
                 None => findings.retain(|_| ran == Ran::Together),
@@ -130,6 +143,26 @@ impl Search<'_> {
             observed.sightings.into_iter().filter(|it| !it.is_doubtful).map(|it| it.finding);
         observed.finished.ending.cut.is_none().then(|| findings.collect())
     }
+}
+
+/// A block that is lost along with others may be the lost one when fewer tests run.
+fn is_same(a: &Finding, b: &Finding) -> bool {
+    is_same_place(a, b) || a.leak.is_some() && b.leak.is_some() && has_same_code(a, b)
+}
+
+/// Whether libtest itself has called the function `CRATE::test`, on the finding's stack.
+fn is_under_test_function(finding: &Finding, test: &str) -> bool {
+    let functions = Vec::from_iter(finding.stack.iter().filter_map(|it| it.function.as_deref()));
+    let harness =
+        functions.iter().position(|it| it.starts_with("test::__rust_begin_short_backtrace"));
+    let mut inside = functions[..harness.unwrap_or(0)]
+        .iter()
+        .rev()
+        .filter(|it| it.contains("::") && !it.contains("call_once"));
+    inside
+        .next()
+        .and_then(|it| it.split("::{").next()?.split_once("::"))
+        .is_some_and(|it| it.1 == test)
 }
 
 /// GoogleTest calls the class of `Suite.Name` `Suite_Name_Test`.

@@ -8,8 +8,7 @@ use super::driver;
 use super::lock::Shared;
 use crate::names::{Dangling, Place};
 use crate::request::words;
-use crate::support::lookup::{Lookup, mix};
-use crate::support::table::Table;
+use crate::support::map::{Key, Map};
 use crate::support::text::with_c_string;
 use crate::sys::{self, Builtin, Request, RequestStub, codes, os};
 use crate::tools::valgrind;
@@ -17,32 +16,6 @@ use crate::tracker::ledger::{DanglingPointer, Holder};
 
 /// Fields at or past this offset, and in no named part, count as items of one array and so share a cause.
 const LONGEST_RECORD: usize = 128;
-
-type Key = [usize; 4];
-
-/// A hash map that needs no allocator.
-struct Map<T> {
-    items: Table<(Key, T)>,
-    lookup: Lookup,
-}
-
-impl<T: Copy> Map<T> {
-    const fn new() -> Self {
-        Self { items: Table::new(), lookup: Lookup::new() }
-    }
-
-    fn get(&self, key: Key) -> Option<T> {
-        let item = self.lookup.find(key.into_iter().fold(0, mix), |it| self.items[it].0 == key)?;
-        Some(self.items[item].1)
-    }
-
-    /// If memory has run out, the item is dropped. The only effect is that a pointer may be reported again.
-    fn insert(&mut self, key: Key, value: T) {
-        if self.items.extend(&[(key, value)]).is_some() {
-            self.lookup.insert(key.into_iter().fold(0, mix), self.items.len() - 1);
-        }
-    }
-}
 
 /// `SEEN` has the pointers that have been reported, and the (stub, thread) pairs for which the holder's
 /// location has been printed. `CAUSES` maps each cause to its stub.
@@ -61,13 +34,10 @@ fn is_new(key: Key) -> bool {
 /// the scan, so errors with the same cause merge no matter where `verify` is called from.
 #[inline(never)]
 pub(crate) fn report(pointer: &DanglingPointer) -> bool {
-    let DanglingPointer { at, offset, value, holder, target, .. } = *pointer;
-    // Store addresses inverted. Plain addresses in `SEEN` would keep leaked objects reachable.
-    let key = match holder {
-        Holder::Object { number, .. } => [0, number as usize, offset, !value],
-        Holder::Roots(_) => [1, target.region_serial as usize, !at, !value],
+    let DanglingPointer { at, offset, value, target, .. } = *pointer;
+    let Some(stub) = is_new(pointer.key()).then(|| stub_for(pointer)).flatten() else {
+        return false;
     };
-    let Some(stub) = is_new(key).then(|| stub_for(pointer)).flatten() else { return false };
 
     let (errors, byte) = (valgrind::error_count(), value.min(target.body.hi - 1));
     // The first request raises no error if the allocator has opened the byte. The second always raises one.

@@ -25,19 +25,17 @@ use crate::tracker::ledger::{Findings, Ledger, Op};
 
 pub(super) static TURNS: Shared<Turns> = Shared::new(Turns::new());
 
-/// The driver for any operation. Pass it to `sys::run` with the tracker's owner number and an [`Op`].
-pub(crate) static OPERATION: Driver = driver(plan_operation);
-
 /// The driver that finishes a stalled call. Pass it to `sys::run` with the [`Caller`] of the thread that helps.
 static HELP: Driver = driver(plan_help);
 
-pub(super) const fn driver(
+/// Returns a driver that has only its half for Memcheck.
+pub(crate) const fn driver(
     plan_on_real_cpu: unsafe extern "C" fn(usize, *mut Task) -> Plan,
 ) -> Driver {
     extern "C" fn is_memcheck() -> bool {
         sys::under_memcheck()
     }
-    Driver { plan_on_real_cpu, attend, is_memcheck }
+    Driver { plan_on_real_cpu, attend, is_memcheck, run_under_asan: None }
 }
 
 /// Runs `read` on the ledger as one step. Returns `None` if tracking has stopped.
@@ -47,8 +45,8 @@ pub(crate) fn query<R>(mut read: impl FnMut(&mut Ledger<Mirror>, InStep<'_>) -> 
 
 /// # Safety
 ///
-/// Must run on the real CPU, with the `task` of a call that uses [`OPERATION`].
-unsafe extern "C" fn plan_operation(thread: usize, task: *mut Task) -> Plan {
+/// Must run on the real CPU, with the `task` of a call that uses `calls::OPERATION`.
+pub(crate) unsafe extern "C" fn plan_operation(thread: usize, task: *mut Task) -> Plan {
     // SAFETY: as the caller promised. Nothing else uses the task or the operation meanwhile.
     unsafe {
         let task = &mut *task;

@@ -223,6 +223,11 @@ impl<T> Shared<T> {
         })
     }
 
+    /// For another back end, which has a lock of its own.
+    pub(crate) fn as_ptr(&self) -> *mut T {
+        self.0.get()
+    }
+
     /// # Safety
     ///
     /// [`entry`] must have returned `Granted` in this same step, and the value must have no other borrow.

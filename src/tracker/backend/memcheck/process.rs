@@ -4,13 +4,13 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use super::{copies, driver, lock, options, probe, search, sharing};
+use super::{copies, driver, lock, options, probe, search};
 use crate::Span;
 use crate::request::watch;
 use crate::support::procfs;
 use crate::sys::{self, MappingEvent, MappingHook, SearchJob, os};
 use crate::tools::valgrind;
-use crate::tracker::backend::NO_OWNER;
+use crate::tracker::backend::{NO_OWNER, pairs, sharing};
 use crate::tracker::ledger::{Backing, Extent, Mapping, Memory, Op};
 
 /// Examines `extent` before it becomes a region of `owner`. `fresh` is the part that is not yet in the region.
@@ -54,13 +54,13 @@ pub(crate) fn note_block(event: crate::tracker::BlockEvent, body: Span, red_zone
 }
 
 /// Says that a raw system call is about to change the mapping or the protection of these bytes.
-pub fn begin_remap(start: *const u8, len: usize) {
+pub(crate) fn begin_remap(start: *const u8, len: usize) {
     set_up();
     watch::notify(MappingEvent::Begin, Span::new(start, len));
 }
 
 /// Says that the raw system call announced by [`begin_remap`] has returned.
-pub fn end_remap(start: *const u8, len: usize) {
+pub(crate) fn end_remap(start: *const u8, len: usize) {
     // The callback takes whole pages, as the system calls do.
     let skipped = start as usize % os::page_size();
     let pages = Span::new(start.wrapping_sub(skipped), len.saturating_add(skipped));
@@ -92,7 +92,7 @@ fn set_up() {
 
 /// Runs at exit, and when the library that holds this copy is unloaded.
 extern "C" fn finish() {
-    warn_of_unended_pairs();
+    pairs::warn_if_unended();
     close_ledger();
     watch::leave();
     if driver::query(|ledger, proof| copies::leave(ledger.regions_in_use(proof))).is_none() {
@@ -105,24 +105,6 @@ fn close_ledger() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     if sys::count(&CALLS) == 0 {
         run!(&NO_OWNER, &mut Op::Exit);
-    }
-}
-
-/// Logs a warning if an access or a move was never ended, because its dead bytes have stayed unchecked.
-fn warn_of_unended_pairs() {
-    let counts = || driver::query(|ledger, proof| ledger.pairs(proof)).unwrap_or_default();
-    let (open, ended) = counts();
-    // Another thread may simply be inside its allocator now, so wait to see whether any access or move ends.
-    let goes_on = |attempt| {
-        os::wait(attempt);
-        counts().1 > ended
-    };
-    if open > 0 && !(0..10 * lock::PATIENCE).any(goes_on) {
-        valgrind::print(
-            "grindmark: not checked: an access, an access_all or a move was never ended, so the uses \
-             of the dead memory that it opened have gone unreported. Don't leave one by an exception, a \
-             jump or a fork. In C++, use the guards in grindmark.hpp.",
-        );
     }
 }
 

@@ -76,7 +76,10 @@ impl<O: Observer> Ledger<O> {
     pub(crate) fn retire(&mut self, id: Id) -> Step {
         // The allocator may write to the closed bytes and read them after removal, so hand them back defined.
         (self.regions[id].is_retired, self.regions[id].plain) = (true, Mark::Defined);
-        self.sweep(id, self.regions[id].extent, Fate::Reset)
+        let (extent, backing) = (self.regions[id].extent, self.regions[id].health.backing);
+        self.sweep(id, extent, Fate::Reset)?;
+        self.observer.retire(extent, backing);
+        Ok(())
     }
 
     /// The part of `range` that the operation's walk through objects has not yet reached.

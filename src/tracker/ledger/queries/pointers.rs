@@ -14,7 +14,7 @@ const TAG: usize = 7;
 /// A live or dead object.
 #[derive(Clone, Copy)]
 pub(crate) struct Found {
-    id: Id,
+    pub(crate) id: Id,
     /// The unique serial number of the object's region, or 0 if the region has been removed.
     pub(crate) region_serial: u64,
     pub(crate) body: Extent,
@@ -200,5 +200,16 @@ impl<O: Observer> Ledger<O> {
             self.index.entries[object.id].value = (self.next_serial() as u32).max(1);
         }
         self.index.entries[object.id].value
+    }
+}
+
+impl DanglingPointer {
+    /// Returns a key that stays the same when the holder moves. Its addresses are inverted, or storing it would
+    /// keep leaked objects reachable.
+    pub(crate) fn key(&self) -> [usize; 4] {
+        match self.holder {
+            Holder::Object { number, .. } => [0, number as usize, self.offset, !self.value],
+            Holder::Roots(_) => [1, self.target.region_serial as usize, !self.at, !self.value],
+        }
     }
 }

@@ -257,6 +257,7 @@ impl<O: Observer> Ledger<O> {
         self.set_nested_in(parent, siblings);
         self.enlist(id, self.owner);
         self.observer.add_region(id, self.owners[self.owner].serial);
+        self.observer.set_extent(id, extent, backing);
         if host != NONE {
             self.set_host(parent, host, true);
         }
@@ -345,6 +346,7 @@ impl<O: Observer> Ledger<O> {
             }
         }
         self.resize_if_unnamed(id, new);
+        self.observer.set_extent(id, new, self.regions[id].health.backing);
         self.index.entries[entry].extent = new;
         let region = &mut self.regions[id];
         (region.extent, region.health.is_reused) = (new, false);

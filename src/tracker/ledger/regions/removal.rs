@@ -97,6 +97,7 @@ impl<O: Observer> Ledger<O> {
         self.delist(id);
         self.resize_if_unnamed(id, Extent::EMPTY);
         self.observer.set_vacant(entry, None);
+        self.observer.set_extent(id, Extent::EMPTY, self.regions[id].health.backing);
         let mut siblings = self.nested_in(parent);
         self.index.delete(&mut siblings, entry);
         self.set_nested_in(parent, siblings);

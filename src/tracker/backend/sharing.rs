@@ -1,16 +1,14 @@
 //! Notices regions whose memory another process may use too.
 //!
-//! Each process has its own ledger and its own Memcheck, so neither knows about the other's objects. Tracking a
+//! Each process has its own ledger and its own checker, so neither knows about the other's objects. Tracking a
 //! shared region would give false findings, so the region is left unchecked, and the log says so.
 
 use core::sync::atomic::AtomicUsize;
 
-use super::driver;
+use super::{NO_OWNER, log};
 use crate::support::procfs;
 use crate::support::table::Table;
 use crate::sys::{self, os};
-use crate::tools::valgrind;
-use crate::tracker::backend::NO_OWNER;
 use crate::tracker::ledger::{Extent, Mapping, Op};
 
 /// Path prefixes of mappings that exist only to be shared: anonymous, POSIX and System V shared memory.
@@ -51,7 +49,7 @@ pub(super) extern "C" fn before_fork() {
     let Some(maps) = procfs::read(c"/proc/self/maps") else { return };
     for mapping in procfs::shared_mappings(&maps) {
         let extent = Extent { lo: mapping.start, hi: mapping.end };
-        if driver::query(|ledger, proof| ledger.overlaps_a_region(proof, extent)) == Some(true) {
+        if query!(|ledger, proof| ledger.overlaps_a_region(proof, extent)) == Some(true) {
             say_unchecked(extent.lo);
             run!(&NO_OWNER, &mut Op::Mapping(extent, Mapping::Shared));
         }
@@ -61,7 +59,7 @@ pub(super) extern "C" fn before_fork() {
 fn say_unchecked(at: usize) {
     static SAID: AtomicUsize = AtomicUsize::new(0);
     if sys::count(&SAID) == 0 {
-        valgrind::print(format_args!(
+        log(format_args!(
             "grindmark: not checked: the region at {at:#x} is in memory that is shared with another \
              process, whose objects this one can't know. Test the allocator on a private mapping, or \
              add no region for shared memory."
