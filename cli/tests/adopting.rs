@@ -48,6 +48,8 @@ fn a_baseline_passes_old_findings_and_fails_new_ones() {
     changed("for _ in 0..2 { open_config() }").is(99, LEAK).says("have grown");
     changed("").is(0, &[]).says("gone since the baseline: 40 bytes in 1 Vec<u8> leaked");
 
+    run(&root, "#[test] fn renamed() {}", "").is(0, &[]).says("0 known, 1 gone");
+
     let other = run(&root, &[WRAPPERS, OLD, "#[test] fn other() {}"].concat(), "other");
     assert!(!other.is(0, &[]).stderr.contains("gone"), "{}", other.stderr);
     for bad in ["missing.json", "Cargo.toml"] {
@@ -55,6 +57,23 @@ fn a_baseline_passes_old_findings_and_fails_new_ones() {
             .is(2, &[])
             .says(bad);
     }
+}
+
+#[test]
+fn another_mistake_at_a_known_place_is_new() {
+    let root = project("", "");
+    let source = |mistakes: [&str; 2]| {
+        let [pointer, block] = mistakes;
+        format!(
+            "#[test] fn reads() {{ let all = vec![1u64; 4]; unsafe {{ let at = {pointer}; at.read_volatile(); }} }}
+             #[test] fn leaks() {{ std::mem::forget(std::hint::black_box({block})) }}"
+        )
+    };
+    let kinds = ["invalid-read", "leak-definitely-lost"];
+    run(&root, &source(["all.as_ptr().add(4)", "vec![0u8; 64]"]), "--emit json=old.json")
+        .is(99, &kinds);
+    run(&root, &source(["all.clone().as_ptr()", "Box::new(0u8)"]), "--baseline old.json")
+        .is(99, &kinds);
 }
 
 #[test]

@@ -37,6 +37,7 @@ fn googletest_has_a_verdict_for_each_test() {
     );
     let found = [
         ": leak-definitely-lost",
+        ": leak-definitely-lost",
         "Parser.KeepsAToken: invalid-read",
         "Sizes/Rows.Fill/1: invalid-write",
     ];
@@ -50,6 +51,8 @@ fn googletest_has_a_verdict_for_each_test() {
         ["Writer.Crashes: failed", "Writer.DISABLED_Later: ignored", "Writer.Fails: failed"];
     assert_eq!(pairs(&crashed, "tests", ["name", "outcome"]), outcomes, "{}", crashed.stderr);
     assert_eq!(crashed.finding_of("Writer.Crashes")["kind"], "null-pointer");
+    exec(&program, &["--gtest_filter=*Later", "--gtest_also_run_disabled_tests"])
+        .says("tests: 1 failed");
     assert!(
         exec(&program, &["--gtest_filter=Typo.*"]).json["problems"][0]
             .as_str()
@@ -68,7 +71,12 @@ fn catch2_has_a_verdict_for_each_test() {
         "{}",
         ran.stderr
     );
-    ran.says("tests: 3 passed, 1 failed").says("so that it wraps ... FAILED");
+    ran.says("tests: 4 passed, 1 failed")
+        .says("so that it wraps ... FAILED")
+        .says("catch.cpp:12: CHECK");
+    let ended = exec(&program, &["[ending]"]);
+    assert_eq!(pairs(&ended, "tests", ["name", "outcome"]), ["crashes: failed", "quits: not-run"]);
+    assert_eq!(pairs(&ended, "findings", ["test", "kind"]), ["crashes: null-pointer"]);
     exec(&program, &["[quick]"]).is(0, &[]).says("tests: 2 passed");
     exec(&program, &["typo"]).is(98, &[]);
 }

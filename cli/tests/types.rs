@@ -31,6 +31,7 @@ const CONTAINERS: [Container; 9] = [
         ways: &[
             "vec![$, $, $]",
             "vec![$; 3]",
+            "Vec::from([$, $, $])",
             "(0..bb(4)).map(|_| $).collect::<Vec<_>>()",
             "bb(vec![$; 3]).clone()",
             "bb(&[$, $, $][..]).to_vec()",
@@ -267,4 +268,40 @@ fn errors_leaks_and_origins_are_typed_in_every_format() {
         .says("from Vec<u32>");
     assert_eq!(ran.finding_of("stale")["block"]["part"], "[2].value");
     assert!(!ran.stderr.contains("held across"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_block_that_may_be_of_another_type_has_no_name() {
+    let source = "use std::{hint::black_box as bb, mem::forget};
+        #[derive(Clone, Copy, Default)] struct A(u64, u64);
+        #[derive(Clone, Copy, Default)] struct B(u64, u64);
+        trait Boxed { fn boxed(&self) -> *mut u8; }
+        impl Boxed for A { #[inline(never)] fn boxed(&self) -> *mut u8 { Box::into_raw(Box::new(*self)).cast() } }
+        impl Boxed for B { #[inline(never)] fn boxed(&self) -> *mut u8 { Box::into_raw(Box::new(*self)).cast() } }
+        #[test] fn a_method() { bb(1); bb(bb(A::default()).boxed()); }
+        #[test] fn b_method() { bb(2); bb(bb(B::default()).boxed()); }
+        #[test] fn a_pointer() { bb(3); let call = bb(A::boxed as fn(&A) -> _); bb(call(&A::default())); }
+        #[test] fn b_pointer() { bb(4); let call = bb(B::boxed as fn(&B) -> _); bb(call(&B::default())); }
+        #[test] fn b_cyclic() { forget(bb(std::rc::Rc::new_cyclic(|_| B::default()))); }
+        #[test] fn b_collected_in_place() {
+            let all = Vec::from_iter(bb(vec![A::default(); 3]).into_iter().map(|it| B(it.1, it.0)));
+            let stale = bb(&raw const all[1].1);
+            drop(all);
+            bb(unsafe { stale.read_volatile() });
+        }";
+    let root = project("", source);
+    for profile in ["dev", "release"] {
+        let ran = grind_with(&format!("test --lib --profile {profile}"), in_project(&root));
+        let named = Vec::from_iter(
+            ran.each("findings", "test").into_iter().zip(ran.each("findings", "object")),
+        );
+        assert_eq!(named.len(), 6, "{}", ran.stderr);
+        for (test, object) in named {
+            let ending = format!("<it::{}>", test[..1].to_uppercase());
+            assert!(
+                object.is_empty() || object.ends_with(&ending),
+                "{profile}: {object} in {test}"
+            );
+        }
+    }
 }

@@ -78,6 +78,7 @@ pub fn run(
     let checkers = checkers_for(&queue, check, &project)?;
     let results =
         Results::new(&project.root, checkers.values().flat_map(|it| &it.settings.baseline))?;
+    results.baseline().runs_all_tests = arguments.selection().is_none() && partition.is_none();
     for job in &mut queue {
         let skipped = job.skip_tests(&checkers[&job.target.package_folder].settings);
         total.append(skipped);

@@ -146,8 +146,8 @@ impl Account {
             any(|subject, it| matches!(subject, Subject::Test(_)) && *it != Evidence::Ignored);
         self.filters.as_ref().filter(|_| !has_run).map(|filters| {
             format!(
-                "no test that runs matches `{filters}`, so nothing was checked. `-- --list` shows \
-                 the names, and `-- --include-ignored` runs ignored tests too."
+                "no test that runs matches `{filters}`, so nothing was checked. Compare it with the \
+                 list of tests. Rust's harness shows that with `-- --list`, and runs ignored tests with `-- --include-ignored`."
             )
         })
     }

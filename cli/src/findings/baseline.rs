@@ -17,6 +17,8 @@ const DEEP: usize = 45;
 pub struct Baseline {
     /// By the kind and the innermost function.
     entries: HashMap<(String, Option<String>), Vec<Entry>>,
+    /// Whether the run has no filter, so that a test which is missing from a suite no longer exists.
+    pub runs_all_tests: bool,
 }
 
 struct Entry {
@@ -27,8 +29,10 @@ struct Entry {
 }
 
 struct Identity {
-    /// The finding's kind, with the names that the user gave to its object and its holder.
+    /// The finding's kind, with its object's fate, and the names that the user gave to its object and its holder.
     kind: String,
+    /// The type of a heap block, which one build may name and another not.
+    heap_type: Option<String>,
     callers: Vec<Caller>,
     may_be_cut: bool,
 }
@@ -37,7 +41,7 @@ struct Identity {
 struct Caller {
     /// The file's name and the function's.
     name: String,
-    /// The type or module that the function is in. An inlined function does not say.
+    /// The type or module that the function is in, or the function that a closure is in. An inlined one does not say.
     owner: Option<String>,
 }
 
@@ -107,15 +111,18 @@ impl Caller {
         } else {
             ""
         };
-        let owner = path
-            .next()
-            .filter(|it| it.starts_with(char::is_uppercase) && it.len() > 1 && name.is_some());
+        let is_name = |it: &&str| {
+            it.len() > 1 && it.starts_with(char::is_alphabetic) && !it.contains("doctest")
+        };
+        let owner = path.find(|it| name.is_some() || !it.starts_with('{')).filter(is_name);
         Self { name: format!("{file} {}", name.unwrap_or_default()), owner: owner.map(Into::into) }
     }
 
     fn may_be(&self, other: &Self) -> bool {
-        self.name == other.name
-            && self.owner.as_ref().zip(other.owner.as_ref()).is_none_or(|(a, b)| a == b)
+        // For one method, Rust's old mangling may give the module of the `impl` where its new one gives the type.
+        let is_type = |it: &str| it.starts_with(char::is_uppercase);
+        let owners = self.owner.as_ref().zip(other.owner.as_ref());
+        self.name == other.name && owners.is_none_or(|(a, b)| a == b || is_type(a) != is_type(b))
     }
 }
 
@@ -136,8 +143,10 @@ impl Identity {
             .is_some_and(|it| [LeakKind::Definite, LeakKind::Indirect].contains(&it.kind));
         let is_tracked = finding.block.as_ref().is_some_and(|it| it.born_at.is_some());
         let holder = finding.holder.as_ref().map(|it| (&it.object, &it.part));
-        let names = (finding.object.as_ref().filter(|_| is_tracked), holder);
+        let fate = finding.block.as_ref().and_then(|it| it.fate.as_ref());
+        let names = (finding.object.as_ref().filter(|_| is_tracked), fate, holder);
         Self {
+            heap_type: finding.object.clone().filter(|_| !is_tracked),
             kind: format!("{} {names:?}", if is_lost { "leak" } else { &finding.kind }),
             callers,
             may_be_cut: finding.stack.chunk_by(|a, b| a.address == b.address).count() >= DEEP,
@@ -151,6 +160,7 @@ impl Identity {
     fn may_be(&self, other: &Self) -> bool {
         let shorter = if self.callers.len() < other.callers.len() { self } else { other };
         (self.callers.len() == other.callers.len() || shorter.may_be_cut)
+            && self.heap_type.as_ref().zip(other.heap_type.as_ref()).is_none_or(|(a, b)| a == b)
             && self.callers.iter().zip(&other.callers).all(|(a, b)| a.may_be(b))
     }
 }
@@ -215,8 +225,12 @@ impl Baseline {
     pub fn gone(&self, report: &Report) -> Vec<Finding> {
         let ran = report.tests.iter().filter(|it| it.outcome == Outcome::Passed);
         let ran = HashSet::<_>::from_iter(ran.map(|it| (&it.suite, &it.name)));
+        let is_removed = |suite: &Option<String>, name: &String| {
+            let mut tests = report.tests.iter().filter(|it| it.suite == *suite).peekable();
+            self.runs_all_tests && tests.peek().is_some() && tests.all(|it| it.name != *name)
+        };
         let has_run = |it: &&Finding| match &it.test {
-            Some(test) => ran.contains(&(&it.suite, test)),
+            Some(test) => ran.contains(&(&it.suite, test)) || is_removed(&it.suite, test),
             None => it.suite.is_none() && report.tests.is_empty(),
         };
         let unused =
@@ -279,6 +293,12 @@ mod tests {
         assert!(!is_known(leak(&[OLD[1], OLD[2], "it::close@src/lib.rs:9"], 1, 1)));
         assert!(!is_known(leak(&[&OLD[..], &["it::reopen@src/lib.rs:20"]].concat(), 1, 1)));
         assert!(!is_known(leak(&["it::Stack<T>::take@src/lib.rs:5", OLD[2], OLD[3]], 1, 1)));
+    }
+
+    #[test]
+    fn a_namesake_in_another_module_and_another_functions_closure_are_new() {
+        assert!(!is_known(leak(&[OLD[1], OLD[2], "it::files::open@src/lib.rs:9"], 1, 1)));
+        assert!(!is_known(leak(&[OLD[1], "it::close::{{closure}}@src/lib.rs:8", OLD[3]], 1, 1)));
     }
 
     #[test]

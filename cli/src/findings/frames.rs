@@ -78,6 +78,8 @@ const FRAMEWORK_MODULES: [&str; 5] = ["libgtest", "libgmock", "libCatch2", "libs
 /// What Valgrind calls an inlined function whose name it can't find.
 pub const UNKNOWN_INLINED: &str = "UnknownInlinedFun";
 
+/// The file that every tracker call from Rust passes through.
+const ENTRY_MACROS: &str = "src/tracker/backend/macros.rs";
 const C_HEADER: &str = "grindmark.h";
 /// Part of the path of the folder where `--arenas` keeps its copies of crates and the modules added to them.
 const ARENAS: &str = "/grind/arenas/";
@@ -93,7 +95,10 @@ pub fn own_frames(finding: &Finding) -> impl Fn(&Frame) -> bool + use<> {
     // An inlined frame's name has no module path, so find grindmark's source folder to recognise its frames.
     let library = stacks(finding)
         .flatten()
-        .filter(|it| it.function.as_deref().is_some_and(|it| it.starts_with("grindmark")))
+        .filter(|it| {
+            it.function.as_deref().is_some_and(|it| it.starts_with("grindmark"))
+                || it.file.as_deref().is_some_and(|it| it.ends_with(ENTRY_MACROS))
+        })
         .find_map(|frame| {
             let file = frame.file.as_deref().filter(|it| !it.ends_with(C_HEADER))?;
             Some(file[..file.rfind("src/")? + 4].to_owned())

@@ -1,7 +1,7 @@
 //! Looks up the functions at a stack's addresses, in one executable or library.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -73,11 +73,14 @@ impl<'a> Code<'a> {
         while let Some(header) = headers.next()? {
             unit_starts.extend(header.debug_info_offset());
         }
+        // `main` returns one of these two types, or a `Result` that has one in it.
         let is_trivial = |name: &str| {
-            name.starts_with("_ZN54_$LT$$LP$$RP$$u20$as$u20$std..process..Termination")
-                || name.starts_with("_RNvX")
-                    && name.contains("3std7processuNt")
-                    && name.contains("Termination6report")
+            let owners = ["<()", "<std::process::ExitCode"];
+            name.contains("Termination") && {
+                let path = format!("{:#}", rustc_demangle::demangle(name));
+                let owner = path.strip_suffix(" as std::process::Termination>::report");
+                owner.is_some_and(|it| owners.contains(&it))
+            }
         };
         let dwarf = Arc::new(dwarf);
         Ok(Self {
@@ -111,7 +114,7 @@ impl<'a> Code<'a> {
         best.next().filter(|_| best.next().is_none()).map(|it| it.0)
     }
 
-    fn has(&self, frame: &Frame) -> bool {
+    pub fn has(&self, frame: &Frame) -> bool {
         frame.module_path.as_deref() == Some(self.path)
     }
 
@@ -165,11 +168,17 @@ impl<'a> Code<'a> {
         Some(calls)
     }
 
-    /// Whether some function that has code of its own is called `name`.
-    pub fn has_function(&self, name: &str) -> bool {
-        let mangled = format!("{}{name}", name.len());
+    /// Counts the functions called `name` that have code of their own. A generic one counts once.
+    pub fn count_functions(&self, name: &str) -> usize {
+        let (mangled, ending) = (format!("{}{name}", name.len()), format!("::{name}"));
         let finder = memmem::Finder::new(&mangled);
-        self.symbols.iter().any(|it| it.name == name || finder.find(it.name.as_bytes()).is_some())
+        let likely = self
+            .symbols
+            .iter()
+            .filter(|it| it.name == name || finder.find(it.name.as_bytes()).is_some());
+        let paths = likely.map(|it| format!("{:#}", rustc_demangle::demangle(it.name)));
+        let paths = paths.map(|it| it.split("::<").next().unwrap_or_default().to_owned());
+        HashSet::<_>::from_iter(paths.filter(|it| it == name || it.ends_with(&ending))).len()
     }
 
     pub fn entry(&self, offset: DebugInfoOffset) -> Option<Entry<'_, 'a>> {

@@ -234,11 +234,12 @@ fn boxed(steps: &[Step<'_>], callee_of: &dyn Fn(usize) -> Option<String>) -> Opt
         };
         if let Some(outer) = owners
             .filter(is_maker)
-            .filter(|it| it.arguments.len() == count && !it.file.ends_with("node.rs"))
+            .filter(|it| it.arguments.len() == count || it.function.starts_with("new_cyclic"))
+            .filter(|it| !it.file.ends_with("node.rs"))
             .last()
         {
             block.layout_sources.retain(|_| outer.arguments == arguments);
-            (arguments, block.witness) = (&outer.arguments, outer.at);
+            (arguments, block.witness) = (outer.arguments.get(..count)?, outer.at);
         }
         block.name = match arguments {
             [key, value] if value.ends_with("::SetValZST") => format!("BTreeSet<{key}>"),
@@ -259,6 +260,10 @@ fn boxed(steps: &[Step<'_>], callee_of: &dyn Fn(usize) -> Option<String>) -> Opt
         "[u8]" if source == Source::CString => text("CString", owner?),
         // These may be the bytes of a `str` or of a path.
         "[u8]" if source != Source::Program || own.last()?.is_specific => None,
+        _ if source == Source::Vec && owner?.function == "from" => {
+            let element = content.strip_prefix('[')?.rsplit_once("; ")?.0;
+            block(format!("Vec<{element}>"), Arrangement::One, &typed)
+        }
         // `vec![a, b]` makes a box of an array, and then turns that into a vector.
         _ if last.function == "new_uninit"
             && content.starts_with('[')
@@ -278,6 +283,17 @@ fn boxed(steps: &[Step<'_>], callee_of: &dyn Fn(usize) -> Option<String>) -> Opt
             Some(block)
         }
     }
+}
+
+/// Whether the stack of a free shows that the buffer of a `Vec<A>` had become that of a `Vec<B>`, as `collect` may
+/// arrange. The fields that an address is in may then be either type's.
+pub fn has_changed_type(block: &Block, free: &[Call]) -> bool {
+    let drop =
+        free.iter().find(|it| source_of(it) == Source::RawVec && it.name.starts_with("drop<"));
+    let (container, elements) = split(&block.name);
+    container == "Vec"
+        && elements != ["u8"]
+        && drop.is_some_and(|it| split(&it.name).1.first() != elements.first())
 }
 
 fn is_unsized(name: &str) -> bool {

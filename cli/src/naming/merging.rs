@@ -5,6 +5,7 @@
 //! standard library is always optimised, so this also happens to its functions in a debug build.
 
 use std::fs;
+use std::path::Path;
 
 use super::code::{Call, Code};
 use super::containers::{Block, is_standard};
@@ -88,27 +89,45 @@ pub fn string_by_alias(calls: &[Call]) -> Option<&'static str> {
     owners.iter().find(|it| symbol.contains(it.0)).map(|it| it.1)
 }
 
-/// Whether the source of `caller` calls some other function, which the compiler has replaced with `function`.
+/// Whether `caller` may have been written to call some other function, which the compiler has replaced with
+/// `function`. Only the name at the call can rule that out, so a call through a pointer is always in doubt.
 fn stands_in(function: &Call, caller: &Call, code: &Code<'_>) -> bool {
     let Some(callee) = (!is_standard(function)).then(|| callee_in_source(caller)).flatten() else {
         return false;
     };
     let mut path = callee.rsplit("::");
     let name = path.next().unwrap_or_default();
-    if name == split(&function.name).0 {
-        // `Self` and one-letter names stand for other types.
-        let is_type =
-            |it: &&str| it.len() > 1 && *it != "Self" && it.starts_with(char::is_uppercase);
-        return path
-            .next()
-            .filter(is_type)
-            .is_some_and(|owner| !function.symbols.iter().all(|it| mentions(it, owner)));
+    if name != split(&function.name).0 {
+        // A callee that the crate declares, and that still has code, has made a tail call.
+        return function.symbols.len() > 1
+            || code.count_functions(name) == 0
+            || count_declarations(name, &caller.file) == 0;
     }
-    // A callee that still exists has made a tail call. One that nothing declares is a pointer or a macro.
-    let is_declared =
-        |call: &Call| source(call).is_some_and(|it| mentions(&it, &format!("fn {name}")));
-    function.symbols.len() > 1
-        || (is_declared(function) || is_declared(caller)) && !code.has_function(name)
+    // `Self` and one-letter names stand for other types.
+    match path.next().filter(|it| it.len() > 1 && *it != "Self") {
+        Some(owner) if function.symbols.iter().all(|it| mentions(it, owner)) => false,
+        Some(owner) if owner.starts_with(char::is_uppercase) => true,
+        // A derived method is declared nowhere, and one that has been replaced has no code.
+        _ => !(1..=code.count_functions(name)).contains(&count_declarations(name, &function.file)),
+    }
+}
+
+/// Counts the functions called `name` in the crate that has `file`.
+fn count_declarations(name: &str, file: &str) -> usize {
+    fn count_in(path: &Path, wanted: &str) -> usize {
+        if path.extension().is_some_and(|it| it == "rs") {
+            let text = fs::read_to_string(path).unwrap_or_default();
+            return text.lines().filter(|it| mentions(it, wanted)).count();
+        }
+        let entries = fs::read_dir(path).into_iter().flatten().flatten();
+        entries.filter(|it| !it.path().is_symlink()).map(|it| count_in(&it.path(), wanted)).sum()
+    }
+    let is_root =
+        |it: &&Path| ["src", "tests", "examples", "benches"].iter().any(|name| it.ends_with(name));
+    count_in(
+        Path::new(file).ancestors().find(is_root).unwrap_or(file.as_ref()),
+        &format!("fn {name}"),
+    )
 }
 
 /// Returns the path that the source has at a call, such as `Box::new` or `vec`, without generic arguments.

@@ -87,6 +87,13 @@ fn name_block(finding: &mut Finding, code: &Code<'_>, base: u64) -> Option<()> {
         return None;
     };
 
+    let free =
+        finding.related.iter().find(|it| it.message.ends_with("free'd")).map(|it| &it.stack[..]);
+    let free = free.and_then(|it| Some(&it[it.iter().position(|it| code.has(it))?..]));
+    if free.is_some_and(|it| containers::has_changed_type(&block, &code.calls(it, base))) {
+        return None;
+    }
+
     let shape = block.layout_sources.iter().find_map(|&at| layout::of_argument(code, &calls[at]));
     // A leak's record adds up the sizes of its blocks.
     let (size, blocks) = match (finding.leak, &finding.block) {

@@ -41,6 +41,8 @@ pub struct Observed {
     pub signal: Option<String>,
     /// Where the thread that got that signal was, unless the signal is a finding.
     pub stack_at_signal: Vec<Frame>,
+    /// Whether the process ended in a way that kept the tool from searching for leaks.
+    pub lacks_leak_search: bool,
     pub reused: Reused,
     /// For a test harness: each test that ended, and then any test that was running when the process ended.
     pub spans: Vec<Span>,
@@ -64,6 +66,7 @@ impl Observed {
             report: Report::default(),
             signal: None,
             stack_at_signal: Vec::new(),
+            lacks_leak_search: false,
             reused: Reused::default(),
             spans: Vec::new(),
             lacks_results: false,

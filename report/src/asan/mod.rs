@@ -19,11 +19,10 @@ use tracked::Announced;
 /// What ASan prints at exit if it is given `atexit=1`. Nothing else shows that a clean run was checked to its end.
 const EXIT: &str = "AddressSanitizer exit stats:";
 /// Parts of the messages with which a sanitizer gives up.
-const GIVING_UP: [&str; 5] = [
+const GIVING_UP: [&str; 4] = [
     "LeakSanitizer has encountered a fatal error",
     "Sanitizer: CHECK failed",
     "Sanitizer CHECK failed",
-    "ASan runtime does not come first",
     "ASan cannot proceed correctly",
 ];
 
@@ -45,6 +44,8 @@ enum Stack {
 #[derive(Default)]
 pub(crate) struct Text {
     error: Option<Finding>,
+    /// What a tracker has said about `error` before its report.
+    announcement: Option<String>,
     /// The records of the leak search that is being printed.
     leaks: Option<Vec<Finding>>,
     stack: Stack,
@@ -70,7 +71,8 @@ impl Text {
             after("ERROR: AddressSanitizer: ").or(after("ERROR: AddressSanitizer "))
         {
             self.begin(sink)?;
-            self.error = Some(errors::read_headline(words));
+            let error = errors::read_headline(words);
+            (self.announcement, self.error) = (self.announced.claim(&error), Some(error));
         } else if line.contains("ERROR: LeakSanitizer: detected memory leaks") {
             self.begin(sink)?;
             self.leaks = Some(Vec::new());
@@ -150,7 +152,9 @@ impl Text {
         let mut findings = self.leaks.take().map(leaks::add_up).unwrap_or_default();
         if let Some(mut error) = self.error.take() {
             errors::finish(&mut error);
-            self.announced.apply(&mut error);
+            if let Some(what) = self.announcement.take() {
+                tracked::apply(what, &mut error);
+            }
             findings.push(error);
         }
         for finding in findings {

@@ -29,33 +29,35 @@ impl Announced {
         error.map(|(address, what)| self.0.insert(address, what)).is_some()
     }
 
-    /// Makes `finding` what the same error is under Memcheck, if it was announced.
-    pub(super) fn apply(&mut self, finding: &mut Finding) {
-        let Some(what) = finding.address.and_then(|it| self.0.remove(&it)) else { return };
-        let pointer = what.strip_prefix("dangling pointer at ").and_then(|it| it.split_once(": "));
-        if let Some((address, (mut holder, name, target))) =
-            pointer.and_then(|it| Some((it.0, dangling::read_text(it.1)?)))
-        {
-            holder.address = hex(address);
-            if finding.object.is_none() {
-                (finding.block, finding.related) = (Some(target), Vec::new());
-            }
-            (finding.kind, finding.message) =
-                ("dangling-pointer".into(), "Dangling pointer".into());
-            (finding.holder, finding.object) = (Some(holder), Some(name));
-        } else if what == "this object was never freed" {
-            let bytes = finding.block.as_ref().and_then(|it| it.size).unwrap_or(0);
-            finding.leak =
-                Some(Leak { kind: LeakKind::Definite, bytes, blocks: 1, indirect_bytes: 0 });
-            finding.stack = finding.related.drain(..).next().map(|it| it.stack).unwrap_or_default();
-            *finding = leaks::with_headline(Finding { address: None, ..std::mem::take(finding) });
-        } else {
-            let is_free = what == "no live object starts here";
-            (finding.kind, finding.message) =
-                (if is_free { "invalid-free" } else { "client-check" }.into(), what.clone());
-            let function = Some(format!("grindmark_error_{}", what.replace(' ', "_")));
-            finding.stack.insert(0, Frame { function, ..Frame::default() });
+    /// Returns the announcement of the error whose report has just begun, if there was one.
+    pub(super) fn claim(&mut self, error: &Finding) -> Option<String> {
+        self.0.remove(&error.address?)
+    }
+}
+
+/// Makes `finding`, which a tracker has announced as `what`, into the same error under Memcheck.
+pub(super) fn apply(what: String, finding: &mut Finding) {
+    let pointer = what.strip_prefix("dangling pointer at ").and_then(|it| it.split_once(": "));
+    if let Some((address, (mut holder, name, target))) =
+        pointer.and_then(|it| Some((it.0, dangling::read_text(it.1)?)))
+    {
+        holder.address = hex(address);
+        if finding.object.is_none() {
+            (finding.block, finding.related) = (Some(target), Vec::new());
         }
+        (finding.kind, finding.message) = ("dangling-pointer".into(), "Dangling pointer".into());
+        (finding.holder, finding.object) = (Some(holder), Some(name));
+    } else if what == "this object was never freed" {
+        let bytes = finding.block.as_ref().and_then(|it| it.size).unwrap_or(0);
+        finding.leak = Some(Leak { kind: LeakKind::Definite, bytes, blocks: 1, indirect_bytes: 0 });
+        finding.stack = finding.related.drain(..).next().map(|it| it.stack).unwrap_or_default();
+        *finding = leaks::with_headline(Finding { address: None, ..std::mem::take(finding) });
+    } else {
+        let is_free = what == "no live object starts here";
+        (finding.kind, finding.message) =
+            (if is_free { "invalid-free" } else { "client-check" }.into(), what.clone());
+        let function = Some(format!("grindmark_error_{}", what.replace(' ', "_")));
+        finding.stack.insert(0, Frame { function, ..Frame::default() });
     }
 }
 

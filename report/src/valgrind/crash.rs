@@ -89,7 +89,11 @@ impl Latest {
         let top = |finding: &Finding| {
             finding.stack.iter().take(2).map(|it| it.address).collect::<Vec<_>>()
         };
-        let struck: Vec<_> = top(&crash);
+        let mut struck: Vec<_> = top(&crash);
+        // A handler may raise the signal again, as Catch2's does. Valgrind shows the faulting instruction as a caller.
+        if crash.stack.iter().take(3).any(|it| it.function.as_deref() == Some("raise")) {
+            struck.extend(crash.stack.iter().map(|it| it.address?.checked_add(1)));
+        }
         let cause = self.held.take_if(|(held, _)| {
             let is_access = held.address.is_some() && held.kind != "invalid-free";
             is_access

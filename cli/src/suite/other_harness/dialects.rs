@@ -1,17 +1,30 @@
 //! The arguments and the output of each harness other than Rust's own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
 use grindmark_report::Outcome;
 
+use super::catch2;
 use crate::process::Invocation;
 use crate::suite::libtest::Arguments;
 use crate::tool::Framework;
 
 /// The starts of the options that make a program do something else than run its tests and print their results.
-const OTHER_JOBS: [&str; 10] =
-    ["--help", "-h", "-?", "--list", "-l", "--gtest_list", "--reporter", "-r", "--out", "-o"];
+const OTHER_JOBS: [&str; 12] = [
+    "--help",
+    "-h",
+    "-?",
+    "--list",
+    "-l",
+    "--gtest_list",
+    "--reporter",
+    "-r",
+    "--out",
+    "-o",
+    "--success",
+    "-s",
+];
 /// GoogleTest's options that a listing or a rerun must not have. A variable in capitals sets each of them too.
 const FIRST_RUN_ONLY: [&str; 3] = ["gtest_filter", "gtest_output", "gtest_repeat"];
 
@@ -68,7 +81,7 @@ pub fn for_running(
         }
         Framework::Catch2 => {
             words.retain(|_| filters.is_none());
-            for (option, value) in [("--durations", "yes"), ("--order", "decl")] {
+            for (option, value) in [("--reporter", "xml"), ("--order", "decl")] {
                 if !words.iter().any(|it| it.to_string_lossy().starts_with(option)) {
                     words.extend([option.into(), value.into()]);
                 }
@@ -136,13 +149,8 @@ pub fn only(framework: Framework, test: &str) -> Vec<String> {
 pub fn filters(framework: Framework, wanted: &[&str], others: &[&str]) -> Vec<Vec<String>> {
     match framework {
         Framework::LikeLibtest => {
-            // libtest-mimic takes only one filter. It shows a test's kind in brackets, which is no part of its name.
-            let bare = |name: &&'_ str| {
-                name.strip_prefix('[')
-                    .and_then(|it| it.split_once("] "))
-                    .map_or(*name, |it| it.1)
-                    .to_owned()
-            };
+            // libtest-mimic takes only one filter.
+            let bare = |name: &&str| without_kind(name).to_owned();
             let exact = |words: Vec<String>| [vec!["--exact".into()], words].concat();
             let skipping = others.iter().flat_map(|it| ["--skip".into(), bare(it)]);
             vec![exact(wanted.iter().map(bare).collect()), exact(skipping.collect())]
@@ -159,50 +167,55 @@ pub fn filters(framework: Framework, wanted: &[&str], others: &[&str]) -> Vec<Ve
     }
 }
 
-/// Returns the outcome of each of `names` that has ended, going by the standard output so far.
-pub fn read_outcomes(framework: Framework, text: &str, names: &[&str]) -> Vec<Option<Outcome>> {
-    let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
-    let mut outcomes = vec![None; names.len()];
-    let mut set = |name: &str, outcome: Outcome| {
-        // A test may be repeated, or run once for each of its sections.
-        let known = positions.get(name).map(|&at| &mut outcomes[at]);
-        known
-            .filter(|it| **it != Some(Outcome::Failed))
-            .into_iter()
-            .for_each(|it| *it = Some(outcome));
-    };
+/// libtest-mimic shows a test's kind in brackets, which is no part of its name.
+fn without_kind(name: &str) -> &str {
+    name.strip_prefix('[').and_then(|it| it.split_once("] ")).map_or(name, |it| it.1)
+}
+
+/// Whether a harness that has ended printed its results in the form that we read, and not in one of its own.
+pub fn is_readable(framework: Framework, text: &str) -> bool {
     match framework {
-        Framework::LikeLibtest => like_libtest(text, &positions, &mut set),
-        Framework::GoogleTest => {
-            let marks = [
-                ("[       OK ] ", Outcome::Passed),
-                ("[  FAILED  ] ", Outcome::Failed),
-                ("[  SKIPPED ] ", Outcome::Ignored),
-            ];
-            for (mark, outcome) in marks {
-                text.split(mark)
-                    .skip(1)
-                    .filter_map(|it| it.split([' ', ',', '\n']).next())
-                    .for_each(|it| set(it, outcome));
-            }
-            // A disabled test prints no result. The banner shows that nothing more is coming.
-            let disabled = names
-                .iter()
-                .filter(|it| it.contains("DISABLED_") && !text.contains(&format!("] {it} (")));
-            disabled
-                .filter(|_| text.contains("[==========] "))
-                .for_each(|it| set(it, Outcome::Ignored));
-        }
-        Framework::Catch2 => catch2(text, names, &mut set),
+        Framework::LikeLibtest => text.lines().any(|it| it.starts_with("running ")),
+        Framework::GoogleTest => text.contains("[==========] "),
+        Framework::Catch2 => text.contains("<Catch"),
     }
-    outcomes
+}
+
+/// Returns the outcome of each of `names` that has ended, going by the standard output so far.
+pub fn read_outcomes(
+    framework: Framework,
+    given: &Invocation,
+    text: &str,
+    names: &[&str],
+) -> Vec<Option<Outcome>> {
+    let ended = match framework {
+        Framework::LikeLibtest => like_libtest(text, &HashSet::from_iter(names.iter().copied())),
+        Framework::GoogleTest => googletest(given, text, names),
+        Framework::Catch2 => {
+            catch2::cases(text).filter_map(|it| Some((it.name, it.outcome?))).collect()
+        }
+    };
+    let mut outcomes = HashMap::new();
+    for (name, outcome) in ended {
+        // A test that is repeated has failed if any of its runs has.
+        let known = outcomes.entry(name).or_insert(outcome);
+        if outcome == Outcome::Failed {
+            *known = outcome;
+        }
+    }
+    names.iter().map(|it| outcomes.get(*it).copied()).collect()
 }
 
 /// Returns the part of a harness's output that is about `test`: the lines that name it, and some after each.
 pub fn output_of(text: &str, test: &str) -> String {
     const LINES_AFTER: usize = 30;
-    // libtest prints what it has captured under a heading.
-    if let Some((_, own)) = text.split_once(&format!("---- {test} stdout ----\n")) {
+    if let Some(case) = catch2::cases(text).find(|it| it.name == test) {
+        return case.output;
+    }
+    // libtest prints what it has captured under a heading, and libtest-mimic its message.
+    let headings =
+        [format!("---- {test} stdout ----\n"), format!("---- {} ----\n", without_kind(test))];
+    if let Some((_, own)) = headings.iter().find_map(|it| text.split_once(it)) {
         return own
             .split("\n---- ")
             .next()
@@ -218,56 +231,55 @@ pub fn output_of(text: &str, test: &str) -> String {
     Vec::from_iter((0..lines.len()).filter(is_shown).map(|at| lines[at])).join("\n")
 }
 
-/// A test's own output comes between `test NAME ... ` and its result.
-fn like_libtest(text: &str, positions: &HashMap<&str, usize>, set: &mut dyn FnMut(&str, Outcome)) {
-    let mut running = None;
+/// A test's own output comes between `test NAME ... ` and its result, and may look like a result. So the last such
+/// line counts, and only once the harness has gone on.
+fn like_libtest(text: &str, names: &HashSet<&str>) -> Vec<(String, Outcome)> {
+    let (mut ended, mut running, mut latest) = (Vec::new(), None::<&str>, None);
     for line in text.lines() {
         let start = line.strip_prefix("test ").and_then(|it| it.split_once(" ... "));
-        // libtest-mimic pads the kind and the name.
-        let name =
-            start.map(|it| Vec::from_iter(it.0.split(' ').filter(|it| !it.is_empty())).join(" "));
-        let name =
-            [start.map(|it| it.0.trim_end().trim_end_matches(" - should panic")), name.as_deref()]
-                .into_iter()
-                .flatten()
-                .find_map(|it| positions.get_key_value(it));
-        running = name
-            .map(|it| *it.0)
-            .or(running.filter(|_| !line.starts_with("test result:") && line != "failures:"));
-        let result = start.filter(|_| name.is_some()).map_or(line, |it| it.1);
-        let outcome = match result {
-            _ if result.ends_with("FAILED") => Outcome::Failed,
-            _ if result.starts_with("ignored") => Outcome::Ignored,
-            _ if result.ends_with("ok") || result.starts_with("bench:") => Outcome::Passed,
-            _ => continue,
+        let start = start.and_then(|(name, result)| {
+            // libtest-mimic pads the kind and the name.
+            let unpadded = Vec::from_iter(name.split(' ').filter(|it| !it.is_empty())).join(" ");
+            let name = names.get(name.trim_end().trim_end_matches(" - should panic"));
+            Some((*name.or(names.get(&*unpadded))?, result))
+        });
+        if start.is_some() || line.starts_with("test result:") || line == "failures:" {
+            ended.extend(running.map(String::from).zip(latest.take()));
+            running = start.map(|it| it.0);
+        }
+        latest = match start.map_or(line, |it| it.1) {
+            result if result.ends_with("FAILED") => Some(Outcome::Failed),
+            result if result.starts_with("ignored") => Some(Outcome::Ignored),
+            result if result.ends_with("ok") || result.starts_with("bench:") => {
+                Some(Outcome::Passed)
+            }
+            _ => latest,
         };
-        running.into_iter().for_each(|it| set(it, outcome));
     }
+    ended
 }
 
-/// Each ended test has a line `0.001 s: NAME`. Before it, any message comes under a heading between two rules.
-fn catch2(text: &str, names: &[&str], set: &mut dyn FnMut(&str, Outcome)) {
-    let squeeze = |it: &str| it.split_whitespace().collect::<String>();
-    let by_squeezed: HashMap<String, &str> = names.iter().map(|it| (squeeze(it), *it)).collect();
-    let ended = text
-        .lines()
-        .filter_map(|it| it.split_once(" s: "))
-        .filter(|it| it.0.ends_with(|it: char| it.is_ascii_digit()));
-    ended.for_each(|it| set(it.1, Outcome::Passed));
-    let parts = Vec::from_iter(text.split(&format!("{}\n", "-".repeat(79))));
-    for pair in parts.windows(2) {
-        // A long name is wrapped, and the names of sections follow it.
-        let mut starts = pair[0].lines().take(8).scan(String::new(), |start, line| {
-            start.push_str(&squeeze(line));
-            Some(by_squeezed.get(start))
+fn googletest(given: &Invocation, text: &str, names: &[&str]) -> Vec<(String, Outcome)> {
+    const MARKS: [(&str, Outcome); 3] = [
+        ("[       OK ] ", Outcome::Passed),
+        ("[  FAILED  ] ", Outcome::Failed),
+        ("[  SKIPPED ] ", Outcome::Ignored),
+    ];
+    let results = MARKS.iter().flat_map(|&(mark, outcome)| {
+        let names = text.split(mark).skip(1).filter_map(|it| it.split([' ', ',', '\n']).next());
+        names.map(move |it| (it.to_owned(), outcome))
+    });
+    // A disabled test is listed, but prints no result.
+    let runs_disabled = given.variable("GTEST_ALSO_RUN_DISABLED_TESTS").is_some_and(|it| it != "0")
+        || given.arguments.iter().any(|it| {
+            it.to_string_lossy().trim_end_matches("=1").ends_with("gtest_also_run_disabled_tests")
         });
-        let Some(name) = starts.by_ref().flatten().last() else { continue };
-        if pair[1].contains(": FAILED:") {
-            set(name, Outcome::Failed);
-        } else if pair[1].contains(": SKIPPED:") {
-            set(name, Outcome::Ignored);
-        }
-    }
+    let is_disabled = |name: &&&str| name.split(['.', '/']).any(|it| it.starts_with("DISABLED_"));
+    let disabled = names
+        .iter()
+        .filter(is_disabled)
+        .filter(|it| !runs_disabled && !text.contains(&format!("[ RUN      ] {it}\n")));
+    results.chain(disabled.map(|it| (it.to_string(), Outcome::Ignored))).collect()
 }
 
 #[cfg(test)]
@@ -278,9 +290,11 @@ mod tests {
 
     #[test]
     fn a_tests_own_output_does_not_hide_its_result() {
-        let text = "running 4 tests\ntest [file] a   ... ok\ntest b ... all ok\nFAILED\ntest c ... ignored\ntest d ... wait";
-        let outcomes = read_outcomes(Framework::LikeLibtest, text, &["[file] a", "b", "c", "d"]);
-        assert_eq!(outcomes, [Some(Passed), Some(Failed), Some(Ignored), None]);
+        let text = "running 5 tests\ntest [file] a   ... ok\ntest b ... all ok\nFAILED\ntest c ... ignored\n\
+            test d ... connect FAILED\nok\ntest e ... looks ok\n";
+        let ended = like_libtest(text, &HashSet::from(["[file] a", "b", "c", "d", "e"]));
+        let expected = [("[file] a", Passed), ("b", Failed), ("c", Ignored), ("d", Passed)];
+        assert_eq!(ended, expected.map(|(name, outcome)| (name.into(), outcome)));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! The hook can't tell where these harnesses' tests begin. So all the tests run in one process, and their results
 //! are read from its output. If there are findings, ever fewer tests run again until each finding's test is alone.
 
+mod catch2;
 mod dialects;
 mod narrowing;
 
@@ -13,13 +14,14 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use grindmark_report::{Finding, Outcome};
+use grindmark_report::{Finding, Outcome, Report};
 
 use super::libtest::Arguments;
 use super::program::{self, AsTest};
 use super::{Checked, Update, Watcher};
 use crate::exit::{self, Error, Result};
 use crate::findings::account::{Evidence, Subject};
+use crate::findings::placing::Reason;
 use crate::process::output::Captured;
 use crate::process::{Input, Invocation, Supervised, interrupt, private};
 use crate::tool::{self, Binary, Checker, Framework, Observed, Pass, Purpose, Streams};
@@ -115,7 +117,11 @@ impl OtherHarness<'_> {
                     return self.check_as_one_test();
                 }
                 Ok((observed, outcomes)) => {
-                    let (ran, findings) = self.record(&mut checked, &tests, observed, outcomes);
+                    let lacks_leak_search = observed.lacks_leak_search;
+                    let (ran, mut findings) = self.record(&mut checked, &tests, observed, outcomes);
+                    if let (true, [before_the_end @ .., _]) = (lacks_leak_search, &ran[..]) {
+                        findings.extend(self.search_for_leaks(before_the_end, &mut checked.report));
+                    }
                     let ended = HashSet::<&str>::from_iter(ran.iter().map(|it| it.0));
                     waiting.retain(|it| !ended.contains(it));
                     let suspects =
@@ -134,13 +140,38 @@ impl OtherHarness<'_> {
         checked
     }
 
+    /// Runs again the tests that had ended when a crash prevented the leak search, and returns their leaks.
+    fn search_for_leaks(&self, ran: &[(&str, Outcome)], report: &mut Report) -> Vec<Finding> {
+        let tests = Vec::from_iter(ran.iter().filter(|it| it.1 != Outcome::Ignored).map(|it| it.0));
+        if tests.is_empty() {
+            return Vec::new();
+        }
+        let purpose = Purpose::Rerun { reason: Reason::Alone, tracks_origins: false };
+        let pass = self.select(&tests).and_then(|it| self.run(&it, &tests, purpose, None).ok());
+        let Some((observed, _)) = pass.filter(|it| !it.0.lacks_leak_search) else {
+            let name = self.invocation.name();
+            report.add_problem(format!(
+                "{name} ended early, so some tests' leaks were not searched for"
+            ));
+            return Vec::new();
+        };
+        // libtest prints why a test failed only at its end, which the first pass did not reach.
+        let output = Captured::whole(observed.finished.folder.path());
+        for test in
+            report.tests.iter_mut().filter(|it| it.output.is_some() && tests.contains(&&*it.name))
+        {
+            test.output = Some(dialects::output_of(&output.text(), &test.name));
+        }
+        observed.sightings.into_iter().map(|it| it.finding).filter(|it| it.leak.is_some()).collect()
+    }
+
     /// Whether the harness ran to its end, but printed its results in some form of its own.
     fn is_unreadable(&self, observed: &Observed, outcomes: &[Option<Outcome>]) -> bool {
         let printed = || read_text(&observed.finished.folder.path().join("stdout"));
-        self.listing.framework == Framework::LikeLibtest
-            && observed.signal.is_none()
-            && outcomes.iter().all(Option::is_none)
-            && !printed().lines().any(|it| it.starts_with("running "))
+        observed.signal.is_none()
+            && observed.finished.ending.cut.is_none()
+            && outcomes.iter().flatten().all(|it| *it == Outcome::Ignored)
+            && !dialects::is_readable(self.listing.framework, &printed())
     }
 
     fn check_as_one_test(&self) -> Checked {
@@ -183,7 +214,7 @@ impl OtherHarness<'_> {
             return Err(Error::unchecked(refusal));
         }
         let outcomes = |stdout: &Path| {
-            dialects::read_outcomes(self.listing.framework, &read_text(stdout), tests)
+            dialects::read_outcomes(self.listing.framework, invocation, &read_text(stdout), tests)
         };
         let (last_poll, ended) = (Cell::new(Instant::now()), Cell::new(0));
         let count = |stdout: &Path| {
@@ -255,8 +286,8 @@ impl OtherHarness<'_> {
         for test in added.filter(|it| ![Outcome::Passed, Outcome::Ignored].contains(&it.outcome)) {
             test.output = Some(dialects::output_of(&output.text(), &test.name));
         }
-        // A harness with libtest's arguments prints nothing else of interest, unless the user has asked for more.
-        if self.listing.framework != Framework::LikeLibtest
+        // The others print only their results, and what the failed tests have printed.
+        if self.listing.framework == Framework::GoogleTest
             || Arguments::parse(&self.invocation.arguments).shows_output
         {
             checked.printed.add(&output);

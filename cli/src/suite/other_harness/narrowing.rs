@@ -103,6 +103,20 @@ impl Search<'_> {
                         >= amount(it)
                 };
                 let rest = Vec::from_iter(findings.iter().filter(|it| !is_explained(it)).cloned());
+                // A leak that both halves have, but that is no larger when they run together, is from set-up code
+                // that runs once for whichever test comes first.
+                let may_be_shared = |it: &Finding| {
+                    it.leak.is_some()
+                        && is_explained(it)
+                        && !tests.iter().any(|test| names_test(it, test))
+                };
+                let doubtful = Vec::from_iter(findings.iter().filter(|it| may_be_shared(it)));
+                let mut shared = (!doubtful.is_empty())
+                    .then(|| self.rerun(&second, &[]))
+                    .flatten()
+                    .unwrap_or_default();
+                shared.retain(|it| doubtful.iter().any(|known| is_same(known, it)));
+                seen.retain(|it| !shared.iter().any(|other| is_same(other, it)));
                 self.narrow(&first, seen, Ran::Together);
                 self.narrow(&second, rest, Ran::NotYet);
             }

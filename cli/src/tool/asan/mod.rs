@@ -193,6 +193,7 @@ impl Session for AsanSession<'_> {
         if is_ended_by_asan && observed.status == 0 {
             observed.status = 1;
         }
+        observed.lacks_leak_search = self.asan.searches_for_leaks && !logs.has_main_end;
         observed.evidence = match observed.signal {
             _ if self.flood.has_ended_it() => Evidence::Lacking(format!(
                 "{name} was stopped, as its errors filled a log of 64 MB"
