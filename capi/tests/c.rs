@@ -1,4 +1,4 @@
-//! The installed C library, used from C and C++ under real Valgrind.
+//! The installed C library, used from C and C++ under real Valgrind and AddressSanitizer.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use testkit::{Log, Record, Run, folder, line_of, root, succeed};
+use testkit::{Log, Record, Run, asan, folder, line_of, root, succeed};
 
 const WARNINGS: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
 
@@ -219,4 +219,28 @@ fn the_recipes_are_clean() {
     let log = Run::new(&[]).program(program, &[]);
     log.assert_clean();
     assert_eq!(log.stdout, "0 dangling pointers, 0 lost blocks\n");
+}
+
+#[test]
+fn address_sanitizer_names_the_examples_object_under_gcc_and_clang() {
+    let birth = line_of("examples/c/nursery.c", "grindmark_alloc(");
+    for (compiler, library) in [("gcc", "a"), ("gcc", "so"), ("clang", "a"), ("clang", "so")]
+        .map(|(compiler, extension)| (compiler, library(extension)))
+    {
+        let build = |source: &str| {
+            let (program, mut command) = (folder().join("program"), Command::new(compiler));
+            command.args(["-gdwarf-4", "-fsanitize=address", "-fsanitize-recover=address", "-I"]);
+            command.arg(PREFIX.join("include")).arg(source).current_dir(root().join("examples/c"));
+            succeed(command.args([&library, "-pthread", "-o"]).arg(&program));
+            let mut command = asan::command(program);
+            command.env("LD_LIBRARY_PATH", PREFIX.join("lib"));
+            command
+        };
+        let mut nursery = build("nursery.c");
+        asan::Log::of(&mut nursery).expect::<0>();
+        let [read] = asan::Log::of(nursery.arg("forget")).expect();
+        let place = format!("0 bytes inside Pair (16 bytes), which was moved; born at {birth}");
+        read.has(&["READ of size 8", &place, "born here:", "push", "moved here:", "collect"]);
+        asan::Log::of(&mut build("recipes.c")).expect::<0>();
+    }
 }

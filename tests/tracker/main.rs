@@ -1,8 +1,9 @@
-//! What a tracker promises, checked under real Memcheck.
+//! What a tracker promises, checked under real Memcheck and AddressSanitizer.
 
 #[path = "../common/mod.rs"]
 mod common;
 
+mod asan;
 mod busy;
 mod detail;
 mod freed_queue;

@@ -86,6 +86,10 @@ pub(crate) enum Findings {
 /// The ledger removes an object before it places another over the same bytes, unless the first is a host.
 #[expect(unused_variables, reason = "the defaults ignore their arguments")]
 pub(crate) trait Observer {
+    /// How many aligned bytes share one mark. The ledger closes whole granules where it can, because a checker may
+    /// be unable to close one part of a granule until the others are dead too.
+    const GRANULE: usize = 1;
+
     /// Marks the bytes of `extent` as inaccessible, undefined or defined.
     fn mark(&mut self, mark: Mark, extent: Extent);
 

@@ -6,7 +6,7 @@ use std::hint::black_box;
 
 use allocators::{SIZE, Shape};
 use grindmark::memcheck::{self, LeakReport};
-use testkit::{Run, branch_on, fill, read};
+use testkit::{Run, asan, branch_on, fill, read};
 
 const BUGS: [&str; 7] = [
     "overrun",
@@ -65,22 +65,25 @@ fn scenario(shape: &mut dyn Shape, bug: &str, is_planted: bool) {
     shape.kill(object);
 }
 
+/// Runs the row that the environment names.
+fn run_row() {
+    let (name, is_planted) =
+        (std::env::var("SHAPE").unwrap(), std::env::var("PLANTED").unwrap() == "true");
+    let (_, cells) = table().into_iter().find(|row| row.0 == name).unwrap();
+    let mut shapes: Vec<_> = BUGS.iter().map(|_| allocators::make(&name)).collect();
+    for ((bug, cell), shape) in BUGS.iter().zip(cells).zip(&mut shapes) {
+        // A dash under "leak" says that losing an object is no error, so that is tried too.
+        if cell != "–" || *bug == "leak" {
+            scenario(&mut **shape, bug, is_planted);
+        }
+    }
+    black_box(format!("{:?}", [0usize; 64]));
+    assert_eq!(memcheck::search_leaks(LeakReport::All).is_ok(), cfg!(not(under_asan)));
+}
+
 fn run(shape: &str, is_planted: bool) -> testkit::Log {
     let run = Run::new(&["--track-origins=yes", "--num-callers=20", "--leak-check=no"]);
-    run.env("SHAPE", shape).env("PLANTED", is_planted.to_string()).closure(|| {
-        let (name, is_planted) =
-            (std::env::var("SHAPE").unwrap(), std::env::var("PLANTED").unwrap() == "true");
-        let (_, cells) = table().into_iter().find(|row| row.0 == name).unwrap();
-        let mut shapes: Vec<_> = BUGS.iter().map(|_| allocators::make(&name)).collect();
-        for ((bug, cell), shape) in BUGS.iter().zip(cells).zip(&mut shapes) {
-            // A dash under "leak" says that losing an object is no error, so that is tried too.
-            if cell != "–" || *bug == "leak" {
-                scenario(&mut **shape, bug, is_planted);
-            }
-        }
-        black_box(format!("{:?}", [0usize; 64]));
-        memcheck::search_leaks(LeakReport::All).unwrap();
-    })
+    run.env("SHAPE", shape).env("PLANTED", is_planted.to_string()).closure(run_row)
 }
 
 #[test]
@@ -114,4 +117,36 @@ fn every_cell_is_caught_and_named() {
         }
     }
     assert_eq!(table().len(), 10);
+}
+
+/// docs/asan.md gives the two differences: no uninitialised value is seen, and no object lost inside a region.
+#[test]
+fn address_sanitizer_catches_and_names_the_same_cells() {
+    let mut command = asan::this_test(run_row);
+    for (shape, cells) in table() {
+        asan::Log::of(command.env("SHAPE", shape).env("PLANTED", "false")).expect::<0>();
+        let log = asan::Log::of(command.env("PLANTED", "true"));
+        let is_seen = |&(bug, cell): &(&str, &str)| {
+            cell != "–" && bug != "uninitialised" && (bug != "leak" || cell == "as malloc")
+        };
+        let cells = Vec::from_iter(BUGS.into_iter().zip(cells).filter(is_seen));
+        assert_eq!(log.reports().len(), cells.len(), "{shape}:\n{}", log.text);
+        for (report, (bug, cell)) in log.reports().iter().zip(cells) {
+            let (place, of_malloc) = match bug {
+                "overrun" => ("0 bytes after", "heap-buffer-overflow"),
+                "underrun" => ("1 byte before", "heap-buffer-overflow"),
+                "use after death" => ("9 bytes inside", "heap-use-after-free"),
+                "use after move" => ("10 bytes inside", "heap-use-after-free"),
+                "double free" => ("0 bytes inside", "double-free"),
+                _ => ("", "Direct leak of 40 byte(s) in 1 object"),
+            };
+            let name = if shape == "bumpalo" { "[u8]" } else { "Thing" };
+            let story = match cell {
+                "as malloc" => of_malloc.into(),
+                "named" => format!("{place} {name} (40 bytes); born at tests/allocators/"),
+                fate => format!("{place} {name} (40 bytes), which was {fate}; born at tests/"),
+            };
+            report.has(&[&story, "scenario"]);
+        }
+    }
 }

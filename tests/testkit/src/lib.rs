@@ -1,8 +1,10 @@
-//! What grindmark's tests share: running code under real Valgrind, and reading what it printed.
+//! What grindmark's tests share: running code under a real checker, and reading what it printed.
 //!
 //! `VALGRIND` names the Valgrind to use. The log reader here is deliberately not the product's.
 
 #![expect(clippy::not_unsafe_ptr_arg_deref, reason = "these helpers commit the planted bugs")]
+
+pub mod asan;
 
 mod cargo;
 mod log;

@@ -7,7 +7,16 @@ use std::{env, thread};
 
 use crate::Log;
 
-const INSIDE: &str = "TESTKIT_INSIDE";
+pub(crate) const INSIDE: &str = "TESTKIT_INSIDE";
+
+/// In the copy of a test that runs under a checker, runs `scenario` and exits.
+pub(crate) fn run_if_inside(scenario: impl FnOnce()) {
+    if env::var_os(INSIDE).is_some() {
+        scenario();
+        println!("\n{INSIDE} finished");
+        process::exit(0);
+    }
+}
 
 /// The Valgrind under test.
 pub fn valgrind() -> OsString {
@@ -86,11 +95,7 @@ impl Run {
     /// panic. If a test calls this in a loop, each copy runs the first call's closure.
     #[track_caller]
     pub fn closure(self, scenario: impl FnOnce()) -> Log {
-        if env::var_os(INSIDE).is_some() {
-            scenario();
-            println!("\n{INSIDE} finished");
-            process::exit(0);
-        }
+        run_if_inside(scenario);
         let test = thread::current().name().expect("call this on the test's thread").to_owned();
         let arguments = ["--exact", &test, "--nocapture", "--include-ignored"];
         let log = self.env(INSIDE, "1").program(env::current_exe().unwrap(), &arguments);

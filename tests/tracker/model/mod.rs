@@ -1,7 +1,10 @@
-//! Random histories on dense regions. Whatever Memcheck says of an address must match a model.
+//! Random histories on dense regions. Whatever the checker says of an address must match a model.
 //!
 //! Two threads run at once, each on a model of its own, and swap their models now and then.
 //! `MODEL_SEED` picks other histories.
+
+mod under_asan;
+mod under_memcheck;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hint::black_box;
@@ -10,9 +13,6 @@ use std::thread;
 
 use grindmark::memcheck::{self, LeakReport};
 use grindmark::{Access, Name, ObjectState, Tracker, Unreachable, valgrind};
-use testkit::Run;
-
-use crate::common;
 
 const PAGE: usize = 4096;
 /// The most that a region grows to. Each model has two, side by side.
@@ -36,6 +36,8 @@ struct Object {
     fate: Option<&'static str>,
     /// The function in the stack that Memcheck should show.
     by: &'static str,
+    /// The function that allocated it.
+    born_by: &'static str,
     /// How many of its bytes have been written, from the first.
     written: usize,
 }
@@ -48,6 +50,8 @@ struct Setting {
     is_busy: bool,
     /// `GRINDMARK_DETAIL`. At `checks` only the tracker itself knows the objects' names.
     detail: &'static str,
+    /// Compares what the model expects with what the checker knows.
+    probe: fn(&Probe, Setting),
 }
 
 struct Model {
@@ -157,7 +161,7 @@ impl Model {
         let written = self.random.usize(..=size);
         // SAFETY: the object is inside its region.
         unsafe { (at as *mut u8).write_bytes(7, written) };
-        self.objects.insert(at, Object { size, name, fate: None, by, written });
+        self.objects.insert(at, Object { size, name, fate: None, by, born_by: by, written });
     }
 
     fn rename(&mut self, at: usize) {
@@ -218,7 +222,13 @@ impl Model {
             let (start, flags) =
                 (self.regions[0].0, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED);
             // SAFETY: the pages are the model's own.
-            unsafe { libc::mmap(start as *mut _, REGION, access, flags, -1, 0) };
+            let map = || unsafe { libc::mmap(start as *mut _, REGION, access, flags, -1, 0) };
+            // Only Memcheck lets the tracker see the call itself.
+            if cfg!(under_asan) {
+                self.tracker.remap(pointer(start), REGION, map)
+            } else {
+                map()
+            };
             self.objects.range_mut(start..start + REGION).for_each(|(_, it)| it.written = it.size);
         } else {
             // SAFETY: as above.
@@ -251,7 +261,8 @@ impl Model {
         if choice >= 997 {
             // A search aborts Valgrind if any two chunks overlap.
             let _alone = QUIET.write();
-            return assert_eq!(memcheck::search_leaks(LeakReport::Summary).unwrap().lost.blocks, 0);
+            let lost = memcheck::search_leaks(LeakReport::Summary).map(|it| it.lost.blocks).ok();
+            return assert_eq!(lost, cfg!(not(under_asan)).then_some(0));
         }
         let _shared = QUIET.read();
         match (choice, self.any_live()) {
@@ -322,25 +333,33 @@ impl Model {
         let swap = |(&field, &value)| (field, unsafe { (field as *mut usize).replace(value) });
         let before: BTreeMap<usize, usize> = fields.iter().map(swap).collect();
         let expected = fields.values().filter(|&&value| self.dangles(value)).count();
-        let errors = valgrind::error_count().unwrap();
+        let errors = valgrind::error_count();
         assert_eq!(self.tracker.verify(), Ok(expected), "{fields:x?}");
-        assert_eq!(valgrind::error_count().unwrap() - errors, expected);
+        assert_eq!(valgrind::error_count(), errors.map(|it| it + expected));
         println!("VERIFIED {} {expected}", fields.len());
         before.iter().for_each(|it| _ = swap(it));
     }
 
-    /// Prints what the model expects of an address, then has Memcheck describe it.
+    fn is_accessible(&self, address: usize) -> bool {
+        let last = self.objects.range(..=address).next_back();
+        last.is_some_and(|(at, it)| it.fate.is_none() && address < at + it.size)
+            || self.is_open(address, address + 1)
+            || !self.is_in_a_region(address, address + 1)
+    }
+
+    /// Compares the model with the tracker and with the checker, at one address.
     fn probe(&mut self) {
         let address = self.any_address();
         let object =
             self.overlapping(address, address + 1).pop().map(|at| (at, &self.objects[&at]));
-        let live =
-            object.filter(|(at, it)| it.fate.is_none() && (*at..at + it.size).contains(&address));
-        let is_open = self.is_open(address, address + 1);
-        let mut bits = [0];
-        let state = memcheck::get_validity(pointer(address), &mut bits).ok().map(|()| bits == [0]);
-        let expected = live.map(|(at, it)| address - at < it.written).or(is_open.then_some(true));
-        assert_eq!(state, expected, "at {address:#x}");
+        let is_accessible = self.is_accessible(address);
+        let is_defined = Some(match object {
+            Some((at, it)) if it.fate.is_none() && (at..at + it.size).contains(&address) => {
+                address - at < it.written
+            }
+            _ => is_accessible,
+        });
+        let shares_granule = (address & !7..).take(8).any(|it| self.is_accessible(it));
 
         let described = self.tracker.describe(pointer(address)).unwrap();
         let state = |fate| match fate {
@@ -354,25 +373,36 @@ impl Model {
             object.map(|(at, it)| (at, it.size, self.names[it.name], state(it.fate))),
         );
 
-        let expected = object.map_or("nothing".into(), |(at, Object { size, name, fate, by, .. })| {
-            let place = match address.checked_sub(at) {
-                None => format!("{} bytes before", at - address),
-                Some(offset) if offset >= *size => format!("{} bytes after", offset - size),
-                Some(offset) => format!("{offset} bytes inside"),
-            };
-            let may_be_nameless = self.setting.is_busy && matches!(fate, Some("moved" | "reset"));
-            let doubt = if may_be_nameless { "perhaps " } else { "" };
-            let fate = fate.map_or(String::new(), |fate| format!("{fate}; "));
-            format!("{doubt}is {place} a block of size {size} |: Class{name} ({fate}born at tests/tracker/model.rs|{by} ")
-        });
-        describe(address, &expected);
+        let object = object.map(|(at, it)| (at, it.clone()));
+        (self.setting.probe)(
+            &Probe { address, object, is_accessible, is_defined, shares_granule },
+            self.setting,
+        );
     }
 }
 
-fn describe(address: usize, expected: &str) {
-    let _alone = QUIET.write();
-    valgrind::print(format_args!("EXPECT {expected}"));
-    common::describe(pointer(address));
+/// What the model knows of one address.
+struct Probe {
+    address: usize,
+    /// The object whose bytes or red zones are there, and its start.
+    object: Option<(usize, Object)>,
+    is_accessible: bool,
+    /// `None` if the byte may be either.
+    is_defined: Option<bool>,
+    /// Whether any of the 8 aligned bytes around it is accessible.
+    shares_granule: bool,
+}
+
+impl Probe {
+    /// The address's distance from its object, and `before`, `inside` or `after`.
+    fn place(&self) -> Option<(usize, &'static str)> {
+        let (at, Object { size, .. }) = self.object.as_ref()?;
+        Some(match self.address.checked_sub(*at) {
+            None => (at - self.address, "before"),
+            Some(offset) if offset >= *size => (offset - size, "after"),
+            Some(offset) => (offset, "inside"),
+        })
+    }
 }
 
 fn histories(memory: *const u8, setting: Setting) {
@@ -407,93 +437,23 @@ fn histories(memory: *const u8, setting: Setting) {
     }));
     thread::scope(|scope| (0..2).for_each(|thread| _ = scope.spawn(move || run(thread))));
     drop(models);
-    (start..start + 4 * REGION).step_by(1000).for_each(|address| describe(address, "nothing"));
+    for address in (start..start + 4 * REGION).step_by(1000) {
+        let (is_accessible, is_defined) = (true, None);
+        (setting.probe)(
+            &Probe { address, object: None, is_accessible, is_defined, shares_granule: true },
+            setting,
+        );
+    }
     testkit::fill(pointer(start), 4 * REGION);
 }
 
-#[track_caller]
-fn check(setting: Setting, memory: impl FnOnce(&dyn Fn(*const u8))) {
-    let run = Run::new(&["--num-callers=8", "--fair-sched=yes"]);
-    let run = run.env("GRINDMARK_BUSY_AFTER", if setting.is_busy { "0" } else { "never" });
-    let run = run.env("GRINDMARK_DETAIL", setting.detail);
-    let log = run.closure(|| memory(&|memory| histories(memory, setting)));
-    for record in log.records() {
-        record.has(&[", points at Class"]);
-    }
-    assert!(!log.text.contains("Warning") && !log.text.contains("not checked"));
+/// Returns how many of the pointers that were stored for `verify` dangled.
+fn count_dangling(stdout: &str) -> usize {
     let sum = |column: usize| -> usize {
-        let lines = log.stdout.lines().filter_map(|it| it.split_once("VERIFIED "));
+        let lines = stdout.lines().filter_map(|it| it.split_once("VERIFIED "));
         lines.map(|(_, it)| it.split(' ').nth(column).unwrap().parse::<usize>().unwrap()).sum()
     };
     let (stored, dangling) = (sum(0), sum(1));
     assert!(dangling >= 20 && stored >= 2 * dangling, "{dangling} of {stored} pointers dangled");
-    log.assert_has(&format!("ERROR SUMMARY: {dangling} errors"));
-
-    let mut seen = BTreeMap::<&str, usize>::new();
-    for probe in log.text.split("EXPECT ").skip(1) {
-        let (mut expected, said) = probe.split_once('\n').unwrap();
-        let said = said.split(", points at ").next().unwrap().rsplit_once('\n').unwrap().0;
-        if let Some(if_named) = expected.strip_prefix("perhaps ") {
-            expected = if said.contains("born at") { if_named } else { "nothing" };
-        }
-        let record = testkit::Record(said.replace(',', ""));
-        if expected == "nothing" {
-            record.lacks("born at");
-        } else if setting.detail == "checks" {
-            record.has(&["grindmark_names_need_GRINDMARK_DETAIL_full"]).lacks("born at");
-        } else {
-            record.has(&expected.split('|').collect::<Vec<_>>());
-        }
-        for kind in ["nothing", " (born", "freed", "reset", "moved", "before", "after"] {
-            *seen.entry(kind).or_default() += usize::from(expected.contains(kind));
-        }
-        if setting.detail == "full" {
-            *seen.entry("renamed").or_default() += usize::from(said.contains("or renamed here"));
-        }
-    }
-    assert!(
-        log.text.matches("EXPECT ").count()
-            > 2 * SWAPS * STEPS_BETWEEN_SWAPS / STEPS_BETWEEN_PROBES
-    );
-    assert!(seen.values().all(|&count| count >= 20), "too few probes of some kind: {seen:?}");
-}
-
-const PLAIN: Setting = Setting { is_mapping: false, is_busy: false, detail: "full" };
-
-#[test]
-fn in_a_region_from_malloc() {
-    check(PLAIN, |run| run(testkit::heap(MEMORY)));
-}
-
-#[test]
-fn in_a_region_from_mmap() {
-    check(Setting { is_mapping: true, ..PLAIN }, |run| run(common::mapped(MEMORY)));
-}
-
-#[test]
-fn in_a_busy_region() {
-    check(Setting { is_mapping: true, is_busy: true, ..PLAIN }, |run| run(common::mapped(MEMORY)));
-}
-
-#[test]
-fn with_checks_alone_in_a_region_from_malloc() {
-    check(Setting { detail: "checks", ..PLAIN }, |run| run(testkit::heap(MEMORY)));
-}
-
-#[test]
-fn with_checks_alone_in_a_region_from_mmap() {
-    check(Setting { is_mapping: true, detail: "checks", ..PLAIN }, |run| {
-        run(common::mapped(MEMORY))
-    });
-}
-
-#[test]
-fn in_a_static() {
-    static mut MEMORY_IN_A_STATIC: [u8; MEMORY] = [0; MEMORY];
-    check(PLAIN, |run| run((&raw mut MEMORY_IN_A_STATIC).cast()));
-}
-
-#[test]
-fn on_the_stack() {
-    check(PLAIN, |run| run(black_box(&mut [0u8; MEMORY]).as_mut_ptr()));
+    dangling
 }

@@ -62,6 +62,7 @@ pub(crate) struct Shadow {
     frame: Frame,
     stack: StackId,
     has_reused: bool,
+    last_closed: Extent,
 }
 
 /// Where `Shadow::regions` is, and its length, for [`open_all_regions`].
@@ -102,6 +103,7 @@ impl Shadow {
             frame: ptr::null(),
             stack: StackId::NONE,
             has_reused: false,
+            last_closed: Extent::EMPTY,
         }
     }
 
@@ -111,6 +113,7 @@ impl Shadow {
     #[inline(always)]
     pub(super) unsafe fn begin_call(&mut self, frame: Frame) {
         (self.frame, self.stack, self.has_reused) = (frame, StackId::NONE, false);
+        self.last_closed = Extent::EMPTY;
     }
 
     /// Returns the stack of the call in progress. Only the first use in a call walks it.
@@ -159,9 +162,20 @@ impl Shadow {
 }
 
 impl Observer for Shadow {
+    const GRANULE: usize = 8;
+
     #[inline]
-    fn mark(&mut self, mark: Mark, extent: Extent) {
-        if mark == Mark::NoAccess { self.close(extent) } else { open(extent) }
+    fn mark(&mut self, mark: Mark, mut extent: Extent) {
+        if mark != Mark::NoAccess {
+            self.last_closed = Extent::EMPTY;
+            return open(extent);
+        }
+        // The first bytes of a granule can be closed only along with the rest, or after it.
+        if self.last_closed.hi == extent.lo {
+            extent.lo = self.last_closed.lo.max(extent.lo - extent.lo % Self::GRANULE);
+        }
+        self.last_closed = extent;
+        self.close(extent);
     }
 
     fn set_unchecked(&mut self, extent: Extent, is_unchecked: bool) {

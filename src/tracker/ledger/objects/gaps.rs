@@ -83,7 +83,12 @@ impl<O: Observer> Ledger<O> {
     }
 
     /// Marks as inaccessible each byte of `extent` that is neither in a live object nor in an opening.
-    pub(crate) fn close_gaps(&mut self, region: Id, extent: Extent) -> Step {
+    pub(crate) fn close_gaps(&mut self, region: Id, mut extent: Extent) -> Step {
+        if O::GRANULE > 1 && !extent.is_empty() {
+            let (lo, hi) =
+                (extent.lo - extent.lo % O::GRANULE, extent.hi.next_multiple_of(O::GRANULE));
+            extent = Extent { lo, hi }.within(self.regions[region].extent);
+        }
         while let Some(closed) = self.first_closed(region, extent.from(self.progress.gap_cursor)) {
             self.room()?;
             self.observer.mark(Mark::NoAccess, closed);
