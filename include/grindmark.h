@@ -8,7 +8,7 @@
  *     grindmark_reset(tracker);
  *     // A read of nursery[8] is now 8 bytes inside "Pair (reset; born at vm.c:4)".
  *
- * Outside Memcheck a call costs one load and one branch. With GRINDMARK_OFF defined, calls compile to nothing
+ * Outside a checker a call costs one load and one branch. With GRINDMARK_OFF defined, calls compile to nothing
  * and no library is needed. Arguments are always evaluated exactly once.
  *
  * No call uses malloc, changes errno or writes the allocator's memory. Any thread may call, even from a signal
@@ -40,7 +40,7 @@ extern "C" {
 #define GRINDMARK_QUOTE_(text) #text
 #define GRINDMARK_LINE_(line) GRINDMARK_QUOTE_(line)
 
-/* Whether the program is running under Memcheck. */
+/* Whether the program is running under a checker: Memcheck or AddressSanitizer. */
 GRINDMARK_INLINE_ int grindmark_is_running(void);
 
 /* ---- Names ---- */
@@ -48,7 +48,7 @@ GRINDMARK_INLINE_ int grindmark_is_running(void);
 /* An object's name in reports. The handle is one word, and stays valid until the program ends. */
 typedef const struct grindmark_name_ *grindmark_name;
 
-/* Returns the name for a UTF-8 text, which is copied. Under Memcheck, two names are equal exactly if their
+/* Returns the name for a UTF-8 text, which is copied. Under a checker, two names are equal exactly if their
  * texts are equal. The lookup takes longer than tracking an object, so keep the result. */
 GRINDMARK_INLINE_ grindmark_name grindmark_intern(const char *text);
 GRINDMARK_INLINE_ grindmark_name grindmark_intern_bytes(const char *text, size_t len);
@@ -78,7 +78,7 @@ GRINDMARK_INLINE_ grindmark_tracker *grindmark_new(size_t red_zone);
  * other thread uses the tracker. A null tracker is ignored. */
 GRINDMARK_INLINE_ void grindmark_delete(grindmark_tracker *tracker);
 
-/* Returns how many bytes to leave before each object, and again after it. Returns 0 outside Memcheck. */
+/* Returns how many bytes to leave before each object, and again after it. Returns 0 outside a checker. */
 GRINDMARK_INLINE_ size_t grindmark_red_zone(grindmark_tracker *tracker);
 
 /* Whether an unreachable object in a region is a leak, or is garbage that is never reported. */
@@ -218,7 +218,7 @@ GRINDMARK_INLINE_ void grindmark_end_access(grindmark_tracker *tracker, grindmar
  * passes each stack word through this function, as some of those words were never written. */
 GRINDMARK_INLINE_ uintptr_t grindmark_defined_copy(uintptr_t word);
 
-/* ---- Queries. Each returns -1 outside Memcheck, or if the query could not be made. ---- */
+/* ---- Queries. Each returns -1 outside a checker, or if the query could not be made. ---- */
 
 /* Reports each aligned, defined word of a live object that points into a dead object. Returns how many such
  * pointers are new: each is reported only once. Tags in a pointer's low three bits are handled. Call this after
@@ -291,7 +291,7 @@ typedef struct grindmark_quarantine grindmark_quarantine;
 GRINDMARK_INLINE_ grindmark_quarantine *grindmark_quarantine_new(size_t max_bytes);
 
 /* Adds `item`, whose size is `bytes`, to the queue. Returns an item that may be reused now: the oldest if more
- * than `max_bytes` are held, or else null. Outside Memcheck, returns `item` itself. */
+ * than `max_bytes` are held, or else null. Outside a checker, returns `item` itself. */
 GRINDMARK_INLINE_ void *grindmark_quarantine_hold(grindmark_quarantine *quarantine, void *item, size_t bytes);
 
 /* Removes the oldest item if the queue is still too full, as when item sizes differ. Otherwise returns null. */
@@ -333,7 +333,7 @@ GRINDMARK_INLINE_ int grindmark_is_running(void) { return 0; }
 
 int grindmark_call_is_running(void);
 
-/* 0 until first checked, then 1 outside Memcheck and 2 under Memcheck. Each source file has its own copy, so
+/* 0 until first checked, then 1 outside a checker and 2 under a checker. Each source file has its own copy, so
  * that reading it takes one load even in a shared object. */
 static int grindmark_host_;
 
@@ -365,7 +365,7 @@ GRINDMARK_INLINE_ int grindmark_is_running(void) {
 
 #endif
 
-/* A dummy handle for use outside Memcheck. It is never dereferenced. Null would look like a failure. */
+/* A dummy handle for use outside a checker. It is never dereferenced. Null would look like a failure. */
 #ifdef __cplusplus
 #define GRINDMARK_UNUSED_(type) reinterpret_cast<type>(16)
 #define GRINDMARK_NULL_ nullptr

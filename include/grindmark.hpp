@@ -124,7 +124,7 @@ private:
  *     grindmark::tracked_resource tracked(&pool, grindmark_intern("Token"));
  *     std::pmr::vector<int> tokens(&tracked);
  *
- * Under Memcheck each block gets red zones, and up to 4 MB of freed blocks are held back from reuse. Outside
+ * Under a checker each block gets red zones, and up to 4 MB of freed blocks are held back from reuse. Outside
  * Memcheck every call goes straight to `upstream`. This class is thread-safe if `upstream` is. */
 class tracked_resource : public std::pmr::memory_resource {
 public:

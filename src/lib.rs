@@ -18,7 +18,9 @@
 //!
 //! The modules hold Valgrind's client requests, one module for each tool.
 //!
-//! Outside Valgrind a call costs one load and one branch. With the `valgrind` feature off, or on any system but
+//! The same calls work under AddressSanitizer, and so under cargo-fuzz.
+//!
+//! Outside a checker a call costs one load and one branch. With the `valgrind` feature off, or on any system but
 //! Linux, the API is the same, but calls compile to nothing and handles are zero-sized.
 
 #![no_std]

@@ -7,11 +7,11 @@ use crate::support::table::Table;
 use crate::sys::Slot;
 use crate::tracker::backend;
 
-/// Delays the reuse of memory under Memcheck.
+/// Delays the reuse of memory under a checker.
 ///
 /// Once a dead object's bytes hold a new object, a stale pointer to them is a valid address, and Memcheck can't
 /// report its use. So an allocator passes memory through a quarantine before reusing it. An item can be a
-/// from-space, a free cell, or anything else. Outside Memcheck each item is returned immediately.
+/// from-space, a free cell, or anything else. Outside a checker each item is returned immediately.
 ///
 /// A quarantine never calls the global allocator. When dropped, it drops the items that it still holds.
 ///
@@ -48,7 +48,7 @@ impl<T> Quarantine<T> {
     }
 
     /// Adds `item`, whose size is `bytes` (0 counts as 1). Returns an item that may be reused now: the oldest
-    /// if more than `max_bytes` are held, or else `None`. Outside Memcheck, returns `item` itself.
+    /// if more than `max_bytes` are held, or else `None`. Outside a checker, returns `item` itself.
     ///
     /// ```
     /// let mut held = grindmark::Quarantine::new(32);

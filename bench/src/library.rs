@@ -20,7 +20,7 @@ fn own(name: &str, profile: &str) -> PathBuf {
     work("own").join(profile).join(name)
 }
 
-fn vm(features: &str) -> PathBuf {
+pub fn vm(features: &str) -> PathBuf {
     let target = work(&format!("vm-{features}"));
     let build = format!(
         "cargo build --release --example nursery_vm --no-default-features --features={features} --target-dir"

@@ -1,11 +1,12 @@
 //! Runs grindmark beside its peers, and prints ratios from that one run. `scripts/bench` starts it.
 
 mod allocators;
+mod asan;
 mod library;
 mod measure;
 mod suites;
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 14] = [
     ("native", library::native),
     ("lives", library::lives),
     ("names", library::names),
@@ -13,6 +14,7 @@ const PARTS: [(&str, fn()); 13] = [
     ("verify", library::verify),
     ("suites", suites::usual),
     ("allocators", allocators::all),
+    ("asan", asan::all),
     ("build", library::cold_builds),
     ("readers", suites::readers),
     ("large-suites", suites::large),

@@ -18,7 +18,7 @@ const LEAK: &str = BUGS[2];
 const FAILURE: &str = "assert!(it.is_empty());";
 
 /// `binaries` files of quick tests. `count` of them, spread evenly, have one of `bugs` in turn.
-fn suite(name: &str, binaries: usize, tests: usize, count: usize, bugs: &[&str]) -> PathBuf {
+pub fn suite(name: &str, binaries: usize, tests: usize, count: usize, bugs: &[&str]) -> PathBuf {
     let test = |number: usize| {
         let step = tests / count.max(1);
         let bug = if count > 0 && number % step == step / 2 {

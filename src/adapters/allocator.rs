@@ -31,8 +31,8 @@ const LEAST_WEIGHT: usize = 1024;
 /// tokens.push(1);
 /// ```
 ///
-/// Under Memcheck each block gets red zones, and up to 4 MB of freed blocks are held back from reuse until the
-/// wrapper is dropped. Outside Memcheck every call goes straight to the inner allocator.
+/// Under a checker each block gets red zones, and up to 4 MB of freed blocks are held back from reuse until the
+/// wrapper is dropped. Outside a checker every call goes straight to the inner allocator.
 pub struct Tracked<A> {
     /// Has one region per block. Declared first, so that the regions are removed before `inner` is dropped.
     tracker: Tracker,
@@ -217,7 +217,7 @@ macro_rules! implement {
                 }
             }
 
-            // SAFETY: outside Memcheck a block is the inner allocator's own. Under Memcheck it lies inside a
+            // SAFETY: outside a checker a block is the inner allocator's own. Under a checker it lies inside a
             // padded inner block that is at least as strictly aligned. The mode never changes, so each block is
             // freed the way it was allocated.
             unsafe impl<A: Allocator> Allocator for Tracked<A> {

@@ -30,7 +30,7 @@ use crate::suite::{Checked, Update};
 use crate::tool::Checker;
 use results::Results;
 
-const FEATURE_OFF: &str = "grindmark is built with its `valgrind` feature off, so Memcheck can't see \
+const FEATURE_OFF: &str = "grindmark is built with its `valgrind` feature off, so the checker can't see \
     inside the allocators that use it. Turn it on: `--features grindmark/valgrind`.";
 
 pub fn run(cli: Cli) -> Result<u8> {

@@ -24,7 +24,7 @@ impl<'bump> Named<'bump> {
         Self(bump, name, Slot::new(Location::caller()))
     }
 
-    /// Returns a tracked block to stand in for the real arena's block `twin`, or `twin` outside Memcheck.
+    /// Returns a tracked block to stand in for the real arena's block `twin`, or `twin` outside a checker.
     #[inline(always)]
     fn place(&self, twin: NonNull<[u8]>, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         let Self(bump, name, site) = *self;
@@ -66,7 +66,7 @@ impl<'bump> Named<'bump> {
 
 macro_rules! allocator {
     ($type:ty, |$this:ident| $named:expr) => {
-        // SAFETY: outside Memcheck this forwards to bumpalo's allocator. Under Memcheck, each block is new
+        // SAFETY: outside a checker this forwards to bumpalo's allocator. Under a checker, each block is new
         // memory of the right layout, which lasts as long as the borrow of the arena.
         unsafe impl Allocator for $type {
             #[inline]

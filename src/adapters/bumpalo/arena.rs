@@ -1,4 +1,4 @@
-//! The memory that a [`Bump`](super::Bump)'s values live in under Memcheck.
+//! The memory that a [`Bump`](super::Bump)'s values live in under a checker.
 //!
 //! Each value lives here between red zones, and has a *twin*: a block of the same layout in the real bumpalo
 //! arena. The real arena still gets every request, so its limit and statistics behave as they do natively.

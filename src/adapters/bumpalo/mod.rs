@@ -12,8 +12,8 @@
 //! bump.reset();
 //! ```
 //!
-//! Under Memcheck each value has red zones, and up to 16 MB of reset or dropped arenas are held back from
-//! reuse. Outside Memcheck every call goes straight to the real crate.
+//! Under a checker each value has red zones, and up to 16 MB of reset or dropped arenas are held back from
+//! reuse. Outside a checker every call goes straight to the real crate.
 
 pub mod boxed;
 pub mod collections;
@@ -42,7 +42,7 @@ use arena::Arena;
 /// An arena, as [`bumpalo::Bump`].
 ///
 /// This type dereferences to the real `bumpalo::Bump`, for limits and statistics, and for code that needs
-/// exactly that type. Such code's allocations work, but are not tracked. Under Memcheck, tracked values live
+/// exactly that type. Such code's allocations work, but are not tracked. Under a checker, tracked values live
 /// outside the real arena's chunks, and are copied there only by this type's `iter_allocated_chunks*` methods.
 ///
 /// ```
@@ -51,7 +51,7 @@ use arena::Arena;
 /// ```
 pub struct Bump {
     inner: bumpalo::Bump,
-    /// The tracked memory, created by the first allocation under Memcheck.
+    /// The tracked memory, created by the first allocation under a checker.
     arena: Slot<Cell<Option<Box<Arena>>>>,
     /// The line that created this arena: the allocation site of blocks from `&Bump` used as an `Allocator`.
     site: Slot<Site>,
@@ -197,7 +197,7 @@ impl Bump {
         self.inner.iter_allocated_chunks()
     }
 
-    /// As [`bumpalo::Bump::iter_allocated_chunks_raw`]. Under Memcheck the chunks hold copies of the values, so
+    /// As [`bumpalo::Bump::iter_allocated_chunks_raw`]. Under a checker the chunks hold copies of the values, so
     /// writing to a chunk does not change any value.
     ///
     /// ```
@@ -261,7 +261,7 @@ impl Bump {
         }
     }
 
-    /// Allocates tracked memory for the real arena's block `twin`. `None` outside Memcheck, or for size 0.
+    /// Allocates tracked memory for the real arena's block `twin`. `None` outside a checker, or for size 0.
     #[inline(always)]
     #[track_caller]
     fn place(&self, twin: NonNull<u8>, layout: Layout, name: Name) -> Option<NonNull<u8>> {
@@ -269,7 +269,7 @@ impl Bump {
         self.with_arena(layout, |arena| arena.alloc(twin, layout, name, site))?
     }
 
-    /// Runs `work` on the tracked memory. Returns `None` outside Memcheck, or if `layout` has size 0.
+    /// Runs `work` on the tracked memory. Returns `None` outside a checker, or if `layout` has size 0.
     #[inline(always)]
     fn with_arena<R>(&self, layout: Layout, work: impl FnOnce(&mut Arena) -> R) -> Option<R> {
         let cell = self.arena.get().filter(|_| backend::is_active() && layout.size() > 0)?;

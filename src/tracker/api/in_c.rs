@@ -1,5 +1,5 @@
 //! Allocations and moves for the C library. Memcheck slows each load and store, so unlike the `Tracker` methods
-//! these functions copy nothing, and end in a tail call to the shim. Call them only under Memcheck.
+//! these functions copy nothing, and end in a tail call to the shim. Call them only under a checker.
 
 use core::ffi::c_char;
 use core::ptr;

@@ -32,7 +32,7 @@ use crate::tracker::backend;
 /// such as a double free, an overlap or an unknown pointer, become Memcheck errors with a stack trace.
 ///
 /// No method writes the allocator's memory or can fault on it, so all are safe with any address. The methods do
-/// nothing outside Memcheck, and never call the global allocator. Any thread may call them, even from a signal
+/// nothing outside a checker, and never call the global allocator. Any thread may call them, even from a signal
 /// handler. If a thread is suspended in the middle of a call, other callers wait only briefly.
 ///
 /// ```
@@ -88,7 +88,7 @@ impl Tracker {
         }))
     }
 
-    /// How many bytes to leave before each object, and again after it. 0 outside Memcheck.
+    /// How many bytes to leave before each object, and again after it. 0 outside a checker.
     ///
     /// ```
     /// # let (mut top, size) = (0, 24);
@@ -103,7 +103,7 @@ impl Tracker {
         self.active().map_or(0, |state| state.red_zone as usize)
     }
 
-    /// Returns the tracker's state, or `None` outside Memcheck.
+    /// Returns the tracker's state, or `None` outside a checker.
     #[inline(always)]
     fn active(&self) -> Option<&State> {
         match self.0.get() {

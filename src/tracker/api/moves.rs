@@ -16,7 +16,7 @@ macro_rules! end {
     };
 }
 
-/// Begins a move with `$begin`, evaluates `$copy`, and ends the move. Outside Memcheck, only evaluates `$copy`.
+/// Begins a move with `$begin`, evaluates `$copy`, and ends the move. Outside a checker, only evaluates `$copy`.
 macro_rules! moving {
     ($begin:expr, $copy:expr) => {{
         if !backend::is_active() {

@@ -177,7 +177,7 @@ impl Tracker {
     ///
     /// # Errors
     ///
-    /// [`Error::NotRunning`] outside Memcheck.
+    /// [`Error::NotRunning`] outside a checker.
     pub fn census(&self) -> Result<Census, Error> {
         let state = self.active().ok_or(Error::NotRunning(Tool::Memcheck))?;
         Ok(Census::take(state.owner.load(Relaxed)))
@@ -206,7 +206,7 @@ impl Tracker {
     ///
     /// # Errors
     ///
-    /// [`Error::NotRunning`] outside Memcheck.
+    /// [`Error::NotRunning`] outside a checker.
     pub fn report_leaks(&self) -> Result<usize, Error> {
         let state = self.active().ok_or(Error::NotRunning(Tool::Memcheck))?;
         let owner = state.owner.load(Relaxed);

@@ -40,7 +40,7 @@ impl Tracker {
     ///
     /// # Errors
     ///
-    /// [`Error::NotRunning`] outside Memcheck. [`Error::Unaddressable`] if a live object's memory can't be
+    /// [`Error::NotRunning`] outside a checker. [`Error::Unaddressable`] if a live object's memory can't be
     /// read; this is also written to Valgrind's log.
     #[inline(always)]
     pub fn verify(&self) -> Result<usize, Error> {
@@ -152,7 +152,7 @@ impl Tracker {
     ///
     /// # Errors
     ///
-    /// [`Error::NotRunning`] outside Memcheck.
+    /// [`Error::NotRunning`] outside a checker.
     #[inline(always)]
     pub fn describe(&self, at: *const u8) -> Result<Option<Description>, Error> {
         self.active().ok_or(NOT_RUNNING)?;
