@@ -22,6 +22,7 @@ impl Lookup {
         Self { buckets: Table::new(), items: 0 }
     }
 
+    #[inline(always)]
     pub(crate) fn find(&self, hash: u32, matches: impl Fn(usize) -> bool) -> Option<usize> {
         let mask = self.buckets.len().checked_sub(1)?;
         let mut at = hash as usize;

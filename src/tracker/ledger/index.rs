@@ -3,6 +3,8 @@
 //! A [`Map`] is a radix tree with 64 children per node. Addresses are divided into 64-byte *granules*. Each
 //! child of a level-0 node is a short sorted list of the entries that start in one granule. No node is empty.
 
+use core::cell::Cell;
+
 use super::Extent;
 use super::entry::Entry;
 use crate::support::context::Locked;
@@ -56,7 +58,7 @@ fn digit(granule: u64, level: u32) -> usize {
     (granule >> (BITS * level)) as usize & 63
 }
 
-/// Caches the leaf that a map last changed, because an allocator's next call usually needs the same leaf.
+/// Caches the leaf that a map last used, because an allocator's next call usually needs the same leaf.
 #[derive(Clone, Copy)]
 struct RecentLeaf {
     root: Id,
@@ -73,7 +75,7 @@ pub(crate) struct Index {
     pub(crate) entries: Store<Entry>,
     nodes: Store<Node>,
     /// Indexed by the id of a map's root, modulo `RECENT_LEAVES`.
-    recent_leaves: [RecentLeaf; RECENT_LEAVES],
+    recent_leaves: [Cell<RecentLeaf>; RECENT_LEAVES],
 }
 
 impl Index {
@@ -81,7 +83,7 @@ impl Index {
         Self {
             entries: Store::new(),
             nodes: Store::new(),
-            recent_leaves: [NO_RECENT_LEAF; RECENT_LEAVES],
+            recent_leaves: [const { Cell::new(NO_RECENT_LEAF) }; RECENT_LEAVES],
         }
     }
 
@@ -111,22 +113,14 @@ impl Index {
         self.entries.remove(id);
     }
 
+    #[inline(always)]
     pub(crate) fn link(&mut self, map: &mut Map, id: Id) {
         let start = self.entries[id].extent.lo;
         let granule = map.granule(start);
-        while !map.reaches(granule) {
-            map.level += 1;
-            if !map.is_empty() {
-                let mut parent = Node { used: 1, ..EMPTY_NODE };
-                parent.children[0] = map.root;
-                map.root = self.nodes.add(parent);
-            }
+        let mut node = if map.is_empty() { NONE } else { self.leaf(*map, granule) };
+        if node == NONE {
+            node = self.add_leaf(map, granule);
         }
-        if map.is_empty() {
-            map.root = self.nodes.add(EMPTY_NODE);
-        }
-
-        let node = self.find_or_add_leaf(*map, granule);
         let first = self.nodes[node].children[digit(granule, 0)];
         match self.last_in_list(first, start) {
             NONE => {
@@ -139,23 +133,43 @@ impl Index {
         }
     }
 
-    /// Returns the leaf for `granule` if it is in the `recent_leaves` cache.
+    /// Returns the leaf for `granule`, or `NONE` if no entry starts near it. The map must not be empty.
     #[inline(always)]
-    fn recent_leaf(&self, map: Map, granule: u64) -> Option<Id> {
-        let recent = &self.recent_leaves[map.root as usize % RECENT_LEAVES];
+    fn leaf(&self, map: Map, granule: u64) -> Id {
+        let recent = self.recent_leaves[map.root as usize % RECENT_LEAVES].get();
         if recent.root == map.root && recent.prefix == granule >> BITS {
-            Some(recent.node)
+            recent.node
         } else {
-            None
+            self.descend_to_leaf(map, granule)
         }
     }
 
-    #[inline(always)]
-    fn find_or_add_leaf(&mut self, map: Map, granule: u64) -> Id {
-        self.recent_leaf(map, granule).unwrap_or_else(|| self.descend_to_leaf(map, granule))
+    #[inline(never)]
+    fn descend_to_leaf(&self, map: Map, granule: u64) -> Id {
+        let (mut node, mut level) = (if map.reaches(granule) { map.root } else { NONE }, map.level);
+        while level > 0 && node != NONE {
+            (node, level) = (self.nodes[node].children[digit(granule, level)], level - 1);
+        }
+        if node != NONE {
+            let recent = RecentLeaf { root: map.root, prefix: granule >> BITS, node };
+            self.recent_leaves[map.root as usize % RECENT_LEAVES].set(recent);
+        }
+        node
     }
 
-    fn descend_to_leaf(&mut self, map: Map, granule: u64) -> Id {
+    #[inline(never)]
+    fn add_leaf(&mut self, map: &mut Map, granule: u64) -> Id {
+        while !map.reaches(granule) {
+            map.level += 1;
+            if !map.is_empty() {
+                let mut parent = Node { used: 1, ..EMPTY_NODE };
+                parent.children[0] = map.root;
+                map.root = self.nodes.add(parent);
+            }
+        }
+        if map.is_empty() {
+            map.root = self.nodes.add(EMPTY_NODE);
+        }
         let (mut node, mut level) = (map.root, map.level);
         while level > 0 {
             let digit = digit(granule, level);
@@ -165,42 +179,40 @@ impl Index {
             }
             (node, level) = (self.nodes[node].children[digit], level - 1);
         }
-        self.recent_leaves[map.root as usize % RECENT_LEAVES] =
-            RecentLeaf { root: map.root, prefix: granule >> BITS, node };
         node
     }
 
+    #[inline(always)]
     pub(crate) fn unlink(&mut self, map: &mut Map, id: Id) {
-        let granule = map.granule(self.entries[id].extent.lo);
-        let node = self.find_or_add_leaf(*map, granule);
-        if self.nodes[node].used == 1 << digit(granule, 0) {
-            // This is the leaf's only granule, so the leaf and its ancestors may become empty and be removed.
-            map.root = self.unlink_below(map.root, map.level, granule, id);
-        } else {
-            self.unlink_below(node, 0, granule, id);
+        let Entry { extent, next, .. } = self.entries[id];
+        let granule = map.granule(extent.lo);
+        let (leaf, digit) = (self.leaf(*map, granule), digit(granule, 0));
+        let first = self.nodes[leaf].children[digit];
+        if first != id {
+            let before = self.last_in_list(first, extent.lo - 1);
+            self.entries[before].next = next;
+            return;
+        }
+        self.set_child(leaf, digit, next);
+        if self.nodes[leaf].used == 0 {
+            map.root = self.prune(map.root, map.level, granule);
         }
     }
 
-    /// Unlinks entry `id` from the subtree at `node`. Returns `node`, or `NONE` if it became empty.
-    fn unlink_below(&mut self, node: Id, level: u32, granule: u64, id: Id) -> Id {
-        let digit = digit(granule, level);
-        let mut child = self.nodes[node].children[digit];
+    /// Removes the empty nodes from `node` down to `granule`. Returns `node`, or `NONE` if it was removed.
+    fn prune(&mut self, node: Id, level: u32, granule: u64) -> Id {
         if level > 0 {
-            child = self.unlink_below(child, level - 1, granule, id);
-        } else if child == id {
-            child = self.entries[id].next;
-        } else {
-            let before = self.last_in_list(child, self.entries[id].extent.lo - 1);
-            self.entries[before].next = self.entries[id].next;
+            let digit = digit(granule, level);
+            let child = self.prune(self.nodes[node].children[digit], level - 1, granule);
+            self.set_child(node, digit, child);
         }
-        self.set_child(node, digit, child);
         if self.nodes[node].used != 0 {
             return node;
         }
         self.nodes.remove(node);
-        for recent in &mut self.recent_leaves {
-            if recent.node == node {
-                *recent = NO_RECENT_LEAF;
+        for recent in &self.recent_leaves {
+            if recent.get().node == node {
+                recent.set(NO_RECENT_LEAF);
             }
         }
         NONE
@@ -228,9 +240,9 @@ impl Index {
             return None;
         }
         let granule = map.granule(address);
-        let mut id = match self.recent_leaf(map, granule) {
-            Some(node) => self.last_under(node, 0, granule, address),
-            None => NONE,
+        let mut id = match self.leaf(map, granule) {
+            NONE => NONE,
+            leaf => self.last_under(leaf, 0, granule, address),
         };
         if id == NONE {
             let granule = if map.reaches(granule) { granule } else { u64::MAX };
@@ -272,14 +284,18 @@ impl Index {
     }
 
     /// The lowest entry that starts in `extent`.
+    #[inline(always)]
     pub(crate) fn first_starting_in(&self, map: Map, extent: Extent) -> Option<Id> {
-        let granule = map.granule(extent.lo);
-        if extent.is_empty() || map.is_empty() || !map.reaches(granule) {
+        if extent.is_empty() || map.is_empty() {
             return None;
         }
-        let leaf = self.recent_leaf(map, granule);
-        let mut id = leaf.map_or(NONE, |node| self.first_under(node, 0, granule, extent.lo));
-        if id == NONE && (leaf.is_none() || map.granule(extent.hi - 1) >> BITS != granule >> BITS) {
+        let granule = map.granule(extent.lo);
+        let mut id = match self.leaf(map, granule) {
+            NONE => NONE,
+            leaf => self.first_under(leaf, 0, granule, extent.lo),
+        };
+        let goes_past_leaf = || map.granule(extent.hi - 1) >> BITS != granule >> BITS;
+        if id == NONE && goes_past_leaf() && map.reaches(granule) {
             id = self.first_below(map.root, map.level, granule, extent.lo);
         }
         if id != NONE && self.entries[id].extent.lo < extent.hi { Some(id) } else { None }

@@ -90,6 +90,9 @@ pub(crate) trait Observer {
     /// be unable to close one part of a granule until the others are dead too.
     const GRANULE: usize = 1;
 
+    /// Whether to call `condemn`, which takes one more walk through the objects of a sweep.
+    const WANTS_CONDEMNED: bool = true;
+
     /// Marks the bytes of `extent` as inaccessible, undefined or defined.
     fn mark(&mut self, mark: Mark, extent: Extent);
 

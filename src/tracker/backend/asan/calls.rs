@@ -59,6 +59,7 @@ pub(crate) unsafe extern "C" fn move_ending(task: *mut Task, frame: Frame) {
 /// # Safety
 ///
 /// `frame` must be that of the call in progress.
+#[inline(always)]
 unsafe fn run(owner: &AtomicU32, op: &mut Op, frame: Frame) {
     let errors = step(|ledger, in_step, locked| {
         // SAFETY: as the caller promised.

@@ -163,6 +163,7 @@ impl Shadow {
 
 impl Observer for Shadow {
     const GRANULE: usize = 8;
+    const WANTS_CONDEMNED: bool = false;
 
     #[inline]
     fn mark(&mut self, mark: Mark, mut extent: Extent) {

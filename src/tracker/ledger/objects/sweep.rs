@@ -91,7 +91,7 @@ impl<O: Observer> Ledger<O> {
     /// Calls `Observer::condemn` for each object in `map` and `range` that this operation will both remove and
     /// close. Returns their number. Skips an unnamed region, whose objects have no chunks to remove.
     pub(crate) fn condemn(&mut self, region: Id, map: Map, range: Extent) -> usize {
-        if self.regions[region].is_unnamed {
+        if !O::WANTS_CONDEMNED || self.regions[region].is_unnamed {
             return 0;
         }
         let (mut rest, mut count) = (range, 0);

@@ -84,7 +84,7 @@ impl<O: Observer> Ledger<O> {
 
     /// Returns the innermost region that contains all of `extent`. If `owner` is `Some`, only its regions
     /// count.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn region_around(&self, owner: Option<Id>, extent: Extent) -> Option<Id> {
         let is_it = |&id: &Id| {
             id != NONE && {
