@@ -51,6 +51,10 @@ const TESTS: &str = r#"
         unsafe extern "C" { fn fill(bytes: *mut u8, len: usize); }
         unsafe { fill(vec![0u8; 4].as_mut_ptr(), 5) };
     }
+    #[test] fn forks() {
+        unsafe extern "C" { safe fn fork() -> i32; safe fn wait(status: &mut i32) -> i32; }
+        if fork() == 0 { std::process::exit(0) } else { wait(&mut 0); }
+    }
     #[test] #[ignore] fn quits() {
         unsafe extern "C" { safe fn _exit(status: i32); }
         _exit(0);
@@ -72,8 +76,10 @@ fn each_bug_has_its_test_its_kind_and_its_object() {
     );
     let project = project(&manifest, TESTS);
     let fill =
-        "void fill(volatile char *bytes, unsigned long len) { while (len) bytes[--len] = 1; }";
+        "void fill(volatile char *bytes, unsigned long len) { while (len) bytes[--len] = ONE; }";
     fs::write(project.join("fill.c"), fill).unwrap();
+    fs::create_dir(project.join(".cargo")).unwrap();
+    fs::write(project.join(".cargo/config.toml"), "env.CFLAGS = '-DONE=1'").unwrap();
     let build = r#"fn main() { cc::Build::new().file("fill.c").compile("fill") }"#;
     fs::write(project.join("build.rs"), build).unwrap();
     let run = |rest: &str| grind_with(&format!("test --tool asan {rest}"), in_project(&project));
@@ -103,6 +109,27 @@ fn each_bug_has_its_test_its_kind_and_its_object() {
     assert_eq!(run("--lib --baseline=all.json -- stale leaks tracked").status, 0);
 }
 
+#[test]
+fn a_macros_tests_are_checked_and_an_unseen_heap_is_not_clean() {
+    let run = |manifest: &str, source: &str| {
+        grind_with("test --tool asan --lib", in_project(&project(manifest, source)))
+    };
+    run("[lib]\nproc-macro = true", common::OVERRUN).is(99, &["invalid-write"]);
+    let pool = "use std::{alloc::*, sync::atomic::*};
+        struct Pool(AtomicUsize);
+        static mut MEMORY: [u128; 1 << 22] = [0; 1 << 22];
+        #[global_allocator] static POOL: Pool = Pool(AtomicUsize::new(0));
+        unsafe impl GlobalAlloc for Pool {
+            unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+                let used = self.0.fetch_add(layout.size() + layout.align(), Ordering::Relaxed);
+                let start = (&raw mut MEMORY).cast::<u8>().wrapping_add(used);
+                start.wrapping_add(start.align_offset(layout.align()))
+            }
+            unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+        }";
+    run("", &[pool, common::OVERRUN].concat()).is(98, &[]).says("grindmark::Global");
+}
+
 fn exec(program: &Path) -> Ran {
     grind_with("exec --tool asan --", |command| _ = command.arg(program))
 }
@@ -111,7 +138,9 @@ fn exec(program: &Path) -> Ran {
 fn status_0_needs_an_instrumented_program_that_ran_to_its_end() {
     let compile = |compiler: &str, flags: &str, body: &str| {
         let (source, program) = (folder().join("main.c"), folder().join("program"));
-        let text = format!("#include <stdlib.h>\n#include <unistd.h>\nint main(void) {{ {body} }}");
+        let text = format!(
+            "#include <stdlib.h>\n#include <unistd.h>\n#include <stdio.h>\nint main(int count, char **words) {{ {body} }}"
+        );
         fs::write(&source, text).unwrap();
         succeed(Command::new(compiler).args(flags.split(' ')).arg(source).arg("-o").arg(&program));
         program
@@ -120,12 +149,20 @@ fn status_0_needs_an_instrumented_program_that_ran_to_its_end() {
     exec(&compile("cc", "-g", stale)).is(98, &[]).says("not built with AddressSanitizer");
     for compiler in ["gcc", "clang"] {
         for flags in ["-g -fsanitize=address", "-g -fsanitize=address -fsanitize-recover=address"] {
-            exec(&compile(compiler, flags, stale)).is(99, &["invalid-write"]).says("main.c:3");
+            exec(&compile(compiler, flags, stale)).is(99, &["invalid-write"]).says("main.c:4");
         }
-        let run = |body| exec(&compile(compiler, "-g -fsanitize=address", body));
+        let run = |body: &str| exec(&compile(compiler, "-g -fsanitize=address", body));
         run("free(malloc(1));").is(0, &[]);
         run("return 3;").is(3, &[]);
         run("_exit(0);").is(98, &[]).says("exit handlers");
+        run("abort();").is(134, &[]);
+        let with_child = |child: &str| {
+            let parent = r#"char line[999]; sprintf(line, "exec %s child", words[0]); return system(line) != 0;"#;
+            run(&format!("if (count > 1) {{ {child} }} else {{ {parent} }}"))
+        };
+        with_child("_exit(0);").is(98, &[]).says("exit handlers");
+        with_child("abort();").is(1, &[]);
+        with_child("*(volatile char *)0 = 1;").is(99, &["null-pointer"]);
     }
 }
 

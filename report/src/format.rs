@@ -6,6 +6,10 @@ use crate::event::{Sink, Stop};
 use crate::lines::Lines;
 use crate::{Event, Report, asan, sanitizer, valgrind};
 
+/// The problem that an input has if no checker wrote any of it.
+pub const NO_OUTPUT: &str =
+    "nothing was checked: this has no output of Valgrind, AddressSanitizer or compute-sanitizer";
+
 /// Reads a log and calls `each` with every event, in order. Repeated records are not merged.
 ///
 /// If the input is not a log, or exceeds a size limit, the last event is an [`Event::Problem`].
@@ -55,9 +59,7 @@ pub(crate) fn try_read(input: impl Read, sink: Sink<'_>) -> Result<(), Stop> {
     result?;
     match xml.is_some() || has_text {
         true => Ok(()),
-        false => {
-            Err("nothing was checked: this has no output of Valgrind, AddressSanitizer or compute-sanitizer".into())
-        }
+        false => Err(NO_OUTPUT.into()),
     }
 }
 

@@ -49,7 +49,7 @@ mod valgrind;
 pub use collect::read;
 pub use event::Event;
 pub use finding::{Block, Finding, Holder, Leak, LeakKind, Occurrence, Related};
-pub use format::read_events;
+pub use format::{NO_OUTPUT, read_events};
 pub use frame::Frame;
 pub use lines::decode;
 pub use report::{Outcome, Report, Test};

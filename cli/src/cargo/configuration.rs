@@ -1,5 +1,6 @@
 //! Reads Cargo's configured targets, rustdoc and rustc wrappers, which we need in order to replace those tools.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -15,13 +16,15 @@ pub struct Configuration {
     /// The user's two wrappers of rustc. Each is empty if it is not configured.
     pub rustc_wrapper: OsString,
     pub workspace_wrapper: OsString,
+    /// The `[env]` table of the configuration files.
+    pub environment: BTreeMap<String, OsString>,
 }
 
 impl Configuration {
     /// Reads Cargo's configuration files and environment variables. `--config` overrides both, except that
     /// `RUSTDOC`, `RUSTC_WRAPPER` and `RUSTC_WORKSPACE_WRAPPER` override `--config`.
     pub fn load(options: &Options) -> Result<Self> {
-        let build = Config::load().doing("read Cargo's configuration")?.build;
+        let Config { build, env, .. } = Config::load().doing("read Cargo's configuration")?;
         let mut targets =
             Vec::from_iter(options.values("--target").map(|it| it.to_string_lossy().into()));
         targets.extend(build.target.iter().flatten().map(|it| it.triple().into()));
@@ -61,6 +64,7 @@ impl Configuration {
             rustdoc: rustdoc.unwrap_or("rustdoc".into()),
             rustc_wrapper: rustc_wrapper.unwrap_or_default(),
             workspace_wrapper: workspace_wrapper.unwrap_or_default(),
+            environment: env.into_iter().map(|(name, it)| (name, it.value)).collect(),
         })
     }
 }

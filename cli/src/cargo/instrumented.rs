@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::process::Command;
 
+use super::configuration::Configuration;
 use crate::process::Invocation;
 use crate::tool::Instrumentation;
 
@@ -12,9 +13,14 @@ const FLAGS: &str = "GRIND_STAND_IN_INSTRUMENTATION";
 const BOOTSTRAP: &str = "RUSTC_BOOTSTRAP";
 
 /// Returns the variables that Cargo needs.
-pub fn variables(instrumentation: Instrumentation) -> [(&'static str, OsString); 3] {
+pub fn variables(
+    instrumentation: Instrumentation,
+    configuration: &Configuration,
+) -> [(&'static str, OsString); 3] {
     let with_ours = |name| {
-        let mut flags = env::var_os(name).unwrap_or_default();
+        // Cargo does not apply an `[env]` value to a variable that is already set.
+        let configured = || configuration.environment.get(name).cloned();
+        let mut flags = env::var_os(name).or_else(configured).unwrap_or_default();
         flags.extend([" ".as_ref(), instrumentation.c_flags.as_ref()] as [&std::ffi::OsStr; 2]);
         (name, flags)
     };
@@ -27,7 +33,8 @@ pub fn variables(instrumentation: Instrumentation) -> [(&'static str, OsString);
 
 /// Acts for our rustc wrapper. `words` is the command line that `rustc` already has.
 pub fn add_to_rustc(words: &[OsString], rustc: &mut Command) {
-    let is_for_target = words.iter().any(|it| it == "--target");
+    // The unit tests of a procedural macro are built for the host.
+    let is_for_target = words.iter().any(|it| it == "--target" || it == "--test");
     let Some(flags) = env::var(FLAGS).ok().filter(|_| is_for_target) else { return };
     if env::var_os("CARGO_CRATE_NAME").is_some_and(|it| it == "grindmark")
         && !words.iter().any(|it| it == "--test")

@@ -21,13 +21,16 @@ pub(super) fn read_headline(line: &str) -> Option<Finding> {
 pub(super) fn add_up(mut leaks: Vec<Finding>) -> Vec<Finding> {
     /// Matching takes time for each pair, so a search with more direct leaks than this is left as it is.
     const MOST_MATCHED: usize = 1000;
+    const POINTER_BYTES: u64 = 8;
     let is_direct = |it: &Finding| it.leak.is_some_and(|it| it.kind == LeakKind::Definite);
-    if !leaks.iter().any(is_direct) {
-        leaks
-            .iter_mut()
-            .take(1)
-            .flat_map(|it| &mut it.leak)
-            .for_each(|it| it.kind = LeakKind::Definite);
+    let can_hold = |it: &Finding| {
+        is_direct(it)
+            && it.leak.is_some_and(|it| it.direct_bytes() / it.blocks.max(1) >= POINTER_BYTES)
+    };
+    if !leaks.iter().any(can_hold) {
+        let first_of_cycle =
+            leaks.iter_mut().find(|it| !is_direct(it)).and_then(|it| it.leak.as_mut());
+        first_of_cycle.into_iter().for_each(|it| it.kind = LeakKind::Definite);
     }
     let (mut direct, indirect): (Vec<_>, Vec<_>) = leaks.into_iter().partition(is_direct);
     let can_match = direct.len() <= MOST_MATCHED;
@@ -37,8 +40,11 @@ pub(super) fn add_up(mut leaks: Vec<Finding>) -> Vec<Finding> {
         let shared = |it: &Finding| {
             it.stack.iter().rev().zip(held.stack.iter().rev()).take_while(|(a, b)| a == b).count()
         };
-        if let Some(holder) =
-            direct.iter_mut().max_by_key(|it| shared(it)).and_then(|it| it.leak.as_mut())
+        if let Some(holder) = direct
+            .iter_mut()
+            .filter(|it| can_hold(it))
+            .max_by_key(|it| shared(it))
+            .and_then(|it| it.leak.as_mut())
         {
             (holder.bytes, holder.indirect_bytes) =
                 (holder.bytes.saturating_add(bytes), holder.indirect_bytes.saturating_add(bytes));
@@ -52,4 +58,26 @@ pub(super) fn with_headline(finding: Finding) -> Finding {
     let how = if kind == LeakKind::Definite { "definitely" } else { "indirectly" };
     let message = format!("{bytes} bytes in {blocks} blocks are {how} lost");
     Finding { kind: format!("leak-{how}-lost"), message, count: 1, ..finding }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cycle_is_not_put_on_a_block_too_small_to_hold_it() {
+        let headlines = |direct: &str| {
+            let lines = [direct, "Indirect leak of 200 byte(s) in 2 object(s)"];
+            let leaks = add_up(lines.into_iter().filter_map(read_headline).collect());
+            Vec::from_iter(leaks.into_iter().map(|it| it.message)).join("; ")
+        };
+        assert_eq!(
+            headlines("Direct leak of 10 byte(s) in 2 object(s)"),
+            "10 bytes in 2 blocks are definitely lost; 200 bytes in 2 blocks are definitely lost"
+        );
+        assert_eq!(
+            headlines("Direct leak of 8 byte(s) in 1 object(s)"),
+            "208 bytes in 1 blocks are definitely lost; 200 bytes in 2 blocks are indirectly lost"
+        );
+    }
 }

@@ -19,11 +19,15 @@ use tracked::Announced;
 /// What ASan prints at exit if it is given `atexit=1`. Nothing else shows that a clean run was checked to its end.
 const EXIT: &str = "AddressSanitizer exit stats:";
 /// Parts of the messages with which a sanitizer gives up.
-const GIVING_UP: [&str; 4] = [
+const GIVING_UP: [&str; 7] = [
     "LeakSanitizer has encountered a fatal error",
     "Sanitizer: CHECK failed",
     "Sanitizer CHECK failed",
     "ASan cannot proceed correctly",
+    // Its `new` can't throw.
+    "Sanitizer: out of memory",
+    "Sanitizer: allocator is out of memory",
+    "Sanitizer: requested allocation size",
 ];
 
 /// Outside a report, only a line with one of these can be ours. Every line of every log is searched for them.

@@ -16,21 +16,25 @@ use super::valgrind::hook::{self, Hook};
 use super::{Binary, Finished, GlobalAllocator, Instrumentation, Observed, Pass, Session, Tool};
 use crate::exit::{Error, Result};
 use crate::findings::account::Evidence;
-use crate::process::{Invocation, Supervised};
+use crate::process::Invocation;
 use crate::settings::Settings;
+use logs::{End, Program};
 
 pub const NAME: &str = "asan";
 const VARIABLE: &str = "ASAN_OPTIONS";
 
 /// These come after the user's own options, and so override them.
-const OPTIONS: [&str; 12] = [
+const OPTIONS: [&str; 14] = [
     // Go on after an error, and report each error even if an earlier test had it at the same place.
     "halt_on_error=0",
     "suppress_equal_pcs=0",
-    // Keep the program's own status. The statistics at exit show that it ran to its end.
+    // Keep the program's own status if it leaks, and have it fail if it crashes.
     "exitcode=0",
-    "abort_on_error=0",
+    "abort_on_error=1",
+    // Have each program's log show that it started, and how it ended.
+    "verbosity=1",
     "atexit=1",
+    "handle_abort=1",
     // We read the debug information ourselves, and only if there is a finding.
     "symbolize=0",
     "stack_trace_format=DEFAULT",
@@ -39,7 +43,7 @@ const OPTIONS: [&str; 12] = [
     "print_summary=1",
     "print_legend=0",
     "color=never",
-    "log_exe_name=0",
+    "log_exe_name=1",
 ];
 /// These come before the user's own.
 const DEFAULTS: &str = "allocator_may_return_null=1:malloc_context_size=64:print_full_thread_history=0:handle_sigill=1";
@@ -53,7 +57,7 @@ const INSTRUMENTATION: Instrumentation = Instrumentation {
         "-Zsanitizer-recover=address",
         "-Cforce-frame-pointers=yes",
         // A library that the program loads must be able to find the runtime.
-        "-Clink-arg=-rdynamic",
+        "-Clink-arg=-Wl,--export-dynamic-symbol=__asan_*,--export-dynamic-symbol=__lsan_*,--export-dynamic-symbol=__sanitizer_*",
     ],
     // The cc crate adds `-fsanitize=address` itself, for just the code that is not part of the build.
     c_flags: "-fsanitize-recover=address -fno-omit-frame-pointer",
@@ -169,48 +173,40 @@ struct AsanSession<'a> {
 }
 
 impl Session for AsanSession<'_> {
-    fn on_started(&mut self, process: &mut Supervised) -> Result<()> {
-        self.flood.watch(process.id());
-        Ok(())
-    }
-
     fn poll(&self) {
         self.flood.end_if_too_long(&self.folder);
     }
 
     fn read(self: Box<Self>, finished: Finished) -> Result<Observed> {
         let (pass, name) = (self.pass, self.pass.invocation.name());
-        let logs = logs::read(finished.folder.path(), finished.process, pass.checker);
+        let (main, logs) = (finished.process, logs::read(finished.folder.path(), pass.checker));
         let mut observed = Observed::new(finished);
-        observed.signal = logs.signal.or(observed
-            .finished
-            .ending
-            .status
-            .signal()
-            .map(|it| format!("signal {it}")));
-        // ASan ends the process with our exit code of 0 after a crash, or after any error if it can't recover.
-        let is_ended_by_asan = logs.has_main_error && !logs.has_main_end;
-        if is_ended_by_asan && observed.status == 0 {
-            observed.status = 1;
-        }
-        observed.lacks_leak_search = self.asan.searches_for_leaks && !logs.has_main_end;
-        observed.evidence = match observed.signal {
-            _ if self.flood.has_ended_it() => Evidence::Lacking(format!(
-                "{name} was stopped, as its errors filled a log of 64 MB"
+        let main_ends = || logs.programs.iter().filter(|it| it.process == main).map(|it| &it.end);
+        // ASan aborts after any crash, so only its log has the first signal.
+        let logged_signal = main_ends().find_map(|end| match end {
+            End::Signalled(signal) => Some(signal.clone()),
+            _ => None,
+        });
+        let signal = observed.finished.ending.status.signal();
+        observed.signal = logged_signal.or(signal.map(|it| format!("signal {it}")));
+        observed.lacks_leak_search =
+            self.asan.searches_for_leaks && main_ends().any(|it| *it != End::Exited);
+        // If the main process has died of a signal, its status shows that the run has failed.
+        let unsearched = logs
+            .programs
+            .iter()
+            .find(|it| it.end == End::Unknown && self.asan.searches_for_leaks && signal.is_none());
+        observed.evidence = match unsearched {
+            _ if self.flood.has_ended_a_process() => Evidence::Lacking(format!(
+                "a process of {name} was stopped, as its errors filled a log of 64 MB"
             )),
-            _ if !pass.binary.has_asan && !logs.has_any_end => {
-                Evidence::Lacking(not_instrumented(&name))
-            }
-            Some(_) if observed.finished.ending.status.signal() == Some(libc::SIGKILL) => {
-                Evidence::Lacking(format!("{name} was killed"))
-            }
-            None if pass.binary.has_asan && !logs.has_main_end && !is_ended_by_asan => {
-                Evidence::Lacking(format!(
-                    "{name} ended without running its exit handlers, so nothing shows that it was checked to its end or \
-                 searched for leaks. End it with `exit`, and not with `_exit` or `exec`."
-                ))
-            }
-            _ => Evidence::Checked(observed.status),
+            _ if logs.programs.is_empty() => Evidence::Lacking(not_instrumented(&name)),
+            _ if signal == Some(libc::SIGKILL) => Evidence::Lacking(format!("{name} was killed")),
+            Some(Program { name, .. }) => Evidence::Lacking(format!(
+                "{name} ended without running its exit handlers, so it was not searched for leaks. End it with \
+                 `exit`, and not with `_exit`, `exec` or a signal, or pass `--leak-kinds none`."
+            )),
+            None => Evidence::Checked(observed.status),
         };
         observed.heap_unseen_reason = (!self.asan.sees_heap(pass.invocation, pass.binary)).then(|| {
             format!(
