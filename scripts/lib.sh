@@ -56,6 +56,9 @@ conda() {
     echo "$folder"
 }
 
+# conda_cuda: installs NVIDIA's driver 595, runtime and compute-sanitizer, and prints their folder.
+conda_cuda() { conda cuda cuda-compat=13.2 cuda-cudart cuda-cudart-static cuda-sanitizer-api; }
+
 # rust_source: prints the folder of the standard library's source, for this compiler's version.
 rust_source() {
     local own version

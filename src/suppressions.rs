@@ -27,7 +27,7 @@ pub const RUST: Set = Set(include_str!("../valgrind-suppressions/rust.supp"));
 /// ```
 pub const PYTHON: Set = Set(include_str!("../valgrind-suppressions/python.supp"));
 
-/// Suppresses reports about the leaks and ioctls of NVIDIA's libraries. No rule hides a caller's bug.
+/// Suppresses reports about the leaks and ioctls of NVIDIA's libraries. No rule hides an invalid access.
 ///
 /// ```
 /// # use grindmark::suppressions;

@@ -39,7 +39,7 @@ pub enum Command {
     /// Stops `test`, `run` or `exec` at its first finding, and opens gdb there
     #[command(subcommand)]
     Debug(Checking),
-    /// Reads saved logs of Valgrind or compute-sanitizer, or stored JSON reports
+    /// Reads saved logs of Valgrind, AddressSanitizer or compute-sanitizer, or stored JSON reports
     Report {
         /// The logs; - is standard input
         #[arg(required = true, value_name = "FILE")]

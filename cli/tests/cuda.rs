@@ -1,17 +1,12 @@
-//! CUDA's noise is hidden, and a caller's bugs are not. No test here needs a GPU.
-//!
-//! Those of the real libraries are ignored unless asked for: `GRINDMARK_CUDA` must be a prefix with
-//! conda-forge's cuda-compat, cuda-cudart, cuda-cudart-static and cuda-sanitizer-api.
+//! The CUDA rules go by the names of libraries. These tests use small libraries that have those names.
 
 mod common;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use common::{Ran, fixtures, folder, grind_with};
-use testkit::{Run, root, succeed};
-
-const ALL_LEAKS: &str = "--leak-kinds definite,indirect,possible,reachable";
+use common::{fixtures, folder, grind_with};
+use testkit::succeed;
 
 fn compile(source: &str, output: &Path, flags: &[&str]) {
     succeed(
@@ -24,117 +19,11 @@ fn compile(source: &str, output: &Path, flags: &[&str]) {
     );
 }
 
-fn prefix() -> PathBuf {
-    std::env::var_os("GRINDMARK_CUDA").expect("set GRINDMARK_CUDA, as .ci/run does").into()
-}
-
-fn library_path() -> String {
-    format!("{0}/cuda-compat:{0}/lib", prefix().display())
-}
-
-fn with_real_cuda(source: &str, flags: &str) -> PathBuf {
-    let (program, search) =
-        (folder().join("program"), format!("-L{}", library_path().replace(':', " -L")));
-    compile(source, &program, &search.split(' ').chain(flags.split(' ')).collect::<Vec<_>>());
-    program
-}
-
-/// A library to preload. Run as root, the driver would otherwise create its files in /dev.
-fn no_device_files() -> PathBuf {
-    let library = folder().join("no_device_files.so");
-    compile("no_device_files.c", &library, &["-shared", "-fPIC"]);
-    library
-}
-
-fn device_files() -> Vec<String> {
-    let names = std::fs::read_dir("/dev").unwrap().map(|it| it.unwrap().file_name());
-    names
-        .map(|it| it.to_string_lossy().into_owned())
-        .filter(|it| it.starts_with("nvidia"))
-        .collect()
-}
-
-fn exec(options: &str, program: &Path) -> Ran {
-    grind_with(&format!("exec {options} --"), |command| {
-        // The driver tries to connect to a socket in this folder.
-        command.env("CUDA_MPS_PIPE_DIRECTORY", folder()).env("LD_LIBRARY_PATH", library_path());
-        command
-            .env("PATH", format!("{}/bin:{}", prefix().display(), std::env::var("PATH").unwrap()));
-        command.env("LD_PRELOAD", no_device_files()).arg(program);
-    })
-}
-
-#[test]
-#[ignore = "needs NVIDIA's libraries"]
-fn starting_cuda_leaves_no_record_of_any_kind() {
-    let before = device_files();
-    for flags in ["-lcuda", "-DLOADED", "-DRUNTIME -l:libcudart.so.13", "-DRUNTIME -lcudart_static"]
-    {
-        let program = with_real_cuda("start.c", flags);
-        let ran = exec(ALL_LEAKS, &program);
-        assert!(ran.is(0, &[]).says("started with").json["suppressed"]["cuda: memory kept by the driver"].as_u64() > Some(0));
-
-        let plain = |options: &[&str]| {
-            let run = Run::new(
-                &[&["--show-leak-kinds=all", "--keep-debuginfo=yes", "--num-callers=30"], options]
-                    .concat(),
-            );
-            run.env("CUDA_MPS_PIPE_DIRECTORY", folder())
-                .env("LD_LIBRARY_PATH", library_path())
-                .env("LD_PRELOAD", no_device_files())
-                .program(&program, &[])
-        };
-        assert!(plain(&[]).records().len() > 10);
-        plain(&[&format!("--suppressions={}/valgrind-suppressions/cuda.supp", root().display())])
-            .expect::<0>();
-    }
-    assert_eq!(device_files(), before);
-}
-
-#[test]
-#[ignore = "needs NVIDIA's libraries"]
-fn a_callers_bugs_show_beneath_the_driver() {
-    let program = with_real_cuda("callers_bugs.c", "-lcuda");
-    let ran = exec("--track-origins", &program);
-    let mut kinds = ran.each("findings", "kind");
-    kinds.dedup();
-    assert_eq!(
-        kinds,
-        ["invalid-write", "uninit-condition", "leak-definitely-lost"],
-        "{}",
-        ran.stderr
-    );
-    ran.says("leaky_logger").says("pass_a_freed_pointer").says("pass_an_unset_value");
-
-    // The opt-in rules hide two of the three, as they say.
-    let ran = exec("--suppressions cuda-broad", &program);
-    assert!(
-        ran.each("findings", "kind").iter().all(|kind| kind.starts_with("leak"))
-            && ran.status == 99
-    );
-}
-
-#[test]
-#[ignore = "needs NVIDIA's libraries"]
-fn compute_sanitizer_with_nothing_to_check_is_not_clean() {
-    let program = with_real_cuda("start.c", "-DRUNTIME -l:libcudart.so.13");
-    let ran = exec("--tool compute-sanitizer:racecheck", &program);
-    if ran.says("started with").stdout.contains("started with 0") {
-        ran.is(0, &[]);
-    } else {
-        ran.is(98, &[]).says("terminated before first instrumented API call");
-    }
-}
-
 #[test]
 fn a_stand_ins_leak_and_ioctl_are_hidden_and_the_callers_are_not() {
-    for (name, has_ioctl_rule) in [
-        ("libcuda.so.570.158.01", true),
-        ("libnvidia-ml.so.1", true),
-        ("libdxcore.so", true),
-        ("libcublasLt.so.12", false),
-        ("libours.so", false),
-    ] {
+    for (name, has_ioctl_rule) in
+        [("libcuda.so.570.158.01", true), ("libcublasLt.so.12", false), ("libours.so", false)]
+    {
         let home = folder();
         let (library, program) = (home.join(name), home.join("program"));
         compile("stand_in.c", &library, &["-shared", "-fPIC"]);

@@ -9,7 +9,7 @@ use grindmark_report::{Event, Report};
 
 use crate::exit::{Error, Result};
 use crate::findings::baseline::Baseline;
-use crate::findings::{frames, held};
+use crate::findings::{cuda_noise, frames, held};
 use crate::naming;
 
 /// One run's state. The run's parts may finish on several threads.
@@ -33,6 +33,7 @@ impl Results {
 
     /// Completes the report of one executable, whose files must still exist.
     pub fn finish_part(&self, report: &mut Report) {
+        cuda_noise::remove(report);
         naming::name_findings(&mut report.findings);
         naming::name_findings(&mut report.warnings);
         self.finish_saved(report);

@@ -3,6 +3,7 @@
 pub mod account;
 pub mod baseline;
 pub mod causes;
+pub mod cuda_noise;
 pub mod frames;
 pub mod held;
 pub mod placing;
@@ -16,12 +17,14 @@ pub fn is_uninitialised(finding: &Finding) -> bool {
     finding.message.to_lowercase().contains("uninitialised")
 }
 
+/// Returns the stack at which an uninitialised value was created, if the run tracked that.
+pub fn origin(finding: &Finding) -> Option<&[Frame]> {
+    let is_origin = |it: &&Related| it.message.starts_with("Uninitialised value was created");
+    finding.related.iter().find(is_origin).map(|it| &it.stack[..])
+}
+
 pub fn lacks_origin(finding: &Finding) -> bool {
-    is_uninitialised(finding)
-        && !finding
-            .related
-            .iter()
-            .any(|it| it.message.starts_with("Uninitialised value was created"))
+    is_uninitialised(finding) && origin(finding).is_none()
 }
 
 /// Returns whether the finding's object has no name because the run used `GRINDMARK_DETAIL=checks`.

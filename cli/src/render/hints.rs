@@ -2,7 +2,7 @@
 
 use grindmark_report::Finding;
 
-use crate::findings::{frames, is_uninitialised, lacks_names, lacks_origin};
+use crate::findings::{cuda_noise, frames, is_uninitialised, lacks_names, lacks_origin};
 
 /// Words in the names of the functions that switch stacks.
 const COROUTINES: [&str; 8] = [
@@ -34,6 +34,10 @@ pub fn hints(finding: &Finding) -> impl Iterator<Item = &'static str> {
         (
             lacks_origin(finding) && finding.test.is_none(),
             "--track-origins shows where the value is from",
+        ),
+        (
+            lacks_origin(finding) && cuda_noise::is_nvidias(&finding.stack),
+            "with --track-origins, this is left out if NVIDIA's libraries made the value themselves",
         ),
         (
             is_uninitialised(finding) && ["_uring", "uring::"].into_iter().any(is_under),

@@ -11,6 +11,7 @@ use object::{CompressionFormat, Endianness, Object, ObjectSection, ObjectSymbol,
 
 use super::global_allocator::GlobalAllocator;
 use super::valgrind::hook;
+use crate::findings::cuda_noise::LIBRARIES;
 use crate::process::elf::map;
 
 /// Allocators that bypass `malloc`, each with a string whose presence in an executable identifies it.
@@ -21,6 +22,8 @@ const ALLOCATORS: [(&str, &str); 4] = [
     ("tcmalloc", "TCMALLOC_"),
 ];
 
+const CUDA_TEXTS: [&str; 5] =
+    ["libcuda.so", "libnvrtc", "cuInit", "nvrtcCreateProgram", "nvvmCreateProgram"];
 const SANITIZERS: [&str; 3] = ["__asan_init", "__msan_init", "__tsan_init"];
 /// Parts of the names of the C library's functions that can start a program or load a library.
 const STARTERS: [&str; 7] = ["exec", "spawn", "system", "popen", "dlopen", "syscall", "wordexp"];
@@ -55,6 +58,8 @@ pub struct Binary {
     /// False if the executable links dynamically to libc alone, and imports none of the `STARTERS`.
     pub may_start_programs: bool,
     pub uses_io_uring: bool,
+    /// Whether it links or may load one of NVIDIA's libraries.
+    pub uses_cuda: bool,
     /// The name of the allocator from `ALLOCATORS` that it contains, unless `grindmark::Global` is in use.
     pub allocator: Option<&'static str>,
     /// Whether it contains Rust's std but does not import `realloc` as the default allocator does, and does not use `grindmark::Global`.
@@ -148,6 +153,11 @@ impl Binary {
                 && !has_sanitizer
                 && kind(bytes) == kind(hook::LIBRARY),
             is_static,
+            // A program that builds a library's name at run time still has the names of its functions.
+            uses_cuda: CUDA_TEXTS.into_iter().any(has)
+                || libraries
+                    .iter()
+                    .any(|name| LIBRARIES.iter().any(|it| name.starts_with(it.as_bytes()))),
             uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
             never_imports_realloc: !is_wrapped

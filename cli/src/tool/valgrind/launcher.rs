@@ -46,6 +46,10 @@ impl Launcher {
                 .into(),
             );
         }
+        // Only origins tell the libraries' own uninitialised values from the program's, and a program never runs twice.
+        if self.kind == Kind::Memcheck && binary.uses_cuda {
+            words.insert(0, "--track-origins=yes".into());
+        }
         words.push("--error-exitcode=0".into());
         // Without the hook to choose which children to check, Valgrind follows all of them. It skips rustc,
         // which would take minutes and starts none of the project's programs.

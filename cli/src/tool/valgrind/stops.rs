@@ -11,6 +11,7 @@ use grindmark_report::suppress::Rule;
 
 use super::trace::{Messages, Reader, Trace};
 use super::{Valgrind, is_under_valgrind, logs};
+use crate::findings::cuda_noise;
 use crate::findings::placing::{Source, is_repeated_error};
 use crate::findings::stop::{Debugger, Stop};
 use crate::process::interrupt;
@@ -87,7 +88,8 @@ impl Stops {
     fn read_stop<'a>(&'a self, process: u32, main: u32, logs: &'a Path) -> Option<Stop<'a>> {
         let mut trace = read_trace(process, logs)?;
         let sighting = trace.sightings.drain(..).rfind(|it| {
-            let is_suppressed = self.rules.iter().any(|rule| rule.matches(&it.finding));
+            let is_suppressed = self.rules.iter().any(|rule| rule.matches(&it.finding))
+                || cuda_noise::is_noise(&it.finding);
             it.finding.leak.is_none() && !is_repeated_error(&it.finding) && !is_suppressed
         })?;
         let mut finding = sighting.finding;
