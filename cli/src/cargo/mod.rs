@@ -212,7 +212,7 @@ impl Build<'_> {
                 (configuration.targets.len() == 1)
                     .then(|| format!("--target={}", configuration.targets[0])),
             );
-            instrumented::variables(instrumentation, &configuration)
+            instrumented::variables(instrumentation, configuration)
                 .into_iter()
                 .for_each(|(name, it)| spool.set(cargo, name, it));
         }
