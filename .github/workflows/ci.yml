@@ -13,11 +13,11 @@ jobs:
     name: ${{ matrix.part }}
     runs-on: ubuntu-latest
     container: rust:1.95-bookworm
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        part: [lint, test, newest_valgrind, newest_valgrind_slow, lint_fixtures, other_builds, packages]
+        part: [lint, test, newest_valgrind, newest_valgrind_slow, lint_fixtures, other_builds, cross, packages]
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2

@@ -5,6 +5,8 @@
 
 mod common;
 
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -175,4 +177,27 @@ fn only_a_copy_into_registered_memory_is_unseen() {
 fn compute_sanitizer_with_nothing_to_check_is_not_clean() {
     let program = compile(&fixtures().join("c/stale.c"), "-O0");
     grind(NEWEST, "exec --tool compute-sanitizer:racecheck --", &[&program]).is(98, &[]);
+}
+
+#[test]
+#[ignore = "needs NVIDIA's libraries"]
+fn the_stand_in_refuses_a_socket_and_a_device() {
+    let (source, socket) = (folder().join("reach.c"), folder().join("socket"));
+    let text = r#"#include <fcntl.h>
+        #include <stdio.h>
+        #include <sys/socket.h>
+        #include <sys/un.h>
+        int main(void) {
+            struct sockaddr_un address = {AF_UNIX, "socket"};
+            printf("%d ", connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&address, sizeof address) == 0);
+            printf("%d", open("/dev/full", O_RDONLY) >= 0);
+        }"#;
+    fs::write(&source, text).unwrap();
+    let (program, home) = (compile(&source, "-O0"), socket.parent().unwrap());
+    // The path through /proc is short enough for a socket's address.
+    let open_home = fs::File::open(home).unwrap();
+    let _listener =
+        UnixListener::bind(format!("/proc/self/fd/{}/socket", open_home.as_raw_fd())).unwrap();
+    assert_eq!(succeed(Command::new(&program).current_dir(home)).stdout, b"1 1");
+    assert_eq!(succeed(over_the_stand_in(NEWEST).arg(&program).current_dir(home)).stdout, b"0 0");
 }

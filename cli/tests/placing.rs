@@ -9,9 +9,10 @@ use serde_json::Value;
 fn leaks_and_equal_errors_are_placed_with_no_test_run_alone_and_each_cause_is_shown_once() {
     let ran = run_script("read read thread-read leak leak scoped-leak clean", "");
     assert_eq!(ran.each("findings", "test"), ["t00", "t01", "t02", "t03", "t04", "t05"]);
-    ran.says("in 3 tests: t00, t01, t02").says("312 bytes in all").says("6 findings with 2 causes");
+    // The scoped thread's leak has other callers, and so is a cause of its own.
+    ran.says("in 3 tests: t00, t01, t02").says("207 bytes in all").says("6 findings with 3 causes");
     ran.says("the repeats may have touched other objects");
-    assert_eq!(ran.stderr.matches("error[").count(), 2, "{}", ran.stderr);
+    assert_eq!(ran.stderr.matches("error[").count(), 3, "{}", ran.stderr);
     assert!(!ran.stderr.contains("alone") && !ran.stderr.contains("grind_"), "{}", ran.stderr);
     let errors = run_script("read read thread-read", "");
     assert!(!errors.stderr.contains(" again, "), "{}", errors.stderr);

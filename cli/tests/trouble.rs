@@ -35,7 +35,7 @@ fn a_build_error() {
 
 #[test]
 fn wrong_usage() {
-    grind("test --emit xml").is(2, &[]).says("json, junit, sarif and github");
+    grind("test --emit xml").is(2, &[]).says("json, junit, sarif, github and ctest");
     grind("test --partition 3/2").is(2, &[]).says("M from 1 to N");
     grind("test --no-such-flag").is(2, &[]).says("--no-such-flag");
     grind("test --suppressions nope").is(2, &[]).says("can't read the suppressions");

@@ -45,7 +45,8 @@ fn check_planted_suite(flags: &str) -> Ran {
         planted_at("moved")
     );
     assert!(ran.finding_of("c_overrun::invalid_write")["held_across"].is_null());
-    ran.says("the pointer may have been held across this call, in planted::use_after_free");
+    // Here each such call is the free or the move itself, which the report shows already.
+    assert!(!ran.stderr.contains("held across"), "{}", ran.stderr);
 
     // Both read the same line, so Valgrind alone would give both the first one's name.
     assert_eq!(ran.finding_of("k_closure::invalid_read")["object"], "Closure");
@@ -64,9 +65,11 @@ fn check_planted_suite(flags: &str) -> Ran {
         .says(&format!(
             "cargo grind test{flags} -p planted --test verdicts -- --exact c_overrun::invalid_write"
         ));
-    for marker in ["use-after-free", "origin", "leak", "born", "moved", "null", "double-free"] {
+    for marker in ["use-after-free", "origin", "leak", "moved", "null", "double-free"] {
         ran.says(&format!("--> {}", planted_at(marker))).says(&format!("; // {marker}\n"));
     }
+    // A birth points at the allocator's caller, and its stack has the allocator's own line.
+    ran.says(&format!("planted::stale_object ({})", planted_at("born")));
     for folded in ["core::ops", "test::run_test", "grindmark::", "shim.c"] {
         assert!(!ran.stderr.contains(folded), "{folded} in:\n{}", ran.stderr);
     }
@@ -188,7 +191,7 @@ fn exec_is_a_runner_for_cargo_and_nextest() {
             .args(["--config", &runner, "-p", "planted", "--test", "verdicts", "c_overrun"])
             .output();
         let ran = Ran::new(&output.unwrap(), "".as_ref());
-        ran.says("0 bytes after a block of 10 bytes").says("in test c_overrun::invalid_write");
+        ran.says("0 bytes after Vec<u8> (10 bytes)").says("in test c_overrun::invalid_write");
         ran
     };
     assert_eq!(run(&["test"]).says("test c_overrun::clean ... ok").status, 99);

@@ -3,6 +3,7 @@
 use core::ffi::CStr;
 
 use crate::support::table::Table;
+use crate::support::text::with_c_string;
 use crate::sys::os;
 
 pub(crate) fn read(path: &CStr) -> Option<Table<u8>> {
@@ -79,4 +80,17 @@ pub(crate) fn thread_count() -> Option<usize> {
     let status = read(c"/proc/self/status")?;
     let number = find(&status, b"\nThreads:\t")?.split(|&byte| byte == b'\n').next()?;
     core::str::from_utf8(number).ok()?.parse().ok()
+}
+
+/// Whether a thread of this process is waiting for something, and not just for a CPU. True if that can't be read.
+pub(crate) fn is_asleep(thread: usize) -> bool {
+    let mut is_busy = false;
+    // The state follows the thread's name, which is in parentheses.
+    let look = |line: &[u8]| {
+        let name_end = line.iter().rposition(|&byte| byte == b')')?;
+        is_busy = matches!(line.get(name_end + 2), Some(b'R' | b'D'));
+        None
+    };
+    with_c_string(format_args!("/proc/self/task/{thread}/stat"), |path| os::read_file(path, look));
+    !is_busy
 }

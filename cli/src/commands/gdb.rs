@@ -30,6 +30,8 @@ pub fn script(stop: &Stop<'_>, detached: &Path) -> String {
     format!(
         r#"set sysroot /
 set confirm off
+# Have `quit` end the process. If gdb only detached, the program would run on until we killed it.
+set remote query-attached-packet off
 set $address = {address:#x}
 define grind-describe
   with language c -- eval "monitor v.info location %#lx", (unsigned long) $grind_at

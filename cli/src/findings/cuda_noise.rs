@@ -66,8 +66,15 @@ pub fn is_nvidias(stack: &[Frame]) -> bool {
 }
 
 pub fn remove(report: &mut Report) {
-    for noise in report.findings.extract_if(.., |it| is_noise(it)) {
-        *report.suppressed.entry(NAME.into()).or_default() += noise.count;
+    let noise = Vec::from_iter(report.findings.extract_if(.., |it| is_noise(it)));
+    for finding in &noise {
+        *report.suppressed.entry(NAME.into()).or_default() += finding.count;
+    }
+    if noise.iter().any(|it| it.count > 1) {
+        report.add_note(
+            "NVIDIA's libraries used an uninitialised value of their own several times at one place. Valgrind keeps \
+             only the first origin there, so a value of yours that reached the same place later would be hidden too.",
+        );
     }
 }
 

@@ -22,8 +22,8 @@ const ALLOCATORS: [(&str, &str); 4] = [
     ("tcmalloc", "TCMALLOC_"),
 ];
 
-const CUDA_TEXTS: [&str; 5] =
-    ["libcuda.so", "libnvrtc", "cuInit", "nvrtcCreateProgram", "nvvmCreateProgram"];
+/// A program that builds a library's name at run time still has the names of its functions.
+const CUDA_FUNCTIONS: [&str; 3] = ["cuInit", "nvrtcCreateProgram", "nvvmCreateProgram"];
 const SANITIZERS: [&str; 3] = ["__asan_init", "__msan_init", "__tsan_init"];
 /// Parts of the names of the C library's functions that can start a program or load a library.
 const STARTERS: [&str; 7] = ["exec", "spawn", "system", "popen", "dlopen", "syscall", "wordexp"];
@@ -80,6 +80,11 @@ fn needed<'a, Header: FileHeader>(file: &ElfFile<'a, Header>) -> Vec<&'a [u8]> {
     libraries.filter_map(|it| Some(it.ok()?.name())).collect()
 }
 
+fn names_cuda_library(bytes: &[u8]) -> bool {
+    let is_one = |at: usize| LIBRARIES.iter().any(|it| bytes[at..].starts_with(it.as_bytes()));
+    memmem::find_iter(bytes, "lib").any(is_one)
+}
+
 fn needed_by_hook<Header: FileHeader>() -> Vec<&'static [u8]> {
     ElfFile::<Header>::parse(hook::LIBRARY).map_or(Vec::new(), |it| needed(&it))
 }
@@ -101,11 +106,11 @@ impl Binary {
         let loader = segments.iter().find_map(|it| it.interpreter(endian, bytes).ok()?);
         let (loader, is_static) =
             (loader.map(|it| Path::new(OsStr::from_bytes(it))), loader.is_none());
-        let has = |text: &str| {
+        let loaded = || {
             let loaded = segments.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
-            let mut parts = loaded.filter_map(|it| it.data(endian, bytes).ok());
-            parts.any(|part| memmem::find(part, text.as_bytes()).is_some())
+            loaded.filter_map(|it| it.data(endian, bytes).ok())
         };
+        let has = |text: &str| loaded().any(|part| memmem::find(part, text.as_bytes()).is_some());
         let is_rust = has("run with `RUST_BACKTRACE=1` environment variable");
         let is_wrapped = has("grindmark::Global is in use");
         // These bytes of the ELF header give the word size, the byte order and the architecture.
@@ -153,11 +158,7 @@ impl Binary {
                 && !has_sanitizer
                 && kind(bytes) == kind(hook::LIBRARY),
             is_static,
-            // A program that builds a library's name at run time still has the names of its functions.
-            uses_cuda: CUDA_TEXTS.into_iter().any(has)
-                || libraries
-                    .iter()
-                    .any(|name| LIBRARIES.iter().any(|it| name.starts_with(it.as_bytes()))),
+            uses_cuda: CUDA_FUNCTIONS.into_iter().any(has) || loaded().any(names_cuda_library),
             uses_io_uring: has("io_uring") || has("io-uring"),
             allocator: ALLOCATORS.iter().find(|(_, text)| !is_wrapped && has(text)).map(|it| it.0),
             never_imports_realloc: !is_wrapped

@@ -11,18 +11,21 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::shadow;
 use crate::support::context::{InStep, Locked};
+use crate::support::procfs;
 use crate::sys::{self, asan, os};
 
 /// libc's handle for the thread that holds the lock, or 0. With `FORKING` set, that thread is inside `fork`.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 const FORKING: usize = 1;
+/// The kernel's id for the latest thread to fork.
+static FORKER: AtomicUsize = AtomicUsize::new(0);
 /// Counts the times that the lock was taken, so that a waiter can tell a busy lock from a stuck one.
 static TURNS: AtomicUsize = AtomicUsize::new(0);
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 const SPINS: usize = 200;
-/// After this many waits, about a fifth of a second, a thread takes the lock from one that is forking. That thread
-/// may be waiting for an allocator's own lock, which this one holds.
+/// After this many waits, about a fifth of a second, a thread takes the lock from one that is asleep inside `fork`.
+/// That thread may be waiting for an allocator's own lock, which this one holds.
 const FORK_PATIENCE: usize = 1000;
 /// After this many waits for one holder, at least ten seconds, we take it that the holder will never go on.
 const PATIENCE: usize = 50_000;
@@ -63,8 +66,11 @@ fn wait_and_take(holder: usize) -> Option<usize> {
     while !HAS_STOPPED.load(Acquire) {
         let current = HOLDER.load(Relaxed);
         let is_own_fork = current == thread | FORKING;
-        let may_take =
-            current == 0 || is_own_fork || current & FORKING != 0 && attempts > FORK_PATIENCE;
+        // A fork that is only slow keeps the lock, or its child would get half of a call.
+        let is_stuck_fork = current & FORKING != 0
+            && attempts > FORK_PATIENCE
+            && procfs::is_asleep(FORKER.load(Relaxed));
+        let may_take = current == 0 || is_own_fork || is_stuck_fork;
         if may_take && sys::acquire_if(&HOLDER, current, holder) {
             return Some(if is_own_fork { current } else { 0 });
         } else if current == thread || attempts > PATIENCE {
@@ -100,6 +106,7 @@ pub(super) fn stop(message: &CStr) {
 /// Waits until no call is in progress, so that the child gets a whole ledger.
 extern "C" fn before_fork() {
     take(os::thread_handle() | FORKING);
+    FORKER.store(os::thread_id(), Relaxed);
 }
 
 extern "C" fn after_fork() {

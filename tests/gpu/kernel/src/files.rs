@@ -19,7 +19,7 @@ pub enum Use {
 }
 
 /// Each call, the position of its path among its arguments, and what it does with that path.
-pub const PATH_CALLS: [(i64, usize, Use); 20] = [
+pub const PATH_CALLS: [(i64, usize, Use); 27] = [
     (libc::SYS_open, 0, Use::Open),
     (libc::SYS_openat, 1, Use::Open),
     (libc::SYS_stat, 0, Use::Stat),
@@ -38,6 +38,13 @@ pub const PATH_CALLS: [(i64, usize, Use); 20] = [
     (libc::SYS_fchownat, 1, Use::Change),
     (libc::SYS_symlink, 1, Use::Change),
     (libc::SYS_symlinkat, 2, Use::Change),
+    (libc::SYS_link, 1, Use::Change),
+    (libc::SYS_linkat, 3, Use::Change),
+    (libc::SYS_rename, 1, Use::Change),
+    (libc::SYS_renameat, 3, Use::Change),
+    (libc::SYS_renameat2, 3, Use::Change),
+    (libc::SYS_rmdir, 0, Use::Change),
+    (libc::SYS_truncate, 0, Use::Change),
     (libc::SYS_unlink, 0, Use::Change),
     (libc::SYS_unlinkat, 1, Use::Change),
 ];
@@ -49,12 +56,18 @@ pub enum Device {
     UnifiedMemory,
 }
 
-/// Each device's name in /dev, and its major and minor numbers.
-const DEVICES: [(&str, Device, u32, u32); 4] = [
-    ("nvidiactl", Device::Manager, 195, 255),
-    ("nvidia0", Device::Manager, 195, 0),
-    ("nvidia-uvm", Device::UnifiedMemory, 510, 0),
-    ("nvidia-uvm-tools", Device::UnifiedMemory, 510, 1),
+struct DeviceFile {
+    name: &'static str,
+    device: Device,
+    major: u32,
+    minor: u32,
+}
+
+const DEVICES: [DeviceFile; 4] = [
+    DeviceFile { name: "nvidiactl", device: Device::Manager, major: 195, minor: 255 },
+    DeviceFile { name: "nvidia0", device: Device::Manager, major: 195, minor: 0 },
+    DeviceFile { name: "nvidia-uvm", device: Device::UnifiedMemory, major: 510, minor: 0 },
+    DeviceFile { name: "nvidia-uvm-tools", device: Device::UnifiedMemory, major: 510, minor: 1 },
 ];
 /// The driver maps device memory at offsets of its own choice.
 const DEVICE_SIZE: u64 = 1 << 40;
@@ -74,7 +87,7 @@ const HARMLESS: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/uran
 pub fn device_of(process: &Process, descriptor: i32) -> Option<Device> {
     let link = fs::read_link(format!("/proc/{}/fd/{descriptor}", process.thread)).ok()?;
     let name = link.to_str()?.strip_prefix("/memfd:")?.strip_suffix(" (deleted)")?;
-    DEVICES.iter().find(|it| it.0 == name).map(|it| it.1)
+    DEVICES.iter().find(|it| it.name == name).map(|it| it.device)
 }
 
 pub fn answer(process: &Process, call: &Call) -> io::Result<Answer> {
@@ -82,7 +95,7 @@ pub fn answer(process: &Process, call: &Call) -> io::Result<Answer> {
         PATH_CALLS.iter().find(|it| it.0 == call.number).expect("the filter has it");
     // What follows the path is the flags of an `open`, or the buffer of a `stat`.
     let (path, next) = (process.text(call.arguments[position])?, call.arguments[position + 1]);
-    let device = DEVICES.iter().find(|it| path.strip_prefix("/dev/") == Some(it.0));
+    let device = DEVICES.iter().find(|it| path.strip_prefix("/dev/") == Some(it.name));
     let text = TEXTS.iter().find(|it| it.0 == path).map(|it| it.1);
     let is_hidden = path.starts_with("/dev/") || path.starts_with("/proc/driver/nvidia");
     match purpose {
@@ -94,7 +107,7 @@ pub fn answer(process: &Process, call: &Call) -> io::Result<Answer> {
         },
         Use::Access => Ok(Answer::Done),
         Use::Open => {
-            let file = file_in_memory(device.map_or("text", |it| it.0))?;
+            let file = file_in_memory(device.map_or("text", |it| it.name))?;
             text.map_or_else(
                 || file.set_len(DEVICE_SIZE),
                 |it| file.write_all_at(it.as_bytes(), 0),
@@ -103,7 +116,7 @@ pub fn answer(process: &Process, call: &Call) -> io::Result<Answer> {
         }
         Use::Stat => {
             let mode = if device.is_some() { libc::S_IFCHR | 0o666 } else { libc::S_IFREG | 0o444 };
-            let numbers = device.map_or(0, |it| libc::makedev(it.2, it.3));
+            let numbers = device.map_or(0, |it| libc::makedev(it.major, it.minor));
             process.write(next, &[0; size_of::<libc::stat>()])?;
             process.write_u32s(next + offset_of!(libc::stat, st_mode) as u64, &[mode])?;
             process.write(next + offset_of!(libc::stat, st_rdev) as u64, &numbers.to_ne_bytes())?;

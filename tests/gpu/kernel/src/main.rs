@@ -4,8 +4,11 @@
 //! computed or copied on that GPU. A seccomp filter passes the command's system calls to this process. So Valgrind
 //! sees real ioctls, and does not see their answers being written, just as with the real kernel driver.
 //!
-//! The command can't create, change or open anything of the driver's under /dev, and can't reach a socket other than
-//! `cargo grind`'s own. Numbers and layouts are those of NVIDIA's open-gpu-kernel-modules, and have its names without
+//! Run as root, the real driver would make files in /dev and connect to a socket. So the command can't open or change
+//! absolute paths under /dev, and can't connect to any socket but `cargo grind`'s own. This is no sandbox against a
+//! hostile program.
+//!
+//! Numbers and layouts are those of NVIDIA's open-gpu-kernel-modules, and have its names without
 //! their prefixes. `TRACE=1` lists the requests that get an empty answer.
 
 mod channel;
@@ -69,7 +72,11 @@ fn answer(driver: &mut Driver, call: &Call) -> io::Result<Answer> {
             }
             None => Ok(Answer::Continue),
         },
-        libc::SYS_socket => Ok(refuse_unless(first as i32 == libc::AF_UNIX)),
+        libc::SYS_socket => {
+            // A datagram needs no `connect`.
+            let kind = second as i32 & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+            Ok(refuse_unless(first as i32 == libc::AF_UNIX && kind != libc::SOCK_DGRAM))
+        }
         libc::SYS_connect => {
             // `cargo grind` listens on `/proc/PID/fd/N/…/socket`, in its own scratch folder.
             let path = process.text(second + size_of::<libc::sa_family_t>() as u64)?;
