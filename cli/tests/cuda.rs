@@ -21,9 +21,13 @@ fn compile(source: &str, output: &Path, flags: &[&str]) {
 
 #[test]
 fn a_stand_ins_leak_and_ioctl_are_hidden_and_the_callers_are_not() {
-    for (name, has_ioctl_rule) in
-        [("libcuda.so.570.158.01", true), ("libcublasLt.so.12", false), ("libours.so", false)]
-    {
+    // Only the driver has a rule for its ioctls. Another library's is hidden because of the value's origin.
+    let by_origin = "cuda: an uninitialised value that NVIDIA's libraries made and used";
+    for (name, ioctl_hidden_as) in [
+        ("libcuda.so.570.158.01", Some("cuda: an ioctl of the driver")),
+        ("libcublasLt.so.12", Some(by_origin)),
+        ("libours.so", None),
+    ] {
         let home = folder();
         let (library, program) = (home.join(name), home.join("program"));
         compile("stand_in.c", &library, &["-shared", "-fPIC"]);
@@ -31,11 +35,17 @@ fn a_stand_ins_leak_and_ioctl_are_hidden_and_the_callers_are_not() {
         let run =
             |words: &[&str]| grind_with("exec --", |command| _ = command.arg(&program).args(words));
 
-        let mut kinds = vec!["syscall-param"; usize::from(!has_ioctl_rule)];
-        kinds.extend((name == "libours.so").then_some("leak-definitely-lost"));
-        run(&[]).is(if kinds.is_empty() { 0 } else { 99 }, &kinds);
-        kinds.extend(["syscall-param", "leak-definitely-lost"]);
-        run(&["mistakes"]).is(99, &kinds);
+        let mistakes = ["syscall-param", "leak-definitely-lost"];
+        match ioctl_hidden_as {
+            Some(reason) => {
+                assert_eq!(run(&[]).is(0, &[]).json["suppressed"][reason], 1);
+                run(&["mistakes"]).is(99, &mistakes);
+            }
+            None => {
+                run(&[]).is(99, &mistakes);
+                run(&["mistakes"]).is(99, &mistakes.repeat(2));
+            }
+        }
     }
 }
 
