@@ -17,7 +17,7 @@ use crate::process::elf::map;
 /// Allocators that bypass `malloc`, each with a string whose presence in an executable identifies it.
 const ALLOCATORS: [(&str, &str); 4] = [
     ("jemalloc", "<jemalloc>: "),
-    ("mimalloc", "mimalloc: "),
+    ("mimalloc", "mimalloc: error: "),
     ("snmalloc", "snmalloc"),
     ("tcmalloc", "TCMALLOC_"),
 ];
@@ -204,5 +204,22 @@ impl Binary {
                 || !is_in_toolchain && source.file_name() == Path::new(&*root).file_name()
         });
         has_unit && memmem::find(&strings, b".rcgu.dwo\0").is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use grindmark::suppressions::{CUDA, CUDA_BROAD, PYTHON, RUST};
+
+    use super::*;
+
+    /// A program that links grindmark may have these rules in it.
+    #[test]
+    fn no_shipped_rule_looks_like_an_allocator() {
+        for set in [RUST, PYTHON, CUDA, CUDA_BROAD] {
+            for (name, text) in ALLOCATORS {
+                assert!(!set.text().contains(text), "a rule looks like {name}");
+            }
+        }
     }
 }
