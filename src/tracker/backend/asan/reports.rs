@@ -20,6 +20,15 @@ pub(crate) fn log(text: impl Display) {
     with_c_string(text, |line| unsafe { asan::say(line.as_ptr()) });
 }
 
+/// Writes a stack trace under `title`, unless it is empty.
+fn log_stack(title: impl Display, addresses: &[usize]) {
+    if !addresses.is_empty() {
+        log(title);
+        // SAFETY: the pointer and the count are those of one slice.
+        unsafe { asan::say_stack(addresses.as_ptr(), addresses.len()) };
+    }
+}
+
 /// # Safety
 ///
 /// `frame` must be null, or that of the call in progress.
@@ -87,8 +96,8 @@ pub(super) extern "C" fn describe(at: usize) {
     });
     let Some((whereabouts, [birth, death])) = found.flatten() else { return };
     log(format_args!("grindmark: {at:#x} is {whereabouts}"));
-    birth.say("born here:");
+    log_stack("born here:", birth.addresses());
     if let Some(fate) = whereabouts.fate.word() {
-        death.say(format_args!("{fate} here:"));
+        log_stack(format_args!("{fate} here:"), death.addresses());
     }
 }

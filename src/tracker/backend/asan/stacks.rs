@@ -31,13 +31,8 @@ pub(super) struct Trace {
 }
 
 impl Trace {
-    /// Writes the trace in ASan's log under `title`, unless it is empty.
-    pub(super) fn say(&self, title: impl core::fmt::Display) {
-        if self.len > 0 {
-            super::reports::log(title);
-            // SAFETY: `addresses` has at least `len` items.
-            unsafe { asan::say_stack(self.addresses.as_ptr(), self.len) };
-        }
+    pub(super) fn addresses(&self) -> &[usize] {
+        &self.addresses[..self.len]
     }
 }
 
