@@ -62,17 +62,19 @@ fn suite() {
         ("200 quick tests in 4 binaries", suites::suite("asan-four", 4, 200, 0, &[])),
         ("16 CPU-heavy tests in 1 binary", suites::suite("asan-heavy", 1, 16, 16, &[heavy])),
     ] {
-        let ours =
-            || drop(output(&mut command(&folder, "cargo grind test --tool asan --tests"), 0));
+        let [ours, split] = ["", " --split-tests"].map(|option| {
+            let (line, folder) = (format!("cargo grind test --tool asan --tests{option}"), &folder);
+            move || drop(output(&mut command(folder, &line), 0))
+        });
         let by_hand = || {
             let mut cargo = command(&folder, "cargo test --tests --target host-tuple");
             output(cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", FLAGS), 0);
         };
-        let [ours, by_hand] = race(10, [&ours, &by_hand]);
+        let [ours, split, by_hand] = race(10, [&ours, &split, &by_hand]);
         row(
             &format!("`cargo grind test --tool asan` over `cargo test` with ASan's flags: {what}"),
-            format!("{:.2}x", ours / by_hand),
-            format!("{ours:.2} s, {by_hand:.2} s"),
+            format!("{:.2}x, or {:.2}x with `--split-tests`", ours / by_hand, split / by_hand),
+            format!("{ours:.2} s, {split:.2} s, {by_hand:.2} s"),
         );
     }
 }
