@@ -82,7 +82,10 @@ fn needed<'a, Header: FileHeader>(file: &ElfFile<'a, Header>) -> Vec<&'a [u8]> {
 
 fn names_cuda_library(bytes: &[u8]) -> bool {
     let is_one = |at: usize| LIBRARIES.iter().any(|it| bytes[at..].starts_with(it.as_bytes()));
-    memmem::find_iter(bytes, "lib").any(is_one)
+    // A program that links grindmark may have our suppressions in it, and they name these libraries.
+    let is_in_a_rule =
+        |at: usize| bytes[..at].ends_with(b"obj:*/") || bytes[..at].ends_with(b"fun:");
+    memmem::find_iter(bytes, "lib").any(|at| is_one(at) && !is_in_a_rule(at))
 }
 
 fn needed_by_hook<Header: FileHeader>() -> Vec<&'static [u8]> {
@@ -215,8 +218,10 @@ mod tests {
 
     /// A program that links grindmark may have these rules in it.
     #[test]
-    fn no_shipped_rule_looks_like_an_allocator() {
+    fn no_shipped_rule_looks_like_an_allocator_or_like_cuda() {
+        assert!(names_cuda_library(b"\0/usr/lib/libcuda.so.1\0"));
         for set in [RUST, PYTHON, CUDA, CUDA_BROAD] {
+            assert!(!names_cuda_library(set.text().as_bytes()));
             for (name, text) in ALLOCATORS {
                 assert!(!set.text().contains(text), "a rule looks like {name}");
             }
