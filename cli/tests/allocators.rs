@@ -212,6 +212,18 @@ fn the_mimalloc_crate_is_checked_in_debug_and_with_lto() {
         } }";
     fs::write(&main, fs::read_to_string(&main).unwrap().replace(overrun, mixed)).unwrap();
     grind_with("run", in_project(&root)).is(99, &["mismatched-free"; 2]);
+
+    // Here it is not the global allocator and has no symbols, so only its own strings reveal it.
+    let direct = "use std::alloc::{GlobalAlloc, Layout};
+    fn main() {
+        let layout = Layout::new::<u64>();
+        unsafe { mimalloc::MiMalloc.dealloc(mimalloc::MiMalloc.alloc(layout), layout) };
+        print!(\"{}\", std::env::current_exe().unwrap().display());
+    }";
+    fs::write(root.join("src/main.rs"), direct).unwrap();
+    let (built, stripped) = (grind_with("run", in_project(&root)), folder().join("stripped"));
+    succeed(Command::new("strip").arg("-o").arg(&stripped).arg(&built.is(0, &[]).stdout));
+    exec("", &stripped, "none").is(98, &[]).says("has mimalloc in it, but no symbols");
 }
 
 /// It pools blocks only once `main` has begun, and only if it has an argument, so no probe can notice.
