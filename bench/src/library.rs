@@ -172,6 +172,16 @@ pub fn verify() {
     }
 }
 
+pub fn search() {
+    let ours = numbers(valgrind(own("search", "release")).arg("100000"))[0];
+    let (malloc, _) = life("release", "malloc", "equal", 100_000, 10, "");
+    row(
+        "A leak search before exit, for each of 100000 dead objects, over malloc and free",
+        format!("{:.0}x", ours / malloc),
+        format!("{:.1} µs, {:.2} µs", ours / 1e3, malloc / 1e3),
+    );
+}
+
 pub fn large() {
     against_malloc("release", "tracker", "mixed", 10_000_000, 1);
 }

@@ -6,12 +6,13 @@ mod library;
 mod measure;
 mod suites;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: [(&str, fn()); 15] = [
     ("native", library::native),
     ("lives", library::lives),
     ("names", library::names),
     ("split", suites::split),
     ("verify", library::verify),
+    ("search", library::search),
     ("suites", suites::usual),
     ("allocators", allocators::all),
     ("asan", asan::all),

@@ -150,4 +150,11 @@ impl Heap {
         self.verify(roots);
         self.sweep_at = 10_000 + 2 * self.old.objects.len();
     }
+
+    /// Collects with no roots, so that only leaked objects are left. The nursery is then handed back,
+    /// because its many dead objects would slow a leak search.
+    pub fn finish(&mut self) {
+        self.collect_all(&mut []);
+        self.nursery.hand_back(&self.tracker);
+    }
 }

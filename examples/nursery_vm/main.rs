@@ -54,8 +54,8 @@ fn main() -> ExitCode {
     let mut heap = Vm::new(&program, &globals, Heap::new(held_spaces, is_stressed)).run();
     let (objects, collections) = (heap.objects, heap.collections);
 
-    // With no roots the old space should empty. Look for what is left before it is handed back.
-    heap.collect_all(&mut []);
+    // The old space should now empty. Look for what is left before it is handed back.
+    heap.finish();
     // This also overwrites the registers, where the sweep may have left a leaked object's address.
     println!("{objects} objects, {collections} collections");
     let _ = memcheck::search_leaks(LeakReport::All);

@@ -37,6 +37,11 @@ impl Nursery {
         let reusable = self.emptied.hold(Space { used, ..self.from }, BYTES);
         self.from = reusable.unwrap_or_else(|| new_space(&mut self.memory, tracker));
     }
+
+    /// Stops tracking the spaces. Nothing may be allocated afterwards.
+    pub fn hand_back(&self, tracker: &Tracker) {
+        self.memory.iter().for_each(|words| tracker.remove_region(words.as_ptr().cast()));
+    }
 }
 
 fn new_space(memory: &mut Vec<Vec<MaybeUninit<u64>>>, tracker: &Tracker) -> Space {
