@@ -176,7 +176,7 @@ pub fn search() {
     let ours = numbers(valgrind(own("search", "release")).arg("100000"))[0];
     let (malloc, _) = life("release", "malloc", "equal", 100_000, 10, "");
     row(
-        "A leak search before exit, for each of 100000 dead objects, over malloc and free",
+        "A leak search in mid-run, for each of 100000 dead objects, over malloc and free",
         format!("{:.0}x", ours / malloc),
         format!("{:.1} µs, {:.2} µs", ours / 1e3, malloc / 1e3),
     );

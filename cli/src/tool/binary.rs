@@ -222,6 +222,7 @@ mod tests {
         assert!(names_cuda_library(b"\0/usr/lib/libcuda.so.1\0"));
         for set in [RUST, PYTHON, CUDA, CUDA_BROAD] {
             assert!(!names_cuda_library(set.text().as_bytes()));
+            assert!(!CUDA_FUNCTIONS.iter().any(|name| set.text().contains(name)));
             for (name, text) in ALLOCATORS {
                 assert!(!set.text().contains(text), "a rule looks like {name}");
             }
